@@ -1,0 +1,34 @@
+"""The one place where an executable turns expected failures into a line and an exit code."""
+
+import os
+import sys
+
+from ebc_core.runtime import log
+from ebc_core.runtime.errors import Failure, sentence
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+def run(main: "Callable[[], object]") -> None:
+    try:
+        main()
+    except Failure as failure:
+        log.error(str(failure))
+        sys.exit(failure.exit_code)
+    except BrokenPipeError:
+        sys.exit(1)
+    except OSError as error:
+        fix = "; run as root" if isinstance(error, PermissionError) and os.geteuid() else ""
+        log.error(sentence(error) + fix)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        log.error("interrupted")
+        sys.exit(1)
+
+
+def output(result: str) -> None:
+    """Print a result as UTF-8, whatever the locale."""
+    with open(1, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as stdout:
+        print(result, file=stdout)

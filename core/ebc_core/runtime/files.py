@@ -1,0 +1,88 @@
+"""Writes that a kill or a power cut cannot leave half done."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ebc_core.runtime import log
+
+
+@contextmanager
+def opened_directory(path: str) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def sync_directory(path: str) -> None:
+    with opened_directory(path or ".") as descriptor:
+        os.fsync(descriptor)
+
+
+def make_directory(path: str, mode: int = 0o755) -> None:
+    """Create a directory, with 0755 parents, whatever the umask. One that exists keeps its mode."""
+    if not path or os.path.isdir(path):
+        return
+    make_directory(os.path.dirname(path))
+    try:
+        os.mkdir(path, mode)
+    except FileExistsError:
+        if not os.path.isdir(path):
+            raise
+    else:
+        os.chmod(path, mode)
+    sync_directory(os.path.dirname(path))
+
+
+def temporary_name(name: str) -> str:
+    """A fixed name, so that the next run removes what a killed one left. Writers take `lock`."""
+    return f".{name[:60]}.ebc-new"
+
+
+def write(path: str, data: bytes, mode: int = 0o600, mtime_ns: int | None = None) -> None:
+    """Replace a file: temporary file, fsync, rename."""
+    folder, name = os.path.split(path)
+    make_directory(folder)
+    temporary = os.path.join(folder, temporary_name(name))
+    try:
+        with suppress(FileNotFoundError):
+            os.unlink(temporary)
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fchmod(file.fileno(), mode)
+            if mtime_ns is not None:
+                os.utime(file.fileno(), ns=(mtime_ns, mtime_ns))
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except OSError as error:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise OSError(error.errno, error.strerror, path) from None
+    sync_directory(folder)
+
+
+def remove(path: str) -> bool:
+    """Remove a file, and what a killed write of it left. Says whether it was there."""
+    folder, name = os.path.split(path)
+    found = [p for p in (os.path.join(folder, temporary_name(name)), path) if os.path.lexists(p)]
+    for each in found:
+        os.unlink(each)
+        sync_directory(folder)
+    return path in found
+
+
+@contextmanager
+def lock(directory: str) -> Iterator[None]:
+    """Take turns with other runs. The kernel releases the lock when its holder dies."""
+    make_directory(directory, 0o700)
+    with opened_directory(directory) as descriptor:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            log.info(f"waiting for another run that holds {directory}")
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield

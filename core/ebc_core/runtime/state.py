@@ -1,0 +1,85 @@
+"""What the commands leave for each other on a node: settings, markers and versioned records."""
+
+import json
+import os
+from typing import Any
+
+from ebc_core.runtime import files, log, node
+from ebc_core.runtime.errors import Failure
+
+DIRECTORY = "/var/lib/early-boot-config"
+SETTINGS = f"{DIRECTORY}/settings.json"
+DELIVERY = f"{DIRECTORY}/delivery.json"
+RUN_REPORT = f"{DIRECTORY}/last-run.json"
+APPLY_REPORT = f"{DIRECTORY}/last-apply.json"
+CLUSTER_DIRECTORY = f"{DIRECTORY}/cluster"
+
+# Only the systemd units test the markers; a command run by hand always does its job.
+GATHERED = "/var/lib/bottlerocket/early-boot-config.ran"
+APPLIED = f"{DIRECTORY}/apply.ran"
+
+
+def is_marked(marker: str) -> bool:
+    return os.path.exists(node.path(marker))
+
+
+def mark(marker: str) -> None:
+    files.write(node.path(marker), b"", 0o644)
+
+
+def unmark(marker: str) -> None:
+    files.remove(node.path(marker))
+
+
+def request_first_boot() -> None:
+    """Have the next boot gather and apply again."""
+    unmark(GATHERED)
+    unmark(APPLIED)
+
+
+def read_json(name: str) -> dict[str, Any] | None:
+    """The JSON object in a file of the node, or None if there is no such file."""
+    path = node.path(name)
+    try:
+        with open(path, "rb") as file:
+            content = json.load(file)
+    except FileNotFoundError:
+        return None
+    except (ValueError, RecursionError):
+        content = None
+    if not isinstance(content, dict):
+        raise Failure(f"{path} is damaged: it is not a JSON object; restore or remove it")
+    return content
+
+
+def write_json(name: str, content: dict[str, Any]) -> None:
+    files.write(node.path(name), json.dumps(content, indent=2, ensure_ascii=False).encode() + b"\n")
+
+
+def read_record(name: str, version: int = 1) -> dict[str, Any] | None:
+    record = read_json(name)
+    if record is not None and record.pop("version", None) != version:
+        raise Failure(
+            f"{node.path(name)} is not in format version {version}; "
+            "if a newer release wrote it, upgrade early-boot-config"
+        )
+    return record
+
+
+def write_record(name: str, record: dict[str, Any], version: int = 1) -> None:
+    write_json(name, {"version": version, **record})
+
+
+def delivered_settings() -> dict[str, Any] | None:
+    """settings.json, for the steps that come after gathering."""
+    settings = read_json(SETTINGS)
+    try:
+        stale = (read_record(RUN_REPORT) or {}).get("outcome", "ok") != "ok"
+    except Failure:
+        stale = False  # A damaged report is no reason to hold back good settings.
+    if settings is not None and stale:
+        log.warn(
+            "the last gather did not succeed, so the settings delivered before it are used; "
+            "see `early-boot-config status`"
+        )
+    return settings

@@ -1,0 +1,1 @@
+"""What user data means: SettingsJson, decoding, merging and validation."""

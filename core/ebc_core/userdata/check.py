@@ -1,0 +1,98 @@
+"""Validation, the same at boot and on a workstation."""
+
+import sys
+from collections.abc import Sequence
+
+from ebc_core.runtime import log
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata import limits
+from ebc_core.userdata.merge import merge
+from ebc_core.userdata.settings_json import Layer
+from ebc_core.userdata.tree import Table, dotted, lookup
+
+OUR_TABLES = ("provision", "cluster")
+ACTED_ON = ("motd", "network", "kernel", *OUR_TABLES)
+_FLAT_MAPS = (("kernel", "sysctl"), ("kubernetes", "node-labels"), ("kubernetes", "node-taints"))
+
+
+def load_files(names: Sequence[str]) -> tuple[list[tuple[str, bytes]], Table]:
+    """Files named on a command line, "-" for stdin: each name and content, and valid settings."""
+    from ebc_core.userdata.decode import decode
+
+    inputs = [_read(name) for name in names]
+    layers = [Layer(name, name, decode(data, name) or {}) for name, data in inputs]
+    settings = validated(layers)
+    for warning in _near_misses(settings):
+        log.warn(warning)
+    return inputs, settings
+
+
+def _read(name: str) -> tuple[str, bytes]:
+    if name == "-":
+        return "stdin", sys.stdin.buffer.read(limits.USER_DATA + 1)
+    data = limits.read_file(name)
+    if data is None:
+        raise Failure(f"{name}: there is no such file")
+    return name, data
+
+
+def _near_misses(settings: Table) -> list[str]:
+    """Unknown settings pass through, so a misspelt one of ours would do nothing in silence."""
+    import difflib
+
+    return [
+        f"{dotted(('settings', key))} is passed on, but not acted on; did you mean {near}?"
+        for key in settings
+        if key not in ACTED_ON
+        for near in difflib.get_close_matches(key[:100].lower(), ACTED_ON, n=1, cutoff=0.8)
+    ]
+
+
+def validated(layers: Sequence[Layer]) -> Table:
+    """The merged settings, once they are known to be usable."""
+    for layer in layers:
+        for warning in warnings(layer.settings):
+            log.warn(f"{layer.name}: {warning}")
+    merged = merge(layer.settings for layer in layers)
+    if any(key in merged for key in ACTED_ON):
+        from ebc_core.userdata.schema.settings import parse
+
+        try:
+            parse(merged)
+        except Failure as failure:
+            raise Failure(f"{_blame(layers, str(failure))}: {failure}") from None
+    return merged
+
+
+def _blame(layers: Sequence[Layer], message: str) -> str:
+    """The layers that set the key which a message names, or come closest to it."""
+
+    def reach(table: object, path: tuple[str, ...]) -> int:
+        if not isinstance(table, dict):
+            return len(path)
+        named = (key for key in table if dotted((*path, key)) in message)
+        return max((reach(table[key], (*path, key)) for key in named), default=len(path))
+
+    depths = [reach(layer.settings, ("settings",)) for layer in layers]
+    deepest = max(depths)
+    return ", ".join(x.name for x, depth in zip(layers, depths, strict=True) if depth == deepest)
+
+
+def warnings(settings: Table) -> list[str]:
+    """Valid TOML that probably does not say what its author meant."""
+    found = []
+    for path in _FLAT_MAPS:
+        table = lookup(settings, *path)
+        for key, value in table.items() if isinstance(table, dict) else ():
+            name = key
+            while isinstance(value, dict) and value:
+                part, value = next(iter(value.items()))
+                name += f".{part}"
+            if name != key:
+                found.append(
+                    f"{dotted(('settings', *path, key))} is a table; "
+                    f"put quotes around a key that holds dots: {dotted([name])} = ..."
+                )
+    if "settings" in settings:
+        found.append("settings.settings exists; under [settings], keys need no `settings.` prefix")
+    return found

@@ -1,0 +1,42 @@
+"""Naming input that was meant for something else."""
+
+import base64
+import re
+
+_WANTED = "user data is TOML with a [settings] table, or an Ignition config"
+_KINDS = {
+    r"#!": "a shell script",
+    r"#\s*cloud-config|## *template: *jinja": "a cloud-config",
+    r"#(include|cloud-boothook|part-handler)\b": "a cloud-init directive",
+    r"<(powershell|script)>": "a Windows script",
+    r"(?i:<!doctype html|<html)": "an HTML page",
+    r"<": "XML",
+    r"(#.*+\s*+|---\s*+)*+variant: ": "Butane YAML (convert it with `butane`)",
+    r"(#.*+\s*+|---\s*+)*+[\w-]++:(\s|$)": "YAML, such as a cloud-config",
+}
+
+
+def identify(text: str) -> str | None:
+    """What text that failed to decode really is, if we can tell."""
+    text = text.lstrip()
+    if "\0" in text:
+        return "this holds NUL bytes, so it is not UTF-8 text; save the file as UTF-8"
+    if text.startswith("```"):
+        return "this starts with a Markdown fence; remove the ``` lines"
+    if re.search(r"(?m)^[ \t]*+(\[settings[.\]]|settings\.)", text):
+        return None
+    for pattern, kind in _KINDS.items():
+        if re.match(pattern, text):
+            return f"this is {kind}; {_WANTED}"
+    if _is_base64(text):
+        return "this is still base64; it was probably encoded twice, or its encoding is not set"
+    return None
+
+
+def _is_base64(text: str) -> bool:
+    sample = "".join(text[:4096].split())
+    try:
+        start = base64.b64decode(sample[: len(sample) // 4 * 4], validate=True)
+    except ValueError:
+        return False
+    return bool(re.match(rb"\x1f\x8b|\xef\xbb\xbf|[\t\n\r -~]{6}", start))

@@ -1,0 +1,30 @@
+"""Reading JSON that a person may have typed. Messages show keys, never values."""
+
+import json
+from typing import Any
+
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata import limits
+from ebc_core.userdata.tree import quote
+
+
+def loads(text: str | bytes) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise Failure(
+            f"JSON error at line {error.lineno}, column {error.colno}: {error.msg.lower()}; "
+            "JSON needs straight double quotes, and allows no comments or trailing commas"
+        ) from None
+    except RecursionError:
+        raise Failure(limits.TOO_DEEP) from None
+    except ValueError:
+        raise Failure("this is not JSON in UTF-8, or a number in it is too long") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if table.setdefault(key, value) != value:
+            raise Failure(f"the JSON key {quote(key[:100])} is given twice in one object; keep one")
+    return table

@@ -1,0 +1,35 @@
+"""The limits on input, and reading within them."""
+
+import os
+
+from ebc_core.runtime.errors import Failure
+
+USER_DATA = 16 << 20
+ENCODED_USER_DATA = 24 << 20  # Room for that much as base64, in an envelope.
+PROVIDER_OUTPUT = 64 << 20
+NESTING = 64
+REFERENCE_DEPTH = 10
+
+TOO_LARGE = f"user data is over the limit of {USER_DATA >> 20} MiB (after decompression)"
+TOO_DEEP = f"nesting is over the limit of {NESTING} levels"
+
+# What each platform carries, in bytes, and whether it carries them as base64 once gzipped.
+PLATFORMS = {
+    "EC2": (16_384, False),
+    "VMware guestinfo": (65_536, True),
+    "GCE": (262_144, True),
+}
+
+
+def read_file(path: str, limit: int = USER_DATA) -> bytes | None:
+    """A file's bytes, or None if it is absent. A broken file is never taken for an absent one."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limit + 1)
+    except FileNotFoundError:
+        if os.path.islink(path):
+            raise Failure(f"{path} is a link to nothing; fix or remove it") from None
+        return None
+    if len(data) > limit:
+        raise Failure(f"{path}: {TOO_LARGE}")
+    return data

@@ -1,0 +1,59 @@
+"""A settings tree: its keys as people write them, and the values that it may hold."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata import limits
+
+Table = dict[str, Any]
+KeyPath = tuple[str | int, ...]
+
+_INFINITY = float("inf")
+
+
+def quote(text: str) -> str:
+    """A TOML basic string."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def dotted(path: Sequence[str | int]) -> str:
+    """A key as TOML spells it, with [N] for a place in an array."""
+    text = ""
+    for part in path:
+        if isinstance(part, int):
+            text += f"[{part}]"
+        else:
+            text += "." + (part if re.fullmatch(r"[A-Za-z0-9_-]+", part) else quote(part))
+    return text.removeprefix(".")
+
+
+def lookup(table: Any, *path: str) -> Any:
+    """The value at a path, or None."""
+    for key in path:
+        table = table.get(key) if isinstance(table, dict) else None
+    return table
+
+
+def plain(value: Any, path: KeyPath = ("settings",)) -> Any:
+    """The value as any JSON reader can take it: dates become text, and the rest is checked."""
+    if isinstance(value, dict | list) and len(path) > limits.NESTING:
+        raise Failure(f"{dotted(path[:3])}...: {limits.TOO_DEEP}")
+    if isinstance(value, dict):
+        return {plain(key, path): plain(item, (*path, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item, (*path, index)) for index, item in enumerate(value)]
+    if isinstance(value, str):
+        if not value.isascii() and re.search("[\ud800-\udfff]", value):
+            raise Failure(f"{dotted(path)} holds half of a surrogate pair, which is not text")
+    elif isinstance(value, float):
+        if not -_INFINITY < value < _INFINITY:
+            raise Failure(f"{dotted(path)} is nan or inf, which JSON cannot hold; quote it")
+    elif isinstance(value, int):
+        if not -(2**63) <= value < 2**63:
+            raise Failure(f"{dotted(path)} does not fit in 64 bits; quote it")
+    elif value is not None:
+        return value.isoformat()
+    return value
