@@ -1,0 +1,78 @@
+"""Amazon EC2: user data, and the region from the identity document."""
+
+import os
+
+from ebc_core.runtime import log, node
+from ebc_core.runtime.errors import BadUsage, Failure
+from ebc_core.userdata import limits
+from ebc_providers import platforms, provider
+
+_ENDPOINT = "AWS_EC2_METADATA_SERVICE_ENDPOINT"
+_ADDRESSES = {"ipv4": "http://169.254.169.254", "ipv6": "http://[fd00:ec2::254]"}
+_LOCAL_DOCUMENT = "/etc/early-boot-config/identity-document"
+
+
+def user_data() -> "provider.Found":
+    """Read user data from EC2's instance metadata service (IMDSv2).
+
+    AWS_EC2_METADATA_SERVICE_ENDPOINT names another endpoint, and skips the test for EC2.
+    """
+    if not (urls := endpoints()):
+        return None
+    from ebc_providers import imds
+
+    return provider.decoded(imds.get(urls, "user-data"), "EC2 user data")
+
+
+def identity_document() -> "provider.Found":
+    """Set aws.region from EC2's instance identity document.
+
+    /etc/early-boot-config/identity-document is used if it exists, and otherwise IMDSv2.
+    AWS_EC2_METADATA_SERVICE_ENDPOINT names another endpoint, and skips the test for EC2.
+    """
+    desc = _LOCAL_DOCUMENT
+    data = limits.read_file(node.path(desc))
+    if data is None:
+        if not (urls := endpoints()):
+            return None
+        from ebc_providers import imds
+
+        desc = "EC2 identity document"
+        data = imds.get(urls, "dynamic/instance-identity/document")
+    if data is None:
+        raise Failure(f"IMDS has no identity document; put the region in {_LOCAL_DOCUMENT}")
+    from ebc_core.userdata import json_reader, tree
+
+    try:
+        region = tree.lookup(json_reader.loads(data), "region")
+    except Failure as failure:
+        raise Failure(f"{desc}: {failure}") from None
+    if not isinstance(region, str) or not region.strip():
+        raise Failure(f'{desc} gives no region; it must be JSON like {{"region": "eu-west-1"}}')
+    return {"aws": {"region": region.strip()}}, desc
+
+
+def endpoints() -> list[str]:
+    if url := os.environ.get(_ENDPOINT):
+        return [url]
+    if os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true":
+        log.info("no data: AWS_EC2_METADATA_DISABLED is true")
+        return []
+    mode = os.environ.get(f"{_ENDPOINT}_MODE", "").lower()
+    if mode and mode not in _ADDRESSES:
+        raise BadUsage(f"{_ENDPOINT}_MODE must be IPv4 or IPv6")
+    if platforms.running_on("aws", _is_ec2()) and platforms.may_use_default_address(_ENDPOINT):
+        return [_ADDRESSES[mode]] if mode else list(_ADDRESSES.values())
+    return []
+
+
+def _is_ec2() -> bool:
+    vendors = {node.dmi("sys_vendor"), node.dmi("bios_vendor")} - {""}
+    if "Amazon EC2" in vendors:
+        return True
+    if not vendors:  # Paravirtual Xen has no DMI.
+        return node.sysfs("hypervisor/uuid").lower().startswith("ec2")
+    # One random UUID in 2,000 starts like this in one byte order, so it counts on Xen only.
+    uuid = node.dmi("product_uuid").lower()
+    by_uuid = "ec2" in (uuid[:3], uuid[6:8] + uuid[4:5])
+    return "Xen" in vendors and (by_uuid or "amazon" in node.dmi("bios_version").lower())

@@ -1,0 +1,37 @@
+"""User data in text properties: the guestinfo keys, and values with a named encoding."""
+
+import base64
+from collections.abc import Callable
+
+from ebc_core.runtime.errors import Failure
+
+_KEYS = ("guestinfo.userdata",)
+_REDACTED = b"---"  # cloud-init writes this, since a guest cannot delete a key.
+_RAW = ("", "raw", "gzip", "gz")
+_BASE64 = ("base64", "b64", "gzip+base64", "gzip+b64", "gz+base64", "gz+b64", "gzipbase64")
+
+
+def documents(get: Callable[[str], bytes | None], where: str) -> dict[str, bytes]:
+    """The user data under each guestinfo key that is set, by name, lowest priority first."""
+    found = {}
+    for key in _KEYS:
+        value = get(key) or b""
+        if value.strip() == _REDACTED:
+            found[key + where] = b""
+        elif value.strip():
+            found[key + where] = unwrap(value, get(f"{key}.encoding"), key + where)
+    return found
+
+
+def unwrap(value: bytes, encoding: bytes | None, name: str) -> bytes:
+    """Undo base64. The decoder finds gzip by itself, whatever the encoding says."""
+    label = (encoding or b"").decode(errors="replace").strip().lower()
+    if label in _RAW:
+        return value
+    if label not in _BASE64:
+        raise Failure(f"{name} has an unknown encoding; use base64, gzip+base64 or none")
+    text = b"".join(value.split()).rstrip(b"=")
+    try:
+        return base64.b64decode(text + b"=" * (-len(text) % 4), validate=True)
+    except ValueError:
+        raise Failure(f"{name} must be base64, but is not; encode it with `base64 -w0`") from None
