@@ -1,0 +1,1 @@
+"""early-boot-config: discover, run, merge, deliver. Private: the interface is the command."""

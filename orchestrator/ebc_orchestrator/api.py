@@ -1,0 +1,59 @@
+"""Delivery to Bottlerocket's API. Another service commits the transaction later."""
+
+import http.client
+import json
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+from ebc_core.runtime import log, node
+from ebc_core.runtime.errors import Failure, sentence
+from ebc_core.userdata.check import OUR_TABLES
+from ebc_core.userdata.settings_json import Layer
+
+
+def send(socket_path: str, layers: Sequence[Layer]) -> None:
+    for layer in layers:
+        settings = {key: value for key, value in layer.settings.items() if key not in OUR_TABLES}
+        if not settings:
+            continue
+        try:
+            status, body = _patch(socket_path, json.dumps(settings).encode())
+        except (OSError, http.client.HTTPException) as error:
+            reason = sentence(error) if isinstance(error, OSError) else "the reply is not HTTP"
+            raise Failure(
+                f"cannot send {layer.name} to the API at {socket_path}: {reason}"
+            ) from None
+        if not 200 <= status < 300:
+            raise Failure(
+                f"the API refused {layer.name} ({layer.desc}) with HTTP {status}: "
+                f"{_without_values(body, settings)}; nothing was committed"
+            )
+        log.info(f"sent {layer.name} to the API")
+
+
+def _patch(socket_path: str, body: bytes) -> tuple[int, str]:
+    with closing(http.client.HTTPConnection("localhost")) as connection:
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.settimeout(node.timeout())
+        connection.sock.connect(socket_path)
+        headers = {"Content-Type": "application/json"}
+        connection.request("PATCH", "/settings?tx=bottlerocket-launch", body, headers)
+        reply = connection.getresponse()
+        return reply.status, reply.read(1 << 22).decode(errors="replace").strip()
+
+
+def _without_values(body: str, settings: object) -> str:
+    """The API quotes the value that it refuses. Very short ones would match ordinary words."""
+    for value in sorted(set(_strings(settings)), key=len, reverse=True):
+        if len(value) > 3:
+            body = body.replace(value, "***").replace(json.dumps(value)[1:-1], "***")
+    return body[:1000]
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+    elif not isinstance(value, bool):
+        yield str(value)

@@ -1,0 +1,152 @@
+"""The command line. Each command imports what it alone needs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from ebc_core.runtime import log, options, report
+from ebc_core.runtime.entry import output
+from ebc_core.runtime.errors import BadUsage, Failure
+from ebc_core.userdata.tree import dotted
+from ebc_orchestrator.discover import discover
+
+
+def _provider_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Flags that choose the providers, taken before or after the subcommand."""
+
+    def keep(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
+        if value is not None:
+            context.meta[str(parameter.name)] = value
+
+    kept: dict[str, Any] = {"callback": keep, "expose_value": False}
+    folder = click.Path(exists=True, file_okay=False)
+    for option in (
+        options.timeout("Each provider's whole budget"),
+        click.option("--providers-dir", type=folder, help="Use this folder's providers.", **kept),
+        click.option("--variant", metavar="NAME", help="Use a built-in set, such as aws.", **kept),
+        options.root,
+    ):
+        command = option(command)
+    return command
+
+
+def _chosen() -> tuple[str | None, str | None]:
+    given = click.get_current_context().meta
+    if "variant" in given and "providers_dir" in given:
+        raise BadUsage("give --variant or --providers-dir, not both")
+    return given.get("variant"), given.get("providers_dir")
+
+
+@click.group("early-boot-config", invoke_without_command=True)
+@_provider_options
+@click.option("--socket-path", metavar="PATH", help="Also send to the Bottlerocket API here.")
+@options.common
+def cli(socket_path: str | None) -> None:
+    """Gather a node's user data, merge it and deliver it.
+
+    With no command, this is the boot run: it runs every provider, merges their settings in name
+    order, and writes /var/lib/early-boot-config/settings.json.
+    """
+    if click.get_current_context().invoked_subcommand is None:
+        from ebc_orchestrator.boot import boot
+
+        boot(*_chosen(), socket_path)
+
+
+@cli.command()
+@click.argument("key", default="")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["json", "toml"], case_sensitive=False),
+    help="Print JSON (the default without --explain) or TOML.",
+)
+@click.option("--explain", is_flag=True, help="Say who set each key, and whom they overrode.")
+@click.option("--reveal", is_flag=True, help="With --explain, do not hide secrets.")
+@click.option("--delivered", is_flag=True, help="Print what the node booted with.")
+@_provider_options
+@options.common
+def show(key: str, form: str | None, explain: bool, reveal: bool, delivered: bool) -> None:
+    """Print the merged settings, or one KEY, writing nothing."""
+    from ebc_core.userdata.check import validated
+    from ebc_orchestrator import delivery, gather, printing
+
+    if reveal and not explain:
+        raise BadUsage("--reveal goes with --explain; without it nothing is hidden")
+    if delivered:
+        settings, layers = delivery.settings(), delivery.layers() if explain else []
+    else:
+        layers = gather.layers(gather.run_all(discover(*_chosen())))
+        settings = validated(layers)
+    path = printing.find(settings, key)
+    if explain:
+        output(printing.explained(layers, path, reveal, as_json=form == "json"))
+    else:
+        output(printing.plain(settings, path, as_toml=form == "toml"))
+
+
+@cli.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(allow_dash=True))
+@options.report_format
+@options.common
+def check(files: tuple[str, ...], as_json: bool) -> None:
+    """Decode and validate user data as a boot would.
+
+    FILES are layered in the order given; - is stdin.
+    """
+    from ebc_core.userdata.check import load_files
+    from ebc_orchestrator import sizes
+
+    inputs, settings = load_files(files)
+    measured = [sizes.measure(name, data) for name, data in inputs]
+    if as_json:
+        output(report.as_json({"files": measured, "settings": sorted(settings)}))
+    else:
+        names = ", ".join(dotted([key]) for key in sorted(settings)) or "nothing"
+        output("\n".join([*map(sizes.as_text, measured), f"Valid. Sets {names}."]))
+
+
+@cli.command()
+@options.report_format
+@_provider_options
+@options.common
+def providers(as_json: bool) -> None:
+    """List the providers in order, and where each comes from."""
+    found = discover(*_chosen())
+    if as_json:
+        fields = ("name", "path", "target", "masked", "problem")
+        output(report.as_json([{key: getattr(p, key) for key in fields} for p in found]))
+    else:
+        output(report.columns([(p.name, p.path, "(masked)" if p.masked else "") for p in found]))
+    if problems := [provider.problem for provider in found if provider.problem]:
+        raise Failure("\n".join(problems))
+
+
+@cli.command()
+@options.report_format
+@options.root
+@options.common
+def status(as_json: bool) -> None:
+    """Tell how the last run went. Exits 1 if it did not succeed."""
+    from ebc_orchestrator.status import as_text, collect
+
+    found = collect()
+    output(report.as_json(found) if as_json else as_text(found))
+    if any(run and run["outcome"] != "ok" for run in (found["gather"], found["apply"])):
+        raise SystemExit(1)
+
+
+@cli.command()
+@options.root
+@options.common
+def reset() -> None:
+    """Make the next boot a first boot.
+
+    Removes the markers, the settings and the reports, and names any cluster secrets left.
+    """
+    from ebc_orchestrator import status
+
+    for name in status.reset():
+        output(f"removed {name}")
+    log.info("the next boot is a first boot")

@@ -1,0 +1,97 @@
+"""`show --explain`: for each key, who set it and whom they overrode."""
+
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ebc_core.runtime import log, report
+from ebc_core.userdata.merge import merge
+from ebc_core.userdata.settings_json import Layer
+from ebc_core.userdata.tree import dotted
+from ebc_orchestrator.masking import masked
+
+_WIDEST = 64
+
+
+class Claim(NamedTuple):
+    provider: str
+    value: Any
+
+
+class Origin(NamedTuple):
+    path: tuple[str, ...]
+    winner: Claim
+    overridden: list[Claim]  # Latest first.
+
+
+def origins(layers: Sequence[Layer], under: tuple[str, ...], reveal: bool) -> list[Origin]:
+    merged = merge(layer.settings for layer in layers)
+    claims = [Claim(layer.name, layer.settings) for layer in layers]
+    found = [o for o in _walk((), merged, claims) if o.path and o.path[: len(under)] == under]
+    found.sort(key=lambda origin: (origin.path[:-1], origin.path))
+    return found if reveal else list(map(_hide, found))
+
+
+def _walk(path: tuple[str, ...], value: Any, claims: list[Claim]) -> Iterator[Origin]:
+    if not (isinstance(value, dict) and value):
+        if claims:
+            yield Origin(path, Claim(claims[-1].provider, value), claims[-2::-1])
+        return
+    by_key: dict[str, list[Claim]] = {key: [] for key in value}
+    for claim in claims:
+        if isinstance(claim.value, dict):
+            for key, item in claim.value.items():
+                if key in by_key and item is not None:
+                    by_key[key].append(Claim(claim.provider, item))
+        else:  # A plain value that this table replaced: shown once, under its first key.
+            by_key[next(iter(value))].append(claim)
+    for key, item in value.items():
+        yield from _walk((*path, key), item, by_key[key])
+
+
+def _hide(origin: Origin) -> Origin:
+    winner, *overridden = (
+        Claim(claim.provider, masked(origin.path, claim.value))
+        for claim in (origin.winner, *origin.overridden)
+    )
+    return Origin(origin.path, winner, overridden)
+
+
+def as_data(found: Sequence[Origin]) -> list[dict[str, Any]]:
+    return [
+        {
+            "key": dotted(origin.path),
+            **origin.winner._asdict(),
+            "overrides": [claim._asdict() for claim in origin.overridden],
+        }
+        for origin in found
+    ]
+
+
+def as_text(layers: Sequence[Layer], found: Sequence[Origin]) -> str:
+    """Laid out like the TOML that it came from, with the origins as comments."""
+    if not found:
+        return "# No provider has any settings."
+    rows: list[tuple[str, str]] = []
+    for table, group in itertools.groupby(found, key=lambda origin: origin.path[:-1]):
+        rows += [("", ""), (f"[{dotted(('settings', *table))}]", "")]
+        for origin in group:
+            key = dotted(origin.path[-1:])
+            rows.append((f"{key} = {_show(origin.winner.value)}", origin.winner.provider))
+            rows += [
+                ("", f"  overrides {c.provider}: {_brief(c.value)}") for c in origin.overridden
+            ]
+    width = max((len(text) for text, note in rows if note and len(text) <= _WIDEST), default=0)
+    lines = [f"{text:<{width}}  # {note}" if note else text for text, note in rows]
+    legend = report.columns([(layer.name, layer.desc) for layer in layers], "#   ")
+    return log.printable("\n".join(["# Later layers win:", legend, *lines]))
+
+
+def _show(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(", ", " = "))
+
+
+def _brief(value: Any) -> str:
+    text = _show(value)
+    return text if len(text) <= _WIDEST else f"{text[: _WIDEST - 3]}..."

@@ -1,0 +1,164 @@
+"""Running the providers, all at once, and keeping each within its bounds."""
+
+import os
+import selectors
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ebc_core.runtime import log, node
+from ebc_core.runtime.errors import Failure, sentence
+from ebc_core.userdata import limits, settings_json
+from ebc_core.userdata.settings_json import Layer
+from ebc_orchestrator.discover import Provider
+
+# Time for a provider to report its own timeout, which says more than ours; and for pipes to close.
+_GRACE = 1.0
+_TICK = 0.1
+_STDERR_LIMIT = 1 << 20
+_NOTICE_SILENCE = 5.0
+
+
+class Run:
+    """One provider's run. It ends with a layer, an error, or neither when there is no data."""
+
+    def __init__(self, provider: Provider) -> None:
+        self.provider = provider
+        self.layer: Layer | None = None
+        self.error: str | None = "it did not finish"
+        self.seconds = 0.0
+        self._stdout = bytearray()
+        self._stderr = bytearray()
+        self._relayed = 0
+
+    def execute(self, environment: dict[str, str], cancelled: threading.Event) -> None:
+        started = time.monotonic()
+        try:
+            with self._start(environment) as process:
+                try:
+                    self._follow(process, started, cancelled)
+                except Failure as failure:
+                    with suppress(ProcessLookupError):
+                        os.killpg(process.pid, signal.SIGKILL)
+                    raise Failure(f"stopped: {failure}{self._last_words()}") from None
+                finally:
+                    self._relay(len(self._stderr))
+            if process.returncode:
+                raise Failure(self._reason(process.returncode))
+            self.layer = settings_json.loads(self.provider.name, bytes(self._stdout))
+            self.error = None
+        except Failure as failure:
+            self.error = str(failure)
+        self._stdout.clear()
+        self.seconds = time.monotonic() - started
+
+    def _start(self, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+        if problem := self.provider.problem:
+            raise Failure(problem)
+        try:
+            return subprocess.Popen(
+                self.provider.command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=environment,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Failure(
+                f"cannot start {sentence(error)}; "
+                "a script needs a #! line that names an installed program, and LF line ends"
+            ) from None
+
+    def _follow(
+        self, process: subprocess.Popen[bytes], started: float, cancelled: threading.Event
+    ) -> None:
+        assert process.stdout and process.stderr
+        budget = node.timeout()
+        alive = heard = started
+        with selectors.PollSelector() as selector:
+            selector.register(process.stdout, selectors.EVENT_READ, self._stdout)
+            selector.register(process.stderr, selectors.EVENT_READ, self._stderr)
+            while selector.get_map() or not _exits(process):
+                events = selector.select(_TICK) if selector.get_map() else []
+                now = time.monotonic()
+                for key, _ in events:
+                    heard = now
+                    if chunk := os.read(key.fd, 1 << 16):
+                        key.data.extend(chunk)
+                    else:
+                        selector.unregister(key.fileobj)
+                if len(self._stdout) > limits.PROVIDER_OUTPUT:
+                    raise Failure(
+                        f"it printed over the limit of {limits.PROVIDER_OUTPUT >> 20} MiB"
+                    )
+                if len(self._stderr) > _STDERR_LIMIT:
+                    raise Failure(f"it logged over the limit of {_STDERR_LIMIT >> 20} MiB")
+                self._relay(self._stderr.rfind(b"\n", self._relayed) + 1)
+                if process.poll() is None:
+                    alive = now
+                elif now - alive > _GRACE and not events:
+                    raise Failure("it exited, but left a child process that holds its output open")
+                if now - started > budget + _GRACE:
+                    raise Failure(f"it timed out after {budget:g} s (see --timeout)")
+                if cancelled.is_set():
+                    raise Failure("the run was interrupted")
+                if now - heard > _NOTICE_SILENCE:
+                    log.info(f"waiting for {self.provider.name} ({now - started:.0f} s)")
+                    heard = now
+
+    def _relay(self, end: int) -> None:
+        for line in self._stderr[self._relayed : end].decode(errors="replace").splitlines():
+            log.write(f"[{self.provider.name}] {line}")
+        self._relayed = max(self._relayed, end)
+
+    def _last_words(self) -> str:
+        lines = self._stderr[-2000:].decode(errors="replace").strip().splitlines()
+        return f": {lines[-1].removeprefix('error: ')}" if lines else ""
+
+    def _reason(self, code: int) -> str:
+        reason = f"exit {code}" if code > 0 else f"killed by signal {-code}"
+        reason += self._last_words()
+        # Bottlerocket's providers print their error on stdout. JSON there could be settings.
+        printed = self._stdout[:2000].decode(errors="replace").strip()
+        lines = (line.lstrip() for line in printed.splitlines())
+        if printed and '{"' not in printed and not any(x.startswith(("{", '"')) for x in lines):
+            reason += f": {printed}"
+        return reason
+
+
+def _exits(process: subprocess.Popen[bytes]) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_TICK)
+    return process.returncode is not None
+
+
+def run_all(providers: Sequence[Provider]) -> list[Run]:
+    environment = os.environ | {
+        node.ROOT_VARIABLE: node.root(),
+        node.TIMEOUT_VARIABLE: f"{node.timeout():g}",
+        log.VARIABLE: log.level(),
+    }
+    runs = [Run(provider) for provider in providers if not provider.masked]
+    cancelled = threading.Event()
+    threads = [threading.Thread(target=r.execute, args=(environment, cancelled)) for r in runs]
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    except KeyboardInterrupt:
+        cancelled.set()
+        time.sleep(2 * _TICK)  # An interrupted join cannot be repeated reliably.
+        raise
+    return runs
+
+
+def layers(runs: Sequence[Run]) -> list[Layer]:
+    """The layers, only if every provider succeeded."""
+    if failed := [f"{run.provider.name}: {run.error}" for run in runs if run.error]:
+        raise Failure("\n".join([f"{len(failed)} of {len(runs)} providers failed:", *failed]))
+    return [run.layer for run in runs if run.layer]

@@ -1,0 +1,19 @@
+"""The executable. A boot passes no arguments, and so does not pay for loading click."""
+
+import signal
+import sys
+
+from ebc_core.runtime import entry
+
+
+def main() -> None:
+    # Unwind as for Ctrl-C, so that no provider outlives us.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.argv[1:]:
+        from ebc_orchestrator.cli import cli
+
+        entry.run(cli)
+    else:
+        from ebc_orchestrator.boot import boot
+
+        entry.run(boot)
