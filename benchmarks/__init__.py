@@ -1,0 +1,1 @@
+"""Benchmarks. Each public module has run(scratch), which yields Results."""

@@ -1,0 +1,122 @@
+import json
+import tomllib
+
+import pytest
+
+from support.node import DEFAULTS, MARKER, OK, OVERRIDES, REPOSITORY, SETTINGS, USER_DATA
+
+METAL = ("--variant", "metal")
+
+
+def test_show_prints_and_writes_nothing(node):
+    node.write(USER_DATA, '[settings.a]\n"b.c" = "\\u0001é"\nd = 1')
+    before = sorted(node.root.rglob("*"))
+    expected = {"a": {"b.c": "\x01é", "d": 1}}
+    assert json.loads(node.ebc(*METAL, "show").stdout) == expected
+    assert (
+        tomllib.loads(node.ebc("show", *METAL, "--format", "toml").stdout)["settings"] == expected
+    )
+    for key in ("a.b.c", 'settings.a."b.c"'):
+        assert json.loads(node.ebc(*METAL, "show", key).stdout) == "\x01é"
+    assert "settings.a.x is not set" in node.ebc(*METAL, "show", "a.x", code=1).stderr
+    assert sorted(node.root.rglob("*")) == before
+
+
+def test_toml_that_would_differ_is_refused(node):
+    node.shell_provider("10-a", """echo '{"json": {"a": [null]}, "desc": ""}'""")
+    assert "--format json" in node.ebc("show", "--format", "toml", code=1).stderr
+
+
+def test_explain_names_winner_and_losers_also_after_delivery(node):
+    node.write(DEFAULTS, 'settings.motd="a"')
+    node.write(OVERRIDES, 'settings.motd="b"')
+    node.ebc(*METAL)
+    node.write(OVERRIDES, 'settings.motd="later"')
+    assert json.loads(node.ebc("show", "--explain", "--delivered", "--format", "json").stdout) == [
+        {
+            "key": "motd",
+            "provider": "99-local-overrides",
+            "value": "b",
+            "overrides": [{"provider": "10-local-defaults", "value": "a"}],
+        }
+    ]
+    node.write(SETTINGS, '{"motd": "edited"}')
+    assert "origins are unknown" in node.ebc("show", "--explain", "--delivered").stderr
+
+
+def test_explain_hides_secrets_unless_asked(node):
+    secrets = """[settings]
+    kubernetes.bootstrap-token = "CANARY"
+    registry.logins = [{user = "me", password = "CANARY"}]
+    host-containers.admin.user-data = "CANARY"
+    network.https-proxy = "http://me:CANARY@proxy.test"
+    updates.url = "https://updates.test/a?sig=CANARY"
+    provision.files."/etc/a".contents = "CANARY"
+    """
+    node.write(DEFAULTS, secrets)
+    node.write(USER_DATA, secrets)
+    hidden = node.ebc(*METAL, "show", "--explain").stdout
+    assert "CANARY" not in hidden
+    assert "https://updates.test/a" in hidden
+    assert node.ebc(*METAL, "show", "--explain", "--reveal").stdout.count("CANARY") == 12
+
+
+def test_the_readme_shows_what_the_example_prints(node):
+    example = REPOSITORY / "examples/layered"
+    shown = node.ebc("--root", example, "--variant", "aws", "show", "--explain").stdout
+    excerpt = (REPOSITORY / "README.md").read_text().split("```toml\n")[1].split("```")[0]
+    assert "overrides" in excerpt
+    assert set(excerpt.splitlines()) <= set(shown.splitlines())
+
+
+def test_check_reports_sizes(node):
+    path = node.write("/big.toml", (OK + b"\n#").ljust(16_385, b"x"))
+    (size,) = json.loads(node.ebc("check", path, "--format", "json").stdout)["files"]
+    assert size["bytes"] == 16_385 > size["gzipped"]
+    assert [p["fit"] for p in size["platforms"]] == ["fits only gzipped", "fits", "fits"]
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "message"),
+    [
+        ('[settings.kernel.sysctl]\nvm.swappiness="1"', 0, '"vm.swappiness" = ...'),
+        ('[settings.kubernetes.node-labels]\nacme.test="a"', 0, '"acme.test" = ...'),
+        ("[settings.provison]", 0, "did you mean provision?"),
+        ("[settings]\nmotd=hi", 1, "stdin: TOML error at line 2"),
+        ("settings.motd=1", 1, "settings.motd must be a string, not an integer"),
+        ('settings.kernel.sysctl.a="1\\nb=2"', 1, "sysctl.a must be one line"),
+        ('settings.kernel.modules."a\\nb"={}', 1, "must be a module name"),
+    ],
+)
+def test_check_findings(node, text, code, message):
+    assert message in node.ebc("check", "-", stdin=text, code=code).stderr
+
+
+def test_check_layers_its_files_in_order(node):
+    wrong, right = node.write("/a", "settings.motd=1"), node.write("/b", OK)
+    assert "Valid. Sets motd." in node.ebc("check", wrong, right).stdout
+    node.ebc("check", right, wrong, code=1)
+    assert "no such file" in node.ebc("check", node / "c", code=1).stderr
+
+
+def test_status_sees_a_clone_and_reset_makes_a_first_boot(node):
+    assert "has not run" in node.ebc("status").stdout
+    node.dmi(board_asset_tag="i-aaa")
+    node.write(USER_DATA, OK)
+    node.ebc(*METAL)
+    assert not json.loads(node.ebc("status", "--format", "json").stdout)["moved"]
+    node.dmi(board_asset_tag="i-bbb")
+    assert "moved to another machine" in node.ebc("status").stdout
+    node.write("/etc/kubernetes/pki/ca.key", "")
+    assert "/etc/kubernetes/pki is left" in node.ebc("reset").stderr
+    assert list((node / SETTINGS).parent.iterdir()) == []
+    assert not (node / MARKER).exists()
+    assert (node / USER_DATA).exists()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["--variant", "mars"], [*METAL, "--providers-dir", "."], ["--timeout", "nan"], ["--root", ""]],
+)
+def test_bad_usage(node, arguments):
+    assert node.ebc(*arguments, "providers", code=2).stdout == ""

@@ -1,0 +1,56 @@
+import json
+import sys
+
+import pytest
+
+from support.node import DEFAULTS, HI, OK, OVERRIDES, REPOSITORY, USER_DATA
+
+LAUNCHERS = sorted((REPOSITORY / "providers/bin").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [("local-defaults", DEFAULTS), ("local-file", USER_DATA), ("local-overrides", OVERRIDES)],
+)
+def test_reads_its_file(node, name, path):
+    node.write(path, OK)
+    done = node.run(
+        f"{name}-user-data-provider",
+        *("--root", node.root, "--log-level", "ERROR"),
+        env={"EARLY_BOOT_CONFIG_ROOT": str(node.root.parent)},
+    )
+    assert (json.loads(done.stdout), done.stderr) == ({"json": HI, "desc": path}, "")
+
+
+def test_a_broken_file_is_not_an_absent_one(node):
+    (node / USER_DATA).mkdir(parents=True)
+    assert "Is a directory" in node.refusal("local-file")
+    (node / DEFAULTS).parent.mkdir()
+    (node / DEFAULTS).symlink_to("gone")
+    assert "link to nothing" in node.refusal("local-defaults")
+    (node / OVERRIDES).symlink_to("/dev/zero")
+    assert "16 MiB" in node.refusal("local-overrides")
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS, ids=lambda path: path.name)
+def test_with_nothing_to_read_it_prints_and_imports_next_to_nothing(node, launcher):
+    def imported(*arguments):
+        done = node.run(sys.executable, "-X", "importtime", *arguments)
+        assert done.stdout == ""
+        return {line.split("|")[-1].strip() for line in done.stderr.splitlines() if "|" in line}
+
+    extra = imported(launcher) - imported("-c", "")
+    assert [name for name in extra if not name.startswith("ebc_")] == []
+    assert "--root" in node.run(launcher.name, "--help").stdout
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"EARLY_BOOT_CONFIG_ROOT": ""},
+        {"EARLY_BOOT_CONFIG_ROOT": "/no/such/root"},
+        {"EARLY_BOOT_CONFIG_LOG_LEVEL": "loud"},
+    ],
+)
+def test_a_wrong_variable_is_bad_usage(node, env):
+    assert next(iter(env)) in node.run("local-file-user-data-provider", env=env, code=2).stderr

@@ -1,0 +1,24 @@
+import json
+import site
+import sys
+import venv
+
+from support.node import HI, OK, REPOSITORY, USER_DATA
+
+
+def test_a_wheel_built_from_the_sdist_runs_outside_the_checkout(node, tmp_path):
+    node.run(sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path / "dist", REPOSITORY)
+    environment = tmp_path / "env"
+    venv.create(environment)
+    python = environment / "bin/python"
+    (wheel,) = (tmp_path / "dist").glob("*.whl")
+    pip = (sys.executable, "-m", "pip", "--python", python)
+    node.run(*pip, "install", "--no-deps", "--no-index", "--no-compile", wheel)
+    # Borrow the libraries. A .pth file is not followed twice, so the checkout stays out of reach.
+    (packages,) = environment.glob("lib/*/site-packages")
+    (packages / "libraries.pth").write_text(site.getsitepackages()[0])
+    node.write(USER_DATA, OK)
+    command = (environment / "bin/early-boot-config", "--variant", "vmware")
+    outside = {"cwd": tmp_path, "env": {"PATH": "/nonexistent"}}
+    assert str(environment) in node.run(*command, "providers", **outside).stdout
+    assert json.loads(node.run(*command, "show", **outside).stdout) == HI
