@@ -1,0 +1,41 @@
+"""QEMU: entries of the firmware configuration device, fw_cfg."""
+
+import os
+
+from ebc_core.runtime import log, node
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata import limits
+from ebc_providers import provider
+
+_DEVICE = "/sys/firmware/qemu_fw_cfg"
+_KEYS = ("opt/com.coreos/config", "opt/org.flatcar-linux/config")
+_SLOW = 1 << 20  # The kernel starts over for each page, so the time is quadratic.
+
+
+def fw_cfg() -> "provider.Found":
+    """Read user data from QEMU's fw_cfg.
+
+    The entries are opt/com.coreos/config and opt/org.flatcar-linux/config, merged in that order.
+    """
+    if not os.path.isdir(node.path(_DEVICE)):
+        log.info(f"no data: there is no {_DEVICE}; on QEMU, load the module qemu_fw_cfg")
+        return None
+    documents = {f"fw_cfg {key}": data for key in _KEYS if (data := _entry(key)) is not None}
+    return provider.layered(documents, f"fw_cfg {' or '.join(_KEYS)}")
+
+
+def _entry(key: str) -> bytes | None:
+    folder = node.path(f"{_DEVICE}/by_name/{key}")
+    if not os.path.lexists(folder):
+        return None
+    # `raw` declares no size of its own, and reading one that is too large would take hours.
+    declared = (limits.read_file(f"{folder}/size") or b"").strip()
+    size = int(declared) if declared.isdigit() else None
+    if size and size > limits.USER_DATA:
+        raise Failure(f"fw_cfg {key}: {limits.TOO_LARGE}")
+    if size and size > _SLOW:
+        log.warn(f"fw_cfg {key} has {size} bytes, and will be slow to read; gzip it")
+    data = limits.read_file(f"{folder}/raw")
+    if data is None or len(data) < (size or 0):
+        raise Failure(f"fw_cfg {key} is cut short: {folder}/raw gave {len(data or b'')} bytes")
+    return data
