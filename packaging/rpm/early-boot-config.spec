@@ -1,0 +1,233 @@
+# One distribution feeds every subpackage, so generated dependencies would give each of them all.
+%{?python_disable_dependency_generator}
+
+# Fallbacks for an rpm without Fedora's macros, such as Debian's.
+%if %{undefined python3_sitelib}
+%global python3 /usr/bin/python3
+%global python3_sitelib %{_prefix}/lib/python3/dist-packages
+%global python3_version %(%{python3} -c 'import sysconfig; print(sysconfig.get_python_version())')
+%global _sharedstatedir /var/lib
+%global _buildshell /bin/bash
+%global _docdir_fmt %%{NAME}
+%global __brp_compress %{nil}
+%endif
+%if %{undefined _unitdir}
+%global _unitdir %{_prefix}/lib/systemd/system
+%global _presetdir %{_prefix}/lib/systemd/system-preset
+%global _udevrulesdir %{_prefix}/lib/udev/rules.d
+%define systemd_post() [ $1 -ne 1 ] || systemctl --no-reload preset %{*} || :
+%define systemd_preun() [ $1 -ne 0 ] || systemctl --no-reload disable %{*} || :
+%endif
+
+%global provider_bin %{_libexecdir}/%{name}/bin
+%global provider_links %{_datadir}/%{name}/data-providers.d
+%global dropins %{_unitdir}/%{name}.service.d
+
+# What every variant's package needs.
+%define variant_requires %{expand:
+Requires:       %{name}-local = %{version}-%{release}
+}
+
+# The files of one of pyproject.toml's commands. Arguments: its name and its Python package.
+%define command_files() %{expand:
+%{_bindir}/%1
+%{python3_sitelib}/%2/
+%{_mandir}/man8/%1.8*
+%{_datadir}/bash-completion/completions/%1
+%{_datadir}/fish/vendor_completions.d/%1.fish
+%{_datadir}/zsh/site-functions/_%1
+}
+
+Name:           early-boot-config
+Version:        0.1.0
+Release:        1%{?dist}
+Summary:        First-boot configuration for Linux images
+License:        Apache-2.0
+# Made by `make rpm`.
+Source0:        early_boot_config-%{version}.tar.gz
+BuildArch:      noarch
+
+BuildRequires:  python3-devel >= 3.11
+BuildRequires:  python3dist(click) >= 8.1
+BuildRequires:  python3dist(hatchling) >= 1.12
+BuildRequires:  python3dist(pip)
+BuildRequires:  pyproject-rpm-macros
+BuildRequires:  systemd-rpm-macros
+
+Requires:       python(abi) = %{python3_version}
+Requires:       python3dist(click) >= 8.1
+Requires:       python3dist(msgspec) >= 0.18.6
+Requires:       python3dist(requests) >= 2.28
+Requires:       python3dist(toml) >= 0.10.2
+Requires:       (%{name}-aws if variant-platform(aws))
+Requires:       (%{name}-gcp if variant-platform(gcp))
+Requires:       (%{name}-generic if variant-platform(generic))
+Requires:       (%{name}-metal if variant-platform(metal))
+Requires:       (%{name}-qemu if variant-platform(qemu))
+Requires:       (%{name}-vmware if variant-platform(vmware))
+# In a new image, the scriptlets can enable the units only if systemd is installed first.
+%{?systemd_ordering}
+
+%description
+At first boot, runs one provider for each source of user data, merges their
+settings in name order, and delivers the result. This package holds the
+orchestrator; install a variant's package to get providers.
+
+%package local
+Summary:        Providers of user data from files in the image
+Requires:       %{name} = %{version}-%{release}
+
+%description local
+Reads the image's defaults, its user data and its overrides. Every variant
+includes these providers.
+
+%package metal
+Summary:        First-boot configuration for bare metal
+%{variant_requires}
+
+%description metal
+The variant that reads user data from local files only.
+
+%package aws
+Summary:        First-boot configuration for Amazon EC2
+%{variant_requires}
+
+%description aws
+The variant that also reads user data and the region from the EC2 instance
+metadata service.
+
+%package gcp
+Summary:        First-boot configuration for Google Compute Engine
+%{variant_requires}
+
+%description gcp
+The variant that also reads user data from the GCE metadata server.
+
+%package qemu
+Summary:        First-boot configuration for QEMU
+%{variant_requires}
+Requires:       kmod
+
+%description qemu
+The variant that also reads user data from the QEMU firmware configuration
+device.
+
+%package vmware
+Summary:        First-boot configuration for VMware
+%{variant_requires}
+Requires:       open-vm-tools
+Requires:       systemd-udev
+Requires:       util-linux
+
+%description vmware
+The variant that also reads user data from a CD-ROM and from the VMware host.
+
+%package generic
+Summary:        First-boot configuration for any supported platform
+%{variant_requires}
+Requires:       %{name}-aws = %{version}-%{release}
+Requires:       %{name}-gcp = %{version}-%{release}
+Requires:       %{name}-qemu = %{version}-%{release}
+Requires:       %{name}-vmware = %{version}-%{release}
+
+%description generic
+The variant with every provider, for one image that boots anywhere.
+
+%prep
+%autosetup -n early_boot_config-%{version}
+
+%build
+%if %{defined pyproject_wheel}
+%pyproject_wheel
+%else
+%{python3} -m hatchling build --target wheel
+%endif
+
+%install
+%if %{defined pyproject_install}
+%pyproject_install
+%else
+%{python3} -m pip install --no-index --no-deps --no-compile --root-user-action ignore \
+    --target staged dist/*.whl
+rm staged/*.dist-info/{RECORD,REQUESTED,direct_url.json}
+install -D -t %{buildroot}%{_bindir} staged/bin/*
+install -d %{buildroot}%{python3_sitelib}
+cp -a staged/ebc_* staged/*.dist-info %{buildroot}%{python3_sitelib}
+# Fedora compiles by itself. Hashes stay valid in an image whose file times are reset.
+%{python3} -m compileall -q --invalidation-mode checked-hash -s %{buildroot} -p / \
+    %{buildroot}%{python3_sitelib}
+%endif
+# The packages decide which providers an image has, so the wheel's copies of them all must go.
+rm -r %{buildroot}%{python3_sitelib}/ebc_orchestrator/variants
+rm -f %{buildroot}%{_bindir}/*-user-data-provider
+
+install -d %{buildroot}%{provider_bin} \
+    %{buildroot}{%{_datadir},%{_libexecdir},%{_sysconfdir}}/%{name}/data-providers.d \
+    %{buildroot}%{_sharedstatedir}/{%{name},bottlerocket}
+packaging/rpm/install-providers %{buildroot} %{provider_bin} %{provider_links}
+sed -i '1s|.*|#!%{python3} -I|' %{buildroot}{%{_bindir},%{provider_bin}}/*
+%{python3} packaging/manuals.py %{buildroot}%{_datadir}
+%if %{undefined pyproject_install}
+gzip -9n %{buildroot}%{_mandir}/man8/*
+%endif
+
+install -Dpm 0644 -t %{buildroot}%{_unitdir} packaging/systemd/*.{service,target}
+install -Dpm 0644 -t %{buildroot}%{dropins} packaging/systemd/%{name}.service.d/*
+install -Dpm 0644 -t %{buildroot}%{_presetdir} packaging/systemd/*.preset
+install -Dpm 0644 -t %{buildroot}%{_udevrulesdir} packaging/systemd/*.rules
+
+%check
+# The test suite needs libraries that no package does. This shows that each launcher starts.
+for launcher in %{buildroot}{%{_bindir},%{provider_bin}}/*; do
+    PYTHONPATH=%{buildroot}%{python3_sitelib} %{python3} -B "$launcher" --version
+done
+
+# There is no restart on upgrade: these units are for a first boot.
+%post
+%systemd_post %{name}.target %{name}.service
+
+%preun
+%systemd_preun %{name}.target %{name}.service
+
+%files
+%license LICENSE
+%doc README.md docs
+%command_files early-boot-config ebc_orchestrator
+%{python3_sitelib}/ebc_core/
+%{python3_sitelib}/early_boot_config-%{version}.dist-info/
+%{_unitdir}/%{name}.service
+%{_unitdir}/%{name}.target
+%{_presetdir}/80-%{name}.preset
+%dir %{dropins}
+%dir %{_datadir}/%{name}
+%dir %{provider_links}
+%dir %{_libexecdir}/%{name}
+%dir %{_libexecdir}/%{name}/data-providers.d
+%dir %{provider_bin}
+%dir %{_sysconfdir}/%{name}
+%dir %{_sysconfdir}/%{name}/data-providers.d
+%dir %attr(0700,root,root) %{_sharedstatedir}/%{name}
+%dir %attr(0700,root,root) %{_sharedstatedir}/bottlerocket
+
+%files local -f local.files
+%{python3_sitelib}/ebc_providers/
+
+%files metal
+
+%files aws -f aws.files
+
+%files gcp -f gcp.files
+
+%files qemu -f qemu.files
+%{dropins}/qemu.conf
+
+%files vmware -f vmware.files
+%{dropins}/vmware.conf
+%{_unitdir}/%{name}-cdrom.service
+%{_udevrulesdir}/80-%{name}.rules
+
+%files generic
+
+%changelog
+* Fri Dec 25 2026 The early-boot-config project - 0.1.0-1
+- First package
