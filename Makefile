@@ -1,15 +1,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-SOURCE := $(wildcard */ebc_*) $(wildcard providers/bin/*)
+SOURCE := $(wildcard */ebc_*) $(wildcard providers/bin/*) $(wildcard packaging/*.py)
+RPM_DIR ?= build/rpm
 
-.PHONY: run test lint format bench dist clean
+.PHONY: run test test-system lint format bench dist rpm clean
 
 run: $(VENV)/.base
 	@$(BIN)/early-boot-config --root examples/layered --variant aws --log-level warn show --explain
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 4 $(ARGS)
+
+test-system: $(VENV)/.dev
+	tests/system/install-packages
+	$(BIN)/pytest -q -n 2 $(or $(ARGS),tests/system)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -26,6 +31,16 @@ bench: $(VENV)/.dev
 
 dist: $(VENV)/.dev
 	$(BIN)/python -m build --no-isolation
+
+# With the distribution's Python, and offline. Where rpm did not install that Python, it cannot
+# check the build requirements.
+rpm:
+	rm -rf $(addprefix $(RPM_DIR)/,BUILD BUILDROOT RPMS SOURCES SRPMS)
+	/usr/bin/python3 -m hatchling build --target sdist --directory $(RPM_DIR)/SOURCES
+	chmod 0644 $(RPM_DIR)/SOURCES/*
+	rpmbuild -ba --quiet --define '_topdir $(abspath $(RPM_DIR))' $(RPM_FLAGS) \
+		$$(rpm --quiet -qf /usr/bin/python3 || echo --nodeps) packaging/rpm/early-boot-config.spec
+	@ls $(RPM_DIR)/SRPMS/*.rpm $(RPM_DIR)/RPMS/*/*.rpm
 
 clean:
 	rm -rf $(VENV) .cache build dist

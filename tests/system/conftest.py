@@ -1,0 +1,34 @@
+import shutil
+
+import pytest
+
+from system.rig import debian
+from system.rig.guest import Guest
+from system.rig.rpms import Repository
+
+
+@pytest.fixture(scope="session")
+def repository(tmp_path_factory):
+    return Repository(tmp_path_factory.mktemp("repository"))
+
+
+@pytest.fixture(scope="session")
+def base_system():
+    """Built before the per-test guard, which drops the proxy variables that a download may need."""
+    return debian.cached()
+
+
+@pytest.fixture
+def new_guest(tmp_path_factory, base_system, repository):
+    """new_guest(*subpackages, files=, disks=) gives a Guest. Only its logs outlast the test."""
+    folders = []
+
+    def make(*subpackages, **options):
+        folders.append(tmp_path_factory.mktemp("guest"))
+        return Guest(folders[-1], base_system, repository, *subpackages, **options)
+
+    yield make
+    for folder in folders:
+        shutil.rmtree(folder / "root", ignore_errors=True)
+        for image in folder.glob("*.img"):
+            image.unlink()

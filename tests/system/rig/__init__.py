@@ -1,0 +1,1 @@
+"""Real components for the system tests: the RPMs, dnf and a QEMU guest."""

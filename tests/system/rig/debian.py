@@ -1,0 +1,82 @@
+"""The guest's operating system: a small Debian 12, built once and cached outside the clone."""
+
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from system.rig.commands import run
+
+_RELEASE = "bookworm"
+_PACKAGES = (
+    "ca-certificates",
+    "dbus",
+    "e2fsprogs",
+    "iproute2",
+    "kmod",
+    "passwd",
+    "procps",
+    "python3",
+    "python3-cffi-backend",
+    "python3-click",
+    "python3-cryptography",
+    "python3-pyroute2",
+    "python3-requests",
+    "python3-toml",
+    "rpm",
+    "systemd",
+    "systemd-sysv",
+    "udev",
+    "util-linux",
+)
+_WHEELS = ("msgspec==0.18.6",)  # Debian 12 lacks it. This is the oldest that we support.
+_KERNEL = "linux-image-cloud-amd64"
+
+
+def cached():
+    """A folder that holds `root/` and `vmlinuz`. Copy the root before changing it."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "early-boot-config")
+    cache.mkdir(parents=True, exist_ok=True)
+    # This file is the package list and the recipe, so any change to it makes a new guest.
+    folder = cache / f"guest-{hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]}"
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            unfinished = folder.with_suffix(".new")
+            shutil.rmtree(unfinished, ignore_errors=True)
+            unfinished.mkdir()
+            _build(unfinished)
+            unfinished.rename(folder)
+    return folder
+
+
+def _build(folder):
+    root = folder / "root"
+    run("apt-get", "update", "-qq")
+    query = ("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Codename: {_RELEASE}")
+    mirror = run(*query, "Origin: Debian").split()[0]
+    # In its own mount namespace, an interrupted debootstrap leaves nothing mounted here.
+    debootstrap = ("unshare", "--mount", "debootstrap", "--variant=minbase")
+    run(*debootstrap, f"--include={','.join(_PACKAGES)}", _RELEASE, root, mirror, timeout=3000)
+    for unused in ("var/cache/apt", "var/lib/apt/lists", "usr/share/doc", "usr/share/locale"):
+        shutil.rmtree(root / unused)
+    pip = (sys.executable, "-m", "pip", "install", "--python-version=3.11", "--only-binary=:all:")
+    run(*pip, "--target", root / "usr/lib/python3/dist-packages", *_WHEELS)
+    _add_kernel(folder, root)
+
+
+def _add_kernel(folder, root):
+    """Unpacked and not installed, since an NVMe root needs no initramfs."""
+    version = re.search(r"Depends: linux-image-(\S+)", run("apt-cache", "depends", _KERNEL))[1]
+    unpacked = folder / "kernel"
+    unpacked.mkdir()
+    run("apt-get", "download", f"linux-image-{version}", cwd=unpacked)
+    run("dpkg", "-x", *unpacked.glob("*.deb"), unpacked)
+    (unpacked / f"boot/vmlinuz-{version}").rename(folder / "vmlinuz")
+    (root / "usr/lib/modules").mkdir(exist_ok=True)
+    (unpacked / f"lib/modules/{version}").rename(root / f"usr/lib/modules/{version}")
+    run("depmod", "--basedir", root, version)
+    shutil.rmtree(unpacked)

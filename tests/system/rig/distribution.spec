@@ -1,0 +1,36 @@
+# Empty stand-ins for the packages of an RPM distribution, which Debian does not have.
+Name:           distribution
+Version:        1
+Release:        1
+Summary:        What every image is assumed to have
+License:        Apache-2.0
+BuildArch:      noarch
+Provides:       /bin/sh /usr/bin/python3 kmod systemd-udev util-linux
+Provides:       python(abi) = 3.11
+Provides:       python3dist(click) = 8.1.3
+Provides:       python3dist(msgspec) = 0.18.6
+Provides:       python3dist(requests) = 2.28.1
+Provides:       python3dist(toml) = 0.10.2
+
+%description
+%files
+
+# A package of its own, so that a test can see whether it was pulled in: name, then provides.
+%define separate() %{expand:
+%package -n %1
+Summary:        %1
+Provides:       %{?2}%{!?2:%1} = 99
+%description -n %1
+%files -n %1
+}
+
+%separate open-vm-tools
+%separate python3-cryptography python3dist(cryptography)
+%separate python3-pyroute2 python3dist(pyroute2)
+%separate python3-pyvmomi python3dist(pyvmomi)
+%separate platform-aws variant-platform(aws)
+%separate platform-gcp variant-platform(gcp)
+%separate platform-generic variant-platform(generic)
+%separate platform-metal variant-platform(metal)
+%separate platform-qemu variant-platform(qemu)
+%separate platform-vmware variant-platform(vmware)
