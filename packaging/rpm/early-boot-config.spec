@@ -59,12 +59,13 @@ Requires:       python3dist(click) >= 8.1
 Requires:       python3dist(msgspec) >= 0.18.6
 Requires:       python3dist(requests) >= 2.28
 Requires:       python3dist(toml) >= 0.10.2
-Requires:       (%{name}-aws if variant-platform(aws))
-Requires:       (%{name}-gcp if variant-platform(gcp))
-Requires:       (%{name}-generic if variant-platform(generic))
-Requires:       (%{name}-metal if variant-platform(metal))
-Requires:       (%{name}-qemu if variant-platform(qemu))
-Requires:       (%{name}-vmware if variant-platform(vmware))
+# As meta requirements these set no order, and so form no loop with the variants.
+Requires(meta): (%{name}-aws if variant-platform(aws))
+Requires(meta): (%{name}-gcp if variant-platform(gcp))
+Requires(meta): (%{name}-generic if variant-platform(generic))
+Requires(meta): (%{name}-metal if variant-platform(metal))
+Requires(meta): (%{name}-qemu if variant-platform(qemu))
+Requires(meta): (%{name}-vmware if variant-platform(vmware))
 # In a new image, the scriptlets can enable the units only if systemd is installed first.
 %{?systemd_ordering}
 

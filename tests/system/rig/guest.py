@@ -44,7 +44,7 @@ class Guest:
         run("cp", "--archive", "--reflink=auto", self._base / "root", self.root)
         shutil.copytree(_FILES, self.root, dirs_exist_ok=True)
         self.systemctl("enable", "rig.service")
-        self.systemctl("mask", "getty.target", "timers.target")
+        self.systemctl("mask", "getty.target", "timers.target", "e2scrub_reap.service")
         repository.dnf(self.root, "install", *(f"{NAME}-{name}" for name in subpackages))
         for name, content in (files or {}).items():
             self.write(name, content)

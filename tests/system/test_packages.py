@@ -1,0 +1,123 @@
+"""What dnf makes of the RPMs."""
+
+import json
+import os
+from collections import Counter
+
+import pytest
+
+from support.node import HI, MARKER, OK, REPOSITORY, SETTINGS, USER_DATA
+from system.rig.commands import run
+from system.rig.rpms import NAME, Repository, installed
+
+VARIANTS = REPOSITORY / "data-providers.d"
+BIN = f"usr/libexec/{NAME}/bin"
+LINKS = f"usr/share/{NAME}/data-providers.d"
+EMPTY = "--setopt=tsflags=noscripts"  # An empty root has no shell for the scriptlets.
+
+
+def dangling(root):
+    targets = {path: os.readlink(path) for path in root.rglob("*") if path.is_symlink()}
+    return {
+        link
+        for link, target in targets.items()
+        if not os.path.lexists(f"{root}{target}" if target[0] == "/" else link.parent / target)
+    }
+
+
+@pytest.mark.parametrize("variant", sorted(os.listdir(VARIANTS)))
+@pytest.mark.parametrize("by_platform", [False, True])
+def test_a_variant_brings_exactly_its_providers(repository, node, variant, by_platform):
+    wanted = [NAME, f"platform-{variant}"] if by_platform else [f"{NAME}-{variant}"]
+    repository.dnf(node.root, "install", EMPTY, *wanted)
+    expected = {link.name: link.resolve().name for link in (VARIANTS / variant).iterdir()}
+    links = list((node / LINKS).iterdir())
+    assert {link.name: link.resolve(strict=True) for link in links} == {
+        name: node / BIN / program for name, program in expected.items()
+    }
+    assert not any(link.readlink().is_absolute() for link in links)
+    assert sorted(os.listdir(node / BIN)) == sorted(expected.values())
+    assert len(node.ebc("providers").stdout.splitlines()) == len(expected)
+
+    packages = installed(node.root)
+    assert f"{NAME}-{variant}" in packages
+    assert not packages & {"python3-cryptography", "python3-pyvmomi"}
+    assert ("open-vm-tools" in packages) == (variant in ("vmware", "generic"))
+
+
+def test_the_base_package_has_no_providers(repository, node):
+    repository.dnf(node.root, "install", EMPTY, NAME)
+    assert installed(node.root) == {NAME, "distribution"}
+    for prefix in ("usr/share", "usr/libexec", "etc"):
+        assert os.listdir(node / f"{prefix}/{NAME}/data-providers.d") == []
+    assert os.listdir(node / BIN) == []
+    assert os.listdir(node / "usr/bin") == [NAME]
+
+
+def test_each_file_has_one_owner(repository):
+    contents = {
+        run("rpm", "-qp", "--queryformat", "%{NAME}", rpm): run(
+            "rpm", "-qp", "--queryformat", "[%{FILENAMES}\n]", rpm
+        ).split()
+        for rpm in repository.built
+        if rpm.name.endswith(".noarch.rpm")
+    }
+    assert contents[f"{NAME}-metal"] == contents[f"{NAME}-generic"] == []
+    owners = Counter(name for names in contents.values() for name in names)
+    assert set(owners.values()) == {1}
+
+
+def test_python_is_compiled_and_isolated(repository, node):
+    repository.dnf(node.root, "install", EMPTY, f"{NAME}-*")
+    sources = list(node.root.rglob("*.py"))
+    assert sources
+    for source in sources:
+        (compiled,) = (source.parent / "__pycache__").glob(f"{source.stem}.cpython-*.pyc")
+        flags = compiled.read_bytes()[4:8]
+        assert flags == b"\3\0\0\0", "checked by hash, and not by the source's time"
+    launchers = [*(node / "usr/bin").iterdir(), *(node / BIN).iterdir()]
+    assert {path.read_text().splitlines()[0] for path in launchers} == {"#!/usr/bin/python3 -I"}
+    assert all(os.access(path, os.X_OK) for path in launchers)
+
+
+def test_rpmlint_finds_nothing(repository):
+    config = REPOSITORY / "packaging/rpm/rpmlint.toml"
+    report = run("rpmlint", "--strict", "--config", config, *repository.built)
+    assert f"{len(repository.built)} packages and 0 specfiles checked; 0 errors, 0 warn" in report
+
+
+def test_upgrade_and_removal(new_guest, repository, node, tmp_path):
+    """In the guest's tree, where the scriptlets find a shell and systemctl."""
+    guest = new_guest("generic", files={USER_DATA: OK})
+    root = guest.root
+    node.ebc("--root", root, "--variant", "metal")
+    guest.write(f"/etc/{NAME}/data-providers.d/50-site", "#!/bin/sh\n")
+    kept = [root / name.lstrip("/") for name in (SETTINGS, MARKER, USER_DATA)]
+    kept.append(root / f"etc/{NAME}/data-providers.d/50-site")
+    before = [path.read_bytes() for path in kept]
+    assert json.loads(before[0]) == HI
+    units = root / "etc/systemd/system"
+    target = units / f"multi-user.target.wants/{NAME}.target"
+    service = units / f"{NAME}.target.wants/{NAME}.service"
+    assert target.is_symlink() and service.is_symlink()
+    guest.systemctl("disable", f"{NAME}.service")
+    broken = dangling(root)  # The distribution's own, such as those into /proc.
+
+    newer = Repository(tmp_path / "newer", dist=".1")
+    newer.dnf(root, "upgrade")
+    assert run("rpm", "--root", root, "-q", "--queryformat", "%{RELEASE}", NAME) == "1.1"
+    assert [path.read_bytes() for path in kept] == before
+    assert target.is_symlink() and not service.is_symlink(), "the administrator's choice stands"
+    assert dangling(root) == broken
+
+    guest.systemctl("enable", f"{NAME}.service")
+    newer.dnf(root, "remove", "--noautoremove", f"{NAME}-vmware")
+    assert not list((root / LINKS).glob("*vmware*"))
+    assert (root / LINKS / "40-ec2-imds").exists()
+    assert dangling(root) == broken
+
+    newer.dnf(root, "remove", NAME)
+    assert not [name for name in installed(root) if name.startswith(NAME)]
+    assert dangling(root) == broken
+    assert not [*(root / "usr").rglob(f"*{NAME}*"), *(root / "usr").rglob("ebc[-_]*")]
+    assert [path.read_bytes() for path in kept] == before
