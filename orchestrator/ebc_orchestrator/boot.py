@@ -1,12 +1,9 @@
 """The boot run: gather, merge, deliver, mark done."""
 
 import os
-import time
 from collections.abc import Sequence
-from contextlib import suppress
 
-from ebc_core.runtime import files, log, node, report, state
-from ebc_core.runtime.errors import Failure, sentence
+from ebc_core.runtime import files, log, node, state
 from ebc_core.userdata.check import validated
 from ebc_core.userdata.settings_json import Layer
 from ebc_orchestrator import delivery, gather
@@ -21,24 +18,11 @@ def boot(
     log.level()
     node.timeout()
     with files.lock(node.path(state.DIRECTORY)):
-        started, clock = report.timestamp(), time.monotonic()
-        runs: list[gather.Run] = []
-
-        def record(outcome: str, error: str | None = None) -> None:
-            seconds = round(time.monotonic() - clock, 3)
-            summary = {"outcome": outcome, "started": started, "seconds": seconds, "error": error}
-            state.write_record(state.RUN_REPORT, summary | {"providers": list(map(_row, runs))})
-
-        record("unfinished")  # What `status` finds after a kill or a power cut.
-        try:
+        with state.recording(state.RUN_REPORT, providers=[]) as details:
             runs = gather.run_all(discover(variant, folder))
+            details["providers"] = list(map(_row, runs))
             _deliver(gather.layers(runs), socket_path)
-            record("ok")
-            state.mark(state.GATHERED)
-        except (Failure, OSError) as error:
-            with suppress(OSError):  # A full disk must not hide the first error.
-                record("failed", sentence(error))
-            raise
+        state.mark(state.GATHERED)
 
 
 def _deliver(layers: Sequence[Layer], socket_path: str | None) -> None:

@@ -88,9 +88,11 @@ def show(key: str, form: str | None, explain: bool, reveal: bool, delivered: boo
 
 @cli.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(allow_dash=True))
+@click.option("--fetch", is_flag=True, help="Also download and check the configs referred to.")
+@options.timeout("How long --fetch may take for each file")
 @options.report_format
 @options.common
-def check(files: tuple[str, ...], as_json: bool) -> None:
+def check(files: tuple[str, ...], fetch: bool, as_json: bool) -> None:
     """Decode and validate user data as a boot would.
 
     FILES are layered in the order given; - is stdin.
@@ -98,7 +100,7 @@ def check(files: tuple[str, ...], as_json: bool) -> None:
     from ebc_core.userdata.check import load_files
     from ebc_orchestrator import sizes
 
-    inputs, settings = load_files(files)
+    inputs, settings = load_files(files, fetch)
     measured = [sizes.measure(name, data) for name, data in inputs]
     if as_json:
         output(report.as_json({"files": measured, "settings": sorted(settings)}))
@@ -150,3 +152,12 @@ def reset() -> None:
     for name in status.reset():
         output(f"removed {name}")
     log.info("the next boot is a first boot")
+
+
+@cli.command()
+@options.common
+def schema() -> None:
+    """Print the JSON Schema of the settings that this suite acts on."""
+    from ebc_core.userdata.schema.settings import json_schema
+
+    output(report.as_json(json_schema()))

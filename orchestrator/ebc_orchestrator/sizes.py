@@ -5,12 +5,12 @@ from typing import Any
 
 from ebc_core.runtime import report
 from ebc_core.userdata import limits
-from ebc_core.userdata.decode import GZIP_MAGIC, Decoder
+from ebc_core.userdata.budget import GZIP_MAGIC, Budget
 
 
 def measure(name: str, data: bytes) -> dict[str, Any]:
     if data.startswith(GZIP_MAGIC):
-        plain, packed = len(Decoder().gunzip(data, name)), len(data)
+        plain, packed = len(Budget().gunzip(data, name)), len(data)
     else:
         plain, packed = len(data), len(gzip.compress(data))
     platforms = []

@@ -24,7 +24,7 @@ def collect() -> dict[str, Any]:
     return {
         "gather": state.read_record(state.RUN_REPORT),
         "apply": state.read_record(state.APPLY_REPORT),
-        "done": state.is_marked(state.GATHERED),
+        "done": state.exists(state.GATHERED),
         "moved": delivery.has_moved(),
     }
 

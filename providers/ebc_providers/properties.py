@@ -1,11 +1,15 @@
 """User data in text properties: the guestinfo keys, and values with a named encoding."""
 
-import base64
 from collections.abc import Callable
 
 from ebc_core.runtime.errors import Failure
+from ebc_core.userdata.tree import from_base64
 
-_KEYS = ("guestinfo.userdata",)
+# Each row is a layer, lowest priority first. Within a row the first key that is set counts.
+_KEYS = (
+    ("guestinfo.ignition.config.data", "guestinfo.coreos.config.data"),
+    ("guestinfo.userdata",),
+)
 _REDACTED = b"---"  # cloud-init writes this, since a guest cannot delete a key.
 _RAW = ("", "raw", "gzip", "gz")
 _BASE64 = ("base64", "b64", "gzip+base64", "gzip+b64", "gz+base64", "gz+b64", "gzipbase64")
@@ -14,12 +18,13 @@ _BASE64 = ("base64", "b64", "gzip+base64", "gzip+b64", "gz+base64", "gz+b64", "g
 def documents(get: Callable[[str], bytes | None], where: str) -> dict[str, bytes]:
     """The user data under each guestinfo key that is set, by name, lowest priority first."""
     found = {}
-    for key in _KEYS:
-        value = get(key) or b""
-        if value.strip() == _REDACTED:
-            found[key + where] = b""
-        elif value.strip():
-            found[key + where] = unwrap(value, get(f"{key}.encoding"), key + where)
+    for spellings in _KEYS:
+        for key in spellings:
+            value, name = get(key) or b"", key + where
+            if value.strip():
+                redacted = value.strip() == _REDACTED
+                found[name] = b"" if redacted else unwrap(value, get(f"{key}.encoding"), name)
+                break
     return found
 
 
@@ -30,8 +35,7 @@ def unwrap(value: bytes, encoding: bytes | None, name: str) -> bytes:
         return value
     if label not in _BASE64:
         raise Failure(f"{name} has an unknown encoding; use base64, gzip+base64 or none")
-    text = b"".join(value.split()).rstrip(b"=")
     try:
-        return base64.b64decode(text + b"=" * (-len(text) % 4), validate=True)
+        return from_base64(value)
     except ValueError:
         raise Failure(f"{name} must be base64, but is not; encode it with `base64 -w0`") from None

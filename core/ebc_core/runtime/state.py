@@ -2,16 +2,20 @@
 
 import json
 import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from ebc_core.runtime import files, log, node
-from ebc_core.runtime.errors import Failure
+from ebc_core.runtime import files, log, node, report
+from ebc_core.runtime.errors import Failure, sentence
 
 DIRECTORY = "/var/lib/early-boot-config"
 SETTINGS = f"{DIRECTORY}/settings.json"
 DELIVERY = f"{DIRECTORY}/delivery.json"
 RUN_REPORT = f"{DIRECTORY}/last-run.json"
 APPLY_REPORT = f"{DIRECTORY}/last-apply.json"
+APPLY_JOURNAL = f"{DIRECTORY}/applied.json"
 CLUSTER_DIRECTORY = f"{DIRECTORY}/cluster"
 
 # Only the systemd units test the markers; a command run by hand always does its job.
@@ -19,8 +23,8 @@ GATHERED = "/var/lib/bottlerocket/early-boot-config.ran"
 APPLIED = f"{DIRECTORY}/apply.ran"
 
 
-def is_marked(marker: str) -> bool:
-    return os.path.exists(node.path(marker))
+def exists(name: str) -> bool:
+    return os.path.exists(node.path(name))
 
 
 def mark(marker: str) -> None:
@@ -68,6 +72,26 @@ def read_record(name: str, version: int = 1) -> dict[str, Any] | None:
 
 def write_record(name: str, record: dict[str, Any], version: int = 1) -> None:
     write_json(name, {"version": version, **record})
+
+
+@contextmanager
+def recording(name: str, **details: Any) -> Iterator[dict[str, Any]]:
+    """Keep a step's outcome for `status`, with details that the step may fill in."""
+    started, clock = report.timestamp(), time.monotonic()
+
+    def record(outcome: str, error: str | None = None) -> None:
+        seconds = round(time.monotonic() - clock, 3)
+        summary = {"outcome": outcome, "started": started, "seconds": seconds, "error": error}
+        write_record(name, summary | details)
+
+    record("unfinished")  # What `status` finds after a kill or a power cut.
+    try:
+        yield details
+        record("ok")
+    except (Failure, OSError) as error:
+        with suppress(OSError):  # A full disk must not hide the first error.
+            record("failed", sentence(error))
+        raise
 
 
 def delivered_settings() -> dict[str, Any] | None:

@@ -15,12 +15,12 @@ ACTED_ON = ("motd", "network", "kernel", *OUR_TABLES)
 _FLAT_MAPS = (("kernel", "sysctl"), ("kubernetes", "node-labels"), ("kubernetes", "node-taints"))
 
 
-def load_files(names: Sequence[str]) -> tuple[list[tuple[str, bytes]], Table]:
+def load_files(names: Sequence[str], fetch: bool = False) -> tuple[list[tuple[str, bytes]], Table]:
     """Files named on a command line, "-" for stdin: each name and content, and valid settings."""
     from ebc_core.userdata.decode import decode
 
     inputs = [_read(name) for name in names]
-    layers = [Layer(name, name, decode(data, name) or {}) for name, data in inputs]
+    layers = [Layer(name, name, decode(data, name, fetch) or {}) for name, data in inputs]
     settings = validated(layers)
     for warning in _near_misses(settings):
         log.warn(warning)
@@ -93,6 +93,12 @@ def warnings(settings: Table) -> list[str]:
                     f"{dotted(('settings', *path, key))} is a table; "
                     f"put quotes around a key that holds dots: {dotted([name])} = ..."
                 )
+    for kind in ("files", "directories"):
+        table = lookup(settings, "provision", kind)
+        for key, entry in table.items() if isinstance(table, dict) else ():
+            if (mode := lookup(entry, "mode")) in (400, 440, 444, 500):
+                place = dotted(("settings", "provision", kind, key, "mode"))
+                found.append(f"{place} is decimal, and means {mode:04o}; did you mean 0o{mode}?")
     if "settings" in settings:
         found.append("settings.settings exists; under [settings], keys need no `settings.` prefix")
     return found

@@ -1,83 +1,105 @@
 """The one decoder: bytes from any source into a `settings` table."""
 
+import itertools
 import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata import json_reader, limits, toml_reader
+from ebc_core.userdata import limits
+from ebc_core.userdata.budget import GZIP_MAGIC, Budget
 from ebc_core.userdata.merge import merge
 from ebc_core.userdata.tree import Table, dotted, plain
 
-GZIP_MAGIC = b"\x1f\x8b"
+if TYPE_CHECKING:
+    from ebc_core.userdata.ignition.config import Config
+    from ebc_core.userdata.ignition.references import Resolver
+
+    Document = Table | Config
+
 _MIME_START = rb"(?i)(?:\xef\xbb\xbf)?\s*+(?=(?:content-[a-z-]+|mime-version):)"
 
 
-def decode(data: bytes, source: str) -> Table | None:
-    """The settings in `data`, or None for no data. `source` names it in messages."""
-    decoder = Decoder()
-    decoder.charge(len(data), source)
-    return decoder.decode(data, source)
+def decode(data: bytes, source: str, fetch: bool = True) -> Table | None:
+    """The settings in `data`, or None for no data. `source` names it in messages.
+
+    Without `fetch`, an Ignition config's references to the network are left out, with a warning.
+    """
+    decoder = _Decoder(fetch)
+    decoder.budget.charge(len(data), source)
+    documents = list(decoder.documents(data, source))
+    return decoder.combined(documents) if documents else None
 
 
-class Decoder:
-    """Decodes one source. All the documents inside it share one size limit."""
+class _Decoder:
+    def __init__(self, fetch: bool) -> None:
+        self.budget = Budget()
+        self._fetch = fetch
 
-    def __init__(self) -> None:
-        self.room = limits.USER_DATA
+    @cached_property
+    def _resolver(self) -> "Resolver":
+        from ebc_core.userdata.ignition.references import Resolver
 
-    def charge(self, size: int, source: str) -> None:
-        self.room -= size
-        if self.room < 0:
-            raise Failure(f"{source}: {limits.TOO_LARGE}")
+        return Resolver(self.budget, self._fetch)
 
-    def gunzip(self, data: bytes, source: str) -> bytes:
-        import gzip
-        import io
-        import zlib
-
-        self.room += len(data)
-        try:
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(self.room + 1)
-        except (OSError, EOFError, zlib.error):
-            raise Failure(
-                f"{source}: the gzip data is damaged or cut short; "
-                "was it passed through something that takes only text?"
-            ) from None
-        self.charge(len(data), source)
-        return data
-
-    def decode(self, data: bytes, source: str, depth: int = 0) -> Table | None:
+    def documents(self, data: bytes, source: str, depth: int = 0) -> Iterator["Document"]:
+        """Everything inside `data` and referenced by it, lowest priority first."""
         if depth > limits.NESTING:
             raise Failure(f"{source}: {limits.TOO_DEEP}")
         if data.startswith(GZIP_MAGIC):
-            return self.decode(self.gunzip(data, source), source, depth + 1)
-        if start := re.match(_MIME_START, data):
+            yield from self.documents(self.budget.gunzip(data, source), source, depth + 1)
+        elif start := re.match(_MIME_START, data):
             from ebc_core.userdata import mime
 
-            parts = mime.parts(data[start.end() :], source)
-            found = [self.decode(body, name, depth + 1) for name, body in parts]
-            tables = [table for table in found if table is not None]
-            return merge(tables) if tables else None
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise Failure(f"{source}: line {line} is not UTF-8; save the file as UTF-8") from None
-        try:
-            return _json(text) if re.match(r"\s*\{", text) else _toml(text, source)
-        except Failure as failure:
-            from ebc_core.userdata import foreign
+            for name, body in mime.parts(data[start.end() :], source):
+                yield from self.documents(body, name, depth + 1)
+        elif isinstance(document := _document(data, source), dict):
+            yield document
+        elif document is not None:
+            yield from self._resolver.follow(
+                document, lambda body, name: self.documents(body, name, depth + 1)
+            )
 
-            raise Failure(f"{source}: {foreign.identify(text) or failure}") from None
+    def combined(self, documents: list["Document"]) -> Table:
+        settings = merge(self._tables(documents))
+        if "_resolver" in vars(self):
+            self._resolver.pass_on(settings)
+        return settings
+
+    def _tables(self, documents: Iterable["Document"]) -> Iterator[Table]:
+        """Neighbouring Ignition configs of one generation combine by that generation's rules."""
+        for generation, run in itertools.groupby(documents, lambda d: getattr(d, "generation", 0)):
+            if generation:
+                from ebc_core.userdata.ignition.translate import translate
+
+                yield translate([c for c in run if not isinstance(c, dict)], self.budget)
+            else:
+                yield from (table for table in run if isinstance(table, dict))
 
 
-def _json(text: str) -> Table | None:
-    if json_reader.loads(text):
-        raise Failure("this is JSON; write TOML with a [settings] table")
-    return None
+def _document(data: bytes, source: str) -> "Document | None":
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Failure(f"{source}: line {line} is not UTF-8; save the file as UTF-8") from None
+    try:
+        if not re.match(r"\s*\{", text):
+            return _toml(text, source)
+        from ebc_core.userdata.ignition import config
+
+        return config.parse(text, source)
+    except Failure as failure:
+        from ebc_core.userdata import foreign
+
+        raise Failure(f"{source}: {foreign.identify(text) or failure}") from None
 
 
 def _toml(text: str, source: str) -> Table | None:
+    from ebc_core.userdata import toml_reader
+
     document = toml_reader.loads(text)
     if not document:
         return None

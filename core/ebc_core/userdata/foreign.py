@@ -29,7 +29,10 @@ def identify(text: str) -> str | None:
         if re.match(pattern, text):
             return f"this is {kind}; {_WANTED}"
     if _is_base64(text):
-        return "this is still base64; it was probably encoded twice, or its encoding is not set"
+        return (
+            "this is still base64; it was probably encoded twice, or its encoding is not set "
+            "(a data URL needs `;base64`)"
+        )
     return None
 
 

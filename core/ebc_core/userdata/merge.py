@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 
-from ebc_core.userdata.tree import Table
+from ebc_core.userdata.tree import Table, lookup
+
+PATH_TABLES = ("directories", "files", "links")
 
 
 def merge(layers: Iterable[Table]) -> Table:
     """Later layers win. No layer is changed."""
     merged: Table = {}
     for layer in layers:
+        _displace(merged, layer)
         _overlay(merged, layer)
     return merged
 
@@ -21,3 +24,20 @@ def _overlay(base: Table, layer: Table) -> None:
             _overlay(base[key], value)
         elif value is not None:
             base[key] = value
+
+
+def _displace(base: Table, layer: Table) -> None:
+    """A path is one kind of thing, and a new source inherits no hash, compression or headers."""
+    for kind in PATH_TABLES:
+        entries = lookup(layer, "provision", kind)
+        for path, entry in entries.items() if isinstance(entries, dict) else ():
+            for other in PATH_TABLES:
+                if other != kind and entry is not None:
+                    _drop(base, "provision", other, path)
+            if lookup(entry, "contents", "source") is not None:
+                _drop(base, "provision", kind, path, "contents")
+
+
+def _drop(table: Table, *path: str) -> None:
+    if isinstance(parent := lookup(table, *path[:-1]), dict):
+        parent.pop(path[-1], None)

@@ -1,8 +1,9 @@
 """A settings tree: its keys as people write them, and the values that it may hold."""
 
+import binascii
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ebc_core.runtime.errors import Failure
@@ -28,6 +29,28 @@ def dotted(path: Sequence[str | int]) -> str:
         else:
             text += "." + (part if re.fullmatch(r"[A-Za-z0-9_-]+", part) else quote(part))
     return text.removeprefix(".")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    import difflib
+
+    by_folded = {key.lower(): key for key in sorted(known)}
+    near = difflib.get_close_matches(word[:100].lower(), by_folded, n=1)
+    if near:
+        return f"did you mean {by_folded[near[0]]}?"
+    return f"known keys: {', '.join(by_folded.values())}"
+
+
+def from_base64(text: bytes) -> bytes:
+    """Line breaks and missing padding are fine. Any other fault is a ValueError."""
+    text = b"".join(text.split()).rstrip(b"=")
+    return binascii.a2b_base64(text + b"=" * (-len(text) % 4), strict_mode=True)
+
+
+def clean_path(path: str) -> str:
+    """One spelling for a path. `..` stays, since its meaning depends on links."""
+    parts = [part for part in path.split("/") if part not in ("", ".")]
+    return "/" * path.startswith("/") + "/".join(parts)
 
 
 def lookup(table: Any, *path: str) -> Any:

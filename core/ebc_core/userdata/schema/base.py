@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.tree import KeyPath, dotted
+from ebc_core.userdata.tree import KeyPath, dotted, suggestion
 
 _Record = TypeVar("_Record")
 _WORDS = {
@@ -40,14 +40,6 @@ AbsolutePath = Annotated[
 ]
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
-    import difflib
-
-    known = sorted(known)
-    near = difflib.get_close_matches(word[:100].lower(), known, n=1)
-    return f"did you mean {near[0]}?" if near else f"known keys: {', '.join(known)}"
-
-
 def convert(value: Any, kind: type[_Record], path: KeyPath) -> _Record:
     try:
         return msgspec.convert(value, kind)
@@ -77,7 +69,8 @@ def _problem(value: Any, kind: Any, path: KeyPath) -> str | None:
     for option in _options(kind):
         if typing.get_origin(option) is Literal:
             return f"{dotted(path)} must be one of {', '.join(map(str, typing.get_args(option)))}"
-        if typing.get_origin(option) is Annotated and option.__metadata__[0].description:
+        fits = getattr(option, "__origin__", None) in (type(value), float)
+        if fits and typing.get_origin(option) is Annotated and option.__metadata__[0].description:
             return f"{dotted(path)} must be {option.__metadata__[0].description}"
     return f"{dotted(path)}: {message.replace('Object missing required field', 'missing')}"
 

@@ -1,7 +1,11 @@
 """The whole `settings` table."""
 
+import msgspec
+
+from ebc_core.userdata.schema import provision
 from ebc_core.userdata.schema.base import Open, convert
 from ebc_core.userdata.schema.host import Kernel, Network
+from ebc_core.userdata.schema.provision import Provision
 from ebc_core.userdata.tree import Table
 
 
@@ -11,7 +15,20 @@ class Settings(Open, frozen=True):
     motd: str | None = None
     network: Network = Network()
     kernel: Kernel = Kernel()
+    provision: Provision = Provision()
+
+
+def json_schema() -> Table:
+    """For the `settings` table itself, as in settings.json, and for a whole TOML file."""
+    schema = msgspec.json.schema(Settings)
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "properties": {"settings": {"$ref": schema["$ref"]}},
+        **schema,
+    }
 
 
 def parse(settings: Table) -> Settings:
-    return convert(settings, Settings, ("settings",))
+    parsed = convert(settings, Settings, ("settings",))
+    provision.check(parsed.provision)
+    return parsed

@@ -1,0 +1,1 @@
+"""Getting what a URL names: referenced configs, CA bundles and files."""

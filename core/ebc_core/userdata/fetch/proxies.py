@@ -1,0 +1,55 @@
+"""Which proxy a URL goes through."""
+
+import os
+from urllib.parse import SplitResult
+
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata.fetch import resource
+from ebc_core.userdata.tree import Table
+
+PORTS = {"http": 80, "https": 443}
+
+
+def parse(proxy: str) -> SplitResult:
+    url = proxy.strip() if "://" in proxy else f"http://{proxy.strip()}"
+    try:
+        if url.lower().startswith("http://"):
+            return resource.split(url)
+    except Failure:
+        pass
+    raise Failure("a proxy must be http://[USER:PASSWORD@]HOST[:PORT], for https downloads too")
+
+
+def choose(settings: Table, url: SplitResult) -> SplitResult | None:
+    """`settings` is a `provision.fetch` table. If it names no proxy, the usual variables do."""
+    exceptions = list(settings.get("no-proxy", []))
+    if settings.get("http-proxy") or settings.get("https-proxy"):
+        # As in Ignition, the http proxy also serves https unless that has its own.
+        proxy = settings.get(f"{url.scheme}-proxy") or settings.get("http-proxy")
+    else:
+        proxy = _variable(f"{url.scheme}_proxy")
+        exceptions.append(_variable("no_proxy"))
+    host, port = (url.hostname or "").rstrip("."), url.port or PORTS[url.scheme]
+    rules = ",".join(exceptions).lower().replace(",", " ").split()
+    if not proxy or any(_covers(rule, host, port) for rule in rules):
+        return None
+    return parse(proxy)
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name) or os.environ.get(name.upper(), "")
+
+
+def _covers(rule: str, host: str, port: int) -> bool:
+    """An address, a CIDR, a domain with its subdomains, .subdomains only, or *; with any port."""
+    import ipaddress
+
+    if rule.count(":") == 1 or "]:" in rule:
+        rule, _, only = rule.rpartition(":")
+        if only != str(port):
+            return False
+    try:
+        return ipaddress.ip_address(host) in ipaddress.ip_network(rule.strip("[]"), strict=False)
+    except ValueError:
+        domain = rule.removeprefix("*")
+        return rule in ("*", host) or host.endswith(f".{domain.removeprefix('.')}")
