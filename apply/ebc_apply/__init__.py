@@ -1,0 +1,1 @@
+"""ebc-apply: settings become a working node."""

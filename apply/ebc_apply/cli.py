@@ -1,0 +1,22 @@
+"""The command line."""
+
+import click
+
+from ebc_apply.run import run
+from ebc_core.runtime import options
+
+
+@click.command("ebc-apply")
+@click.argument("file", required=False, type=click.Path(allow_dash=True))
+@click.option("--dry-run", is_flag=True, help="List what would change, and change nothing.")
+@options.report_format
+@options.root
+@options.timeout("How long a download or a system tool may make no progress")
+@options.common
+def cli(file: str | None, dry_run: bool, as_json: bool) -> None:
+    """Make the files, units, users and host settings that the settings ask for.
+
+    FILE is any user data, or - for stdin. The default is the settings that early-boot-config
+    delivered. Prints what it changes.
+    """
+    run(file, dry_run, as_json)

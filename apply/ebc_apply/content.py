@@ -1,0 +1,61 @@
+"""A file's content as a list of parts, so that a large one is never held in memory."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import IO, NamedTuple
+
+from ebc_apply import rooted
+from ebc_core.runtime.errors import Failure
+
+_CHUNK = 1 << 20
+
+
+class Span(NamedTuple):
+    source: str | IO[bytes]  # A resolved path of the node, or a download.
+    start: int
+    size: int
+
+
+Content = tuple[bytes | Span, ...]
+
+
+def size(content: Content) -> int:
+    return sum(len(part) if isinstance(part, bytes) else part.size for part in content)
+
+
+def chunks(content: Content) -> Iterator[bytes]:
+    for part in content:
+        if isinstance(part, bytes):
+            yield part
+            continue
+        with ExitStack() as stack:
+            source, offset, end = part.source, part.start, part.start + part.size
+            if isinstance(source, str):
+                descriptor = stack.enter_context(rooted.opened(source))
+            else:
+                descriptor = source.fileno()
+            while offset < end:
+                if not (chunk := os.pread(descriptor, min(_CHUNK, end - offset), offset)):
+                    raise Failure(f"{source} changed while it was being read; run again")
+                offset += len(chunk)
+                yield chunk
+
+
+def whole(content: Content) -> bytes:
+    return b"".join(chunks(content))
+
+
+def digest(content: Content) -> str:
+    import hashlib
+
+    hashed = hashlib.sha256()
+    for chunk in chunks(content):
+        hashed.update(chunk)
+    return hashed.hexdigest()
+
+
+def same(one: Content, other: Content) -> bool:
+    if one == other or size(one) != size(other):
+        return one == other
+    return whole(one) == whole(other) if size(one) <= _CHUNK else digest(one) == digest(other)

@@ -1,0 +1,130 @@
+"""Telling the running system of changed paths. Ignition needs none of this: it runs before it."""
+
+import glob
+import os
+import posixpath
+import socket
+from collections.abc import Iterable, Sequence
+
+from ebc_apply import tools
+from ebc_apply.enabling import DEPENDENCIES, Name
+from ebc_apply.wanted import UNITS
+from ebc_core.runtime import log
+from ebc_core.runtime.errors import Failure, sentence
+
+_EXTENSIONS = ("/etc/extensions", "/run/extensions", "/var/lib/extensions")
+# Modules come first, since they bring sysctls with them.
+_LOADERS = {"/etc/modules-load.d": "systemd-modules-load", "/etc/sysctl.d": "systemd-sysctl"}
+_OURS = ("early-boot-config", "ebc-")  # Restarting these would run this boot's steps again.
+
+
+def prepare(changed: Sequence[str]) -> None:
+    """What must be in place before units are looked for."""
+    _relabel(changed)
+    if _has_extension(changed):
+        tools.run("systemd-sysext", "refresh")
+
+
+def activate(changed: Sequence[str]) -> None:
+    units = _under(changed, UNITS)
+    _relabel(units)
+    if "/etc/hostname" in changed:
+        _set_hostname()
+    # The same faults would not fail a later boot either.
+    for folder, tool in _LOADERS.items():
+        if _under(changed, folder):
+            _try(tool)
+    if made := [path for path in _under(changed, "/etc/tmpfiles.d") if os.path.isfile(path)]:
+        _try("systemd-tmpfiles", "--create", *made)
+    if not os.path.isdir("/run/systemd/system"):
+        if units:
+            log.info("systemd is not running, so units take effect at the next boot")
+        return
+    if units or _has_extension(changed):
+        _systemctl("daemon-reload")
+        _cycle([posixpath.relpath(path, UNITS) for path in units if path != UNITS])
+    if _under(changed, "/etc/systemd/network"):
+        _queue("try-reload-or-restart", ["systemd-networkd.service"])
+
+
+def _under(paths: Iterable[str], folder: str) -> list[str]:
+    return [path for path in paths if f"{path}/".startswith(f"{folder}/")]
+
+
+def _has_extension(changed: Sequence[str]) -> bool:
+    images = [image for folder in _EXTENSIONS for image in glob.glob(f"{folder}/*")]
+    return any(_under(changed, each) for each in (*_EXTENSIONS, *map(os.path.realpath, images)))
+
+
+def _relabel(paths: Sequence[str]) -> None:
+    if paths and tools.find("restorecon"):
+        tools.run("restorecon", "-F", "-i", "-0", "-f", "-", stdin="\0".join([*paths, ""]))
+
+
+def _set_hostname() -> None:
+    try:
+        with open("/etc/hostname", encoding="utf-8", errors="replace") as file:
+            names = [line.strip() for line in file if line.strip()[:1] not in ("", "#")]
+        if names:
+            socket.sethostname(names[0])
+    except OSError as error:
+        log.warn(f"the hostname is not set; the kernel takes 64 characters: {sentence(error)}")
+
+
+def _try(tool: str, *arguments: str) -> None:
+    try:
+        tools.run(tool, *arguments)
+    except Failure as failure:
+        log.warn(str(failure))
+
+
+def _cycle(changed: Sequence[str]) -> None:
+    """Stop, restart and start units. `changed` is relative to the units folder."""
+    masked, edited, links = set(), set(), set()
+    for path in changed:
+        first, _, inner = path.partition("/")
+        if first.endswith(tuple(DEPENDENCIES.values())):
+            links.add(path)
+        elif first.endswith(".d"):
+            edited.add(first.removesuffix(".d"))
+        elif os.path.realpath(f"{UNITS}/{first}") == "/dev/null":
+            masked.add(first)
+        elif not inner and not _is_alias(first):
+            edited.add(first)
+            # An enabled unit that was masked or missing is not part of this boot yet.
+            for suffix in DEPENDENCIES.values():
+                links.update(glob.glob(f"*{suffix}/{glob.escape(first)}", root_dir=UNITS))
+    _queue("stop", masked)
+    _queue("try-restart", edited - masked)
+    wanted = [link.split("/") for link in links if os.path.exists(f"{UNITS}/{link}")]
+    pairs = [(each[0].rpartition(".")[0], each[1]) for each in wanted if len(each) == 2]
+    in_boot = {owner for owner in {owner for owner, _ in pairs} if _is_in_boot(owner)}
+    starting = {unit for owner, unit in pairs if owner in in_boot and not Name.of(unit).is_template}
+    _queue("start", starting - masked)
+
+
+def _is_alias(name: str) -> bool:
+    return posixpath.basename(os.path.realpath(f"{UNITS}/{name}")) != name
+
+
+def _is_in_boot(unit: str) -> bool:
+    """Whether it is up, or on its way."""
+    if Name.of(unit).is_template:
+        return False
+    shown = _systemctl("show", "--property=ActiveState,Job", "--", unit)
+    state = dict(line.partition("=")[::2] for line in shown.splitlines())
+    return state.get("ActiveState") in ("active", "activating") or bool(state.get("Job"))
+
+
+def _queue(verb: str, units: Iterable[str]) -> None:
+    """Never wait: a unit may be ordered after us. One that cannot be queued hinders no other."""
+    for unit in sorted(units):
+        if not unit.startswith(_OURS) and (name := Name.of(unit)).prefix:
+            pattern = str(name._replace(instance="*")) if name.is_template else unit
+            if verb == "start" or name.is_template or _is_in_boot(unit):
+                log.info(f"systemctl {verb} {pattern}")
+                _try("systemctl", "--no-block", verb, "--", pattern)
+
+
+def _systemctl(*arguments: str) -> str:
+    return tools.run("systemctl", *arguments)

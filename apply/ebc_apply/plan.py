@@ -1,0 +1,149 @@
+"""What a file, a directory or a link entry does to the tree, given what is there already."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+
+from ebc_apply import content
+from ebc_apply.accounts import Accounts
+from ebc_apply.content import Content, Span
+from ebc_apply.journal import EMPTIED, Journal
+from ebc_apply.tree import Item, Tree, ancestors
+from ebc_core.runtime import log
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata.schema.provision import Directory, File, Link, Owned, Resource, WithMode
+
+
+class Planner:
+    def __init__(
+        self, tree: Tree, accounts: Accounts, journal: Journal, fetched: Mapping[int, Span]
+    ) -> None:
+        self.tree, self.accounts = tree, accounts
+        self._journal, self._fetched = journal, fetched
+        self._guarded: list[str] = []
+        journal.marks.clear()
+
+    def finish(self) -> Tree:
+        for path in self._guarded:
+            if item := self.tree.get(path):
+                self._journal.mark(path, _fingerprint(item))
+        return self.tree
+
+    def file(self, path: str, file: File) -> None:
+        path = self.tree.resolve(path)
+        added = tuple(map(self._part, file.append))
+        if file.contents is not None:
+            item = Item("file", 0o644, content=(self._part(file.contents), *added))
+            self._replace(path, self._owned(path, item, file), file.overwrite)
+            return
+        item = self._kept(path)
+        if added:
+            item = item._replace(content=self._appended(path, item, added))
+        self.tree.put(path, self._owned(path, item, file))
+
+    def lines(self, path: str, wanted: Sequence[str], default: File) -> None:
+        """Keep these lines in a file that others write too. They replace those added earlier."""
+        path = self.tree.resolve(path)
+        is_new, item = self.tree.get(path) is None, self._kept(path)
+        text = content.whole(item.content).decode(errors="surrogateescape")
+        present = text.removesuffix("\n").split("\n") if text else []
+        ours = {mark[5:] for mark in self._journal.earlier(path) if mark.startswith("line:")}
+        theirs = set(present) - ours
+        added = list(dict.fromkeys(line for line in wanted if line not in theirs))
+        self._journal.mark(path, *(f"line:{line}" for line in added))
+        if added != [line for line in present if line in ours]:
+            text = "".join(f"{line}\n" for line in [*(x for x in present if x in theirs), *added])
+            item = item._replace(content=(text.encode(errors="surrogateescape"),))
+            self.tree.put(path, self._owned(path, item, default) if is_new else item)
+
+    def has_lines(self, path: str) -> bool:
+        return any(m.startswith("line:") for m in self._journal.earlier(self.tree.resolve(path)))
+
+    def directory(self, path: str, directory: Directory) -> None:
+        path = self.tree.resolve(path)
+        old, fresh = self.tree.get(path), self._owned(path, Item("directory", 0o755), directory)
+        if old is not None and old.kind != "directory" and not directory.overwrite:
+            raise Failure(f"{path} is a {old.kind}, not a directory; remove it, or set overwrite")
+        if directory.parents:
+            for parent in reversed(list(ancestors(path))):
+                if self.tree.get(parent) is None:
+                    self.tree.put_empty(parent, fresh)
+        if directory.overwrite:
+            self._journal.mark(path, EMPTIED)
+        # It is emptied once: by the next run it may hold what the node has made since.
+        must_empty = directory.overwrite and EMPTIED not in self._journal.earlier(path)
+        if old is None or old.kind != "directory" or must_empty:
+            self.tree.put_empty(path, fresh)
+        else:
+            self.tree.put(path, self._owned(path, old, directory))
+
+    def link(self, path: str, link: Link) -> None:
+        path = self.tree.resolve(path)
+        item = self._owned(path, Item("link", target=link.target), link)
+        if link.hard:
+            other = self.tree.resolve(posixpath.join(posixpath.dirname(path), link.target))
+            found = self.tree.get(other)
+            if found is None or found.kind == "directory" or other == path:
+                raise Failure(f"{path} is a hard link, but its target is not another file")
+            item = found._replace(hard=found.hard or other)
+        self._replace(path, item, link.overwrite)
+
+    def setting(self, name: str, path: str, item: Item) -> None:
+        """A file or link that a setting implies. It wins over an entry for the same path."""
+        path = self.tree.resolve(path)
+        rival = self.tree.planned.get(path)
+        if rival and (rival.target != item.target or not content.same(rival.content, item.content)):
+            log.warn(f"{path} is given twice; {name} wins")
+        self._replace(path, item, None)
+
+    def _replace(self, path: str, item: Item, overwrite: bool | None) -> None:
+        old = self.tree.get(path)
+        if old is not None and old.kind == "directory" and not overwrite:
+            raise Failure(
+                f"{path} is a directory; to erase it and all in it, set overwrite to true"
+            )
+        if overwrite is False:
+            self._guarded.append(path)
+            if old and _fingerprint(old) not in (*self._journal.earlier(path), _fingerprint(item)):
+                raise Failure(
+                    f"{path} exists and differs, and overwrite is false (the default in Ignition "
+                    "spec 3, and for links in spec 2); set overwrite to true"
+                )
+        self.tree.put(path, item)
+
+    def _kept(self, path: str) -> Item:
+        item = self.tree.get(path) or Item("file", 0o644)
+        if item.kind != "file":
+            raise Failure(f"{path} is a {item.kind}, so it cannot be kept or appended to as a file")
+        if self.tree.is_planted(path, item):
+            raise Failure(f"{path} is a hard link that a user could have planted; remove it")
+        return item
+
+    def _appended(self, path: str, item: Item, added: Content) -> Content:
+        """The file with `added` at its end, or in place of what an earlier run appended."""
+        length = content.size(item.content)
+        start, before = length, item.content
+        after: Content = ()
+        marks = [m.split(":") for m in self._journal.earlier(path) if m.startswith("append:")]
+        for _, offset, size, digest in sorted(marks, key=lambda mark: -int(mark[2])):
+            earlier = Span(path, int(offset), int(size))
+            if earlier.start + earlier.size <= length and content.digest((earlier,)) == digest:
+                start, end = earlier.start, earlier.start + earlier.size
+                before, after = (Span(path, 0, start),), (Span(path, end, length - end),)
+                break
+        self._journal.mark(path, f"append:{start}:{content.size(added)}:{content.digest(added)}")
+        return (*before, *added, *after)
+
+    def _part(self, part: str | Resource) -> bytes | Span:
+        return part.encode() if isinstance(part, str) else self._fetched[id(part)]
+
+    def _owned(self, path: str, item: Item, entry: Owned) -> Item:
+        mode = entry.bits() if isinstance(entry, WithMode) else None
+        return item._replace(
+            mode=item.mode if mode is None else mode,
+            uid=item.uid if entry.user is None else self.accounts.uid(entry.user, path),
+            gid=item.gid if entry.group is None else self.accounts.gid(entry.group, path),
+        )
+
+
+def _fingerprint(item: Item) -> str:
+    return f"{item.kind}:{content.digest(item.content or (item.target.encode(errors='replace'),))}"

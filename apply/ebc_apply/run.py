@@ -1,0 +1,61 @@
+"""Where the settings come from, and what a run leaves for `status` and the next boot."""
+
+from contextlib import suppress
+
+from ebc_apply.steps import Action, apply
+from ebc_core.runtime import files, log, node, report, state
+from ebc_core.runtime.entry import output
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata.check import load_files
+from ebc_core.userdata.schema.settings import Settings, parse
+from ebc_core.userdata.tree import Table, dotted
+
+
+def run(file: str | None = None, dry_run: bool = False, as_json: bool = False) -> None:
+    log.level()
+    node.timeout()
+    if file is not None:
+        settings = load_files([file], fetch=True)[1]
+        actions = apply(parse(settings), dry_run, files.lock(node.path(state.DIRECTORY)))
+    elif not state.exists(state.SETTINGS):
+        log.info(f"nothing to do: there is no {node.path(state.SETTINGS)}")
+        settings, actions = {}, []
+    elif dry_run:
+        settings = state.delivered_settings() or {}
+        actions = apply(parse(settings), dry_run)
+    else:
+        settings, actions = _boot()
+    _report(actions, _left_to_others(settings), dry_run, as_json)
+
+
+def _boot() -> tuple[Table, list[Action]]:
+    with files.lock(node.path(state.DIRECTORY)):
+        try:
+            with state.recording(state.APPLY_REPORT):
+                settings = state.delivered_settings() or {}
+                actions = apply(parse(settings), dry_run=False)
+        except (Failure, OSError):
+            with suppress(OSError):
+                state.request_first_boot()  # So that corrected user data takes effect.
+            raise
+        state.mark(state.APPLIED)
+    return settings, actions
+
+
+def _left_to_others(settings: Table) -> list[str]:
+    left = [dotted([key]) for key in settings if key not in Settings.__struct_fields__]
+    for key in ("network", "kernel"):
+        ours = getattr(Settings(), key).__struct_fields__
+        left += [dotted([key, inner]) for inner in settings.get(key, ()) if inner not in ours]
+    return sorted(left)
+
+
+def _report(actions: list[Action], left: list[str], dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        changes = [action._asdict() for action in actions]
+        output(report.as_json({"dry_run": dry_run, "changes": changes, "left_to_others": left}))
+    elif actions:
+        output(report.columns(actions))
+    if left:
+        log.info(f"left to other programs: {', '.join(left)}")
+    log.info(f"{report.count(len(actions), 'change')} {'to make' if dry_run else 'made'}")

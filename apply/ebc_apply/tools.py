@@ -1,0 +1,36 @@
+"""Running the system's own tools."""
+
+import os
+
+from ebc_core.runtime import log, node
+from ebc_core.runtime.errors import Failure
+
+
+def find(name: str) -> str | None:
+    import shutil
+
+    usual = ["/usr/sbin", "/sbin", "/usr/lib/systemd", "/lib/systemd"]
+    return shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), *usual]))
+
+
+def run(name: str, *arguments: str, stdin: str = "") -> str:
+    """The tool's stdout. Secrets go through stdin, since anyone can read arguments."""
+    import subprocess
+
+    if (program := find(name)) is None:
+        raise Failure(f"{name} is not installed; add it to the image")
+    log.debug(f"running {name}")
+    try:
+        done = subprocess.run(
+            [program, *arguments],
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            errors="surrogateescape",
+            timeout=node.timeout(),
+        )
+    except subprocess.TimeoutExpired:
+        raise Failure(f"{name} did not finish in {node.timeout():g} s") from None
+    if done.returncode:
+        raise Failure(f"{name} failed (exit {done.returncode}): {done.stderr.strip()[-1000:]}")
+    return done.stdout

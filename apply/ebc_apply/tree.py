@@ -1,0 +1,165 @@
+"""The node's file tree as it will be: what is planned, laid over what is on disk."""
+
+import os
+import posixpath
+import stat
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ebc_apply import content
+from ebc_apply.content import Content, Span
+from ebc_core.runtime import node
+from ebc_core.runtime.errors import Failure
+
+_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
+_HOMES = ("/home", "/var/home")
+_MOST_LINKS = 40
+
+
+class Item(NamedTuple):
+    kind: str
+    mode: int = 0o777
+    uid: int = os.geteuid()
+    gid: int = os.getegid()
+    content: Content = ()
+    target: str = ""  # What a link holds.
+    hard: str = ""  # The resolved path of which this is to be another name.
+    inode: tuple[int, int] | None = None
+    names: int = 1
+
+
+class Change(NamedTuple):
+    action: str  # create, replace, adjust (mode and owner only), empty or remove
+    path: str
+    old: Item | None
+    new: Item | None
+
+
+def ancestors(path: str) -> Iterator[str]:
+    while (path := posixpath.dirname(path)) != "/":
+        yield path
+
+
+class Tree:
+    """Paths are resolved ones, except for `resolve`, `read` and `names`."""
+
+    def __init__(self) -> None:
+        self.planned: dict[str, Item | None] = {}
+        self._new: set[str] = set()  # Directories that keep nothing of what is on disk.
+        self._root = node.root().rstrip("/")
+        self._trusted = {0, os.geteuid(), os.stat(node.root()).st_uid}
+
+    def get(self, path: str) -> Item | None:
+        return self.planned[path] if path in self.planned else self.on_disk(path)
+
+    def put(self, path: str, item: Item | None) -> None:
+        """Plan an item, and the directories that it needs."""
+        for parent in reversed(list(ancestors(path))):
+            if (found := self.get(parent)) is None:
+                self.put_empty(parent, Item("directory", 0o755))
+            elif found.kind != "directory":
+                raise Failure(f"{path} cannot be made, since {parent} is not a directory")
+        self.planned[path] = item
+
+    def put_empty(self, path: str, directory: Item) -> None:
+        self.put(path, directory)
+        self._new.add(path)
+
+    def on_disk(self, path: str) -> Item | None:
+        if self._new and not self._new.isdisjoint(ancestors(path)):
+            return None
+        try:
+            found = os.lstat(self._root + path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        kind = _KINDS.get(stat.S_IFMT(found.st_mode), "special file")
+        return Item(
+            kind,
+            stat.S_IMODE(found.st_mode),
+            found.st_uid,
+            found.st_gid,
+            content=(Span(path, 0, found.st_size),) if kind == "file" else (),
+            target=os.readlink(self._root + path) if kind == "link" else "",
+            inode=(found.st_dev, found.st_ino),
+            names=found.st_nlink,
+        )
+
+    def resolve(self, path: str, follow: bool = False) -> str:
+        """Resolve links and `..` inside the root; a link in the last place only with `follow`."""
+        ahead, here, links = path.rstrip("/").split("/")[::-1], "/", 0
+        while ahead:
+            name = ahead.pop()
+            step = posixpath.normpath(posixpath.join(here, name))
+            item = self.get(step) if name not in ("", ".", "..") and (ahead or follow) else None
+            if item is None or item.kind != "link":
+                here = step
+                continue
+            if item.uid not in self._trusted or self.is_a_users(step):
+                raise Failure(
+                    f"{path} leads through the link {step}, which a user other than root could "
+                    "have planted; remove the link, or give the real path"
+                )
+            if (links := links + 1) > _MOST_LINKS:
+                raise Failure(f"{path} leads through a loop of links")
+            ahead += item.target.split("/")[::-1]
+            here = "/" if item.target.startswith("/") else here
+        return here
+
+    def is_a_users(self, path: str) -> bool:
+        """Whether someone other than root may decide what is at this path."""
+        return any(
+            posixpath.dirname(parent) in _HOMES or (item and item.uid not in self._trusted)
+            for parent in ancestors(path)
+            for item in [self.get(parent)]
+        )
+
+    def read(self, path: str) -> str | None:
+        item = self.get(self.resolve(path, follow=True))
+        if item is None or item.kind != "file":
+            return None
+        return content.whole(item.content).decode(errors="surrogateescape")
+
+    def names(self, path: str) -> list[str]:
+        """What is in a directory."""
+        folder = self.resolve(path, follow=True)
+        found = {posixpath.basename(p) for p in self.planned if posixpath.dirname(p) == folder}
+        if (item := self.on_disk(folder)) and item.kind == "directory":
+            found.update(os.listdir(self._root + folder))
+        return sorted(name for name in found if self.get(f"{folder}/{name}"))
+
+    def changes(self) -> list[Change]:
+        """How the plan differs from the disk. Parents come first, and hard links last."""
+        found: dict[str, Change] = {}
+        for path, new in sorted(self.planned.items(), key=_order):
+            old = self.on_disk(path)
+            if action := self._action(path, old, new, found):
+                found[path] = Change(action, path, old, new)
+        return list(found.values())
+
+    def _action(
+        self, path: str, old: Item | None, new: Item | None, earlier: dict[str, Change]
+    ) -> str | None:
+        if old is None or new is None:
+            return "create" if new else "remove" if old else None
+        if new.hard:
+            target = self.on_disk(new.hard)
+            is_rewritten = new.hard in earlier and earlier[new.hard].action != "adjust"
+            return "replace" if is_rewritten or not target or target.inode != old.inode else None
+        if (old.kind, old.target) != (new.kind, new.target):
+            return "replace"
+        if path in self._new:
+            return "empty"
+        if not content.same(old.content, new.content):
+            return "replace"
+        if (old.mode, old.uid, old.gid) == (new.mode, new.uid, new.gid):
+            return None
+        return "replace" if old.kind == "link" or self.is_planted(path, old) else "adjust"
+
+    def is_planted(self, path: str, item: Item) -> bool:
+        """Whether this could be a user's hard link to someone else's file."""
+        return item.kind == "file" and item.names > 1 and self.is_a_users(path)
+
+
+def _order(entry: tuple[str, Item | None]) -> tuple[bool, list[str]]:
+    path, item = entry
+    return bool(item and item.hard), path.split("/")

@@ -1,0 +1,63 @@
+"""Users and keys. The real useradd needs root, so it is in the system tests."""
+
+import os
+
+import pytest
+
+KEYS = "/home/core/.ssh/authorized_keys"
+
+
+@pytest.fixture(autouse=True)
+def calls(node):
+    node.write("/etc/passwd", f"core:x:{os.getuid()}:{os.getgid()}::/home/core:/bin/sh\n")
+    node.write("/etc/group", "wheel:x:10:core\nold:x:11:\n")
+    node.write("/etc/shadow", "core:$6$same:1::::::\n")
+    log = node.write("/var/calls", "")
+    for tool in ("useradd", "usermod", "userdel", "groupadd", "groupdel", "chpasswd"):
+        node.tool(tool, f'echo {tool} "$@" "<$(cat)>" >>{log}')
+    return lambda: log.read_text().replace(f" --root {node.root} ", " ").splitlines()
+
+
+def test_the_tools_get_the_root_and_no_hash_as_an_argument(apply, calls):
+    apply(
+        """groups = { app.gid = 900, old.should-exist = false }
+        users.app = { gecos = "-x y", groups = ["wheel"], password-hash = "$6$h", system=true }
+        users.core = { shell = "/bin/bash", groups = ["wheel"], password-hash = "$6$same" }
+        users.gone.should-exist = false
+        """
+    )
+    assert calls() == [
+        "groupadd --gid 900 app <>",
+        "useradd --comment=-x y --gid=app --groups=wheel --create-home --system --password * app <>",
+        "chpasswd --encrypted <app:$6$h>",
+        "usermod --shell=/bin/bash core <>",
+        "groupdel old <>",
+    ]
+
+
+def test_an_unknown_group_is_found_before_anything_runs(apply, calls):
+    message = apply('groups.a = {}\nusers.b.groups = ["dokcer"]', code=1).stderr
+    assert "users.b: there is no group dokcer" in message
+    assert calls() == []
+
+
+def test_a_tools_complaint_is_passed_on(node, apply):
+    node.tool("useradd", "echo 'UID 5 is not unique' >&2; exit 4")
+    message = apply("users.b.uid = 5", code=1).stderr
+    assert "cannot create user b: useradd failed (exit 4): UID 5 is not unique" in message
+
+
+def test_keys_are_private(node, apply):
+    apply('users.core.ssh-authorized-keys = ["a\\n", "", "a"]')
+    assert (node / KEYS).read_text() == "a\n"
+    assert [path.stat().st_mode & 0o777 for path in (node / KEYS, (node / KEYS).parent)] == [
+        0o600,
+        0o700,
+    ]
+
+
+def test_keys_that_others_added_stay(node, apply):
+    node.write(KEYS, "theirs\nshared")
+    for keys, expected in (('"shared", "typo"', "typo\n"), ('"fixed"', "fixed\n"), ("", "")):
+        apply(f"users.core.ssh-authorized-keys = [{keys}]")
+        assert (node / KEYS).read_text() == f"theirs\nshared\n{expected}"

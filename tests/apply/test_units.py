@@ -1,0 +1,92 @@
+"""Units, and the links that enable them."""
+
+import pytest
+
+from support.snapshot import snapshot
+
+ETC, USR = "/etc/systemd/system", "/usr/lib/systemd/system"
+WANTED = "[Install]\nWantedBy=m.target\n"
+
+
+def links(node):
+    found = snapshot(node.root).items()
+    return {n.removeprefix(f"{ETC}/"): e[3] for n, e in found if e[0][0] == "l" and ETC in n}
+
+
+@pytest.mark.parametrize(
+    "shipped, unit, expected",
+    [
+        ({"a.service": WANTED}, "a.service", {"m.target.wants/a.service": "a.service"}),
+        ({"a@.service": WANTED}, "a@x.service", {"m.target.wants/a@x.service": "a@.service"}),
+        (
+            {"a@.service": WANTED + "DefaultInstance=d"},
+            "a@.service",
+            {"m.target.wants/a@d.service": "a@.service"},
+        ),
+        (
+            {"a@.service": "[Install]\r\nRequiredBy = b@%i.target \\\r\n# no\r\n c.target\r\n"},
+            "a@x.service",
+            {
+                "b@x.target.requires/a@x.service": "a@.service",
+                "c.target.requires/a@x.service": "a@.service",
+            },
+        ),
+        (
+            {
+                "a.service": "[Install]\nAlias=b.service\nAlso=a.socket",
+                "a.socket": WANTED + "Also=a.service",
+            },
+            "a.service",
+            {"b.service": "a.service", "m.target.wants/a.socket": "a.socket"},
+        ),
+        (
+            {"a.service": WANTED, "a.service.d/x.conf": "[Install]\nWantedBy=\nWantedBy=n.target"},
+            "a.service",
+            {"n.target.wants/a.service": "a.service"},
+        ),
+    ],
+)
+def test_enable_and_disable(node, apply, shipped, unit, expected):
+    for name, text in shipped.items():
+        node.write(f"{USR}/{name}", text)
+    apply(f'units."{unit}".enabled = true')
+    assert links(node) == {link: f"{USR}/{target}" for link, target in expected.items()}
+    apply(f'units."{unit}".enabled = false')
+    assert links(node) == {}
+    assert (node / "/etc/systemd/system-preset/20-ignition.preset").read_text().count("able") == 1
+
+
+@pytest.mark.parametrize(
+    "unit, warning",
+    [
+        ('"gone.service" = { enabled = true }', "it does not exist"),
+        ('"a.service" = { enabled = true, contents = "[Unit]" }', "it has no [Install]"),
+        (
+            '"a@.service" = { enabled = true, contents = "[Install]\\nWantedBy=m.target" }',
+            "name an instance",
+        ),
+        (
+            '"a.service" = { enabled = true, contents = "[Install]\\nWantedBy=../../m.target" }',
+            "ignored",
+        ),
+    ],
+)
+def test_what_cannot_be_enabled_is_a_warning(node, apply, unit, warning):
+    assert warning in apply(f"units.{unit}").stderr
+    assert links(node) == {}
+
+
+def test_an_alias_enables_the_real_unit(node, apply):
+    node.write(f"{USR}/ssh.service", WANTED)
+    (node / f"{USR}/sshd.service").symlink_to("ssh.service")
+    apply('units."sshd.service".enabled = true')
+    assert links(node) == {"m.target.wants/ssh.service": f"{USR}/ssh.service"}
+
+
+def test_mask_unmask_and_drop_ins(node, apply):
+    node.write(f"{USR}/a.service", WANTED)
+    assert "it is masked" in apply('units."a.service" = { mask = true, enabled = true }').stderr
+    assert links(node) == {"a.service": "/dev/null"}
+    apply('units."a.service" = { mask = false, enabled = true, dropins."x.conf" = "X" }')
+    assert links(node) == {"m.target.wants/a.service": f"{USR}/a.service"}
+    assert (node / f"{ETC}/a.service.d/x.conf").read_text() == "X"
