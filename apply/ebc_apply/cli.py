@@ -2,7 +2,6 @@
 
 import click
 
-from ebc_apply.run import run
 from ebc_core.runtime import options
 
 
@@ -19,4 +18,6 @@ def cli(file: str | None, dry_run: bool, as_json: bool) -> None:
     FILE is any user data, or - for stdin. The default is the settings that early-boot-config
     delivered. Prints what it changes.
     """
+    from ebc_apply.run import run
+
     run(file, dry_run, as_json)

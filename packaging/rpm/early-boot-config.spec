@@ -26,6 +26,7 @@
 # What every variant's package needs.
 %define variant_requires %{expand:
 Requires:       %{name}-local = %{version}-%{release}
+Recommends:     %{name}-apply = %{version}-%{release}
 }
 
 # The files of one of pyproject.toml's commands. Arguments: its name and its Python package.
@@ -57,7 +58,6 @@ BuildRequires:  systemd-rpm-macros
 Requires:       python(abi) = %{python3_version}
 Requires:       python3dist(click) >= 8.1
 Requires:       python3dist(msgspec) >= 0.18.6
-Requires:       python3dist(requests) >= 2.28
 Requires:       python3dist(toml) >= 0.10.2
 # As meta requirements these set no order, and so form no loop with the variants.
 Requires(meta): (%{name}-aws if variant-platform(aws))
@@ -134,6 +134,17 @@ Requires:       %{name}-vmware = %{version}-%{release}
 %description generic
 The variant with every provider, for one image that boots anywhere.
 
+%package apply
+Summary:        Makes the files, units and users that the settings ask for
+Requires:       %{name} = %{version}-%{release}
+Requires:       shadow-utils
+Recommends:     ca-certificates
+%{?systemd_ordering}
+
+%description apply
+Once, before logins, turns the delivered settings into files, systemd units,
+users and host settings. This is what makes an Ignition config take effect.
+
 %prep
 %autosetup -n early_boot_config-%{version}
 
@@ -190,6 +201,12 @@ done
 %preun
 %systemd_preun %{name}.target %{name}.service
 
+%post apply
+%systemd_post ebc-apply.service
+
+%preun apply
+%systemd_preun ebc-apply.service
+
 %files
 %license LICENSE
 %doc README.md docs
@@ -228,6 +245,10 @@ done
 %{_udevrulesdir}/80-%{name}.rules
 
 %files generic
+
+%files apply
+%command_files ebc-apply ebc_apply
+%{_unitdir}/ebc-apply.service
 
 %changelog
 * Fri Dec 25 2026 The early-boot-config project - 0.1.0-1

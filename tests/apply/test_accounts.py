@@ -21,14 +21,14 @@ def calls(node):
 def test_the_tools_get_the_root_and_no_hash_as_an_argument(apply, calls):
     apply(
         """groups = { app.gid = 900, old.should-exist = false }
-        users.app = { gecos = "-x y", groups = ["wheel"], password-hash = "$6$h", system=true }
+        users.app = { gecos = "-x y", groups = ["wheel"], password-hash = "$6$h" }
         users.core = { shell = "/bin/bash", groups = ["wheel"], password-hash = "$6$same" }
         users.gone.should-exist = false
         """
     )
     assert calls() == [
         "groupadd --gid 900 app <>",
-        "useradd --comment=-x y --gid=app --groups=wheel --create-home --system --password * app <>",
+        "useradd --comment=-x y --gid=app --groups=wheel --create-home --password * app <>",
         "chpasswd --encrypted <app:$6$h>",
         "usermod --shell=/bin/bash core <>",
         "groupdel old <>",

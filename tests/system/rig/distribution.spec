@@ -5,7 +5,7 @@ Release:        1
 Summary:        What every image is assumed to have
 License:        Apache-2.0
 BuildArch:      noarch
-Provides:       /bin/sh /usr/bin/python3 kmod systemd-udev util-linux
+Provides:       /bin/sh /usr/bin/python3 kmod shadow-utils systemd-udev util-linux
 Provides:       python(abi) = 3.11
 Provides:       python3dist(click) = 8.1.3
 Provides:       python3dist(msgspec) = 0.18.6
