@@ -83,14 +83,7 @@ def _roff(text: str) -> str:
 def completion(name: str, command: click.Command, shell: str) -> str:
     generator = get_completion_class(shell)
     assert generator
-    script = generator(command, {}, name, f"_{name}_COMPLETE".replace("-", "_").upper()).source()
-    # The script asks the command itself, with no arguments; but with none, ours skip click and
-    # act on the machine. click answers before it reads arguments, so any will do.
-    call = rf"(={shell}_complete\s[^;]*?(?:\$1|{name}))\)"
-    script, calls = re.subn(call, r"\1 --help)", script)
-    if calls != 1:
-        sys.exit(f"this click's {shell} script calls {name} in an unknown way; update {__file__}")
-    return script
+    return generator(command, {}, name, f"_{name}_COMPLETE".replace("-", "_").upper()).source()
 
 
 def main(datadir: Path) -> None:

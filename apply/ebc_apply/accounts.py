@@ -122,10 +122,12 @@ class Accounts:
             return
         options = self._differences(name, user, row)
         if row is None:
+            has_gid = any(option.startswith("--gid=") for option in options)
             flags = {
                 "--create-home": not user.no_create_home,
                 "--no-create-home": user.no_create_home,
                 "--no-user-group": user.no_user_group,
+                "--user-group": not user.no_user_group and not has_gid,
                 "--no-log-init": user.no_log_init,
                 "--system": user.system,
             }

@@ -1,7 +1,6 @@
 """The executable. A boot passes no arguments, and so does not pay for loading click."""
 
 import signal
-import sys
 
 from ebc_core.runtime import entry
 
@@ -9,7 +8,7 @@ from ebc_core.runtime import entry
 def main() -> None:
     # Unwind as for Ctrl-C, so that no provider outlives us.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if sys.argv[1:]:
+    if entry.needs_click():
         from ebc_orchestrator.cli import cli
 
         entry.run(cli)

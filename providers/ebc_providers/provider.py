@@ -4,8 +4,6 @@ A source is a function that returns settings and their description, or None for 
 Most providers find nothing on most boots, so all that only data needs is imported late.
 """
 
-import sys
-
 from ebc_core.runtime import entry, log, node
 from ebc_core.userdata import limits
 
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def main(source: "Callable[[], Found]") -> None:
-    entry.run(lambda: command(source)() if sys.argv[1:] else _provide(source))
+    entry.run(lambda: command(source)() if entry.needs_click() else _provide(source))
 
 
 def command(source: "Callable[[], Found]") -> "click.Command":

@@ -7,12 +7,18 @@ from system.rig.commands import run
 FW_CFG = "opt/com.coreos/config"
 UNITS = "/usr/lib/systemd/system"
 INSTALL = "[Install]\nWantedBy=multi-user.target\n"
-EARLY = "[Unit]\nBefore=early-boot-config.service\n"
+
+
+def service(command):
+    """One that is running by the time we are."""
+    return f"[Unit]\nBefore=early-boot-config.service\n[Service]\nExecStart={command}\n{INSTALL}"
+
+
 IMAGE = {
-    f"{UNITS}/web.service": f"{EARLY}[Service]\nExecStart=python3 -m http.server -d /srv 80\n{INSTALL}",
-    f"{UNITS}/update.service": f"{EARLY}[Service]\nExecStart=sleep infinity\n{INSTALL}",
-    f"{UNITS}/locksmith.service": f"[Service]\nExecStart=sleep infinity\n{INSTALL}",
-    f"{UNITS}/runtime.service": f"{EARLY}[Service]\nExecStart=sleep ${{NAP}}\nEnvironment=NAP=1001\n{INSTALL}",
+    f"{UNITS}/web.service": service("python3 -m http.server -d /srv 80"),
+    f"{UNITS}/update.service": service("sleep infinity"),
+    f"{UNITS}/locksmith.service": service("sleep infinity"),
+    f"{UNITS}/runtime.service": service("sleep ${NAP}\nEnvironment=NAP=1001"),
     OVERRIDES: """[settings]
     network.hostname = "cp-1"
     kernel.modules.br_netfilter.autoload = true
@@ -41,8 +47,9 @@ section apply; systemctl show --value -p ConditionResult ebc-apply.service
 
 def extension(folder):
     """A system extension that holds the `kubeadm` program."""
+    program = '#!/bin/sh\necho "$FROM_DROPIN $(cat /etc/kubeadm.yml)" >/run/kubeadm.ran'
     files = {
-        "usr/bin/kubeadm": '#!/bin/sh\necho "$FROM_DROPIN $(cat /etc/kubeadm.yml)" >/run/kubeadm.ran',
+        "usr/bin/kubeadm": program,
         "usr/lib/extension-release.d/extension-release.kubernetes": "ID=_any\n",
     }
     for name, text in files.items():
@@ -56,7 +63,8 @@ def extension(folder):
 def cluster_api(image_hash):
     root = {"filesystem": "root"}
     download = {"source": "http://127.0.0.1/k.raw", "verification": {"hash": image_hash}}
-    keys = f"[Service]\nType=oneshot\nExecStart=cp /home/%i/.ssh/authorized_keys /run/keys-%i\n{INSTALL}"
+    copy = "cp /home/%i/.ssh/authorized_keys /run/keys-%i"
+    keys = f"[Service]\nType=oneshot\nExecStart={copy}\n{INSTALL}"
 
     def dropin(line):
         return [{"name": "10-env.conf", "contents": f"[Service]\nEnvironment={line}\n"}]

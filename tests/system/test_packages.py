@@ -40,7 +40,7 @@ def test_a_variant_brings_exactly_its_providers(repository, node, variant, by_pl
     assert len(node.ebc("providers").stdout.splitlines()) == len(expected)
 
     packages = installed(node.root)
-    assert f"{NAME}-{variant}" in packages
+    assert {f"{NAME}-{variant}", f"{NAME}-apply"} <= packages
     assert not packages & {"python3-cryptography", "python3-pyvmomi"}
     assert ("open-vm-tools" in packages) == (variant in ("vmware", "generic"))
 

@@ -28,6 +28,12 @@ def run(main: "Callable[[], object]") -> None:
         sys.exit(1)
 
 
+def needs_click() -> bool:
+    """A boot passes no arguments, and is spared the import. Nor does a shell that completes."""
+    completing = (name.startswith("_") and name.endswith("_COMPLETE") for name in os.environ)
+    return len(sys.argv) > 1 or any(completing)
+
+
 def output(result: str) -> None:
     """Print a result as UTF-8, whatever the locale."""
     with open(1, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as stdout:

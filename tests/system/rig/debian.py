@@ -1,13 +1,11 @@
 """The guest's operating system: a small Debian 12, built once and cached outside the clone."""
 
-import fcntl
-import hashlib
-import os
 import re
 import shutil
 import sys
 from pathlib import Path
 
+from system.rig import cache
 from system.rig.commands import run
 
 _RELEASE = "bookworm"
@@ -38,19 +36,7 @@ _KERNEL = "linux-image-cloud-amd64"
 
 def cached():
     """A folder that holds `root/` and `vmlinuz`. Copy the root before changing it."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "early-boot-config")
-    cache.mkdir(parents=True, exist_ok=True)
-    # This file is the package list and the recipe, so any change to it makes a new guest.
-    folder = cache / f"guest-{hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]}"
-    with open(f"{folder}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            unfinished = folder.with_suffix(".new")
-            shutil.rmtree(unfinished, ignore_errors=True)
-            unfinished.mkdir()
-            _build(unfinished)
-            unfinished.rename(folder)
-    return folder
+    return cache.cached("guest", Path(__file__).read_text(), _build)
 
 
 def _build(folder):

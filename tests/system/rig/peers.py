@@ -1,8 +1,16 @@
-"""Debian's Ignition, unpacked and never installed."""
+"""Debian's Ignition and cloud-init, unpacked and never installed."""
 
 import os
+import shutil
+import sys
 
-from system.rig.cache import unpacked
+from system.rig.cache import cached, unpacked
+from system.rig.commands import run
+
+_CLOUD_INIT_NEEDS = (
+    *("jinja2", "oauthlib", "configobj", "pyyaml", "requests"),
+    *("jsonpatch", "jsonschema", "pyserial", "netifaces"),
+)
 
 
 def ignition():
@@ -14,3 +22,15 @@ def ignition():
     except FileExistsError:
         pass
     return command.parent
+
+
+def cloud_init():
+    """A folder to put on PYTHONPATH. Run it only inside private namespaces, on an overlay."""
+
+    def build(folder):
+        source = unpacked("cloud-init") / "usr/lib/python3/dist-packages/cloudinit"
+        shutil.copytree(source, folder / "cloudinit")
+        run(sys.executable, "-m", "pip", "install", "--target", folder, *_CLOUD_INIT_NEEDS)
+        run(sys.executable, "-m", "compileall", "-q", folder / "cloudinit")
+
+    return cached("cloud-init-python", f"{sys.version} {_CLOUD_INIT_NEEDS}", build)
