@@ -50,6 +50,8 @@ def test_explain_hides_secrets_unless_asked(node):
     registry.logins = [{user = "me", password = "CANARY"}]
     host-containers.admin.user-data = "CANARY"
     network.https-proxy = "http://me:CANARY@proxy.test"
+    network.http-proxy = "http://me:p@CANARY@proxy.test"
+    updates.mirror = "https://CANARY@updates.test"
     updates.url = "https://updates.test/a?sig=CANARY"
     provision.files."/etc/a".contents = "CANARY"
     """
@@ -58,7 +60,7 @@ def test_explain_hides_secrets_unless_asked(node):
     hidden = node.ebc(*METAL, "show", "--explain").stdout
     assert "CANARY" not in hidden
     assert "https://updates.test/a" in hidden
-    assert node.ebc(*METAL, "show", "--explain", "--reveal").stdout.count("CANARY") == 12
+    assert node.ebc(*METAL, "show", "--explain", "--reveal").stdout.count("CANARY") == 16
 
 
 def test_the_readme_shows_what_the_example_prints(node):
