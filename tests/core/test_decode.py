@@ -63,6 +63,7 @@ BAD = {
     "butane": (b"variant: fcos\nversion: 1.5.0\n", "Butane"),
     "json": (b'{"settings": {"motd": "CANARY"}}', "JSON"),
     "json, trailing comma": (b'{"a": "CANARY",}', "line 1, column .*trailing commas"),
+    "json after a comment": (b'// CANARY\n# b\n/* c\n*/ {"ignition": {}}', "remove the comment"),
     "json, key twice": (b'{"a": 1, "a": "CANARY"}', '"a" is given twice'),
     "pasted with its fence": (b"```toml\n" + OK + b"\n```", "Markdown fence"),
     "base64": (base64.b64encode(OK), "still base64"),

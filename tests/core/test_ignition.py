@@ -37,6 +37,10 @@ def test_every_version(version):
 
 
 TRANSLATED = {
+    "a primary group may be an id, which Ignition spells as text": (
+        config(users=[{"name": "a", "primaryGroup": "900"}]),
+        {"users": {"a": {"primary-group": 900}}},
+    ),
     "3: overwrite is off": (
         config(files=[file("/a", "x")], links=[{"path": "/l", "target": "a"}]),
         {

@@ -25,6 +25,8 @@ def identify(text: str) -> str | None:
         return "this starts with a Markdown fence; remove the ``` lines"
     if re.search(r"(?m)^[ \t]*+(\[settings[.\]]|settings\.)", text):
         return None
+    if re.match(r"(?s)(?:(?://|#)[^\n]*+\s*+|/\*(?>.*?\*/)\s*+)++\{", text):
+        return "this is JSON after a comment, and JSON allows none; remove the comment"
     for pattern, kind in _KINDS.items():
         if re.match(pattern, text):
             return f"this is {kind}; {_WANTED}"

@@ -46,6 +46,8 @@ def entries(config: Config) -> Iterator[Entry]:
                 for key, value in fields.items()
                 if value not in ("", []) or key == "passwordHash"
             }
+            if re.fullmatch("[0-9]{1,10}", respelt.get("primary-group", "")):
+                respelt["primary-group"] = int(respelt["primary-group"])
             yield Entry(section, account["name"], respelt, source)
 
 
