@@ -95,7 +95,12 @@ def _cycle(changed: Sequence[str]) -> None:
             for suffix in DEPENDENCIES.values():
                 links.update(glob.glob(f"*{suffix}/{glob.escape(first)}", root_dir=UNITS))
     _queue("stop", masked)
-    _queue("try-restart", edited - masked)
+    # Restarting a target or a slice would restart all that requires it, this program included.
+    # The reload has updated a slice, and starting a target again brings in what it now wants.
+    edited -= masked
+    targets = {unit for unit in edited if unit.endswith(".target")}
+    _queue("try-restart", (unit for unit in edited - targets if not unit.endswith(".slice")))
+    _queue("start", filter(_is_in_boot, targets))
     wanted = [link.split("/") for link in links if os.path.exists(f"{UNITS}/{link}")]
     pairs = [(each[0].rpartition(".")[0], each[1]) for each in wanted if len(each) == 2]
     in_boot = {owner for owner in {owner for owner, _ in pairs} if _is_in_boot(owner)}

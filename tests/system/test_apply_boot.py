@@ -32,12 +32,16 @@ ConditionPathExists=/etc/kubeadm.yml
 Type=oneshot
 ExecStart=/etc/kubeadm.sh
 {INSTALL}"""
+EARLY = "[Unit]\nDefaultDependencies=no\n[Service]\nExecStart=sleep infinity\n"
+WANTS_EARLY = "[Unit]\nWants=early.service\n"
 REPORT = """
 until [ -z "$(systemctl list-jobs --no-legend)" ]; do sleep 1; done
 section ran; cat /run/kubeadm.ran /run/keys-core || true
 section states; systemctl is-active update.service runtime.service || true
 systemctl is-enabled update.service locksmith.service kubeadm.service || true
 section runtime; ps -o args= -p "$(systemctl show --value -p MainPID runtime.service)"
+section target; systemctl is-active early.service || true
+systemctl show --value -p ActiveExitTimestampMonotonic sysinit.target
 section host; cat /proc/sys/kernel/hostname /proc/sys/net/bridge/bridge-nf-call-arptables
 section user; id -Gn core; stat -c '%U %a' /etc/kubeadm.yml /home/core/.ssh/authorized_keys
 section failed; systemctl list-units --failed --plain --no-legend
@@ -87,6 +91,8 @@ def cluster_api(image_hash):
             {"name": "runtime.service", "dropins": dropin("NAP=1002")},
             {"name": "keys@.service", "enabled": True, "contents": keys},
             {"name": "keys@core.service", "enabled": True},
+            {"name": "early.service", "contents": EARLY},
+            {"name": "sysinit.target", "dropins": [{"name": "a.conf", "contents": WANTS_EARLY}]},
             {"name": "absent.service", "enabled": True},
         ],
         users=[{"name": "core", "groups": ["sudo"], "sshAuthorizedKeys": ["ssh-ed25519 AAAA me"]}],
@@ -108,6 +114,7 @@ def test_a_cluster_api_node_is_ready_by_the_end_of_its_first_good_boot(new_guest
     assert boot.section("ran") == "yes overridden\nssh-ed25519 AAAA me", boot.console
     assert boot.section("states").split() == ["inactive", "active", "masked", "disabled", "enabled"]
     assert boot.section("runtime") == "sleep 1002"
+    assert boot.section("target").split() == ["active", "0"]  # It never stopped.
     assert boot.section("host").split() == ["cp-1", "0"]
     assert boot.section("user").splitlines() == ["core sudo", "root 600", "core 600"]
     assert (boot.section("failed"), boot.section("apply")) == ("", "yes")
