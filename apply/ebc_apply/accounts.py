@@ -79,9 +79,21 @@ class Accounts:
         wanted = sorted(
             ((n, g) for n, g in groups if g.should_exist), key=lambda e: e[1].gid is None
         )
-        users = sorted(self._users.items(), key=lambda e: (e[1].should_exist, e[1].uid is None))
+        users = sorted(
+            self._users.items(),
+            key=lambda e: (
+                e[1].should_exist,
+                self._comes_with_user(e[1].primary_group),
+                e[1].uid is None,
+            ),
+        )
         found = [command for each in wanted for command in self._for_group(*each)]
         found += [command for each in users for command in self._for_user(*each)]
+        found += [
+            Command("set", f"groups of user {name}", "usermod", [_groups_option(user), name])
+            for name, user in users
+            if user.should_exist and self._joins_late(user)
+        ]
         found += [
             Command("remove", f"group {name}", "groupdel", [name])
             for name, group in groups
@@ -95,6 +107,11 @@ class Accounts:
     def run(self, commands: list[Command]) -> None:
         # --root is a chroot, so links in the tree cannot lead out of it as with --prefix.
         root = [] if node.is_live() else ["--root", node.root()]
+        if Tree().read("/etc/passwd") is None:  # The tools would only say "try again later".
+            raise Failure(
+                f"{commands[0].what} needs {node.path('/etc/passwd')}; "
+                "give the root of an image, or use --dry-run"
+            )
         for command in commands:
             self._forget()
             if command.tool == "groupdel" and not self._group.get(command.arguments[-1]):
@@ -104,6 +121,14 @@ class Accounts:
             except Failure as failure:
                 raise Failure(f"cannot {command.action} {command.what}: {failure}") from None
         self._forget()
+
+    def _comes_with_user(self, group: str | int | None) -> bool:
+        """Whether this is a user's own group, which useradd has yet to make."""
+        name = str(group)
+        return name in self._users and name not in self._groups and not self._group.get(name)
+
+    def _joins_late(self, user: User) -> bool:
+        return any(map(self._comes_with_user, user.groups or ()))
 
     def _for_group(self, name: str, group: Group) -> Iterator[Command]:
         row, what = self._group.get(name), f"group {name}"
@@ -155,9 +180,13 @@ class Accounts:
             for group in user.groups:
                 self.gid(group, where)
             member_of = {g for g, each in self._group.rows.items() if name in each[3].split(",")}
-            if set(user.groups) != member_of:
-                options.append(f"--groups={','.join(user.groups)}")
+            if set(user.groups) != member_of and not self._joins_late(user):
+                options.append(_groups_option(user))
         return options
+
+
+def _groups_option(user: User) -> str:
+    return f"--groups={','.join(user.groups or ())}"
 
 
 def _id(kind: str, who: str | int, declared: Account | None, known: _Database, where: str) -> int:

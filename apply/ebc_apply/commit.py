@@ -9,12 +9,22 @@ from contextlib import suppress
 
 from ebc_apply import content, rooted
 from ebc_apply.tree import Change, Item
-from ebc_core.runtime import files, log
+from ebc_core.runtime import files, log, node
 from ebc_core.runtime.errors import Failure
+
+_LONGEST_NAME = 255
 
 
 def check(changes: Sequence[Change]) -> None:
     """Do not start what cannot be finished."""
+    made = {change.path for change in changes if change.action in ("create", "replace")}
+    for change in changes:
+        folder, name = posixpath.split(change.path)
+        if len(os.fsencode(name)) > _LONGEST_NAME:
+            raise Failure(f"{change.path} has a name of over {_LONGEST_NAME} bytes; shorten it")
+        written = change.path if change.action in ("adjust", "empty") else folder
+        if written not in made and os.statvfs(node.path(written)).f_flag & os.ST_RDONLY:
+            raise Failure(f"{change.path} is on a read-only filesystem; choose another path")
     if uid := os.geteuid():
         groups = {os.getegid(), *os.getgroups()}
         for change in changes:

@@ -51,9 +51,12 @@ class _Found(NamedTuple):
 def plan(units: dict[str, Unit], tree: Tree) -> None:
     """Disabling comes first, so that a unit's own `enabled` beats another's `Also=`."""
     done = {name for name, unit in units.items() if unit.enabled is not None}
+    unwanted: set[str] = set()
     for name, unit in units.items():
         if unit.enabled is False:
-            _disable(name, tree, done)
+            unwanted |= _disabled_with(name, tree, done)
+    if unwanted:
+        _unlink(unwanted, tree)
     for name, unit in units.items():
         if unit.enabled:
             _enable(name, tree, done)
@@ -92,9 +95,18 @@ def _enable(asked: str, tree: Tree, done: set[str]) -> None:
             _enable(other, tree, done)
 
 
-def _disable(asked: str, tree: Tree, done: set[str]) -> None:
+def _disabled_with(asked: str, tree: Tree, done: set[str]) -> set[str]:
+    """The unit's names, and those of the units in its `Also=`."""
     found = _find(Name.of(asked), tree)
     names = {asked, str(found.name)} if found else {asked}
+    for other in _listed(found.install, "Also", found.name) if found else ():
+        if other not in done:
+            done.add(other)
+            names |= _disabled_with(other, tree, done)
+    return names
+
+
+def _unlink(names: set[str], tree: Tree) -> None:
     entries = tree.names(UNITS)
     folders = [entry for entry in entries if entry.endswith(tuple(DEPENDENCIES.values()))]
     for link in entries + [f"{f}/{inner}" for f in folders for inner in tree.names(f"{UNITS}/{f}")]:
@@ -105,10 +117,6 @@ def _disable(asked: str, tree: Tree, done: set[str]) -> None:
         is_alias = target in names and target != own
         if is_alias or ("/" in link and names & {own, Name.of(own).template}):
             tree.put(path, None)
-    for other in _listed(found.install, "Also", found.name) if found else ():
-        if other not in done:
-            done.add(other)
-            _disable(other, tree, done)
 
 
 def _find(name: Name, tree: Tree) -> _Found | None:

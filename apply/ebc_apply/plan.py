@@ -29,7 +29,7 @@ class Planner:
         return self.tree
 
     def file(self, path: str, file: File) -> None:
-        path = self.tree.resolve(path)
+        path = self._unclaimed(path)
         added = tuple(map(self._part, file.append))
         if file.contents is not None:
             item = Item("file", 0o644, content=(self._part(file.contents), *added))
@@ -47,6 +47,8 @@ class Planner:
         text = content.whole(item.content).decode(errors="surrogateescape")
         present = text.removesuffix("\n").split("\n") if text else []
         ours = {mark[5:] for mark in self._journal.earlier(path) if mark.startswith("line:")}
+        if not any(isinstance(part, Span) and part.source == path for part in item.content):
+            ours = set()  # The text is new, so no line in it is left from an earlier run.
         theirs = set(present) - ours
         added = list(dict.fromkeys(line for line in wanted if line not in theirs))
         self._journal.mark(path, *(f"line:{line}" for line in added))
@@ -77,7 +79,7 @@ class Planner:
             self.tree.put(path, self._owned(path, old, directory))
 
     def link(self, path: str, link: Link) -> None:
-        path = self.tree.resolve(path)
+        path = self._unclaimed(path)
         item = self._owned(path, Item("link", target=link.target), link)
         if link.hard:
             other = self.tree.resolve(posixpath.join(posixpath.dirname(path), link.target))
@@ -94,6 +96,13 @@ class Planner:
         if rival and (rival.target != item.target or not content.same(rival.content, item.content)):
             log.warn(f"{path} is given twice; {name} wins")
         self._replace(path, item, None)
+
+    def _unclaimed(self, given: str) -> str:
+        """The real path. Links and `..` can hide from the schema that two entries share one."""
+        path = self.tree.resolve(given)
+        if path in self.tree.planned or path in self.tree.parents:
+            raise Failure(f"{given} clashes with another entry at or under {path}; keep one")
+        return path
 
     def _replace(self, path: str, item: Item, overwrite: bool | None) -> None:
         old = self.tree.get(path)

@@ -45,6 +45,9 @@ class Tree:
 
     def __init__(self) -> None:
         self.planned: dict[str, Item | None] = {}
+        self.parents: set[str] = set()  # Every directory above a planned item.
+        self.implied: set[str] = set()  # Directories planned only as another item's parents.
+        self._inside: dict[str, set[str]] = {}  # The planned names in each directory.
         self._new: set[str] = set()  # Directories that keep nothing of what is on disk.
         self._root = node.root().rstrip("/")
         self._trusted = {0, os.geteuid(), os.stat(node.root()).st_uid}
@@ -55,11 +58,16 @@ class Tree:
     def put(self, path: str, item: Item | None) -> None:
         """Plan an item, and the directories that it needs."""
         for parent in reversed(list(ancestors(path))):
+            self.parents.add(parent)
             if (found := self.get(parent)) is None:
                 self.put_empty(parent, Item("directory", 0o755))
+                self.implied.add(parent)
             elif found.kind != "directory":
                 raise Failure(f"{path} cannot be made, since {parent} is not a directory")
         self.planned[path] = item
+        self.implied.discard(path)
+        folder, name = posixpath.split(path)
+        self._inside.setdefault(folder, set()).add(name)
 
     def put_empty(self, path: str, directory: Item) -> None:
         self.put(path, directory)
@@ -122,7 +130,7 @@ class Tree:
     def names(self, path: str) -> list[str]:
         """What is in a directory."""
         folder = self.resolve(path, follow=True)
-        found = {posixpath.basename(p) for p in self.planned if posixpath.dirname(p) == folder}
+        found = set(self._inside.get(folder, ()))
         if (item := self.on_disk(folder)) and item.kind == "directory":
             found.update(os.listdir(self._root + folder))
         return sorted(name for name in found if self.get(f"{folder}/{name}"))

@@ -95,7 +95,8 @@ def _keys(name: str, user: User, planner: Planner) -> None:
     home = planner.tree.resolve(home, follow=True).rstrip("/")
     path = f"{home}/.ssh/authorized_keys"
     for folder in (home or "/", f"{home}/.ssh") if keys else ():
-        if (found := planner.tree.get(folder)) is None or found.kind != "directory":
+        found = planner.tree.get(folder)
+        if found is None or found.kind != "directory" or folder in planner.tree.implied:
             planner.directory(folder, Directory(user=name, group=gid, mode=0o700))
     folder_item = planner.tree.get(f"{home}/.ssh")
     if keys or (folder_item and folder_item.kind == "directory" and planner.has_lines(path)):

@@ -61,3 +61,14 @@ def test_keys_that_others_added_stay(node, apply):
     for keys, expected in (('"shared", "typo"', "typo\n"), ('"fixed"', "fixed\n"), ("", "")):
         apply(f"users.core.ssh-authorized-keys = [{keys}]")
         assert (node / KEYS).read_text() == f"theirs\nshared\n{expected}"
+
+
+def test_a_file_beside_the_keys_leaves_the_folders_private(node, apply):
+    apply('users.core.ssh-authorized-keys = ["a"]\nfiles."/home/core/.ssh/config" = {}')
+    assert [path.stat().st_mode & 0o777 for path in (node / KEYS).parents[:2]] == [0o700, 0o700]
+
+
+def test_a_key_that_moves_to_the_files_contents_stays(node, apply):
+    apply('users.core.ssh-authorized-keys = ["a"]')
+    apply(f'users.core = {{}}\nfiles."{KEYS}".contents = "a\\n"')
+    assert (node / KEYS).read_text() == "a\n"

@@ -100,6 +100,8 @@ def test_a_kill_at_any_write_is_completed_by_the_next_run(node, tmp_path, start)
         ('files."/srv".append = ["x"]', "cannot be kept or appended to"),
         ('files."/b".user = "nobody-here"', "there is no user nobody-here"),
         ('links."/b" = { target = "/gone", hard = true }', "target is not another file"),
+        pytest.param(f'files."/z/{"é" * 128}" = {{}}', "over 255 bytes", id="long name"),
+        ("users.a = {}", "/etc/passwd; give the root of an image"),
     ],
 )
 def test_a_conflict_changes_nothing(node, apply, entry, message):
@@ -260,3 +262,18 @@ def test_a_failed_boot_gathers_again(node):
     node.run("ebc-apply")
     assert all((node / name).exists() for name in (MARKER, APPLIED, SETTINGS, "/etc/motd"))
     assert "apply: ok" in node.ebc("status").stdout
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        'files."/alias/new" = {}\nlinks."/srv" = { target = "/x", overwrite = true }',
+        'files."/alias/a".append = ["1"]\nfiles."/srv/a".append = ["2"]',
+        'directories."/alias/old" = {}\nfiles."/srv/old" = { contents = "", overwrite = true }',
+    ],
+)
+def test_entries_that_meet_through_a_link_change_nothing(node, apply, entries):
+    (used(node) / "/alias").symlink_to("srv")
+    before = snapshot(node.root)
+    assert "clashes with another entry" in apply(entries, code=1).stderr
+    assert snapshot(node.root) == before

@@ -90,3 +90,12 @@ def test_mask_unmask_and_drop_ins(node, apply):
     apply('units."a.service" = { mask = false, enabled = true, dropins."x.conf" = "X" }')
     assert links(node) == {"m.target.wants/a.service": f"{USR}/a.service"}
     assert (node / f"{ETC}/a.service.d/x.conf").read_text() == "X"
+
+
+def test_many_units_are_enabled_and_disabled_together(node, apply):
+    names = [f"u{n}.service" for n in range(300)]
+    for name in names:
+        node.write(f"{USR}/{name}", WANTED)
+    apply("\n".join(f'units."{name}".enabled = true' for name in names))
+    apply("\n".join(f'units."{name}".enabled = false' for name in names[1:]))
+    assert list(links(node)) == ["m.target.wants/u0.service"]

@@ -51,3 +51,18 @@ def test_a_link_in_any_users_directory_is_not_followed(node):
     entry = 'settings.provision.files."/srv/app/conf/shadow".contents = ""'
     assert "could have planted" in node.run("ebc-apply", "-", stdin=entry, code=1).stderr
     assert (node / "/etc/shadow").read_text() == "secret"
+
+
+def test_a_users_own_group_can_be_named_in_any_order(node):
+    node.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\n")
+    node.write("/etc/group", "root:x:0:\n")
+    users = """[settings.provision.users]
+    a = { uid = 1000, groups = ["a", "c"] }
+    b = { primary-group = "c" }
+    c = {}
+    """
+    node.run("ebc-apply", "-", stdin=users)
+    groups = rows(node, "/etc/group")
+    assert (groups["a"][3], groups["c"][3]) == ("a", "a")
+    assert rows(node, "/etc/passwd")["b"][3] == groups["c"][2]
+    assert node.run("ebc-apply", "-", stdin=users).stdout == ""
