@@ -145,6 +145,19 @@ Recommends:     ca-certificates
 Once, before logins, turns the delivered settings into files, systemd units,
 users and host settings. This is what makes an Ignition config take effect.
 
+%package publish
+Summary:        Gets user data to a machine through a bucket, vSphere or a CD image
+Requires:       %{name} = %{version}-%{release}
+Requires:       python3dist(pyvmomi) >= 8
+Recommends:     python3dist(boto3) >= 1.26
+Recommends:     python3dist(google-cloud-storage) >= 2.7
+Recommends:     python3dist(pycdlib) >= 1.12
+
+%description publish
+For a workstation, not for an image. Validates user data, then uploads it and
+prints a stub with a signed URL, sets it on a virtual machine, or writes a
+disc.
+
 %prep
 %autosetup -n early_boot_config-%{version}
 
@@ -249,6 +262,9 @@ done
 %files apply
 %command_files ebc-apply ebc_apply
 %{_unitdir}/ebc-apply.service
+
+%files publish
+%command_files ebc-publish ebc_publish
 
 %changelog
 * Fri Dec 25 2026 The early-boot-config project - 0.1.0-1

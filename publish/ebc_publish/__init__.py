@@ -1,0 +1,1 @@
+"""ebc-publish: user data into a bucket, vSphere or an ISO."""

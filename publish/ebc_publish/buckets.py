@@ -1,0 +1,86 @@
+"""Publishing to a bucket and deleting from it, whatever the store."""
+
+import hashlib
+import re
+import time
+from collections.abc import Iterator
+
+from ebc_core.runtime import log, report
+from ebc_core.runtime.errors import BadUsage, Failure
+from ebc_publish import sdk
+from ebc_publish.store import Place, Store
+
+_LONGEST = 7 * 86400  # In both stores.
+
+
+def publish(place: Place, data: bytes, seconds: int) -> str:
+    """A signed URL for `data`."""
+    if seconds > _LONGEST:
+        raise BadUsage("--expires is over the store's maximum of 7d")
+    store = _open(place)
+    # Named by its content, an object never changes under a stub that points to it.
+    key = _prefix(place) + hashlib.sha256(data).hexdigest()
+    exists = store.is_ours()
+    if not exists and place.bucket is not None:
+        raise Failure(f"{_not_ours(place)}; create it there, or leave --bucket out")
+    # Credentials that cannot sign should leave nothing behind.
+    end, url = time.time() + seconds, store.sign(key, seconds)
+    if not exists and store.create():
+        log.info(f"created the private bucket {place.uri()}")
+    elif not exists and not store.is_ours():
+        raise Failure(
+            f"{_not_ours(place)}, and its name is taken; "
+            "nothing was uploaded: choose another --name, or give --bucket"
+        )
+    elif store.is_public():
+        raise Failure(f"{place.uri()} is public; nothing was uploaded: make it private")
+    elif not exists:
+        url = store.sign(key, seconds)  # Another run has just created it, maybe in another region.
+    store.upload(key, data)
+    log.info(f"uploaded {len(data):,} bytes to {place.uri(key)}")
+    log.info(f"the URL expires at {report.timestamp(end)}; boot the machine before then")
+    return url
+
+
+def delete(place: Place) -> Iterator[str]:
+    """Remove what the name published, and give each address once it is gone."""
+    store = _open(place)
+    if not store.is_ours():
+        log.warn(f"{_not_ours(place)}, so nothing was deleted")
+        return
+    ours = re.compile(re.escape(_prefix(place)) + "[0-9a-f]{64}")
+    found = [each for each in store.objects(_prefix(place)) if ours.fullmatch(each.key)]
+    for key in sorted({each.key for each in found}):
+        for each in found:
+            if each.key == key:
+                store.remove(each)
+        yield place.uri(key)
+    if not found:
+        log.info(f"{place.uri()} holds no config of {place.name}")
+    if place.bucket is None:
+        if store.remove_bucket():
+            yield place.uri()
+        else:
+            log.info(
+                f"kept {place.uri()}: it is not empty, or not marked as created by ebc-publish"
+            )
+
+
+def _open(place: Place) -> Store:
+    if place.store == "s3":
+        with sdk.importing("--store s3", "boto3", extra="s3"):
+            from ebc_publish.s3 import S3
+        return S3(place)
+    with sdk.importing("--store gcs", "google-cloud-storage", extra="gcs"):
+        from ebc_publish.gcs import Gcs
+    return Gcs(place)
+
+
+def _prefix(place: Place) -> str:
+    return f"early-boot-config/{place.name}/"
+
+
+def _not_ours(place: Place) -> str:
+    return (
+        f"{place.uri()} is not a bucket of your {'project' if place.store == 'gcs' else 'account'}"
+    )

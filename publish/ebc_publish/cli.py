@@ -1,0 +1,201 @@
+"""The command line. Each subcommand imports its libraries when it runs."""
+
+import re
+import sys
+from typing import Any
+
+import click
+
+from ebc_core.runtime import options
+from ebc_core.runtime.entry import output
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_files = click.argument("files", nargs=-1, type=click.Path(allow_dash=True))
+_timeout = options.timeout("How long to wait for the server")
+
+
+def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) -> int:
+    if re.fullmatch(r"(?:[0-9]{1,9}[dhms]){1,4}", text):
+        terms = re.findall(r"(\d+)(\w)", text)
+        if seconds := sum(int(number) * _UNITS[unit] for number, unit in terms):
+            return seconds
+    raise click.BadParameter("give a time above zero with its unit, such as 30m, 1h30m or 7d")
+
+
+def _not_with(flag: str, *names: str) -> None:
+    """Refuse the parameters that `flag` would leave without effect."""
+    context = click.get_current_context()
+    for each in context.command.params:
+        source = context.get_parameter_source(each.name or "")
+        typed = source is click.core.ParameterSource.COMMANDLINE
+        if each.name in names and typed and context.params[each.name] != ():
+            other = each.opts[0] if isinstance(each, click.Option) else "FILES"
+            raise click.UsageError(f"{flag} does not go with {other}")
+
+
+def _or_stdin(files: tuple[str, ...]) -> tuple[str, ...]:
+    if not files and (sys.stdin is None or sys.stdin.isatty()):
+        raise click.UsageError("name a file, or pipe the user data to stdin")
+    return files or ("-",)
+
+
+@click.group("ebc-publish")
+@options.common
+def cli() -> None:
+    """Get user data to a machine through a bucket, vSphere or a CD image.
+
+    FILES hold TOML or Ignition; without any, or for -, stdin is read. They are layered and
+    validated as by `early-boot-config check`, before anything is touched.
+    """
+
+
+@cli.command()
+@_files
+@click.option(
+    "--name", required=True, metavar="NAME", help="What to publish under, such as a cluster's name."
+)
+@click.option(
+    "--store",
+    type=click.Choice(["gcs", "s3"], case_sensitive=False),
+    default="gcs",
+    help="Google Cloud Storage (default), or S3 and the stores compatible with it.",
+)
+@click.option(
+    "--bucket", metavar="BUCKET", help="Use this bucket of yours, not NAME-bootstrap-ignition."
+)
+@click.option("--endpoint-url", metavar="URL", help="The store's address, if not the vendor's.")
+@click.option("--region", metavar="REGION", help="Where to create the bucket.")
+@click.option("--project", metavar="ID", help="For gcs: the project that owns the bucket.")
+@click.option("--sign-as", metavar="EMAIL", help="For gcs: have IAM sign as this service account.")
+@click.option(
+    "--expires",
+    default="1h",
+    callback=_seconds,
+    metavar="TIME",
+    help="How long the URL works, such as 30m or 7d (default 1h).",
+)
+@click.option(
+    "--ignition-version",
+    metavar="X.Y",
+    help="The stub's spec (default 2.3, or the lowest that the config and the flags allow).",
+)
+@click.option("--proxy", metavar="URL", help="The proxy that the machine downloads through.")
+@click.option(
+    "--no-proxy",
+    multiple=True,
+    metavar="HOSTS",
+    help="What the machine reaches directly, separated by commas.",
+)
+@click.option(
+    "--ca-file",
+    multiple=True,
+    type=click.Path(dir_okay=False),
+    help="PEM certificates that the machine should also trust. May be repeated.",
+)
+@click.option("--delete", is_flag=True, help="Remove what NAME published, and list it.")
+@_timeout
+@options.common
+def bucket(
+    files: tuple[str, ...],
+    expires: int,
+    ignition_version: str | None,
+    proxy: str | None,
+    no_proxy: tuple[str, ...],
+    ca_file: tuple[str, ...],
+    delete: bool,
+    **where: Any,
+) -> None:
+    """Upload to a private bucket, and print a stub for it.
+
+    Pass the stub as user data: it is a small Ignition config with a signed URL and a hash.
+    Whoever has it can read the config until the URL expires. Credentials are those of the
+    vendor's own tools.
+    """
+    from ebc_publish import buckets, payload, stub
+    from ebc_publish.store import Place
+
+    if where["store"] == "s3":
+        _not_with("--store s3", "project", "sign_as")
+    place = Place(**where)
+    place.check()
+    if delete:
+        for_publishing = ("expires", "sign_as", "ignition_version", "proxy", "no_proxy", "ca_file")
+        _not_with("--delete", "files", *for_publishing)
+        for removed in buckets.delete(place):
+            output(removed)
+        return
+    network = stub.network(proxy, no_proxy, ca_file)
+    config = payload.load(_or_stdin(files))
+    version = stub.version(ignition_version, config.generation, network)
+    # Ignition takes no gzip from a reference before spec 3.1.
+    data = payload.unpacked(config.data) if config.generation else config.data
+    output(stub.text(version, network, buckets.publish(place, data, expires), data))
+
+
+@cli.command()
+@_files
+@click.option("--vm", required=True, metavar="VM", help="The VM's name, inventory path or UUID.")
+@click.option("--power-on", is_flag=True, help="Then start the VM.")
+@click.option("--show", is_flag=True, help="Print the VM's user data, and change nothing.")
+@click.option("--clear", is_flag=True, help="Remove the VM's user data.")
+@click.option(
+    "--insecure",
+    is_flag=True,
+    envvar="GOVC_INSECURE",
+    help="Do not verify the server's certificate. Also GOVC_INSECURE.",
+)
+@_timeout
+@options.common
+def vsphere(
+    files: tuple[str, ...], vm: str, power_on: bool, show: bool, clear: bool, insecure: bool
+) -> None:
+    """Set a VM's guestinfo, and print its inventory path.
+
+    The server and the login come from GOVC_URL, GOVC_USERNAME and GOVC_PASSWORD.
+    GOVC_TLS_CA_CERTS names the CA files to trust, and GOVC_DATACENTER where to look for a name.
+    """
+    from ebc_publish import guestinfo, payload, sdk
+
+    if show:
+        _not_with("--show", "files", "power_on", "clear")
+    elif clear:
+        _not_with("--clear", "files")
+    wanted = guestinfo.values(None if show or clear else payload.load(_or_stdin(files)))
+    with sdk.importing("vsphere", "pyvmomi", extra=None):
+        from ebc_publish import machines, vcenter
+
+    with vcenter.session(insecure) as content:
+        machine = machines.find(content, vm)
+        if show:
+            sys.stdout.buffer.write(guestinfo.user_data(machine.extra_config(), machine.path))
+            sys.stdout.buffer.flush()
+            return
+        machine.configure(wanted)
+        if power_on:
+            machine.power_on()
+        output(machine.path)
+
+
+@cli.command()
+@_files
+@click.option(
+    "-o",
+    "--output",
+    "path",
+    required=True,
+    type=click.Path(dir_okay=False, readable=False, allow_dash=True),
+    help="The image to write, or - for stdout.",
+)
+@click.option("--ovf", is_flag=True, help="Write an OVF environment, not a user-data file.")
+@options.common
+def iso(files: tuple[str, ...], path: str, ovf: bool) -> None:
+    """Write a CD image for the CD-ROM provider, and print its path."""
+    from ebc_publish import payload, sdk
+
+    config = payload.load(_or_stdin(files))
+    with sdk.importing("iso", "pycdlib", extra="iso"):
+        from ebc_publish import disc
+
+    disc.save(disc.image(config.data, ovf), path, files)
+    if path != "-":
+        output(path)

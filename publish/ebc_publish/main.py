@@ -1,0 +1,8 @@
+"""The executable."""
+
+from ebc_core.runtime import entry
+from ebc_publish.cli import cli
+
+
+def main() -> None:
+    entry.run(cli)

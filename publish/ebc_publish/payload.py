@@ -1,0 +1,145 @@
+"""The files on the command line as one document, which a node decodes to what `check` gives."""
+
+import base64
+import gzip
+import hashlib
+import json
+import os
+import tomllib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from ebc_core.runtime import log
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata import limits, toml_writer
+from ebc_core.userdata.budget import GZIP_MAGIC, Budget
+from ebc_core.userdata.check import load_files
+from ebc_core.userdata.decode import decode
+from ebc_core.userdata.ignition.config import is_empty
+from ebc_core.userdata.tree import KeyPath, Table, dotted, lookup
+from ebc_publish import stub
+
+# Neighbouring Ignition parts would combine by Ignition's rules. With this between, they layer.
+_SEPARATOR = b"[settings]\n"
+_TOGETHER = "the files together"
+
+
+class Payload(NamedTuple):
+    data: bytes
+    generation: int | None  # 2 or 3 for a document that Ignition itself can read.
+
+
+def load(names: Sequence[str]) -> Payload:
+    inputs, settings = load_files(names)
+    with _quiet():
+        blank = [each for each in inputs if decode(each[1], each[0], fetch=False) is None]
+        documents = [each[1] for each in inputs if each not in blank]
+        absence = f"there is no user data in {', '.join(name for name, _ in blank)}"
+        if not documents:
+            raise Failure(f"{absence}, so nothing was published")
+        data = documents[0] if len(documents) == 1 else _layered(documents, settings)
+    if blank:
+        log.warn(absence)  # As when a command earlier in the pipeline has failed.
+    payload = Payload(data, _generation(data))
+    if not payload.generation and all(map(_generation, documents)):
+        log.warn(
+            "Ignition's own rules may combine these configs otherwise than `check` does, "
+            "so they are published in a form that only early-boot-config reads"
+        )
+    return payload
+
+
+def packed(data: bytes) -> str:
+    """As gzip+base64. Other readers undo one gzip only."""
+    return base64.b64encode(gzip.compress(unpacked(data), mtime=0)).decode()
+
+
+def unpacked(data: bytes, source: str = "the user data") -> bytes:
+    budget = Budget()
+    budget.charge(len(data), source)
+    for _ in range(limits.NESTING):
+        if not data.startswith(GZIP_MAGIC):
+            break
+        data = budget.gunzip(data, source)
+    return data
+
+
+def envelope(documents: Sequence[bytes]) -> bytes:
+    """MIME parts that layer in order."""
+    boundary = hashlib.sha256(b"".join(documents)).hexdigest()[:32].encode()
+    lines = [b"MIME-Version: 1.0", b'Content-Type: multipart/mixed; boundary="%s"' % boundary, b""]
+    for part in [each for data in documents for each in (_SEPARATOR, unpacked(data))][1:]:
+        # Text stays legible, and compresses, unless MIME would take its end for a line break.
+        encoding, body = (b"base64", base64.encodebytes(part)) if b"\r" in part else (b"8bit", part)
+        lines += [b"--" + boundary, b"Content-Transfer-Encoding: " + encoding, b"", body]
+    return b"\n".join([*lines, b"--%s--\n" % boundary])
+
+
+def _layered(documents: list[bytes], settings: Table) -> bytes:
+    """The first form that is seen to decode to `settings`."""
+    for form in _plain_forms(documents, settings):
+        with suppress(Failure):
+            if not _difference(decode(form, _TOGETHER, fetch=False), settings):
+                return form
+    form = envelope(documents)
+    if path := _difference(decode(form, _TOGETHER, fetch=False), settings):
+        raise Failure(
+            f"{dotted(path)} would not layer on the machine as it does in `check`; "
+            "set it in only one of the files"
+        )
+    return form
+
+
+def _plain_forms(documents: list[bytes], settings: Table) -> Iterator[bytes]:
+    """Forms that Ignition or Bottlerocket read too. Neither is right for what is not yet seen."""
+    if not all(map(_is_complete, documents)):
+        return
+    generations = set(map(_generation, documents))
+    if len(generations) == 1 and (generation := generations.pop()):
+        yield stub.parent(generation, [unpacked(data) for data in documents]).encode()
+    with suppress(Failure):
+        yield toml_writer.dumps({"settings": settings}).encode()
+
+
+def _is_complete(data: bytes) -> bool:
+    """Whether it is certain that a valid document refers to no other."""
+    if config := _ignition(data):
+        return is_empty(lookup(config, "ignition", "config"))
+    try:
+        tomllib.loads(unpacked(data).decode("utf-8-sig"))
+    except ValueError:
+        return False  # A MIME envelope, which may hold anything.
+    return True
+
+
+def _ignition(data: bytes) -> Table | None:
+    try:
+        config: Table = json.loads(unpacked(data))
+    except ValueError:
+        return None
+    return config
+
+
+def _generation(data: bytes) -> int | None:
+    config = _ignition(data)
+    return int(config["ignition"]["version"][0]) if config else None
+
+
+def _difference(one: object, other: object, path: KeyPath = ("settings",)) -> KeyPath:
+    """The first key at which two values differ, or nothing."""
+    if not (isinstance(one, dict) and isinstance(other, dict)):
+        return () if one == other else path
+    found = (_difference(one.get(key), other.get(key), (*path, key)) for key in one | other)
+    return next(filter(None, found), ())
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Decoding again would repeat each warning."""
+    level = log.level()
+    os.environ[log.VARIABLE] = "error"
+    try:
+        yield
+    finally:
+        os.environ[log.VARIABLE] = level
