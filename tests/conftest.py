@@ -1,9 +1,11 @@
+import itertools
 import os
 from contextlib import ExitStack
 
 import pytest
 
-from support import servers
+from support import datastores, servers
+from support.cluster import SMALL, Server
 from support.node import Node, guarded_environment
 
 
@@ -24,3 +26,27 @@ def serve():
     """serve(handler, ...) starts a loopback HTTP server that ends with the test."""
     with ExitStack() as stack:
         yield lambda *args, **kwargs: stack.enter_context(servers.Server(*args, **kwargs))
+
+
+@pytest.fixture
+def new_store(tmp_path):
+    """Each call gives an empty datastore. The system tests put the real servers in its place."""
+    numbers = itertools.count()
+    return lambda: datastores.sqlite(tmp_path / f"{next(numbers)}.db")
+
+
+@pytest.fixture
+def store(new_store):
+    return new_store()
+
+
+@pytest.fixture
+def new_server(tmp_path, store):
+    """new_server(**settings): a server on `store`, by default with one CA and one leaf."""
+    numbers = itertools.count()
+
+    def make(**settings):
+        defaults = {"datastore": store.url, "profile": SMALL}
+        return Server(tmp_path / f"server-{next(numbers)}", **defaults | settings)
+
+    return make

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from ebc_apply import tools
 from ebc_apply.tree import Tree
-from ebc_core.runtime import node
+from ebc_core.runtime import node, tools
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.schema.provision import Account, Group, Provision, User, place
 

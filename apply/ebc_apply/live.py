@@ -6,10 +6,9 @@ import posixpath
 import socket
 from collections.abc import Iterable, Sequence
 
-from ebc_apply import tools
 from ebc_apply.enabling import DEPENDENCIES, Name
 from ebc_apply.wanted import UNITS
-from ebc_core.runtime import log
+from ebc_core.runtime import log, tools
 from ebc_core.runtime.errors import Failure, sentence
 
 _EXTENSIONS = ("/etc/extensions", "/run/extensions", "/var/lib/extensions")

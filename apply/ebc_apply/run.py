@@ -6,7 +6,7 @@ from ebc_apply.steps import Action, apply
 from ebc_core.runtime import files, log, node, report, state
 from ebc_core.runtime.entry import output
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.check import load_files
+from ebc_core.userdata.check import ACTED_ON, load_files
 from ebc_core.userdata.schema.settings import Settings, parse
 from ebc_core.userdata.tree import Table, dotted
 
@@ -43,7 +43,7 @@ def _boot() -> tuple[Table, list[Action]]:
 
 
 def _left_to_others(settings: Table) -> list[str]:
-    left = [dotted([key]) for key in settings if key not in Settings.__struct_fields__]
+    left = [dotted([key]) for key in settings if key not in ACTED_ON or key == "cluster"]
     for key in ("network", "kernel"):
         ours = getattr(Settings(), key).__struct_fields__
         left += [dotted([key, inner]) for inner in settings.get(key, ()) if inner not in ours]

@@ -42,7 +42,13 @@ def temporary_name(name: str) -> str:
     return f".{name[:60]}.ebc-new"
 
 
-def write(path: str, data: bytes, mode: int = 0o600, mtime_ns: int | None = None) -> None:
+def write(
+    path: str,
+    data: bytes,
+    mode: int = 0o600,
+    mtime_ns: int | None = None,
+    owner: tuple[int, int] | None = None,
+) -> None:
     """Replace a file: temporary file, fsync, rename."""
     folder, name = os.path.split(path)
     make_directory(folder)
@@ -53,6 +59,8 @@ def write(path: str, data: bytes, mode: int = 0o600, mtime_ns: int | None = None
         with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(data)
             file.flush()
+            if owner is not None:
+                os.fchown(file.fileno(), *owner)
             os.fchmod(file.fileno(), mode)
             if mtime_ns is not None:
                 os.utime(file.fileno(), ns=(mtime_ns, mtime_ns))
@@ -73,6 +81,15 @@ def remove(path: str) -> bool:
         os.unlink(each)
         sync_directory(folder)
     return path in found
+
+
+def is_locked(directory: str) -> bool:
+    try:
+        with opened_directory(directory) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (BlockingIOError, FileNotFoundError) as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 @contextmanager

@@ -5,10 +5,12 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from ebc_core.runtime import files, log, node, report
 from ebc_core.runtime.errors import Failure, sentence
+
+_Struct = TypeVar("_Struct")
 
 DIRECTORY = "/var/lib/early-boot-config"
 SETTINGS = f"{DIRECTORY}/settings.json"
@@ -17,6 +19,7 @@ RUN_REPORT = f"{DIRECTORY}/last-run.json"
 APPLY_REPORT = f"{DIRECTORY}/last-apply.json"
 APPLY_JOURNAL = f"{DIRECTORY}/applied.json"
 CLUSTER_DIRECTORY = f"{DIRECTORY}/cluster"
+CLUSTER_SYNC = f"{CLUSTER_DIRECTORY}/sync.json"
 
 # Only the systemd units test the markers; a command run by hand always does its job.
 GATHERED = "/var/lib/bottlerocket/early-boot-config.ran"
@@ -57,6 +60,8 @@ def read_json(name: str) -> dict[str, Any] | None:
 
 
 def write_json(name: str, content: dict[str, Any]) -> None:
+    if name.startswith(DIRECTORY):
+        files.make_directory(node.path(DIRECTORY), 0o700)
     files.write(node.path(name), json.dumps(content, indent=2, ensure_ascii=False).encode() + b"\n")
 
 
@@ -72,6 +77,25 @@ def read_record(name: str, version: int = 1) -> dict[str, Any] | None:
 
 def write_record(name: str, record: dict[str, Any], version: int = 1) -> None:
     write_json(name, {"version": version, **record})
+
+
+def read_struct(name: str, kind: type[_Struct]) -> _Struct | None:
+    """A record as a msgspec struct."""
+    import msgspec
+
+    record = read_record(name)
+    try:
+        return None if record is None else msgspec.convert(record, kind)
+    except msgspec.ValidationError:
+        raise Failure(f"{node.path(name)} is damaged; restore or remove it") from None
+
+
+def write_struct(name: str, struct: Any) -> None:
+    """Only if it differs from what is there."""
+    import msgspec
+
+    if read_struct(name, type(struct)) != struct:
+        write_record(name, msgspec.to_builtins(struct))
 
 
 @contextmanager

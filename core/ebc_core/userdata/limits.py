@@ -21,6 +21,10 @@ PLATFORMS = {
 }
 
 
+class TooLarge(Failure):
+    pass
+
+
 def read_file(path: str, limit: int = USER_DATA) -> bytes | None:
     """A file's bytes, or None if it is absent. A broken file is never taken for an absent one."""
     try:
@@ -31,5 +35,5 @@ def read_file(path: str, limit: int = USER_DATA) -> bytes | None:
             raise Failure(f"{path} is a link to nothing; fix or remove it") from None
         return None
     if len(data) > limit:
-        raise Failure(f"{path}: {TOO_LARGE}")
+        raise TooLarge(f"{path}: {TOO_LARGE}")
     return data

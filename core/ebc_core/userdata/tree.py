@@ -31,14 +31,14 @@ def dotted(path: Sequence[str | int]) -> str:
     return text.removeprefix(".")
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], noun: str = "keys") -> str:
     import difflib
 
     by_folded = {key.lower(): key for key in sorted(known)}
     near = difflib.get_close_matches(word[:100].lower(), by_folded, n=1)
     if near:
         return f"did you mean {by_folded[near[0]]}?"
-    return f"known keys: {', '.join(by_folded.values())}"
+    return f"known {noun}: {', '.join(by_folded.values())}"
 
 
 def from_base64(text: bytes) -> bytes:

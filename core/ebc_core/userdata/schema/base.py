@@ -67,7 +67,7 @@ def _problem(value: Any, kind: Any, path: KeyPath) -> str | None:
         )
         return f"{dotted(path)} must be {wanted}, not {given}"
     for option in _options(kind):
-        if typing.get_origin(option) is Literal:
+        if typing.get_origin(option) is Literal and not isinstance(value, dict):
             return f"{dotted(path)} must be one of {', '.join(map(str, typing.get_args(option)))}"
         fits = getattr(option, "__origin__", None) in (type(value), float)
         if fits and typing.get_origin(option) is Annotated and option.__metadata__[0].description:

@@ -4,6 +4,7 @@ import msgspec
 
 from ebc_core.userdata.schema import provision
 from ebc_core.userdata.schema.base import Open, convert
+from ebc_core.userdata.schema.cluster import Cluster
 from ebc_core.userdata.schema.host import Kernel, Network
 from ebc_core.userdata.schema.provision import Provision
 from ebc_core.userdata.tree import Table
@@ -16,6 +17,7 @@ class Settings(Open, frozen=True):
     network: Network = Network()
     kernel: Kernel = Kernel()
     provision: Provision = Provision()
+    cluster: Cluster | None = None
 
 
 def json_schema() -> Table:

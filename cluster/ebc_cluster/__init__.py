@@ -1,0 +1,1 @@
+"""ebc-cluster: shared CAs, fresh leaves, and a node that heals itself."""

@@ -1,0 +1,86 @@
+"""The node's IP address. Once chosen, it stays for as long as the machine has it."""
+
+import re
+import socket
+import time
+from contextlib import suppress
+
+from ebc_cluster import netlink
+from ebc_core.runtime import files, log, node, state
+from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.retry import Deadline, Transient, Unreachable, retry
+
+_FOLDER = f"{state.CLUSTER_DIRECTORY}/address"
+_RECORD = f"{_FOLDER}/address.json"
+# IPv6 often configures itself before DHCP answers, so the other family must wait its turn.
+OTHER_FAMILY_WAIT = 10.0
+_CONTAINER_INTERFACE = (
+    r"docker|podman|cni|cali|cilium|lxc|flannel|kube-|weave|tunl|vxlan\.calico|nodelocaldns|virbr"
+    r"|antrea|ovn-|br-[0-9a-f]{12}$|veth[0-9a-f]{7}"
+)
+
+
+def remembered() -> str | None:
+    return (state.read_record(_RECORD) or {}).get("address")
+
+
+def remember_as(address: str) -> None:
+    with files.lock(node.path(_FOLDER)):
+        if address != remembered():
+            state.write_record(_RECORD, {"address": address})
+
+
+def changes_family(previous: str | None, address: str) -> bool:
+    return (":" in address) != (":" in (previous or ""))
+
+
+def choose(previous: str | None) -> str | None:
+    present = netlink.addresses()
+    if previous in [each.text for each in present]:
+        return previous
+    routes = netlink.default_routes()
+
+    def route_rank(address: netlink.Address) -> int:
+        for rank, route in enumerate(routes):
+            on_link = (route.interface, route.is_ipv6) == (address.interface, ":" in address.text)
+            if route.source == address.text or on_link:
+                return 2 * rank + (route.source != address.text)
+        return 2 * len(routes)
+
+    ranked = [
+        (changes_family(previous, a.text), route_rank(a), name == "lo", a.is_secondary, n, a.text)
+        for n, a in enumerate(present)
+        for name in [_name(a.interface)]
+        if a.is_fit
+        and (route_rank(a) < 2 * len(routes) or not re.match(_CONTAINER_INTERFACE, name))
+    ]
+    return min(ranked)[-1] if ranked else None
+
+
+def _name(interface: int) -> str:
+    with suppress(OSError):  # It may have gone this instant.
+        return socket.if_indextoname(interface)
+    return ""
+
+
+def wait(remember: bool) -> str:
+    """The address, once there is one. A node that has had one does not wait long for the next."""
+    previous = remembered()
+    patient_until = time.monotonic() + min(OTHER_FAMILY_WAIT, node.timeout() / 2)
+
+    def attempt() -> str:
+        found, is_patient = choose(previous), time.monotonic() < patient_until
+        if found and not (is_patient and changes_family(previous, found)):
+            return found
+        if previous and not is_patient:
+            log.warn(f"this node has no address; going on with its last, {previous}")
+            return previous
+        raise Unreachable("there is none yet")
+
+    try:
+        address = retry(attempt, "this node's IP address", Deadline())
+    except Transient as failure:
+        raise Failure(f"{failure}; bring up the network, or set cluster.node-ip") from None
+    if remember and address != previous:
+        remember_as(address)
+    return address

@@ -1,0 +1,1 @@
+"""Init or join, and recovery when that fails."""

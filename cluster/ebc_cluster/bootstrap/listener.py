@@ -1,0 +1,100 @@
+"""The server's end of `ebc-cluster init`.
+
+After the handshake the caller sends the line "init", and gets lines of JSON: {"progress": TEXT}
+or {} to show that we live, and last {"outcome": "ok" or "failed", "message": TEXT}.
+"""
+
+import json
+import socket
+import ssl
+import threading
+import time
+from contextlib import suppress
+
+from ebc_cluster.bootstrap import mtls
+from ebc_cluster.member import split_host_port
+from ebc_core.runtime import log
+from ebc_core.runtime.errors import Failure
+
+PORT = 9000
+REQUEST = b"init\n"
+_PATIENCE = 10.0
+_MOST_STRANGERS = 64  # One more, and the one that has waited longest is dropped.
+
+
+class Listener:
+    def __init__(self, listen: str | None, token: str) -> None:
+        self._context = mtls.context(token, "server")
+        host, port = split_host_port(listen or f":{PORT}")
+        is_dual = host in ("", "::") and socket.has_dualstack_ipv6()
+        family = socket.AF_INET6 if is_dual or (":" in host and host != "::") else socket.AF_INET
+        try:
+            place = ("" if host == "::" else host, port)
+            self._socket = socket.create_server(place, family=family, dualstack_ipv6=is_dual)
+        except OSError as error:
+            raise Failure(f"cannot listen on port {port}: {error.strerror}") from None
+        self.asked = threading.Event()
+        self._news = threading.Condition()
+        self._lines: list[dict[str, str]] = []
+        self._strangers: dict[ssl.SSLSocket, None] = {}
+        self._callers: list[threading.Thread] = []
+        threading.Thread(target=self._accept, daemon=True).start()
+        log.info(f"waiting for `ebc-cluster init` on port {port}")
+
+    def tell(self, **line: str) -> None:
+        with self._news:
+            self._lines.append(line)
+            self._news.notify_all()
+
+    def close(self, outcome: str, message: str) -> None:
+        """Stop listening, and give the callers their answer."""
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self.tell(outcome=outcome, message=message)
+        for caller in list(self._callers):
+            caller.join(_PATIENCE)
+
+    def _accept(self) -> None:
+        with self._socket:
+            while not any("outcome" in line for line in self._lines[-1:]):
+                try:
+                    plain = self._socket.accept()[0]
+                    plain.settimeout(_PATIENCE)
+                    connection = self._context.wrap_socket(
+                        plain, True, do_handshake_on_connect=False
+                    )
+                except OSError:
+                    time.sleep(0.01)
+                    continue
+                with self._news:
+                    if len(self._strangers) >= _MOST_STRANGERS:
+                        del self._strangers[oldest := next(iter(self._strangers))]
+                        with suppress(OSError):
+                            socket.socket.shutdown(oldest, socket.SHUT_RDWR)
+                    self._strangers[connection] = None
+                threading.Thread(target=self._serve, args=[connection], daemon=True).start()
+
+    def _serve(self, connection: ssl.SSLSocket) -> None:
+        with connection, suppress(OSError):  # A caller that goes away does not stop an init.
+            try:
+                connection.do_handshake()
+            finally:
+                with self._news:
+                    self._strangers.pop(connection, None)
+            if connection.recv(len(REQUEST)) == REQUEST:
+                self._callers.append(threading.current_thread())
+                self.asked.set()
+                self._stream(connection)
+
+    def _stream(self, connection: ssl.SSLSocket) -> None:
+        """From the start, so that a caller who comes back misses nothing."""
+        sent = 0
+        while True:
+            with self._news:
+                if len(self._lines) == sent:
+                    self._news.wait(_PATIENCE)
+                lines, sent = self._lines[sent:], len(self._lines)
+            for line in lines or [{}]:
+                connection.sendall(json.dumps(line).encode() + b"\n")
+                if "outcome" in line:
+                    return

@@ -1,0 +1,88 @@
+"""How far this node's bootstrap has come, and what has gone wrong so far.
+
+The mark lives in the state, if one is declared, so that it is true of the data beside it. The
+history lives outside, so that it outlasts a wipe.
+"""
+
+from contextlib import AbstractContextManager
+from typing import Literal
+
+from msgspec import Struct
+
+from ebc_cluster.member import Member
+from ebc_core.runtime import files, node, state
+from ebc_core.runtime.errors import Failure
+
+MARK_NAME = ".early-boot-config-state.json"
+AT_WORK = ("init", "join")
+FAILED: Literal["failed"] = "failed"
+_FOLDER = f"{state.CLUSTER_DIRECTORY}/bootstrap"
+_LOCAL_MARK = f"{_FOLDER}/mark.json"
+_HISTORY = f"{_FOLDER}/history.json"
+
+
+class Mark(Struct):
+    phase: Literal["new", "init", "join", "initialised", "finished", "failed"] = "new"
+    attempt: str = ""
+
+
+class Setback(Struct):
+    time: str
+    reason: str
+    boot: str
+
+
+class History(Struct):
+    attempt: str = ""  # The last that began on this node. No other's state may be wiped.
+    wiped: list[str] = []  # The attempts wiped in a row.
+    failures: list[Setback] = []
+    waiting: str | None = None
+    formatting: str | None = None
+
+    @classmethod
+    def load(cls) -> "History":
+        return state.read_struct(_HISTORY, cls) or cls()
+
+    def save(self) -> None:
+        files.make_directory(node.path(state.CLUSTER_DIRECTORY), 0o700)
+        state.write_struct(_HISTORY, self)
+
+
+def _place(member: Member) -> str:
+    declared = member.settings.state
+    return f"{declared.path}/{MARK_NAME}" if declared else _LOCAL_MARK
+
+
+def read(member: Member) -> Mark:
+    """A node that once finished stays so, whatever happens to its state or its settings."""
+    try:
+        marks = [state.read_struct(each, Mark) or Mark() for each in (_LOCAL_MARK, _place(member))]
+    except Failure as failure:
+        raise Failure(f"{failure}. Nothing is erased without a readable mark") from None
+    return marks[0] if marks[0].phase == "finished" else marks[1]
+
+
+def write(member: Member, mark: Mark) -> None:
+    state.write_struct(_place(member), mark)
+    if mark.phase == "finished":
+        state.write_struct(_LOCAL_MARK, mark)
+
+
+def _lock(name: str) -> AbstractContextManager[None]:
+    files.make_directory(node.path(state.CLUSTER_DIRECTORY), 0o700)
+    return files.lock(node.path(f"{_FOLDER}/{name}"))
+
+
+def turn() -> AbstractContextManager[None]:
+    """Held for the whole of a bootstrap."""
+    return _lock("turn")
+
+
+def preparing() -> AbstractContextManager[None]:
+    """The node's lock: held by whoever changes the state."""
+    return _lock("work")
+
+
+def is_at_work(member: Member) -> bool:
+    """Whether a live process is in the middle of an init or a join."""
+    return files.is_locked(node.path(f"{_FOLDER}/work")) and read(member).phase in AT_WORK

@@ -1,0 +1,74 @@
+"""After an error that no retry can mend: record it, clean up, and reboot into a first boot."""
+
+import time
+from typing import NoReturn
+
+from ebc_cluster import commands
+from ebc_cluster.bootstrap import phases
+from ebc_cluster.bootstrap.phases import History, Mark, Setback
+from ebc_cluster.member import Member
+from ebc_core.runtime import log, node, report, state
+from ebc_core.runtime.errors import Failure, sentence
+
+MOST_WIPES = 3
+_FAILURES_KEPT = 10
+_HOW_TO_GO_ON = "mend the cause, then run `ebc-cluster bootstrap --retry`"
+
+
+def _boot_id() -> str:
+    with open("/proc/sys/kernel/random/boot_id") as file:
+        return file.read().strip()
+
+
+def interruption(mark: Mark) -> str:
+    return f"the {mark.phase} was interrupted, by a power cut or a kill"
+
+
+def obstacle_to_wiping(member: Member, mark: Mark) -> str | None:
+    history = History.load()
+    if not member.settings.wipes:
+        return 'on-failure is "stay"'
+    if not mark.attempt or mark.attempt != history.attempt:
+        return "this node has no record of the attempt that failed"
+    if len(history.wiped) >= MOST_WIPES and mark.attempt not in history.wiped:
+        return f"it has been wiped {MOST_WIPES} times in a row"
+    return None
+
+
+def clean_up(member: Member) -> None:
+    """Its failure must not stand in the way of a wipe, or of another try."""
+    if command := member.settings.bootstrap.cleanup_command:
+        try:
+            commands.run(member, "cleanup", command)
+        except (Failure, OSError) as error:
+            log.warn(sentence(error))
+
+
+def mark_failed(member: Member, mark: Mark, reason: str, must_clean: bool = False) -> None:
+    log.error(reason)
+    history = History.load()
+    setback = Setback(report.timestamp(), reason, _boot_id())
+    history.failures, history.waiting = [*history.failures, setback][-_FAILURES_KEPT:], None
+    history.save()
+    if must_clean or not obstacle_to_wiping(member, mark):
+        clean_up(member)
+    phases.write(member, Mark(phases.FAILED, mark.attempt))
+
+
+def reboot_or_stay(member: Member) -> NoReturn:
+    """For a node that is marked as failed."""
+    failures, steps = History.load().failures, member.settings.bootstrap
+    story = f"bootstrap has failed ({failures[-1].reason})" if failures else "bootstrap has failed"
+    obstacle = obstacle_to_wiping(member, phases.read(member))
+    if not obstacle and failures and failures[-1].boot != _boot_id():
+        obstacle = "a reboot has not wiped it; is ebc-cluster-prepare.service enabled?"
+    if obstacle:
+        raise Failure(f"{story}, and the node stays as it is, since {obstacle}; {_HOW_TO_GO_ON}")
+    state.request_first_boot()
+    command = steps.reboot_command or (["systemctl", "reboot"] if node.is_live() else None)
+    if command is None:
+        raise Failure(f"{story}; `prepare` will wipe the state. Under --root there is no reboot")
+    log.warn(f"rebooting in {steps.reboot_delay:g} s, to wipe the state and start again")
+    time.sleep(steps.reboot_delay)
+    commands.run(member, "reboot", command)
+    raise Failure(f"{story}; the node is rebooting")

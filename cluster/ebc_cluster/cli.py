@@ -1,0 +1,216 @@
+"""The command line. Each command imports what it alone needs."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from ebc_core.runtime import log, options, report
+from ebc_core.runtime.entry import output
+from ebc_core.runtime.errors import BadUsage, Failure
+
+
+def _usual(command: Callable[..., None]) -> Callable[..., None]:
+    """Taken before or after the subcommand."""
+    timeout = options.timeout("How long to wait for a datastore, an address or a server")
+    return options.root(timeout(options.common(command)))
+
+
+_token_file = click.option(
+    "--token-file",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    help="Read the cluster token here, or from stdin for -. The default is this node's token.",
+)
+
+
+def _token(path: str | None) -> str:
+    from ebc_cluster import member, tokens
+
+    if path is not None:
+        return tokens.read(path)
+    if (found := member.load()) is None or not found.is_server:
+        raise BadUsage("this machine has no cluster token; give --token-file")
+    return found.token
+
+
+def _print_steps(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        output(report.as_json(result))
+    elif not result["steps"]:
+        log.info("nothing to do")
+    elif result["dry_run"]:
+        output(report.columns([list(step.values()) for step in result["steps"]]))
+
+
+@click.group("ebc-cluster")
+@_usual
+def cli() -> None:
+    """Keep a cluster's CAs in step and its certificates fresh, and init or join it.
+
+    Acts on settings.cluster, as early-boot-config delivered it.
+    """
+
+
+@cli.command()
+@click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
+@click.option("--push", is_flag=True, help="This server's files win, even a changed key.")
+@click.option("--pull", is_flag=True, help="The datastore's files win, even another cluster's.")
+@click.option("--spare-yellow", is_flag=True, hidden=True)
+@options.report_format
+@_usual
+def reconcile(dry_run: bool, push: bool, pull: bool, spare_yellow: bool, as_json: bool) -> None:
+    """Bring disk and datastore into step, then renew what is due."""
+    from ebc_cluster.member import load_or_idle
+
+    if push and pull:
+        raise BadUsage("give --push or --pull, not both")
+    if (member := load_or_idle()) and member.is_server:
+        from ebc_cluster.reconcile import Request, reconcile
+
+        request = Request(dry_run, "push" if push else "pull" if pull else None, spare_yellow)
+        _print_steps(reconcile(member, request), as_json)
+        return
+    if member:
+        log.info("nothing to do: a worker has no CAs")
+    if as_json:
+        idle: dict[str, Any] = {"datastore": None, "steps": [], "changed": False, "next_red": None}
+        output(report.as_json({"dry_run": dry_run} | idle))
+
+
+@cli.group()
+@_usual
+def certs() -> None:
+    """List or renew this server's certificates."""
+
+
+@certs.command("list")
+@options.report_format
+@_usual
+def list_certs(as_json: bool) -> None:
+    """Show each certificate's issuer, expiry and zone."""
+    from ebc_cluster.member import load_server
+    from ebc_cluster.pki import listing
+
+    rows = listing.collect(load_server())
+    output(report.as_json(rows) if as_json else listing.as_text(rows))
+
+
+@certs.command()
+@click.argument("names", nargs=-1)
+@click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
+@options.report_format
+@_usual
+def rotate(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
+    """Renew certificates now.
+
+    The default is every leaf and kubeconfig. A CA that you name keeps its key, and all that it
+    signed is renewed too.
+    """
+    from ebc_cluster.member import load_server
+    from ebc_cluster.reconcile import Request, reconcile
+    from ebc_core.userdata.tree import suggestion
+
+    member = load_server()
+    own = [*member.profile.leaves, *member.profile.kubeconfigs]
+    known = [*member.profile.cas, *own]
+    chosen = [name if name in known else name.removesuffix(".crt") for name in names] or own
+    for name in chosen:
+        if name not in known:
+            raise BadUsage(f"there is no certificate {name}; {suggestion(name, known, 'names')}")
+    if not chosen:
+        raise Failure("this profile has no leaves; name the CAs to renew")
+    _print_steps(reconcile(member, Request(dry_run, rotate=frozenset(chosen))), as_json)
+    if not dry_run:
+        log.info("restart the services that use them")
+
+
+@cli.command()
+@_usual
+def watch() -> None:
+    """Renew and restart when the address or the clock changes, or expiry nears."""
+    from ebc_cluster.member import load_or_idle
+    from ebc_cluster.watch import watcher
+
+    if member := load_or_idle():
+        with suppress(KeyboardInterrupt):
+            watcher.Watcher(member).run()
+    else:
+        watcher.notify_ready()
+
+
+@cli.command()
+@_usual
+def prepare() -> None:
+    """Mount the state, and wipe it if bootstrap has failed."""
+    from ebc_cluster.member import load_or_idle
+
+    if member := load_or_idle():
+        from ebc_cluster.storage.prepare import prepare
+
+        prepare(member)
+
+
+@cli.command()
+@click.option(
+    "--retry", is_flag=True, help="After a failure, clean up and try again, with no wipe."
+)
+@_usual
+def bootstrap(retry: bool) -> None:
+    """Init the cluster or join it, once."""
+    from ebc_cluster.member import load_or_idle
+
+    if member := load_or_idle():
+        from ebc_cluster.bootstrap.routines import bootstrap
+
+        bootstrap(member, retry)
+
+
+@cli.command()
+@click.argument("server", metavar="HOST:PORT")
+@_token_file
+@_usual
+def init(server: str, token_file: str | None) -> None:
+    """Tell a server that waits for its operator to init the cluster."""
+    from ebc_cluster.bootstrap import caller
+
+    output(log.printable(caller.call(server, _token(token_file))))
+
+
+@cli.command()
+@_usual
+def forget() -> None:
+    """Clear the datastore's mark that the cluster is ready, for a rebuild. The CAs stay."""
+    from ebc_cluster.bootstrap.election import Election
+    from ebc_cluster.member import load_server
+
+    was_ready = Election(load_server(), "").forget()
+    log.info("the next new server inits" if was_ready else "nothing to do: it is not marked ready")
+
+
+@cli.command()
+@options.report_format
+@_usual
+def status(as_json: bool) -> None:
+    """Show this node's phase and its last failures. Exits 1 if its bootstrap has failed."""
+    from ebc_cluster.member import load_or_idle
+    from ebc_cluster.status import as_text, collect
+
+    found = collect(member) if (member := load_or_idle()) else {"phase": None, "failures": []}
+    if as_json or member:
+        output(report.as_json(found) if as_json else as_text(found))
+    if found["phase"] in ("failed", "interrupted"):
+        raise SystemExit(1)
+
+
+@cli.command()
+@click.option("--join", is_flag=True, help="Print what {join-token} stands for, for the workers.")
+@_token_file
+@_usual
+def token(join: bool, token_file: str | None) -> None:
+    """Print a new cluster token."""
+    from ebc_cluster import tokens
+
+    if token_file and not join:
+        raise BadUsage("--token-file goes with --join")
+    output(tokens.join_token(_token(token_file)) if join else tokens.generate())

@@ -1,0 +1,136 @@
+"""This node as a member of its cluster: its settings, with the defaults worked out."""
+
+import os
+import socket
+import tomllib
+from functools import cached_property
+
+from ebc_cluster import address, tokens
+from ebc_core.runtime import log, node, state
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata import limits
+from ebc_core.userdata.schema.base import convert
+from ebc_core.userdata.schema.cluster import Cluster, service_ip
+from ebc_core.userdata.schema.host import Hostname
+from ebc_core.userdata.schema.profile import Profile
+from ebc_core.userdata.tree import lookup
+
+_API_PORT = 6443
+
+
+def load() -> "Member | None":
+    settings = state.delivered_settings()
+    if (table := lookup(settings, "cluster")) is None:
+        return None
+    cluster = convert(table, Cluster, ("settings", "cluster"))
+    return Member(cluster, lookup(settings, "network", "hostname"))
+
+
+def load_or_idle() -> "Member | None":
+    """For the steps of a boot, which do nothing on a node without a cluster."""
+    if (member := load()) is None:
+        log.info(f"nothing to do: no settings.cluster in {node.path(state.SETTINGS)}")
+    return member
+
+
+def load_server() -> "Member":
+    member = load()
+    if member is None:
+        raise Failure(f"there is no settings.cluster in {node.path(state.SETTINGS)}")
+    if not member.is_server:
+        raise Failure("this node is a worker, with no token and no CAs; run this on a server")
+    return member
+
+
+def host_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def split_host_port(text: str, default_port: int = _API_PORT) -> tuple[str, int]:
+    text = text.removeprefix("https://").removesuffix("/")
+    host, colon, port = text.rpartition(":")
+    if not colon or text.endswith("]"):
+        return text.strip("[]"), default_port
+    return host.strip("[]"), int(port)
+
+
+class Member:
+    def __init__(self, settings: Cluster, hostname: str | None) -> None:
+        self.settings = settings
+        self.is_server = settings.role == "server"
+        self.read_only = False
+        self._hostname = hostname
+
+    def fresh(self) -> "Member":
+        """The same member, with its address, name and token yet to be looked up."""
+        return Member(self.settings, self._hostname)
+
+    @cached_property
+    def profile(self) -> Profile:
+        if not isinstance(name := self.settings.profile, str):
+            return name
+        with open(
+            os.path.join(os.path.dirname(__file__), "profiles", f"{name}.toml"), "rb"
+        ) as file:
+            return convert(tomllib.load(file), Profile, (name,))
+
+    @cached_property
+    def token(self) -> str:
+        if self.settings.token_file:
+            return tokens.read(node.path(self.settings.token_file))
+        return tokens.normalised(self.settings.token or "")
+
+    def path(self, name: str) -> str:
+        """Where on the node a file of the profile is."""
+        return os.path.join(self.settings.pki_dir or self.profile.pki_dir, name)
+
+    @cached_property
+    def node_ip(self) -> str:
+        return self.settings.node_ip or address.wait(remember=not self.read_only)
+
+    @cached_property
+    def node_name(self) -> str:
+        stored = None if node.is_live() else limits.read_file(node.path("/etc/hostname"))
+        name = self.settings.node_name or self._hostname
+        name = name or (stored or b"").decode(errors="replace").strip() or socket.gethostname()
+        try:
+            return str(convert(name, Hostname, ("the hostname",))).lower()
+        except Failure:
+            raise Failure("the hostname is not a DNS name; set cluster.node-name") from None
+
+    @property
+    def endpoint(self) -> tuple[str, int]:
+        given = self.settings.endpoint
+        return split_host_port(given) if given else (self.node_ip, _API_PORT)
+
+    def value(self, placeholder: str) -> str:
+        """Each is worked out only when it is used, so that nothing waits for a needless address."""
+        return {
+            "node-name": lambda: self.node_name,
+            "node-ip": lambda: self.node_ip,
+            "endpoint": lambda: host_port(*self.endpoint),
+            "endpoint-host": lambda: self.endpoint[0],
+            "local-endpoint": lambda: host_port(self.node_ip, _API_PORT),
+            "service-ip": lambda: service_ip(self.settings.service_cidr),
+            "cluster-domain": lambda: self.settings.cluster_domain,
+            "join-token": lambda: tokens.join_token(self.token),
+            "ca-hash": self.ca_hash,
+        }[placeholder]()
+
+    def fill(self, text: str, placeholders: tuple[str, ...]) -> str:
+        """Other braces stay as they are, and so does a value that looks like a placeholder."""
+        first, *rest = text.split("{")
+        for piece in rest:
+            name, brace, after = piece.partition("}")
+            first += self.value(name) + after if brace and name in placeholders else f"{{{piece}"
+        return first
+
+    def ca_hash(self) -> str:
+        """What `kubeadm join --discovery-token-ca-cert-hash` takes."""
+        from ebc_cluster.pki import disk, pem
+
+        path = self.path(f"{next(iter(self.profile.cas))}.crt")
+        try:
+            return f"sha256:{pem.key_id(pem.certificate(disk.content(path)).public_key())}"
+        except pem.Unusable as problem:
+            raise Failure(f"{path} {problem}; run `ebc-cluster reconcile`") from None

@@ -1,0 +1,1 @@
+"""Certificates and keys: reading, making and judging them."""

@@ -1,0 +1,58 @@
+"""The PKI's files on the node. Whatever is overwritten is backed up first."""
+
+import os
+from functools import cached_property
+
+from ebc_core.runtime import files, log, node, report, state
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata import limits
+
+_BACKUPS = f"{state.CLUSTER_DIRECTORY}/backups"
+_LARGEST = 128 << 10  # So that a record stays within etcd's 1.5 MiB for a request.
+
+
+def content(path: str) -> bytes | None:
+    try:
+        return limits.read_file(node.path(path), _LARGEST)
+    except limits.TooLarge:
+        raise Failure(f"{path} is over the limit of {_LARGEST >> 10} KiB; remove it") from None
+
+
+def mtime_ns(path: str) -> int:
+    return os.stat(node.path(path)).st_mtime_ns
+
+
+class Writer:
+    """One run's writes, with one folder of backups."""
+
+    def __init__(self, dry_run: bool) -> None:
+        self._dry_run = dry_run
+        self.changed = False
+
+    @cached_property
+    def _backups(self) -> str:
+        files.make_directory(base := node.path(_BACKUPS), 0o700)
+        # The number keeps them in order, whatever the clock says.
+        folder = f"{base}/{len(os.listdir(base)) + 1:04}-{report.timestamp().replace(':', '')}"
+        log.info(f"backing up to {folder}")
+        return folder
+
+    def back_up(self, name: str, data: bytes) -> None:
+        if not self._dry_run:
+            files.write(f"{self._backups}/{name.lstrip('/')}", data)
+
+    def write(self, path: str, data: bytes, mtime: int | None = None) -> None:
+        old = content(path)
+        if old == data:
+            return
+        self.changed = True
+        if self._dry_run:
+            return
+        mode, owner = 0o644 if path.endswith((".crt", ".pub")) else 0o600, None
+        if old is not None:
+            self.back_up(path, old)
+            found = os.stat(node.path(path))
+            if (found.st_uid, found.st_gid) != (os.geteuid(), os.getegid()):
+                # It was handed to a service, which must still be able to read it.
+                mode, owner = mode | found.st_mode & 0o040, (found.st_uid, found.st_gid)
+        files.write(node.path(path), data, mode, mtime, owner)

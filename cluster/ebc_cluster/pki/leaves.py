@@ -1,0 +1,161 @@
+"""This server's own certificates: which need reissuing, and their new files."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+from cryptography import x509
+from cryptography.x509.oid import NameOID
+
+from ebc_cluster.member import Member
+from ebc_cluster.pki import disk, issue, kubeconfig, pem
+from ebc_cluster.pki.zones import Policy, Zones
+from ebc_core.userdata.schema.profile import EXTRA_SANS, PLACEHOLDERS, Kubeconfig, Leaf
+
+
+class Asked(msgspec.Struct):
+    """What the last run wanted of a leaf. Whatever else it holds is someone else's, and is kept."""
+
+    issuer: str  # A digest of the CA's certificate.
+    names: list[str]
+    organizations: list[str]
+
+
+class Issuer(NamedTuple):
+    bundle: bytes
+    certificate: x509.Certificate
+    key: pem.PrivateKey
+    was_renewed: bool
+
+
+class Outcome(NamedTuple):
+    asked: Asked
+    zones: Zones
+    reason: str | None = None
+    files: Mapping[str, bytes] = {}
+
+
+def declared(member: Member) -> Iterator[tuple[str, Leaf | Kubeconfig]]:
+    yield from member.profile.leaves.items()
+    yield from member.profile.kubeconfigs.items()
+
+
+def paths(member: Member, name: str, spec: Leaf | Kubeconfig) -> list[str]:
+    if isinstance(spec, Kubeconfig):
+        return [spec.path or member.path(name)]
+    return [member.path(f"{name}.key"), member.path(f"{name}.crt")]
+
+
+def on_disk(member: Member, name: str, spec: Leaf | Kubeconfig) -> kubeconfig.Credentials:
+    found = [disk.content(path) for path in paths(member, name, spec)]
+    if isinstance(spec, Kubeconfig):
+        return kubeconfig.load(found[0])
+    return kubeconfig.Credentials("", None, found[1], found[0])
+
+
+class Plan:
+    """One leaf or kubeconfig: what is wanted, against what is there."""
+
+    def __init__(self, member: Member, name: str, spec: Leaf | Kubeconfig, issuer: Issuer) -> None:
+        self._member, self._name, self._spec, self._issuer = member, name, spec, issuer
+        self._common_name = self._fill(spec.common_name).encode()[:64].decode(errors="ignore")
+        self._server = self._fill(spec.server) if isinstance(spec, Kubeconfig) else ""
+        self._usages = list(spec.usages or issue.USAGES) if isinstance(spec, Leaf) else ["client"]
+        texts: list[str] = []
+        for each in spec.sans if isinstance(spec, Leaf) else ():
+            texts += member.settings.extra_sans if each == EXTRA_SANS else [self._fill(each)]
+        self._asked = Asked(
+            hashlib.sha256(pem.dump_certificate(issuer.certificate)).hexdigest(),
+            list(dict.fromkeys(str(issue.alternative_name(text).value) for text in texts)),
+            [self._fill(each) for each in spec.organizations],
+        )
+
+    def _fill(self, text: str) -> str:
+        return self._member.fill(text, PLACEHOLDERS)
+
+    def decide(self, last: Asked | None, policy: Policy) -> Outcome:
+        found = on_disk(self._member, self._name, self._spec)
+        authority_start = pem.validity(self._issuer.certificate)[0]
+        # A clock that reads earlier than the CA is wrong, and tells nothing of a leaf's age.
+        is_behind = policy.now < authority_start
+        now = authority_start + issue.BACKDATED if is_behind else policy.now
+        names, organizations = self._asked.names, self._asked.organizations
+        try:
+            old = pem.certificate(found.certificate)
+        except pem.Unusable as problem:
+            return self._reissue(f"its certificate {problem}", names, organizations, now)
+        if not pem.is_signed_by(old, self._issuer.certificate):
+            return self._reissue(f"{self._spec.issuer} did not sign it", names, organizations, now)
+        if is_behind:
+            now = max(now, pem.validity(old)[0] + issue.BACKDATED)
+        dropped = set(last.names) if last else set()
+        names = list(dict.fromkeys([*names, *(n for n in _names(old) if n not in dropped)]))
+        if last is None or last.organizations == organizations:
+            organizations = pem.names(old.subject, NameOID.ORGANIZATION_NAME)
+        zones = Zones.of(pem.validity(old), self._spec.days)
+        reason = self._misfit(found, old, names, organizations)
+        if last.issuer != self._asked.issuer if last else self._issuer.was_renewed:
+            reason = reason or f"{self._spec.issuer} was renewed"
+        if not is_behind and policy.now < pem.validity(old)[0]:
+            reason = reason or "it is not valid yet"
+        if not is_behind:
+            reason = reason or policy.reason(self._name, zones)
+        if reason is None:
+            return Outcome(self._asked, zones)
+        return self._reissue(reason, names, organizations, now)
+
+    def _misfit(
+        self,
+        found: kubeconfig.Credentials,
+        old: x509.Certificate,
+        names: list[str],
+        organizations: list[str],
+    ) -> str | None:
+        try:
+            if pem.key_id(pem.private_key(found.key).public_key()) != pem.key_id(old.public_key()):
+                return "its key does not match"
+        except pem.Unusable as problem:
+            return f"its key {problem}"
+        usages = pem.extension(old, x509.ExtendedKeyUsage)
+        if usages is not None and any(issue.USAGES[each] not in usages for each in self._usages):
+            return "its usages no longer fit"
+        if (
+            set(names) != set(_names(old))
+            or pem.names(old.subject, NameOID.COMMON_NAME) != [self._common_name]
+            or set(pem.names(old.subject, NameOID.ORGANIZATION_NAME)) != set(organizations)
+        ):
+            return "its names no longer fit"
+        if found.server != self._server:
+            return "its server has changed"
+        try:
+            if self._server and pem.certificate(found.authority) != self._issuer.certificate:
+                return f"it holds another {self._spec.issuer}"
+        except pem.Unusable as problem:
+            return f"its CA {problem}"
+        return None
+
+    def _reissue(
+        self, reason: str, names: list[str], organizations: list[str], now: float
+    ) -> Outcome:
+        key = issue.new_key(self._spec.algorithm)
+        made = issue.leaf(
+            issue.subject(self._common_name, organizations),
+            key,
+            (self._issuer.certificate, self._issuer.key),
+            issue.span(now, self._spec.days),
+            self._usages,
+            [issue.alternative_name(name) for name in names],
+        )
+        private, public = pem.dump_private(key), pem.dump_certificate(made)
+        contents = [private, public]
+        if self._server:
+            bundle = self._issuer.bundle
+            contents = [kubeconfig.dump(self._common_name, self._server, bundle, public, private)]
+        files = dict(zip(paths(self._member, self._name, self._spec), contents, strict=True))
+        return Outcome(self._asked, Zones.of(pem.validity(made), self._spec.days), reason, files)
+
+
+def _names(certificate: x509.Certificate) -> list[str]:
+    found = pem.extension(certificate, x509.SubjectAlternativeName) or ()
+    return [str(n.value).lower() for n in found if isinstance(n, x509.DNSName | x509.IPAddress)]

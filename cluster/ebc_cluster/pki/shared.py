@@ -1,0 +1,113 @@
+"""The files that all servers share, in groups that move together."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from cryptography import x509
+
+from ebc_cluster.pki import issue, pem
+from ebc_core.userdata.schema.profile import Authority, Profile, SharedKey
+
+
+class Group(NamedTuple):
+    """A CA with its key, a key with its public half, or one plain file."""
+
+    name: str
+    spec: Authority | SharedKey | None
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """Below pki-dir. The key comes first."""
+        if isinstance(self.spec, Authority):
+            return f"{self.name}.key", f"{self.name}.crt"
+        if self.spec is None:
+            return (self.name,)
+        return (f"{self.name}.key", f"{self.name}.pub")[: 1 + self.spec.public]
+
+
+class Copy(NamedTuple):
+    """One side's files for a group, examined."""
+
+    files: Mapping[str, bytes]
+    timestamp: int  # The newest file's, in nanoseconds.
+    problem: str | None = None
+    key: str = ""
+    validity: tuple[int, int] = (0, 0)
+
+    @property
+    def digest(self) -> str:
+        each = (hashlib.sha256(self.files[path]).digest() for path in sorted(self.files))
+        return hashlib.sha256(b"".join(each)).hexdigest()
+
+
+def groups(profile: Profile) -> list[Group]:
+    specs = {**profile.cas, **profile.keys, **dict.fromkeys(profile.files)}
+    return [Group(name, spec) for name, spec in specs.items()]
+
+
+def examine(group: Group, files: Mapping[str, bytes], timestamp: int, thoroughly: bool) -> Copy:
+    copy, path = Copy(files, timestamp), group.paths[0]
+    try:
+        if group.spec is None:
+            _check_plain(path, files.get(path))
+            return copy
+        copy = copy._replace(
+            key=pem.key_id(pem.private_key(files.get(path), thoroughly).public_key())
+        )
+        for path in group.paths[1:]:
+            if isinstance(group.spec, Authority):
+                certificate = _authority(files.get(path))
+                copy = copy._replace(validity=pem.validity(certificate))
+                holders = [pem.key_id(certificate.public_key())]
+            else:
+                holders = pem.public_key_ids(files.get(path))
+            if copy.key not in holders:
+                raise pem.Unusable(f"does not match {group.paths[0]}")
+    except pem.Unusable as problem:
+        return copy._replace(problem=f"{path} {problem}")
+    return copy
+
+
+def _check_plain(path: str, data: bytes | None) -> None:
+    if not data or not data.strip(b"\0"):
+        raise pem.Unusable("is missing" if data is None else "is empty")
+    try:
+        if path.endswith(".json") and data.lstrip().startswith(b"{"):
+            json.loads(data)
+    except (ValueError, RecursionError):
+        raise pem.Unusable("is cut short, or not JSON") from None
+
+
+def _authority(data: bytes | None) -> x509.Certificate:
+    certificate = pem.certificate(data)
+    constraints = pem.extension(certificate, x509.BasicConstraints)
+    if certificate.version != x509.Version.v1 and not (constraints and constraints.ca):
+        raise pem.Unusable("is not a CA: it lacks basicConstraints=CA:TRUE")
+    return certificate
+
+
+def create(group: Group, key_file: bytes | None, now: float) -> dict[str, bytes]:
+    """New files, around the key if there is one."""
+    assert group.spec
+    key = pem.private_key(key_file) if key_file else issue.new_key(group.spec.algorithm)
+    public = pem.dump_public(key)
+    if isinstance(group.spec, Authority):
+        name, validity = issue.subject(group.spec.common_name), issue.span(now, group.spec.days)
+        public = pem.dump_certificate(issue.authority(name, key, validity))
+    return dict(zip(group.paths, (key_file or pem.dump_private(key), public), strict=False))
+
+
+def is_self_signed(certificate: x509.Certificate) -> bool:
+    return pem.is_signed_by(certificate, certificate)
+
+
+def renew(group: Group, files: Mapping[str, bytes], now: float) -> dict[str, bytes]:
+    """Any other certificates in the CA's file stay."""
+    assert isinstance(group.spec, Authority)
+    key_path, path = group.paths
+    key, old = pem.private_key(files[key_path]), pem.certificate(files[path])
+    new = issue.renewed_authority(old, key, issue.span(now, group.spec.days)[1])
+    first = next(b[0] for b in pem.BLOCK.finditer(files[path]) if b[1].endswith(b"CERTIFICATE"))
+    return {**files, path: files[path].replace(first, pem.dump_certificate(new).strip(), 1)}

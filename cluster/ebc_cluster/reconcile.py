@@ -1,0 +1,226 @@
+"""`reconcile`: the shared files first, then this server's leaves.
+
+The datastore is written before the disk, and the node's memory last. A kill in between leaves a
+state that the next run takes for "changed in the datastore".
+"""
+
+import time
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+from cryptography import x509
+
+from ebc_cluster import datastore
+from ebc_cluster.envelope import Slot
+from ebc_cluster.member import Member
+from ebc_cluster.pki import disk, leaves, pem, shared
+from ebc_cluster.pki.shared import Group
+from ebc_cluster.pki.zones import Policy, Zones
+from ebc_cluster.storage import mounts
+from ebc_cluster.sync import record
+from ebc_cluster.sync.decide import Force
+from ebc_cluster.sync.merge import Files, Merged, examined, merge
+from ebc_cluster.sync.record import File, Memory, Record
+from ebc_core.runtime import files, log, node, report, state
+from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.retry import Deadline, Transient
+
+_WAIT_WITH_FILES = 30.0  # Services wait for us, and such a server can start without the datastore.
+
+
+class Request(NamedTuple):
+    dry_run: bool = False
+    force: Force = None
+    spare_yellow: bool = False
+    rotate: frozenset[str] = frozenset()
+    needs_datastore: bool = False
+
+
+def reconcile(member: Member, request: Request) -> dict[str, Any]:
+    """Returns the report."""
+    mounts.require(member.settings.state)
+    member.read_only = request.dry_run
+    with nullcontext() if request.dry_run else files.lock(node.path(state.CLUSTER_DIRECTORY)):
+        return _Run(member, request).run()
+
+
+class _Run:
+    def __init__(self, member: Member, request: Request) -> None:
+        self._member, self._request = member, request
+        self._groups = shared.groups(member.profile)
+        self._memory = Memory.load()
+        self._writer = disk.Writer(request.dry_run)
+        self._steps: list[dict[str, str]] = []
+        self._red: list[float] = []
+        self._is_k3s_owned = False
+
+    def run(self) -> dict[str, Any]:
+        before = {group.name: self._read(group) for group in self._groups}
+        self._check_rotation(before)
+        merged = self._agree(before)
+        after = before if merged is None else self._restore(merged, before)
+        self._renew_leaves(before, after)
+        return {
+            "dry_run": self._request.dry_run,
+            "datastore": "unreachable" if merged is None else "in step",
+            "steps": self._steps,
+            "changed": self._writer.changed,
+            "next_red": min(self._red, default=None),
+        }
+
+    def _policy(self) -> Policy:
+        return Policy(time.time(), self._request.spare_yellow, self._request.rotate)
+
+    def _read(self, group: Group) -> Files:
+        found = {path: disk.content(self._member.path(path)) for path in group.paths}
+        return {
+            path: File(data, disk.mtime_ns(self._member.path(path)))
+            for path, data in found.items()
+            if data is not None
+        }
+
+    def _note(self, action: str, path: str, reason: str) -> None:
+        self._steps.append({"action": action, "file": path, "reason": reason})
+        if not self._request.dry_run:
+            log.info(f"{action} {path}: {reason}")
+
+    def _check_rotation(self, before: Mapping[str, Files]) -> None:
+        for group in self._groups if self._request.rotate else ():
+            copy = examined(group, before[group.name])
+            if copy.problem or group.name not in self._member.profile.cas:
+                continue
+            if time.time() < copy.validity[0]:
+                raise Failure(f"the clock reads earlier than {group.name}'s start; set it first")
+            is_ours = shared.is_self_signed(pem.certificate(copy.files[group.paths[1]]))
+            if group.name in self._request.rotate and not is_ours:
+                raise Failure(f"{group.name} was signed by another CA; have that one renew it")
+
+    def _agree(self, before: Mapping[str, Files]) -> Merged | None:
+        """Settle the record. None if the datastore is away, and this server can do without."""
+        request = self._request
+        can_do_without = not (
+            request.force
+            or request.needs_datastore
+            or request.rotate.intersection(self._member.profile.cas)
+            or not all(self._is_sound(group, before[group.name]) for group in self._groups)
+        )
+        store = datastore.backend(self._member.settings)
+        slot = Slot(store, record.KEY, self._member.token, Record)
+        deadline = Deadline(min(node.timeout(), _WAIT_WITH_FILES) if can_do_without else None)
+        try:
+            while True:
+                old = slot.read(deadline.seconds)
+                merged = self._merge(store, old, before, deadline.seconds)
+                if merged.record == old or request.dry_run:
+                    return merged
+                self._back_up(old, merged.record, before)
+                if slot.swap(merged.record, deadline.seconds):
+                    return merged
+                log.info("another server wrote to the datastore first; looking again")
+                if not deadline.remaining():
+                    raise Transient(f"the record in the datastore {store.name} keeps changing")
+        except Transient as failure:
+            if not can_do_without:
+                raise Failure(f"{failure}; nothing was changed") from None
+            log.warn(f"{failure}; going on with the CAs on disk")
+            return None
+
+    def _is_sound(self, group: Group, own: Files) -> bool:
+        copy, agreed = examined(group, own), self._memory.agreed.get(group.name)
+        return group.spec is None or (not copy.problem and (not agreed or agreed.key == copy.key))
+
+    def _merge(
+        self, store: datastore.Backend, old: Record | None, before: Mapping[str, Files], wait: float
+    ) -> Merged:
+        settings, request = self._member.settings, self._request
+        self._datastore = store.name
+        if settings.profile == "k3s":
+            from ebc_cluster.sync import k3s
+
+            tokens = self._member.token, (settings.token or "").strip()
+            theirs = datastore.call(store, lambda: k3s.files(store.k3s_rows(), tokens), wait)
+            self._is_k3s_owned = theirs is not None
+            if theirs is not None:
+                if request.force == "push" or request.rotate:
+                    raise Failure("k3s's own record rules these files; use `k3s certificate`")
+                old = k3s.mirrored(self._groups, theirs, old)
+                return merge(self._groups, before, old, self._memory, store.name, "pull", None)
+        policy = self._policy()
+        return merge(self._groups, before, old, self._memory, store.name, request.force, policy)
+
+    def _back_up(self, old: Record | None, new: Record, before: Mapping[str, Files]) -> None:
+        """What is about to leave the datastore, unless the disk has it and so will back it up."""
+        for name, entry in old.entries.items() if old else ():
+            for path, file in entry.files.items():
+                kept = (new.entries[name].files.get(path), before.get(name, {}).get(path))
+                if file.content not in (each.content for each in kept if each):
+                    self._writer.back_up(f"datastore/{path}", file.content)
+
+    def _restore(self, merged: Merged, before: Mapping[str, Files]) -> dict[str, Files]:
+        memory, after = self._memory, dict(before)
+        memory.cluster, memory.datastore = merged.record.cluster, self._datastore
+        if merged.is_adopting or self._request.force == "pull":
+            memory.agreed, memory.generation = {}, 0
+            self._save()  # From here on, a plain run finishes what this one began.
+        for name, (action, reason) in merged.verdicts.items():
+            if action == "skip":
+                if reason:
+                    log.warn(f"{reason}, so it is not shared")
+                continue
+            if self._is_k3s_owned and reason == "asked for":
+                reason = "k3s's record differs"
+            after[name] = merged.record.entries[name].files
+            for path, file in after[name].items():
+                own, place = before[name].get(path), self._member.path(path)
+                if own is None or own.content != file.content:
+                    self._writer.write(place, file.content, file.timestamp)
+                    self._note(action, place, reason)
+                elif action == "push":
+                    self._note(action, place, reason)
+                else:
+                    log.debug(f"keep {place}: it is in step")
+        memory.agreed |= merged.agreed
+        memory.generation = merged.record.generation
+        self._save()
+        return after
+
+    def _renew_leaves(self, before: Mapping[str, Files], after: Mapping[str, Files]) -> None:
+        issuers = {
+            name: self._issuer(name, before[name], after[name])
+            for name in self._member.profile.cas
+            if after[name]
+        }
+        for name, spec in leaves.declared(self._member):
+            plan = leaves.Plan(self._member, name, spec, issuers[spec.issuer])
+            outcome = plan.decide(self._memory.leaves.get(name), self._policy())
+            for path, data in outcome.files.items():
+                self._writer.write(path, data)
+                self._note("issue", path, outcome.reason or "")
+            self._memory.leaves[name] = outcome.asked
+            self._red.append(outcome.zones.red)
+        self._save()
+
+    def _issuer(self, name: str, before: Files, after: Files) -> leaves.Issuer:
+        """A CA ready to sign, and the warnings that it calls for."""
+        path, now = f"{name}.crt", time.time()
+        bundle = after[path].content
+        certificate = pem.certificate(bundle)
+        start, end = pem.validity(certificate)
+        zones = Zones.of((start, end), self._member.profile.cas[name].days)
+        if certificate.version == x509.Version.v1:
+            log.warn(f"{path} is a version 1 certificate, which kubeadm does not take for a CA")
+        if now < start:
+            log.warn(f"the clock reads earlier than {path}'s start, so nothing is renewed")
+        if shared.is_self_signed(certificate) and not self._is_k3s_owned:
+            self._red.append(zones.red)
+        elif zones.at(now) != "green":
+            whose = "k3s" if self._is_k3s_owned else "the CA that signed it"
+            log.warn(f"{path} expires on {report.timestamp(end)}, and only {whose} can renew it")
+        was_renewed = path in before and before[path].content != bundle
+        key = pem.private_key(after[f"{name}.key"].content)
+        return leaves.Issuer(bundle, certificate, key, was_renewed)
+
+    def _save(self) -> None:
+        if not self._request.dry_run:
+            self._memory.save()

@@ -1,0 +1,43 @@
+"""`status`: what this node knows by itself, without asking the datastore."""
+
+from contextlib import suppress
+from typing import Any
+
+from ebc_cluster import address
+from ebc_cluster.bootstrap import phases, recovery
+from ebc_cluster.member import Member
+from ebc_core.runtime import report, state
+from ebc_core.runtime.errors import Failure
+
+
+def collect(member: Member) -> dict[str, Any]:
+    mark, history = phases.read(member), phases.History.load()
+    phase: str = mark.phase
+    if phase in phases.AT_WORK and not phases.is_at_work(member):
+        phase = "interrupted"
+    note = history.waiting if phase in ("new", "initialised") else None
+    if phase in ("interrupted", phases.FAILED):
+        obstacle = recovery.obstacle_to_wiping(member, mark)
+        note = (
+            f"the state is kept, since {obstacle}" if obstacle else "the next boot wipes the state"
+        )
+    synced, ca_hash = state.read_record(state.CLUSTER_SYNC) or {}, None
+    with suppress(Failure):  # `certs list` tells of a missing CA.
+        ca_hash = member.ca_hash() if member.is_server else None
+    return {
+        "role": member.settings.role,
+        "phase": phase,
+        "note": note,
+        "address": member.settings.node_ip or address.remembered(),
+        "cluster": synced.get("cluster") or None,
+        "generation": synced.get("generation") or None,
+        "ca_hash": ca_hash,
+        "wipes": len(history.wiped),
+        "failures": [{"time": each.time, "reason": each.reason} for each in history.failures],
+    }
+
+
+def as_text(status: dict[str, Any]) -> str:
+    rows = [(f"{k.replace('_', '-')}:", str(v)) for k, v in status.items() if v and k != "failures"]
+    rows += [("failure:", f"{each['time']} {each['reason']}") for each in status["failures"]]
+    return report.columns(rows)

@@ -1,0 +1,1 @@
+"""The state folder or device: all that a wipe may erase."""

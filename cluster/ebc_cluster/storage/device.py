@@ -1,0 +1,75 @@
+"""The state's device: formatted only if it is blank, and mounted only if it is ours."""
+
+import os
+import stat
+
+from ebc_cluster.bootstrap.phases import History
+from ebc_cluster.storage import mounts
+from ebc_core.runtime import files, log, node, tools
+from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.retry import Deadline, Transient, Unreachable, retry
+
+_LABEL = "ebc-state"
+_LONGEST_WAIT = 60.0
+_END = 4 << 20  # So much at each end of a blank device must be zero.
+_NO_SIGNATURE = 2  # blkid's exit code.
+
+
+def mount(device: str, path: str) -> None:
+    number, place = _wait_for(device), mounts.real(path)
+    if place in mounts.points():
+        if os.stat(place).st_dev != number:
+            raise Failure(f"something other than {device} is mounted at {path}; unmount it")
+        return
+    files.make_directory(place)
+    if os.listdir(place):
+        raise Failure(f"{path} is not empty, and mounting {device} would hide that; empty it")
+    probe = tools.run("blkid", "--probe", "--output=export", device, also_fine=_NO_SIGNATURE)
+    found = dict(line.partition("=")[::2] for line in probe.splitlines())
+    history = History.load()
+    if "TYPE" not in found and "PTTYPE" not in found:
+        _format(device, history)
+    elif (found.get("TYPE"), found.get("LABEL")) != ("ext4", _LABEL):
+        raise _foreign(device, f"holds {found.get('TYPE') or 'a partition table'} that is not ours")
+    if history.formatting:
+        history.formatting = None
+        history.save()
+    tools.run("mount", "--types", "ext4", device, place)
+    log.info(f"mounted {device} at {path}")
+
+
+def _wait_for(device: str) -> int:
+    def attempt() -> int:
+        if not os.path.exists(device):
+            raise Unreachable("it does not exist")
+        if not stat.S_ISBLK((found := os.stat(device)).st_mode):
+            raise Failure(f"{device} is not a block device; check cluster.state.device")
+        return found.st_rdev
+
+    try:
+        return retry(
+            attempt, f"the state device {device}", Deadline(min(node.timeout(), _LONGEST_WAIT))
+        )
+    except Transient as failure:
+        raise Failure(f"{failure}; attach it, or correct cluster.state.device") from None
+
+
+def _format(device: str, history: History) -> None:
+    # An interrupted mkfs leaves data without a signature, which must not pass for someone else's.
+    if history.formatting != device:
+        with open(device, "rb") as raw:
+            first = raw.read(_END)
+            raw.seek(max(0, raw.seek(0, os.SEEK_END) - _END))
+            if (first + raw.read()).strip(b"\0"):
+                raise _foreign(device, "has no filesystem, but is not blank")
+        history.formatting = device
+        history.save()
+    log.info(f"formatting the blank device {device}")
+    tools.run("mkfs.ext4", "-q", "-L", _LABEL, device)
+
+
+def _foreign(device: str, finding: str) -> Failure:
+    return Failure(
+        f"{device} {finding}, so it was not touched; "
+        f"if it may be erased, run `mkfs.ext4 -L {_LABEL}` on it"
+    )

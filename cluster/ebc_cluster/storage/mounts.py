@@ -1,0 +1,70 @@
+"""What is mounted where, and the bind mounts from under the state."""
+
+import os
+import re
+import shutil
+
+from ebc_core.runtime import files, log, node, tools
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata.schema.cluster import State
+from ebc_core.userdata.tree import clean_path
+
+
+def points() -> list[str]:
+    """Unlike os.path.ismount, this sees a bind mount within one filesystem."""
+    with open("/proc/self/mountinfo", "rb") as table:
+        escaped = [line.split(b" ")[4] for line in table]
+    unescape = re.compile(rb"\\([0-7]{3})").sub
+    return [os.fsdecode(unescape(lambda code: bytes([int(code[1], 8)]), each)) for each in escaped]
+
+
+def real(path: str) -> str:
+    """Where a path of the state is on this machine. A wipe never goes through a link."""
+    place = node.path(clean_path(path))
+    if os.path.realpath(place) != place:
+        raise Failure(f"{path} is a symlink, or leads through one; give cluster.state real paths")
+    return place
+
+
+def require(state: State | None) -> None:
+    """Stop a later step from writing to the root disk what belongs on the state."""
+    needed = [state.path] * bool(state.device) + state.binds if state else []
+    for path in needed:
+        if real(path) not in points():
+            raise Failure(f"{path} is not mounted from the state; run `ebc-cluster prepare`")
+
+
+def bind(state: State) -> None:
+    for path in state.binds:
+        source, target = real(f"{state.path}/{path}"), real(path)
+        files.make_directory(target)
+        if _is_bound(source, target):
+            continue
+        if target in points():
+            raise Failure(f"something else is mounted at {path}; remove it from state.binds")
+        if not os.path.isdir(source):
+            _seed(source, target)
+        tools.run("mount", "--bind", source, target)
+        log.info(f"mounted {path} from the state")
+
+
+def unbind(state: State) -> None:
+    for path in state.binds:
+        if _is_bound(real(f"{state.path}/{path}"), target := real(path)):
+            tools.run("umount", target)
+
+
+def _is_bound(source: str, target: str) -> bool:
+    return os.path.isdir(source) and os.path.isdir(target) and os.path.samefile(source, target)
+
+
+def _seed(source: str, target: str) -> None:
+    """The mount hides what the image has there, so the state starts with a copy of it."""
+    folder, name = os.path.split(source)
+    files.make_directory(folder)
+    temporary = os.path.join(folder, files.temporary_name(name))
+    shutil.rmtree(temporary, ignore_errors=True)
+    tools.run("cp", "--archive", "--one-file-system", target, temporary)
+    tools.run("sync", "--file-system", temporary)
+    os.rename(temporary, source)
+    files.sync_directory(folder)

@@ -1,0 +1,79 @@
+"""`prepare`: claim and mount the state, and wipe it after a bootstrap that failed."""
+
+import os
+import shutil
+
+from ebc_cluster.bootstrap import phases, recovery
+from ebc_cluster.bootstrap.phases import History, Mark
+from ebc_cluster.member import Member
+from ebc_cluster.storage import device, mounts
+from ebc_core.runtime import files, log, state
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata.schema.cluster import State
+
+_NOT_DATA = (phases.MARK_NAME, files.temporary_name(phases.MARK_NAME), "lost+found")
+
+
+def prepare(member: Member) -> None:
+    if member.settings.state is None:
+        log.info("nothing to do: no cluster.state is declared")
+        return
+    if phases.is_at_work(member):
+        log.info("nothing to do: bootstrap is at work on the state")
+        return
+    with phases.preparing():
+        mount(member)
+        mark = phases.read(member)
+        if mark.phase not in (*phases.AT_WORK, phases.FAILED):
+            return
+        if obstacle := recovery.obstacle_to_wiping(member, mark):
+            log.warn(f"bootstrap has failed, but the state is kept: {obstacle}")
+            return
+        if mark.phase != phases.FAILED:
+            recovery.mark_failed(member, mark, recovery.interruption(mark))
+        _wipe(member, member.settings.state, mark)
+        mounts.bind(member.settings.state)
+
+
+def mount(member: Member) -> None:
+    """Everything but the wipe."""
+    declared = member.settings.state
+    assert declared
+    if declared.device:
+        device.mount(declared.device, declared.path)
+    files.make_directory(place := mounts.real(declared.path))
+    if not os.path.lexists(os.path.join(place, phases.MARK_NAME)):
+        if _data(place):
+            raise Failure(
+                f"{declared.path} holds data that we did not put there, so it was not touched; "
+                "give cluster.state an empty directory"
+            )
+        phases.write(member, Mark())
+        log.info(f"claimed {declared.path}")
+    phases.read(member)  # An unreadable mark stops everything here.
+    mounts.bind(declared)
+
+
+def _data(place: str) -> list[str]:
+    return [os.path.join(place, name) for name in os.listdir(place) if name not in _NOT_DATA]
+
+
+def _wipe(member: Member, declared: State, mark: Mark) -> None:
+    """The mark changes last, so a wipe that is cut short is done again."""
+    place = mounts.real(declared.path)
+    if inside := [point for point in mounts.points() if point.startswith(f"{place}/")]:
+        raise Failure(f"{inside[0]} is another mount, so the state was not wiped; unmount it")
+    mounts.unbind(declared)
+    history = History.load()
+    history.wiped = list(dict.fromkeys([*history.wiped, mark.attempt]))
+    history.save()
+    state.unmark(state.APPLIED)
+    state.unmark(state.CLUSTER_SYNC)  # It describes files that are about to go.
+    for path in _data(place):
+        if os.path.isdir(path) and not os.path.islink(path):
+            shutil.rmtree(path)
+        else:
+            os.unlink(path)
+    files.sync_directory(place)
+    phases.write(member, Mark())
+    log.warn(f"wiped {declared.path} (wipe {len(history.wiped)} of {recovery.MOST_WIPES})")

@@ -1,0 +1,1 @@
+"""Bringing the shared files on disk and in the datastore into step."""

@@ -1,0 +1,101 @@
+"""Which side wins. Nothing here reads or writes anything."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from ebc_cluster.pki.shared import Copy, Group
+from ebc_cluster.sync.record import Agreed, Entry, Memory, Record
+from ebc_core.runtime.errors import Failure
+
+Force = Literal["push", "pull"] | None
+
+
+class Verdict(NamedTuple):
+    action: Literal["keep", "push", "pull", "create", "renew", "skip"]
+    reason: str = ""
+
+
+def is_adopting(
+    record: Record,
+    memory: Memory,
+    datastore: str,
+    pairs: Mapping[str, tuple[Copy, Copy]],
+    force: Force,
+) -> bool:
+    """Whether this node's memory no longer applies. Each pair is the disk's copy, and theirs."""
+    if record.cluster == memory.cluster or force == "push":
+        return False
+    keys = [(own.key, other.key) for own, other in pairs.values() if own.key and other.key]
+    has_same_keys = keys and all(own == other for own, other in keys)
+    if has_same_keys or force == "pull" or not memory.cluster or datastore != memory.datastore:
+        return True
+    raise Failure(
+        f"the datastore {datastore} holds another cluster's CAs, so nothing was changed; "
+        "`ebc-cluster reconcile --pull` takes them, and `--push` replaces them with this server's"
+    )
+
+
+def for_absent(group: Group, disk: Copy, agreed: Agreed | None, force: Force) -> Verdict:
+    """The datastore does not have this group."""
+    if disk.problem is None:
+        if agreed and disk.key != agreed.key and force != "push":
+            raise _changed_key(group)
+        return Verdict("push", "the datastore does not have it")
+    if group.spec is None:
+        return Verdict("skip", disk.problem if disk.files else "")
+    if agreed and force != "push":
+        raise Failure(
+            f"{disk.problem}, and the datastore has no copy, so nothing was changed; reconcile a "
+            "server that has it, or start anew with `ebc-cluster reconcile --push`"
+        )
+    if not disk.files or (disk.key and list(disk.files) == [group.paths[0]]):
+        return Verdict("create", "it is neither on disk nor in the datastore")
+    raise Failure(
+        f"{disk.problem}, and the datastore has no copy, so nothing was changed; "
+        f"correct it, or remove {' and '.join(disk.files)} to have new ones made"
+    )
+
+
+def for_present(
+    group: Group, disk: Copy, stored: Copy, entry: Entry, agreed: Agreed | None, force: Force
+) -> Verdict:
+    if disk.digest == stored.digest:
+        return Verdict("keep")
+    if disk.problem:
+        return Verdict("pull", disk.problem)
+    if force:
+        return Verdict(force, "asked for")
+    if agreed is None:
+        if disk.key == stored.key and disk.validity > stored.validity:
+            return Verdict("push", "it is a later certificate for the cluster's key")
+        return Verdict("pull", "this node is taking on the cluster's files")
+    has_changed = disk.digest != agreed.digest
+    if has_changed and (staleness := _staleness(disk, stored, entry, agreed)):
+        return Verdict("pull", f"the copy on disk is {staleness}; --push would save it")
+    if disk.key not in (agreed.key, stored.key):
+        raise _changed_key(group)
+    if entry.revision < agreed.revision:
+        return Verdict("push", "the datastore has gone back to an older copy")
+    if stored.digest == agreed.digest:
+        return Verdict("push", "it was changed on disk")
+    if disk.key != stored.key or (entry.revision > agreed.revision and not has_changed):
+        return Verdict("pull", "it was changed in the datastore")
+    if disk.timestamp > stored.timestamp:
+        return Verdict("push", "both sides changed, and the disk's is newer")
+    return Verdict("pull", "both sides changed, and the datastore's is newer")
+
+
+def _staleness(disk: Copy, stored: Copy, entry: Entry, agreed: Agreed) -> str | None:
+    """A restore gives old content a fresh mtime, so the content itself must tell."""
+    if disk.digest in entry.retired or (disk.key == agreed.key and disk.validity < agreed.validity):
+        return "an older one"
+    if all(stored.files.get(path, b"").startswith(data) for path, data in disk.files.items()):
+        return "cut short"
+    return None
+
+
+def _changed_key(group: Group) -> Failure:
+    return Failure(
+        f"{group.paths[0]} is not the cluster's key, so nothing was changed; `ebc-cluster "
+        "reconcile --push` gives it to all servers, and `--pull` restores the datastore's"
+    )

@@ -1,0 +1,130 @@
+"""From the disk, the record and the node's memory, the record as it should be."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ebc_cluster.pki import pem, shared
+from ebc_cluster.pki.shared import Copy, Group
+from ebc_cluster.pki.zones import Policy, Zones
+from ebc_cluster.sync import decide
+from ebc_cluster.sync.decide import Force, Verdict
+from ebc_cluster.sync.record import Agreed, Entry, File, Memory, Record
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata.schema.profile import Authority
+
+Files = dict[str, File]
+
+
+class Merged(NamedTuple):
+    record: Record
+    verdicts: dict[str, Verdict]
+    agreed: dict[str, Agreed]
+    is_adopting: bool
+
+
+def examined(group: Group, files: Mapping[str, File], thoroughly: bool = False) -> Copy:
+    contents = {path: files[path].content for path in group.paths if path in files}
+    newest = max((file.timestamp for file in files.values()), default=0)
+    return shared.examine(group, contents, newest, thoroughly)
+
+
+def merge(
+    groups: Sequence[Group],
+    on_disk: Mapping[str, Files],
+    old: Record | None,
+    memory: Memory,
+    datastore: str,
+    force: Force,
+    policy: Policy | None,
+) -> Merged:
+    """Without a policy the record is k3s's, and only restores. Entries of other profiles stay."""
+    if old is None and force == "pull":
+        raise Failure(f"the datastore {datastore} is empty, so there is nothing to pull")
+    old = old or Record(memory.cluster or os.urandom(16).hex(), 0, {})
+    pairs = {g.name: _both(g, on_disk[g.name], old.entries.get(g.name)) for g in groups}
+    is_adopting = decide.is_adopting(old, memory, datastore, pairs, force)
+    if is_adopting:
+        memory = Memory()
+    merged = Merged(
+        Record(memory.cluster or old.cluster, 0, dict(old.entries)), {}, {}, is_adopting
+    )
+    for group in groups:
+        _merge_group(merged, group, on_disk[group.name], pairs[group.name], memory, force, policy)
+    merged.record.generation = old.generation
+    if merged.record != old or old.generation < memory.generation:
+        merged.record.generation = max(old.generation, memory.generation) + 1
+    return merged
+
+
+def _both(group: Group, own: Files, entry: Entry | None) -> tuple[Copy, Copy]:
+    stored = examined(group, entry.files if entry else {})
+    if entry and stored.problem:
+        raise Failure(f"in the datastore, {stored.problem}; do all servers have the same profile?")
+    if {path: file.content for path, file in own.items()} == stored.files:
+        return stored, stored
+    return examined(group, own, thoroughly=True), stored
+
+
+def _merge_group(
+    merged: Merged,
+    group: Group,
+    own: Files,
+    pair: tuple[Copy, Copy],
+    memory: Memory,
+    force: Force,
+    policy: Policy | None,
+) -> None:
+    (disk, stored), agreed = pair, memory.agreed.get(group.name)
+    entry = merged.record.entries.get(group.name)
+    if entry:
+        verdict = decide.for_present(group, disk, stored, entry, agreed, force)
+    else:
+        verdict = decide.for_absent(group, disk, agreed, force) if policy else Verdict("skip")
+    merged.verdicts[group.name] = verdict
+    if verdict.action == "skip":
+        return
+    files, winner = (entry.files, stored) if entry and verdict.action != "push" else (own, disk)
+    if policy and verdict.action == "create":
+        made = shared.create(group, disk.files.get(group.paths[0]), policy.now)
+        files = _stamped(made, own, policy.now)
+    elif policy and (reason := _renewal(group, winner, policy)):
+        merged.verdicts[group.name] = Verdict("renew", reason)
+        files = _stamped(shared.renew(group, winner.files, policy.now), files, policy.now)
+    final = (
+        winner
+        if merged.verdicts[group.name].action in ("keep", "push", "pull")
+        else examined(group, files)
+    )
+    revision = _revision(entry, stored, agreed, final)
+    if entry is None:
+        entry = Entry(files, revision)
+    elif (final.digest, revision) != (stored.digest, entry.revision):
+        entry = entry.replaced(files, revision, stored.digest, final.digest)
+    merged.record.entries[group.name] = entry
+    merged.agreed[group.name] = Agreed(revision, final.digest, final.key, final.validity)
+
+
+def _revision(entry: Entry | None, stored: Copy, agreed: Agreed | None, final: Copy) -> int:
+    """Content that is put back keeps its number, so that a server with a later one still wins."""
+    theirs, ours = entry.revision if entry else 0, agreed.revision if agreed else 0
+    if agreed and final.digest == agreed.digest and ours > theirs:
+        return ours
+    return theirs if entry and final.digest == stored.digest else max(theirs, ours) + 1
+
+
+def _renewal(group: Group, copy: Copy, policy: Policy) -> str | None:
+    if not isinstance(group.spec, Authority) or policy.now < copy.validity[0]:
+        return None
+    reason = policy.reason(group.name, Zones.of(copy.validity, group.spec.days))
+    is_ours = reason and shared.is_self_signed(pem.certificate(copy.files[group.paths[1]]))
+    return reason if is_ours else None
+
+
+def _stamped(contents: Mapping[str, bytes], before: Files, now: float) -> Files:
+    return {
+        path: before[path]
+        if path in before and before[path].content == data
+        else File(data, int(now * 1e9))
+        for path, data in contents.items()
+    }

@@ -1,0 +1,52 @@
+"""The cluster token, and the keys that come from it. All go through scrypt, to slow a guess."""
+
+import hashlib
+import os
+import re
+import sys
+from functools import lru_cache
+
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata import limits
+from ebc_core.userdata.schema.cluster import SHORTEST_TOKEN
+
+
+def generate() -> str:
+    return os.urandom(32).hex()
+
+
+def normalised(text: str) -> str:
+    """k3s's long form, K10HASH::USER:PASSWORD, is the same token as its password."""
+    return re.sub(r"\AK10(?:[0-9a-fA-F]{64})?::[^:]*:(?=.)", "", text.strip())
+
+
+def read(path: str) -> str:
+    """From a file, or from stdin for "-"."""
+    data = sys.stdin.buffer.read(limits.USER_DATA) if path == "-" else limits.read_file(path)
+    if data is None:
+        raise Failure(f"the token file {path} does not exist")
+    try:
+        text = data.decode("utf-8-sig").strip()
+    except UnicodeDecodeError:
+        raise Failure(f"the token file {path} is not UTF-8; save it as UTF-8") from None
+    if len(text) < SHORTEST_TOKEN or not text.isprintable():
+        raise Failure(
+            f"the token file {path} must hold one line of {SHORTEST_TOKEN} characters or more; "
+            "see `ebc-cluster token`"
+        )
+    return normalised(text)
+
+
+@lru_cache(maxsize=8)
+def derive(token: str, salt: bytes, size: int = 32) -> bytes:
+    """These parameters are part of the record's format, and of the join token."""
+    return hashlib.scrypt(token.encode(), salt=salt, n=2**15, r=8, p=1, maxmem=2**26, dklen=size)
+
+
+def join_token(token: str) -> str:
+    """In kubeadm's form."""
+    number = int.from_bytes(derive(token, b"early-boot-config join token 1"))
+    digits = "".join(
+        "0123456789abcdefghijklmnopqrstuvwxyz"[number // 36**n % 36] for n in range(22)
+    )
+    return f"{digits[:6]}.{digits[6:]}"

@@ -1,0 +1,1 @@
+"""The watcher of the address, the clock and expiry."""

@@ -1,0 +1,97 @@
+"""Running restart-command. What is owed is kept on disk, so that a crash loses nothing."""
+
+import time
+
+import msgspec
+
+from ebc_cluster import address, commands
+from ebc_cluster.bootstrap import phases
+from ebc_cluster.member import Member
+from ebc_cluster.watch.pacing import Limit, Timer
+from ebc_core.runtime import log, state
+from ebc_core.runtime.errors import Failure, sentence
+
+_RECORD = f"{state.CLUSTER_DIRECTORY}/watch.json"
+
+
+class _Owed(msgspec.Struct):
+    address: str | None = None  # The one that the services were last started with.
+    reasons: list[str] = []
+
+
+class Restarter:
+    def __init__(self, member: Member) -> None:
+        self._member = member
+        self._owed = state.read_struct(_RECORD, _Owed) or _Owed(address.remembered())
+        self._doing = _Owed()
+        self._limit = Limit()
+        self.timer = Timer()
+        self.running: commands.Running | None = None
+        self._save()
+
+    @property
+    def address(self) -> str | None:
+        return self._owed.address
+
+    def owe(self, reason: str) -> None:
+        self._owed.reasons = sorted({*self._owed.reasons, reason})
+        if reason in self._doing.reasons:
+            self._doing.reasons.remove(reason)  # The restart under way came too early for this.
+        self._save()
+
+    def start(self, new_address: str | None) -> None:
+        """Start the command, if anything is owed and now is the time."""
+        now, old_address = time.monotonic(), self._owed.address or new_address
+        self.timer.started()
+        self._doing = _Owed(new_address, list(self._owed.reasons))
+        reasons = ["address"] * (old_address != new_address) + self._owed.reasons
+        command = self._member.settings.restart_command
+        if not reasons or command is None:
+            if reasons:
+                log.warn(f"a restart is due ({', '.join(reasons)}), but restart-command is not set")
+            self._settle()
+        elif wait := self._limit.wait(now):
+            log.warn(f"restarts are too frequent; the next is in {wait:.0f} s")
+            self.timer.due = now + wait
+        elif phases.is_at_work(self._member):
+            log.info(f"the restart waits for bootstrap to end, for {self.timer.failed(now):g} s")
+        else:
+            log.info(f"restarting: {', '.join(reasons)}")
+            variables = {
+                "EBC_REASON": " ".join(reasons),
+                "EBC_OLD_ADDRESS": old_address or "",
+                "EBC_NEW_ADDRESS": new_address or "",
+            }
+            try:
+                member = self._member.fresh()
+                seconds = member.settings.command_timeout
+                filled = commands.filled(member, command)
+                self.running = commands.Running("restart", filled, seconds, variables)
+            except (Failure, OSError) as error:
+                self._failed(error)
+
+    def poll(self) -> None:
+        try:
+            if self.running and self.running.has_succeeded():
+                self.running = None
+                self._limit.count(time.monotonic())
+                self._settle()
+                log.info("restarted")
+        except Failure as failure:
+            self.running = None
+            self._failed(failure)
+
+    def _failed(self, error: Exception) -> None:
+        log.error(f"{sentence(error)}; trying again in {self.timer.failed(time.monotonic()):g} s")
+
+    def _settle(self) -> None:
+        left = [reason for reason in self._owed.reasons if reason not in self._doing.reasons]
+        self._owed, self._doing = _Owed(self._doing.address, left), _Owed()
+        self.timer.succeeded()
+        self._save()
+
+    def _save(self) -> None:
+        try:
+            state.write_struct(_RECORD, self._owed)
+        except OSError as error:  # A full disk is no reason to leave the services broken.
+            log.warn(sentence(error))

@@ -1,0 +1,177 @@
+"""The loop: hear of an event, reconcile in a child process, then restart."""
+
+import json
+import os
+import select
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+from ebc_cluster import address, netlink
+from ebc_cluster.member import Member
+from ebc_cluster.watch.clock import Clock
+from ebc_cluster.watch.pacing import SETTLE, Timer
+from ebc_cluster.watch.restarts import Restarter
+from ebc_core.runtime import log, node
+
+_LARGE_STEP = 10.0
+_NOTICEABLE_STEP = 0.1
+# A new address often cuts a node off from its datastore, which the leaves can do without.
+_HASTY_TIMEOUT = 0.5
+
+
+def notify_ready() -> None:
+    if path := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+            systemd.sendto(b"READY=1", "\0" + path[1:] if path.startswith("@") else path)
+
+
+class Watcher:
+    def __init__(self, member: Member) -> None:
+        self._member = member
+        self._netlink, self._clock = netlink.listen(), Clock()
+        self._restarter = Restarter(member)
+        self._seen = self._restarter.address
+        self._check = Timer()  # For the next reconcile.
+        self._child: subprocess.Popen[bytes] | None = None
+        self._is_urgent = False  # An event's restart waits for the next reconcile.
+        self._is_red = False
+        self._next_red: float | None = None
+
+    def run(self) -> None:
+        self._check.due = self._restarter.timer.due = time.monotonic()
+        self._look_at_address(is_first=True)
+        notify_ready()
+        log.info("watching")
+        try:
+            while True:
+                self._look_at_clock()
+                self._advance()
+                self._sleep()
+        finally:
+            self._stop_child()
+            if self._restarter.running:
+                self._restarter.running.stop()
+
+    def _sleep(self) -> None:
+        running = self._restarter.running
+        times = [running.end if running else None if self._child else self._check.due]
+        if self._may_restart():
+            times.append(self._restarter.timer.due)
+        wait = min((each - time.monotonic() for each in times if each is not None), default=None)
+        with ExitStack() as stack:
+            sources = [self._netlink.fileno(), self._clock.fileno()]
+            if self._child and self._child.stdout:
+                sources.append(self._child.stdout.fileno())
+            if running:
+                sources.append(os.pidfd_open(running.process.pid))
+                stack.callback(os.close, sources[-1])
+            ready = select.select(sources, [], [], wait if wait is None else max(0, wait))[0]
+        if self._child and self._child.stdout and self._child.stdout.fileno() in ready:
+            self._finish_reconcile(self._child)
+        if self._netlink.fileno() in ready:
+            netlink.drain(self._netlink)
+            self._look_at_address()
+
+    def _look_at_address(self, is_first: bool = False) -> None:
+        previous = address.remembered()
+        found = self._member.settings.node_ip or address.choose(previous)
+        old, self._seen = self._seen, found
+        if found is None and (old or is_first):
+            log.info("this node has no address; waiting for one")
+            self._stop_child()
+        elif found and found != old:
+            if (old := old or self._restarter.address) == found:
+                log.info(f"the address is {found} again")
+            elif old:
+                log.info(f"the address changed from {old} to {found}")
+            is_foreign = not self._member.settings.node_ip and address.changes_family(
+                previous, found
+            )
+            self._event(address.OTHER_FAMILY_WAIT if is_foreign else SETTLE)
+
+    def _look_at_clock(self) -> None:
+        step = self._clock.step()
+        if abs(step) > _LARGE_STEP:
+            log.info(f"the clock was stepped by {step:+.1f} s")
+            self._restarter.owe("clock")
+            self._event(SETTLE)
+        elif abs(step) > _NOTICEABLE_STEP:
+            log.warn(f"the clock was stepped by {step:+.1f} s, too little to restart for")
+        if self._next_red is not None and time.time() >= self._next_red:
+            log.info("a certificate has reached the red zone")
+            self._next_red, self._is_red = None, True
+            self._check.due = self._check.due if self._is_urgent else time.monotonic()
+
+    def _event(self, quiet: float) -> None:
+        self._stop_child()  # It may be waiting for the datastore, and a kill does it no harm.
+        self._is_urgent = True
+        self._check.after_burst(time.monotonic(), quiet)
+
+    def _may_restart(self) -> bool:
+        is_busy = self._restarter.running or self._is_urgent or (self._child and self._is_red)
+        return not is_busy and not (self._seen is None and self._restarter.address)
+
+    def _advance(self) -> None:
+        self._restarter.poll()
+        if not self._child and not self._restarter.running and _is_due(self._check):
+            self._start_reconcile()
+        if self._may_restart() and _is_due(self._restarter.timer):
+            self._restarter.start(self._seen)
+
+    def _start_reconcile(self) -> None:
+        self._check.started()
+        if not self._member.settings.node_ip:
+            # Its route may have come after the address did, and may tell of a better one.
+            self._seen = address.choose(address.remembered())
+            if self._seen:
+                address.remember_as(self._seen)
+        if not self._member.is_server:
+            self._reconciled()
+            return
+        python = [sys.executable, "-I" if sys.flags.isolated else "-P"]
+        command = [*python, "-m", "ebc_cluster.main", "reconcile", "--format=json"]
+        command += [] if self._is_red else ["--spare-yellow"]
+        command += [f"--timeout={min(node.timeout(), _HASTY_TIMEOUT)}"] * self._is_urgent
+        self._child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+
+    def _finish_reconcile(self, child: subprocess.Popen[bytes]) -> None:
+        printed, now = child.communicate()[0], time.monotonic()
+        self._child = None
+        result = json.loads(printed) if child.returncode == 0 and printed else {}
+        if result.get("changed") and self._restarter.address in (None, self._seen):
+            self._restarter.owe("certificates")  # For a new address, a restart is owed already.
+        red = result.get("next_red")
+        is_overdue = red is not None and red <= time.time()
+        if (
+            child.returncode
+            or is_overdue
+            or (self._is_urgent and result.get("datastore") == "unreachable")
+        ):
+            log.warn(f"reconcile could not do all; trying again in {self._check.failed(now):g} s")
+        else:
+            self._check.succeeded()
+            self._check.due = now + self._member.settings.check_interval
+            self._is_red = False
+        if result and not is_overdue:
+            self._next_red = red
+            self._clock.set_alarm(red)
+        self._reconciled()
+
+    def _reconciled(self) -> None:
+        """Even after a failure: the event still calls for its restart."""
+        self._is_urgent = False
+        self._restarter.timer.due = self._restarter.timer.due or time.monotonic()
+
+    def _stop_child(self) -> None:
+        if self._child:
+            self._child.kill()
+            self._child.communicate()
+            self._child = None
+            self._check.due = time.monotonic() + self._member.settings.check_interval
+
+
+def _is_due(timer: Timer) -> bool:
+    return timer.due is not None and timer.due <= time.monotonic()
