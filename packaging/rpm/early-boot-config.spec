@@ -21,6 +21,7 @@
 
 %global provider_bin %{_libexecdir}/%{name}/bin
 %global provider_links %{_datadir}/%{name}/data-providers.d
+%global cluster_units ebc-cluster-prepare.service ebc-cluster-reconcile.service ebc-cluster-bootstrap.service ebc-cluster-watch.service
 %global dropins %{_unitdir}/%{name}.service.d
 
 # What every variant's package needs.
@@ -145,6 +146,22 @@ Recommends:     ca-certificates
 Once, before logins, turns the delivered settings into files, systemd units,
 users and host settings. This is what makes an Ignition config take effect.
 
+%package cluster
+Summary:        Shared CAs, certificate renewal and bootstrap for cluster nodes
+Requires:       %{name}-apply = %{version}-%{release}
+Requires:       coreutils
+Requires:       python3dist(cryptography) >= 38
+Requires:       util-linux
+Recommends:     e2fsprogs
+Suggests:       python3dist(psycopg) >= 3.1
+Suggests:       python3dist(pymysql) >= 1
+%{?systemd_ordering}
+
+%description cluster
+Keeps the CAs of a cluster's servers in step through a datastore, renews
+certificates, restarts services when the address or the clock changes, and
+initializes or joins the cluster, with a wipe and a reboot if that fails.
+
 %package publish
 Summary:        Gets user data to a machine through a bucket, vSphere or a CD image
 Requires:       %{name} = %{version}-%{release}
@@ -200,6 +217,7 @@ install -Dpm 0644 -t %{buildroot}%{_unitdir} packaging/systemd/*.{service,target
 install -Dpm 0644 -t %{buildroot}%{dropins} packaging/systemd/%{name}.service.d/*
 install -Dpm 0644 -t %{buildroot}%{_presetdir} packaging/systemd/*.preset
 install -Dpm 0644 -t %{buildroot}%{_udevrulesdir} packaging/systemd/*.rules
+install -pm 0755 -t %{buildroot}%{_libexecdir}/%{name} examples/kubeadm/restart-control-plane
 
 %check
 # The test suite needs libraries that no package does. This shows that each launcher starts.
@@ -219,6 +237,12 @@ done
 
 %preun apply
 %systemd_preun ebc-apply.service
+
+%post cluster
+%systemd_post %{cluster_units}
+
+%preun cluster
+%systemd_preun %{cluster_units}
 
 %files
 %license LICENSE
@@ -262,6 +286,11 @@ done
 %files apply
 %command_files ebc-apply ebc_apply
 %{_unitdir}/ebc-apply.service
+
+%files cluster
+%command_files ebc-cluster ebc_cluster
+%{_unitdir}/ebc-cluster-*.service
+%{_libexecdir}/%{name}/restart-control-plane
 
 %files publish
 %command_files ebc-publish ebc_publish

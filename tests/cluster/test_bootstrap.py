@@ -9,7 +9,7 @@ import pytest
 
 from cluster.test_election import rig  # noqa: F401
 from support.cluster import OURS, TOKEN
-from support.kills import killed_runs
+from support.kills import killed_runs, stride
 from support.node import MARKER, wait_for
 from support.servers import free_port
 
@@ -206,7 +206,7 @@ def test_after_a_kill_at_any_write_the_node_is_finished_or_wiped(rig, new_store,
             init=clean, claim_timeout=0.3, cluster=STATE | {"datastore": new_store().url}
         )
 
-    step = 3 if "system" in request.node.nodeid else 45
+    step = 3 * stride(request, 15)
     for server in killed_runs(
         fresh, "ebc-cluster", "bootstrap", start=start * step // 3, step=step
     ):
@@ -222,7 +222,7 @@ def test_a_wipe_that_is_killed_is_finished_and_counted_once(rig, new_store, requ
         server.do("bootstrap", code=1)
         return server
 
-    step = 1 if "system" in request.node.nodeid else 7
+    step = stride(request, 7)
     for server in killed_runs(failed, "ebc-cluster", "prepare", step=step):
         server.do("prepare")
         status = server.report("status")

@@ -9,7 +9,7 @@ import pytest
 
 from support.cluster import SHARED, TOKEN, backend, openssl
 from support.datastores import k3s_row, overwrite, stored
-from support.kills import killed_runs
+from support.kills import killed_runs, stride
 
 ELEVEN_YEARS = 4018
 EC = "-newkey ec -pkeyopt ec_paramgen_curve:P-384 -nodes"
@@ -216,7 +216,7 @@ def test_9_a_kill_at_any_write(new_server, new_store, store, situation, request)
         return server
 
     command = ("certs", "rotate", "ca") if situation == "renewal" else ("reconcile",)
-    step = 1 if "system" in request.node.nodeid else 11
+    step = stride(request, 11)
     for server in killed_runs(prepared, "ebc-cluster", *command, start=1, step=step):
         kept = server.shared().get("ca.key")
         server.reconcile()

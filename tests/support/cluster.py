@@ -51,6 +51,7 @@ class Server(Node):
         super().__init__(root)
         self.cluster = {"token": TOKEN, "node-ip": "192.0.2.10", "node-name": "cp"}
         self.pki = self / PKI
+        self.prefix = ()  # Such as a command that enters a namespace.
         self.configure(**settings)
 
     def configure(self, **settings):
@@ -62,7 +63,7 @@ class Server(Node):
     def do(self, *arguments, days=0, **options):
         """ebc-cluster, so many days from now. No output may hold a secret."""
         shifted = (sys.executable, "-c", _SHIFTED, days) if days else ()
-        done = self.run(*shifted, BIN / "ebc-cluster", *arguments, **options)
+        done = self.run(*self.prefix, *shifted, BIN / "ebc-cluster", *arguments, **options)
         assert "CANARY" not in done.stdout + done.stderr
         return done
 

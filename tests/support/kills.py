@@ -34,3 +34,8 @@ def killed_runs(make_node, command, *arguments, start=0, step=1):
             assert count > start, done.stderr
             return
         yield node
+
+
+def stride(request, sample):
+    """`make test` has time for only a sample of the writes. The system tests take more, or all."""
+    return {"test_every_kill.py": 1, "test_datastores.py": 3}.get(request.path.name, sample)

@@ -4,13 +4,13 @@ from support.node import wait_for
 
 
 class Watching:
-    def __init__(self, server, then="true", prefix=()):
+    def __init__(self, server, then="true"):
         self._restarts, self._log = server.write("/restarts", ""), server.write("/watch.log", "")
         told = f'echo "$EBC_REASON,$EBC_OLD_ADDRESS,$EBC_NEW_ADDRESS" >>{self._restarts}'
         server.configure(restart_command=["sh", "-c", f"{told}; {then}"])
         with open(self._log, "a") as log:
             self.process = server.start(
-                *prefix, "ebc-cluster", "watch", "--log-level=debug", stderr=log
+                *server.prefix, "ebc-cluster", "watch", "--log-level=debug", stderr=log
             )
 
     def __enter__(self):

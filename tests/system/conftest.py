@@ -4,6 +4,7 @@ import pytest
 
 from system.rig import debian
 from system.rig.guest import Guest
+from system.rig.namespaces import Namespace
 from system.rig.rpms import Repository
 
 
@@ -32,3 +33,9 @@ def new_guest(tmp_path_factory, base_system, repository):
         shutil.rmtree(folder / "root", ignore_errors=True)
         for image in folder.glob("*.img"):
             image.unlink()
+
+
+@pytest.fixture
+def private():
+    with Namespace() as namespace:
+        yield namespace

@@ -21,8 +21,6 @@ _PACKAGES = (
     "python3-cffi-backend",
     "python3-click",
     "python3-cryptography",
-    "python3-pyroute2",
-    "python3-requests",
     "python3-toml",
     "rpm",
     "systemd",

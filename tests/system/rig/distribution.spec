@@ -5,11 +5,10 @@ Release:        1
 Summary:        What every image is assumed to have
 License:        Apache-2.0
 BuildArch:      noarch
-Provides:       /bin/sh /usr/bin/python3 kmod shadow-utils systemd-udev util-linux
+Provides:       /bin/sh /usr/bin/python3 coreutils e2fsprogs kmod shadow-utils systemd-udev util-linux
 Provides:       python(abi) = 3.11
 Provides:       python3dist(click) = 8.1.3
 Provides:       python3dist(msgspec) = 0.18.6
-Provides:       python3dist(requests) = 2.28.1
 Provides:       python3dist(toml) = 0.10.2
 
 %description
@@ -26,7 +25,6 @@ Provides:       %{?2}%{!?2:%1} = 99
 
 %separate open-vm-tools
 %separate python3-cryptography python3dist(cryptography)
-%separate python3-pyroute2 python3dist(pyroute2)
 %separate python3-pyvmomi python3dist(pyvmomi)
 %separate platform-aws variant-platform(aws)
 %separate platform-gcp variant-platform(gcp)

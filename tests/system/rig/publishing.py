@@ -1,8 +1,6 @@
 """The servers that ebc-publish is tested against, each on a loopback port."""
 
 import os
-import socket
-import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,29 +10,9 @@ from support import tls
 from support.node import wait_for
 from support.servers import free_port
 from system.rig.cache import cached, conda
-from system.rig.commands import run
+from system.rig.commands import listening, run
 
 USER, PASSWORD = "publisher", "SECRET-CANARY"
-
-
-@contextmanager
-def _listening(folder, port, *command, **environment):
-    def is_up():
-        assert process.poll() is None, (folder / "log").read_text()
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    environment |= {"PATH": os.environ["PATH"], "HOME": str(folder), "TMPDIR": str(folder)}
-    with open(folder / "log", "w") as log:
-        process = subprocess.Popen(
-            list(map(str, command)), stdout=log, stderr=log, cwd=folder, env=environment
-        )
-    try:
-        wait_for(is_up, 120)
-        yield
-    finally:
-        process.kill()
-        process.wait()
 
 
 def _tls_server(folder):
@@ -54,7 +32,7 @@ def minio(folder):
     offline = dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
     login = {"MINIO_ROOT_USER": USER, "MINIO_ROOT_PASSWORD": PASSWORD}
     address = f"--address=127.0.0.1:{server.port}"
-    with _listening(folder, server.port, *command, address, **offline, **login):
+    with listening(folder, server.port, *command, address, **offline, **login):
         wait_for(lambda: "API: " in (folder / "log").read_text(), 120)
         yield server
 
@@ -66,7 +44,7 @@ def gcs_emulator(folder):
 
     library, port = cached("gcs-emulator", sys.version, build), free_port()
     command = (sys.executable, "-m", "gcp_storage_emulator", "start", "--in-memory")
-    with _listening(folder, port, *command, "-H", "127.0.0.1", "--port", port, PYTHONPATH=library):
+    with listening(folder, port, *command, "-H", "127.0.0.1", "--port", port, PYTHONPATH=library):
         yield f"http://127.0.0.1:{port}"
 
 
@@ -80,7 +58,7 @@ def vcenter(folder):
 
     program, server = cached("vcsim", source.read_text(), build) / "vcsim", _tls_server(folder)
     arguments = (f"127.0.0.1:{server.port}", folder / "server.pem", USER, PASSWORD)
-    with _listening(folder, server.port, program, *arguments):
+    with listening(folder, server.port, program, *arguments):
         yield server
 
 
@@ -90,5 +68,5 @@ def tinyproxy(folder):
     folder.mkdir()
     port = free_port()
     (folder / "conf").write_text(f"Listen 127.0.0.1\nPort {port}\nBasicAuth node CANARY\n")
-    with _listening(folder, port, "tinyproxy", "-d", "-c", folder / "conf"):
+    with listening(folder, port, "tinyproxy", "-d", "-c", folder / "conf"):
         yield f"http://node:CANARY@127.0.0.1:{port}"
