@@ -11,7 +11,7 @@ _SECRET_KEY = re.compile(
     re.IGNORECASE,
 )
 # A password may hold / or @, and a token may stand alone as the user name.
-_URL_USER = re.compile(r"(^|://)(?:[^/\s:@]*+:[^\s@]*+@|(?<=://)[^/\s@]*+@)(?:[^/\s@]*+@)*+")
+_URL_USER = re.compile(r"(^|://)(?:[^/\s:@]*+:[^\s@]*+@|(?<=://)[^/\s@]*+@)(?:[^/\s]*@)?")
 _URL_QUERY = re.compile(r"(://[^\s?]{1,2000}+\?)\S+")
 _HIDDEN = "<hidden>"
 

@@ -193,4 +193,4 @@ def test_a_lost_memory_is_a_first_run(pair):
     shutil.rmtree(a / OURS)
     for server in pair:
         server.reconcile()
-    assert b.certificate("ca").not_valid_after_utc.year > 2050
+    assert b.report("certs", "list")[0]["days_left"] > 9990

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ebc_cluster.pki import pem
 from support.cluster import SHARED, TOKEN, backend, openssl
 from support.datastores import k3s_row, overwrite, stored
 from support.kills import killed_runs, stride
@@ -134,10 +135,8 @@ def test_6_eleven_years_later_and_back(pair):
     assert "renew /etc/kubernetes/pki/ca.crt: it has expired" in a.reconcile(days=ELEVEN_YEARS)
     assert "pull" in b.reconcile(days=ELEVEN_YEARS + 1)
     shared, new = a.shared(), a.certificate("ca")
-    assert (new.public_key(), new.not_valid_before_utc) == (
-        old.public_key(),
-        old.not_valid_before_utc,
-    )
+    assert pem.key_id(new.public_key()) == pem.key_id(old.public_key())
+    assert pem.validity(new)[0] == pem.validity(old)[0]
     for server in pair:
         assert server.zones(ELEVEN_YEARS + 2) == {"green"}
         assert "not valid yet" in server.reconcile()

@@ -20,8 +20,7 @@ class Watching:
     def __exit__(self, *_):
         with self.process:
             self.process.terminate()
-        print(self.log())
-        assert "Traceback" not in self.log() and "CANARY" not in self.log()
+        assert "Traceback" not in self.log() and "CANARY" not in self.log(), self.log()
 
     def log(self):
         return self._log.read_text()

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 
 PrivateKey = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey
-BLOCK = re.compile(rb"-----BEGIN ([A-Z ]+)-----\r?\n(?:[^-]|-(?!----))*+-----END \1-----")
+BLOCK = re.compile(rb"-----BEGIN ([A-Z ]+)-----\r?\n(?:[\w-]+: .*\n){0,4}[^-]*-----END \1-----")
 _PEM = serialization.Encoding.PEM
 _FAULTS = (
     *(ValueError, TypeError, KeyError, UnsupportedAlgorithm),

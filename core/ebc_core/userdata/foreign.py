@@ -11,24 +11,25 @@ _KINDS = {
     r"<(powershell|script)>": "a Windows script",
     r"(?i:<!doctype html|<html)": "an HTML page",
     r"<": "XML",
-    r"(#.*+\s*+|---\s*+)*+variant: ": "Butane YAML (convert it with `butane`)",
-    r"(#.*+\s*+|---\s*+)*+[\w-]++:(\s|$)": "YAML, such as a cloud-config",
+    r"(#.*+\s*+|---\s*+)*variant: ": "Butane YAML (convert it with `butane`)",
+    r"(#.*+\s*+|---\s*+)*[\w-]++:(\s|$)": "YAML, such as a cloud-config",
 }
 
 
 def identify(text: str) -> str | None:
     """What text that failed to decode really is, if we can tell."""
     text = text.lstrip()
+    start = text[:65536]
     if "\0" in text:
         return "this holds NUL bytes, so it is not UTF-8 text; save the file as UTF-8"
     if text.startswith("```"):
         return "this starts with a Markdown fence; remove the ``` lines"
     if re.search(r"(?m)^[ \t]*+(\[settings[.\]]|settings\.)", text):
         return None
-    if re.match(r"(?s)(?:(?://|#)[^\n]*+\s*+|/\*(?>.*?\*/)\s*+)++\{", text):
+    if re.match(r"(?s)(?:(?://|#)[^\n]*+\s*+|/\*(?>.*?\*/)\s*+)+\{", start):
         return "this is JSON after a comment, and JSON allows none; remove the comment"
     for pattern, kind in _KINDS.items():
-        if re.match(pattern, text):
+        if re.match(pattern, start):
             return f"this is {kind}; {_WANTED}"
     if _is_base64(text):
         return (

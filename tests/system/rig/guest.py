@@ -73,7 +73,7 @@ class Guest:
         kernel_args="",
         machine=1,
         reboots=False,
-        timeout=600,
+        timeout=400,
     ):
         """Boot, run `script` with `sh -eu` after multi-user.target, and power off.
 
