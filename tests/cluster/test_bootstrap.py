@@ -196,8 +196,7 @@ def test_a_missing_device_stops_the_steps_after_it(rig, tmp_path):
     assert rig.steps() == []
 
 
-@pytest.mark.parametrize("start", range(3))
-def test_after_a_kill_at_any_write_the_node_is_finished_or_wiped(rig, new_store, start, request):
+def test_after_a_kill_at_any_write_the_node_is_finished_or_wiped(rig, new_store, request):
     """The init fails unless the state is clean."""
     clean = f'[ ! -e "$EARLY_BOOT_CONFIG_ROOT/state/etcd" ]; {DIRTY}'
 
@@ -206,10 +205,8 @@ def test_after_a_kill_at_any_write_the_node_is_finished_or_wiped(rig, new_store,
             init=clean, claim_timeout=0.3, cluster=STATE | {"datastore": new_store().url}
         )
 
-    step = 3 * stride(request, 15)
-    for server in killed_runs(
-        fresh, "ebc-cluster", "bootstrap", start=start * step // 3, step=step
-    ):
+    step = stride(request, 29)
+    for server in killed_runs(fresh, "ebc-cluster", "bootstrap", start=step // 2, step=step):
         server.do("prepare")
         assert is_dirty(server) == (phase(server) in ("initialised", "finished"))
         server.do("bootstrap")

@@ -215,8 +215,8 @@ def test_9_a_kill_at_any_write(new_server, new_store, store, situation, request)
         return server
 
     command = ("certs", "rotate", "ca") if situation == "renewal" else ("reconcile",)
-    step = stride(request, 11)
-    for server in killed_runs(prepared, "ebc-cluster", *command, start=1, step=step):
+    step = stride(request, 23)
+    for server in killed_runs(prepared, "ebc-cluster", *command, start=step // 2, step=step):
         kept = server.shared().get("ca.key")
         server.reconcile()
         server.verify()

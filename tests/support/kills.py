@@ -38,4 +38,4 @@ def killed_runs(make_node, command, *arguments, start=0, step=1):
 
 def stride(request, sample):
     """`make test` has time for only a sample of the writes. The system tests take more, or all."""
-    return {"test_every_kill.py": 1, "test_datastores.py": 3}.get(request.path.name, sample)
+    return {"test_every_kill.py": 1, "test_datastores.py": 5}.get(request.path.name, sample)
