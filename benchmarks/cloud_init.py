@@ -10,12 +10,13 @@ import shutil
 import subprocess
 import sys
 import time
+import venv
 from pathlib import Path
 
 from benchmarks._measure import Result, medians, megabytes, ratio, seconds
 from support.node import REPOSITORY, Node
 from support.servers import Server, imds
-from system.rig import peers
+from system.rig import commands, peers
 
 PORT = 8169
 FILES = {f"/srv/bench/{n}.conf": f"setting = {n}" for n in range(10)}
@@ -42,24 +43,22 @@ ENTER = """
 ip link set lo up
 mount -t tmpfs none "$0" && cd "$0" && mkdir upper work root
 mount -t overlay none -o lowerdir=/,upperdir=upper,workdir=work root
-for each in /dev "$1"; do mkdir -p "root$each" && mount --rbind "$each" "root$each"; done
+for each in /dev "$1" "${2%/bin/*}"; do
+    mkdir -p "root$each" && mount --rbind "$each" "root$each"
+done
 mount -t proc none root/proc
 cd root && exec chroot . env -C "$1" PYTHONPATH=tests "$2" -m benchmarks.cloud_init "$3"
 """
 
 
 def run(scratch):
-    private = ("unshare", "--mount", "--net", "--uts", "--pid", "--fork")
-    command = (
-        *private,
-        "sh",
-        "-ec",
-        ENTER,
-        scratch,
-        REPOSITORY,
-        sys.executable,
-        peers.cloud_init(),
-    )
+    # As a user has it. Among the developer's libraries, msgspec finds more to import.
+    python = scratch / "venv/bin/python"
+    venv.create(scratch / "venv", symlinks=True)
+    commands.run(sys.executable, "-m", "pip", "--python", python, "install", REPOSITORY)
+    (scratch / "overlay").mkdir()
+    private = ("unshare", "--mount", "--net", "--uts", "--pid", "--fork", "sh", "-ec", ENTER)
+    command = (*private, scratch / "overlay", REPOSITORY, python, peers.cloud_init())
     for line in subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines():
         yield Result(*json.loads(line))
 
@@ -76,6 +75,7 @@ def inside(cloud_init):
     assert os.getpid() == 1, "this must run in the private namespaces"
     Path("/etc/cloud").mkdir(exist_ok=True)
     Path("/etc/cloud/cloud.cfg").write_text(json.dumps(CLOUD_CFG))
+    del os.environ["PYTHONPATH"]
     node = Node("/srv/node")
     node.env["AWS_EC2_METADATA_SERVICE_ENDPOINT"] = f"http://127.0.0.1:{PORT}"
     # As the RPMs and their units do it: linked providers, and no arguments.

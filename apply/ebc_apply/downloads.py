@@ -1,9 +1,6 @@
 """Getting every file's content, in parallel, into nameless files that a kill leaves no trace of."""
 
 import io
-import queue
-import resource as rlimits
-import threading
 from collections.abc import Iterator
 from typing import IO
 
@@ -24,7 +21,10 @@ def fetch_all(provision: Provision, beside_targets: bool) -> dict[int, Span]:
     jobs = [(path, part) for path, part in provision.file_parts() if isinstance(part, Resource)]
     if not jobs:
         return {}
+    import queue
+    import resource as rlimits
     import tempfile
+    import threading
 
     from ebc_core.runtime.retry import Deadline
     from ebc_core.userdata.fetch import resource

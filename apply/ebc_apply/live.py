@@ -3,7 +3,6 @@
 import glob
 import os
 import posixpath
-import socket
 from collections.abc import Iterable, Sequence
 
 from ebc_apply.enabling import DEPENDENCIES, Name
@@ -61,6 +60,8 @@ def _relabel(paths: Sequence[str]) -> None:
 
 
 def _set_hostname() -> None:
+    import socket
+
     try:
         with open("/etc/hostname", encoding="utf-8", errors="replace") as file:
             names = [line.strip() for line in file if line.strip()[:1] not in ("", "#")]

@@ -4,11 +4,15 @@ from ebc_core.runtime import entry
 
 
 def main() -> None:
+    entry.run(_start)
+
+
+def _start() -> None:
     if entry.needs_click():
         from ebc_apply.cli import cli
 
-        entry.run(cli)
+        cli()
     else:
         from ebc_apply.run import run
 
-        entry.run(run)
+        run()

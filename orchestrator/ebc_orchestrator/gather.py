@@ -150,6 +150,8 @@ def run_all(providers: Sequence[Provider]) -> list[Run]:
             thread.start()
         for thread in threads:
             thread.join()
+            if any(other.is_alive() for other in threads):
+                import ebc_core.userdata.schema.settings  # noqa: F401 - loaded while we wait anyway
     except KeyboardInterrupt:
         cancelled.set()
         time.sleep(2 * _TICK)  # An interrupted join cannot be repeated reliably.

@@ -8,11 +8,15 @@ from ebc_core.runtime import entry
 def main() -> None:
     # Unwind as for Ctrl-C, so that no provider outlives us.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    entry.run(_start)
+
+
+def _start() -> None:
     if entry.needs_click():
         from ebc_orchestrator.cli import cli
 
-        entry.run(cli)
+        cli()
     else:
         from ebc_orchestrator.boot import boot
 
-        entry.run(boot)
+        boot()

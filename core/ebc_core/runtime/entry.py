@@ -1,5 +1,6 @@
 """The one place where an executable turns expected failures into a line and an exit code."""
 
+import gc
 import os
 import sys
 
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
 
 
 def run(main: "Callable[[], object]") -> None:
+    # Imports make many objects and no garbage. Collecting among them, while loading and again at
+    # exit, is a tenth of a short run.
+    gc.set_threshold(50_000)
     try:
         main()
     except Failure as failure:
@@ -26,6 +30,8 @@ def run(main: "Callable[[], object]") -> None:
     except KeyboardInterrupt:
         log.error("interrupted")
         sys.exit(1)
+    finally:
+        gc.freeze()
 
 
 def needs_click() -> bool:

@@ -4,7 +4,6 @@ import msgspec
 
 from ebc_core.userdata.schema import provision
 from ebc_core.userdata.schema.base import Open, convert
-from ebc_core.userdata.schema.cluster import Cluster
 from ebc_core.userdata.schema.host import Kernel, Network
 from ebc_core.userdata.schema.provision import Provision
 from ebc_core.userdata.tree import Table
@@ -17,12 +16,22 @@ class Settings(Open, frozen=True):
     network: Network = Network()
     kernel: Kernel = Kernel()
     provision: Provision = Provision()
-    cluster: Cluster | None = None
+
+
+def _with_cluster() -> type[Settings]:
+    """Made on demand, since most nodes have no cluster and every boot would pay for its schema."""
+    from ebc_core.userdata.schema.cluster import Cluster
+
+    class AllSettings(Settings, frozen=True):
+        __doc__ = Settings.__doc__
+        cluster: Cluster | None = None
+
+    return AllSettings
 
 
 def json_schema() -> Table:
     """For the `settings` table itself, as in settings.json, and for a whole TOML file."""
-    schema = msgspec.json.schema(Settings)
+    schema = msgspec.json.schema(_with_cluster())
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "properties": {"settings": {"$ref": schema["$ref"]}},
@@ -31,6 +40,8 @@ def json_schema() -> Table:
 
 
 def parse(settings: Table) -> Settings:
-    parsed = convert(settings, Settings, ("settings",))
+    parsed = convert(
+        settings, _with_cluster() if "cluster" in settings else Settings, ("settings",)
+    )
     provision.check(parsed.provision)
     return parsed
