@@ -1,8 +1,10 @@
 """Ten times the input may cost at most twelve times the time and memory."""
 
 import itertools
+import shutil
 
 from benchmarks._measure import Result, medians, megabytes, ratio
+from support.ignition import config, file
 from support.node import USER_DATA, Node
 
 
@@ -18,8 +20,20 @@ def providers(node, count):
     return ("early-boot-config",)
 
 
+def keys(node, count):
+    node.write(USER_DATA, "".join(f"settings.table.k{n} = {n}\n" for n in range(count)))
+    return "early-boot-config", "--variant", "metal", "show", "--explain"
+
+
+def files(node, count):
+    entries = [file(f"/d{n % 10}/f{n}", "text") for n in range(count)]
+    return "ebc-apply", node.write("/config.ign", config(files=entries))
+
+
 JOBS = {
     "KiB of user data": (user_data, [16, 100, 1000, 10_000]),
+    "keys": (keys, [5000, 50_000]),
+    "files": (files, [500, 5000]),
     "providers": (providers, [20, 200]),
 }
 
@@ -35,5 +49,9 @@ def run(scratch):
 
 
 def cost(node, prepare, size):
-    command = prepare(node, size)
-    return medians(lambda: node.run(*command), rounds=3)[0], megabytes(node, *command)
+    def anew():
+        shutil.rmtree(node.root)
+        return prepare(node, size)
+
+    command = anew()
+    return medians(lambda: node.run(*command), rounds=3, before=anew)[0], megabytes(node, *anew())

@@ -42,7 +42,7 @@ def _is_gce() -> bool:
 def _ask(endpoint: "Endpoint") -> bytes | None:
     if not (value := _attribute(endpoint, "user-data")):
         return None
-    from ebc_providers import properties
+    from ebc_core.userdata import properties
 
     return properties.unwrap(value, _attribute(endpoint, "user-data-encoding"), _DESC)
 

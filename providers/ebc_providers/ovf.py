@@ -3,8 +3,7 @@
 from xml.parsers import expat
 
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata import limits
-from ebc_providers import properties
+from ebc_core.userdata import limits, properties
 
 # Each Entity element holds a sibling VM's properties, so only this path is ours.
 _OWN_PROPERTY = ["Environment", "PropertySection", "Property"]

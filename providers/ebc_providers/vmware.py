@@ -19,7 +19,8 @@ def guestinfo() -> "provider.Found":
     recognised = "vmware" in (node.dmi("product_name") + node.dmi("sys_vendor")).lower()
     if not platforms.running_on("vmware", recognised):
         return None
-    from ebc_providers import ovf, properties, vmware_tools
+    from ebc_core.userdata import properties
+    from ebc_providers import ovf, vmware_tools
 
     get = vmware_tools.reader()
     documents = properties.documents(get, "")

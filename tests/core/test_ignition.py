@@ -280,6 +280,17 @@ def test_warning(text, warning, capfd):
     assert warning in capfd.readouterr().err
 
 
+def test_keys_that_a_later_layer_drops_are_warned_of(capfd):
+    def keys(*names, version="3.3.0"):
+        return config(version, users=[{"name": "u", "sshAuthorizedKeys": names}])
+
+    provision(keys("a"), keys("a", "b"))
+    assert capfd.readouterr().err == ""
+    provision(keys("a"), keys("b"))
+    provision(refers(data(keys("a")), data(keys("b", version=OLD))))
+    assert capfd.readouterr().err.count("ssh-authorized-keys replaces an earlier list") == 2
+
+
 def test_a_later_layer_inherits_neither_hash_nor_kind():
     remote = {"source": "http://h/a", "compression": "gzip", "verification": {"hash": digest("")}}
     found = provision(

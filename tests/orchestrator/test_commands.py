@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from support.node import DEFAULTS, MARKER, OK, OVERRIDES, REPOSITORY, SETTINGS, USER_DATA
+from support.node import DEFAULTS, MARKER, OK, OVERRIDES, SETTINGS, USER_DATA
 
 METAL = ("--variant", "metal")
 
@@ -61,14 +61,6 @@ def test_explain_hides_secrets_unless_asked(node):
     assert "CANARY" not in hidden
     assert "https://updates.test/a" in hidden
     assert node.ebc(*METAL, "show", "--explain", "--reveal").stdout.count("CANARY") == 16
-
-
-def test_the_readme_shows_what_the_example_prints(node):
-    example = REPOSITORY / "examples/layered"
-    shown = node.ebc("--root", example, "--variant", "aws", "show", "--explain").stdout
-    excerpt = (REPOSITORY / "README.md").read_text().split("```toml\n")[1].split("```")[0]
-    assert "overrides" in excerpt
-    assert set(excerpt.splitlines()) <= set(shown.splitlines())
 
 
 def test_check_reports_sizes(node):

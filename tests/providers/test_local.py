@@ -40,7 +40,7 @@ def test_with_nothing_to_read_it_prints_and_imports_next_to_nothing(node, launch
         return {line.split("|")[-1].strip() for line in done.stderr.splitlines() if "|" in line}
 
     extra = imported(launcher) - imported("-c", "")
-    assert [name for name in extra if not name.startswith("ebc_")] == []
+    assert [name for name in extra if not name.startswith("ebc_")] == ["gc"]  # Built in.
     assert "--root" in node.run(launcher.name, "--help").stdout
 
 

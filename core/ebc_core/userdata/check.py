@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata import limits
-from ebc_core.userdata.merge import merge
+from ebc_core.userdata.merge import lost_additions, merge
 from ebc_core.userdata.settings_json import Layer
 from ebc_core.userdata.tree import Table, dotted, lookup
 
@@ -53,6 +53,8 @@ def validated(layers: Sequence[Layer]) -> Table:
     for layer in layers:
         for warning in warnings(layer.settings):
             log.warn(f"{layer.name}: {warning}")
+    for number, warning in lost_additions(layer.settings for layer in layers):
+        log.warn(f"{layers[number].name}: {warning}")
     merged = merge(layer.settings for layer in layers)
     if any(key in merged for key in ACTED_ON):
         from ebc_core.userdata.schema.settings import parse

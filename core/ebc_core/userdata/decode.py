@@ -10,7 +10,7 @@ from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata import limits
 from ebc_core.userdata.budget import GZIP_MAGIC, Budget
-from ebc_core.userdata.merge import merge
+from ebc_core.userdata.merge import lost_additions, merge
 from ebc_core.userdata.tree import Table, dotted, plain
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def decode(data: bytes, source: str, fetch: bool = True) -> Table | None:
     decoder = _Decoder(fetch)
     decoder.budget.charge(len(data), source)
     documents = list(decoder.documents(data, source))
-    return decoder.combined(documents) if documents else None
+    return decoder.combined(documents, source) if documents else None
 
 
 class _Decoder:
@@ -62,8 +62,11 @@ class _Decoder:
                 document, lambda body, name: self.documents(body, name, depth + 1)
             )
 
-    def combined(self, documents: list["Document"]) -> Table:
-        settings = merge(self._tables(documents))
+    def combined(self, documents: list["Document"], source: str) -> Table:
+        tables = list(self._tables(documents))
+        for _, warning in lost_additions(tables):
+            log.warn(f"{source}: {warning}")
+        settings = merge(tables)
         if "_resolver" in vars(self):
             self._resolver.pass_on(settings)
         return settings

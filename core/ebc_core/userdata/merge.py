@@ -1,8 +1,8 @@
 """Layering settings: tables merge key by key, the rest is replaced whole, null is skipped."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from ebc_core.userdata.tree import Table, lookup
+from ebc_core.userdata.tree import Table, dotted, lookup
 
 PATH_TABLES = ("directories", "files", "links")
 
@@ -14,6 +14,21 @@ def merge(layers: Iterable[Table]) -> Table:
         _displace(merged, layer)
         _overlay(merged, layer)
     return merged
+
+
+def lost_additions(layers: Iterable[Table]) -> Iterator[tuple[int, str]]:
+    """Where a layer, by its number, drops keys or appends. Ignition would have kept both."""
+    earlier: dict[tuple[str, str, str], set[str]] = {}
+    for number, layer in enumerate(layers):
+        for table, field in (("users", "ssh-authorized-keys"), ("files", "append")):
+            entries = lookup(layer, "provision", table)
+            for name, entry in entries.items() if isinstance(entries, dict) else ():
+                if isinstance(items := lookup(entry, field), list):
+                    key, kept = (table, name, field), set(map(str, items))
+                    if earlier.get(key, set()) - kept:
+                        place = dotted(("settings", "provision", *key))
+                        yield number, f"{place} replaces an earlier list; to keep that, repeat it"
+                    earlier[key] = kept
 
 
 def _overlay(base: Table, layer: Table) -> None:

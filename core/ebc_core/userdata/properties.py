@@ -5,11 +5,9 @@ from collections.abc import Callable
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.tree import from_base64
 
+IGNITION_KEY, USER_DATA_KEY = "guestinfo.ignition.config.data", "guestinfo.userdata"
 # Each row is a layer, lowest priority first. Within a row the first key that is set counts.
-_KEYS = (
-    ("guestinfo.ignition.config.data", "guestinfo.coreos.config.data"),
-    ("guestinfo.userdata",),
-)
+KEYS = ((IGNITION_KEY, "guestinfo.coreos.config.data"), (USER_DATA_KEY,))
 _REDACTED = b"---"  # cloud-init writes this, since a guest cannot delete a key.
 _RAW = ("", "raw", "gzip", "gz")
 _BASE64 = ("base64", "b64", "gzip+base64", "gzip+b64", "gz+base64", "gz+b64", "gzipbase64")
@@ -18,7 +16,7 @@ _BASE64 = ("base64", "b64", "gzip+base64", "gzip+b64", "gz+base64", "gz+b64", "g
 def documents(get: Callable[[str], bytes | None], where: str) -> dict[str, bytes]:
     """The user data under each guestinfo key that is set, by name, lowest priority first."""
     found = {}
-    for spellings in _KEYS:
+    for spellings in KEYS:
         for key in spellings:
             value, name = get(key) or b"", key + where
             if value.strip():

@@ -1,0 +1,62 @@
+"""The examples in the README, the docs and examples/ work as written."""
+
+import json
+import re
+
+import pytest
+
+from ebc_core.userdata.check import validated
+from ebc_core.userdata.decode import decode
+from ebc_core.userdata.settings_json import Layer
+from support.node import REPOSITORY
+
+PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")])
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (REPOSITORY / page).read_text())
+
+
+def test_the_readme_shows_what_the_example_prints(node):
+    example = REPOSITORY / "examples/layered"
+    shown = node.ebc("--root", example, "--variant", "aws", "show", "--explain").stdout
+    excerpt = blocks("README.md", "toml")[0]
+    assert "overrides" in excerpt
+    assert set(excerpt.splitlines()) <= set(shown.splitlines())
+
+
+def test_all_user_data_is_valid_and_gives_no_warning(capfd):
+    examples = {path.name: path.read_text() for path in REPOSITORY.glob("examples/**/*.toml")}
+    examples |= {f"{p.name} {n}": text for p in PAGES for n, text in enumerate(blocks(p, "toml"))}
+    assert len(examples) > 10
+    for name, text in examples.items():
+        assert validated([Layer(name, name, decode(text.encode(), name))])
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    "page, printed",
+    [("apply.md", "/etc/app.conf"), ("certificates.md", "green"), ("bootstrap.md", "wiped")],
+)
+def test_the_walk_throughs(node, tmp_path, page, printed):
+    """Only blocks that name a root. The others need a cloud, or a machine to spare."""
+    (script,) = [text for text in blocks(f"docs/{page}", "sh") if "--root" in text]
+    (tmp_path / "user-data.toml").write_text(blocks(f"docs/{page}", "toml")[0])
+    done = node.run("sh", "-ec", script, cwd=tmp_path)
+    assert printed in done.stdout + done.stderr
+
+
+def test_the_shell_provider(node):
+    script = blocks("docs/providers.md", "sh")[0]
+    node.write(script.splitlines()[1].removeprefix("# "), script, 0o755)
+    node.write("/etc/rack-number", "12\n")
+    assert json.loads(node.ebc("show").stdout) == {"motd": "Rack 12"}
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
+            text = (page.parent / name if name else page).read_text()
+            headings = re.findall(r"(?m)^#+ (.*)", text.lower())
+            anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+            assert anchor in ("", *anchors), f"{page.name}: {name}#{anchor}"
