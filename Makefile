@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 SOURCE := $(wildcard */ebc_*) $(wildcard providers/bin/*) $(wildcard packaging/*.py)
 RPM_DIR ?= build/rpm
 
-.PHONY: run test test-system lint format bench dist rpm clean
+.PHONY: run test test-system fuzz lint format bench dist rpm clean
 
 run: $(VENV)/.base
 	@$(BIN)/early-boot-config --root examples/layered --variant aws --log-level warn show --explain
@@ -15,6 +15,10 @@ test: $(VENV)/.dev
 test-system: $(VENV)/.dev
 	tests/system/install-packages
 	$(BIN)/pytest -q -n 2 $(or $(ARGS),tests/system)
+
+fuzz: $(VENV)/.dev
+	$(BIN)/pip install -q atheris
+	PYTHONPATH=tests nice $(BIN)/python -m fuzz $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""Fuzzing the parsers: `make fuzz`. Anything but a result or a Failure is a bug."""
