@@ -47,6 +47,8 @@ def cli() -> None:
     FILES hold TOML or Ignition; without any, or for -, stdin is read. They are layered and
     validated as by `early-boot-config check`, before anything is touched.
     """
+    if sys.stdout is None:
+        raise click.UsageError("stdout is closed, so the result would be lost; redirect it")
 
 
 @cli.command()

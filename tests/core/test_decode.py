@@ -6,6 +6,7 @@ import pytest
 
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata import toml_writer
+from ebc_core.userdata.check import load_files
 from ebc_core.userdata.decode import decode
 from support import trees
 from support.node import HI, OK, USER_DATA
@@ -145,3 +146,14 @@ def test_damage_gives_a_result_or_a_named_failure(seed):
             assert isinstance(decode(bytes(data), "source"), dict | None)
         except Failure as failure:
             assert str(failure).startswith("source")
+
+
+def test_nan_in_json_is_not_taken_for_a_repeated_key():
+    with pytest.raises(Failure, match="a is nan or inf"):
+        decode(b'{"a": NaN}', "source")
+
+
+def test_a_closed_stdin_is_named(monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)  # As Python starts after <&-
+    with pytest.raises(Failure, match="stdin is closed"):
+        load_files(["-"])

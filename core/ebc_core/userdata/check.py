@@ -29,6 +29,8 @@ def load_files(names: Sequence[str], fetch: bool = False) -> tuple[list[tuple[st
 
 def _read(name: str) -> tuple[str, bytes]:
     if name == "-":
+        if sys.stdin is None:
+            raise Failure("stdin is closed; name a file, or pipe the user data to stdin")
         return "stdin", sys.stdin.buffer.read(limits.USER_DATA + 1)
     data = limits.read_file(name)
     if data is None:

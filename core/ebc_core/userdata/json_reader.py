@@ -25,6 +25,7 @@ def loads(text: str | bytes) -> Any:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for key, value in pairs:
-        if table.setdefault(key, value) != value:
+        if key in table and table[key] != value:
             raise Failure(f"the JSON key {quote(key[:100])} is given twice in one object; keep one")
+        table.setdefault(key, value)
     return table
