@@ -179,4 +179,5 @@ class S3:
 
 
 def _code(error: Any) -> str:
-    return sdk.quoted(error.response.get("Error", {}).get("Code"))
+    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    return sdk.quoted(error.response.get("Error", {}).get("Code") or status)

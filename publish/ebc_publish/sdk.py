@@ -10,6 +10,9 @@ from contextlib import contextmanager
 from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
 
+# A URL's query, its login, and all from the first header that holds a credential.
+_SECRETS = r"(?i)\?\S+|(?<=://)[^/\s]*@|\b(?:authorization|x-amz-security-token|cookie)['\"]?:.*"
+
 
 @contextmanager
 def importing(feature: str, library: str, extra: str | None) -> Iterator[None]:
@@ -30,8 +33,8 @@ def patience() -> float:
 
 
 def quoted(message: object) -> str:
-    """Another program's words, on one line and without any URL's query."""
-    return re.sub(r"\?\S+", "", " ".join(str(message).split()))[:400].rstrip(".")
+    """Another program's words, on one line and without the secrets of a request that it quotes."""
+    return re.sub(_SECRETS, "", " ".join(str(message).split()))[:400].rstrip(". ")
 
 
 def unreachable(server: str, error: BaseException, trust: str) -> Failure:

@@ -27,7 +27,8 @@ def shown(url: str) -> str:
 
 def split(url: str) -> SplitResult:
     """The parts of an http or https URL."""
-    scheme = re.match(r"([A-Za-z][A-Za-z0-9+.-]{0,15}):", url.strip())
+    # The scheme is shown, so what may be the start of a pasted USER:PASSWORD is not taken for one.
+    scheme = re.match(r"(?ai)(https?|arn|[a-z][a-z0-9+.-]{0,15}(?=://)):", url.strip())
     if not scheme:
         raise Failure("the source must be an http, https or data URL")
     if scheme[1].lower() not in ("http", "https"):
