@@ -1,0 +1,240 @@
+"""A canary as token, password, file content and URL signature shows in no log and no report."""
+
+import json
+
+import pytest
+
+from support import gce, publishing, servers, vmware
+from support.cluster import OURS, SMALL, TOKEN
+from support.ignition import config, digest, file, refers
+from support.node import SETTINGS, USER_DATA
+
+LOUD = {"EARLY_BOOT_CONFIG_LOG_LEVEL": "trace", "EARLY_BOOT_CONFIG_TIMEOUT": "1"}
+REPORTS = ("last-run.json", "last-apply.json", "applied.json", "history.json", "sync.json")
+METAL = ("early-boot-config", "--variant=metal")
+LOGIN = "user:CANARY-password@"
+SIGNED = "?X-Amz-Signature=CANARY-signature"
+SECRETS = f"""[settings]
+kubernetes.bootstrap-token = "CANARY-token"
+cluster = {{ token = "{TOKEN}", datastore = "postgres://{LOGIN}127.0.0.1:1/a?password=CANARY" }}
+[settings.provision]
+users.core.password-hash = "CANARY-password"
+units."a.service" = {{ contents = "CANARY-unit", dropins."a.conf" = "CANARY-dropin" }}
+fetch.https-proxy = "http://{LOGIN}127.0.0.1:1"
+files."/a" = {{ contents = "CANARY-content", append = [{{ source = "data:,CANARY-content" }}] }}
+files."/b".contents = {{ source = "http://{LOGIN}127.0.0.1:1/b{SIGNED}", headers.A = "CANARY" }}
+"""
+
+
+def run(node, *command, code=1, env=None, **options):
+    """Everything that the command printed. Neither that nor a report on disk holds a canary."""
+    done = node.run(*command, code=code, env=LOUD | (env or {}), **options)
+    reports = [path.read_text() for name in REPORTS for path in node.root.rglob(name)]
+    for text in (done.stdout, done.stderr, *reports):
+        assert "canary" not in text.lower(), text
+    return done.stdout + done.stderr
+
+
+def echo(status):
+    """A server that quotes the whole request, as S3 does for a wrong signature."""
+    return lambda r: (status, f"<Error><Message>{r.path} {r.headers} {r.body}</Message></Error>")
+
+
+def provision(text):
+    return f"[settings.provision]\n{text}"
+
+
+BAD_USER_DATA = {
+    "unquoted": "settings.cluster.token = CANARY-token",
+    "unclosed": 'settings.cluster.token = "CANARY-token',
+    "escape": r'settings.cluster.token = "a\CANARY-token"',
+    "pasted": "[settings]\nCANARY/token+CANARY==\n",
+    "twice": 'settings.a = { token = "CANARY", token = "CANARY-2" }',
+    "short token": 'settings.cluster.token = "CANARY"',
+    "datastore": f'settings.cluster = {{ token = "{TOKEN}", datastore = "redis://{LOGIN}a" }}',
+    "role": f'settings.cluster.role = "{TOKEN}"',
+    "type": provision('files."/a".contents = ["CANARY-content"]'),
+    "password": provision('users.a.password-hash = "CANARY:password"'),
+    "proxy": provision(f'fetch.http-proxy = "socks5://{LOGIN}a"'),
+    "port": provision(f'files."/a".contents.source = "http://{LOGIN}a:CANARY/{SIGNED}"'),
+    "no scheme": provision('files."/a".contents.source = "CANARY-content"'),
+    "content as source": provision('files."/a".contents.source = "CANARY:password"'),
+    "script": "#!/bin/sh\necho CANARY",
+    "not UTF-8": b'settings.a = "CANARY\xff"',
+    "JSON": '{"ignition": {"version": "3.3.0"}, "a": CANARY}',
+    "hash": config(
+        files=[file("/a", {"source": "data:,CANARY", "verification": {"hash": digest("")}})]
+    ),
+    "base64": config(files=[file("/a", {"source": "data:;base64,CANARY!"})]),
+    "child": refers("data:,CANARY-content"),
+    "MIME": "Content-Type: multipart/mixed; boundary=b\n\n--b\nsettings.a='CANARY:'\n--b--",
+}
+
+
+@pytest.mark.parametrize("name", BAD_USER_DATA)
+def test_user_data_that_is_refused(node, name):
+    node.write(USER_DATA, BAD_USER_DATA[name])
+    assert "20-local-user-data" in run(node, *METAL)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("early-boot-config", "check", "-"),
+        ("ebc-apply", "-"),
+        ("ebc-publish", "iso", "-o", "-"),
+        ("ebc-publish", "bucket", "--name=a", "--store=s3", "--endpoint-url=http://127.0.0.1:1"),
+        ("ebc-publish", "vsphere", "--vm=a"),
+    ],
+)
+def test_each_reader_of_user_data(node, command):
+    assert "bad is unknown" in run(node, *command, stdin=f'{SECRETS}bad = "CANARY"')
+
+
+def test_the_reports_of_good_settings(node):
+    node.write("/local/user-data-defaults.toml", SECRETS.replace("CANARY", "CANARY-overridden"))
+    node.write(USER_DATA, SECRETS)
+    run(node, *METAL, code=0)
+    assert "CANARY" in (node / SETTINGS).read_text()
+    for flags in ((), ("--format=json",), ("--delivered",)):
+        assert "<hidden>" in run(node, *METAL, "show", "--explain", *flags, code=0)
+    run(node, "early-boot-config", "check", node / USER_DATA, code=0)
+    assert "gave up" in run(node, "ebc-apply")
+    for flags in ((), ("--format=json",)):
+        assert "gave up" in run(node, "early-boot-config", "status", *flags)
+    run(node, "early-boot-config", "reset", code=0)
+
+
+REPLIES = {
+    "refused": echo(403),
+    "busy": echo(503),
+    "reset": lambda _: servers.RESET,
+    "wrong content": lambda _: (200, "CANARY-content"),
+    "not HTTP": lambda request: request.wfile.write(b"CANARY-content\r\n") and None,
+    "loop": lambda _: (302, "", {"Location": f"/again{SIGNED}"}),
+    "bad redirect": lambda _: (302, "", {"Location": f"http://[{LOGIN}/{SIGNED}"}),
+}
+
+
+@pytest.mark.parametrize("name", REPLIES)
+def test_downloads_that_fail(node, serve, name):
+    server = serve(REPLIES[name])
+    wanted = {
+        "source": f"http://{LOGIN}{server.host}/a{SIGNED}",
+        "httpHeaders": [{"name": "Authorization", "value": "CANARY-token"}],
+        "verification": {"hash": digest("")},
+    }
+    node.write(USER_DATA, refers(wanted))
+    assert f"{server.host}/a" in run(node, *METAL)
+    assert f"{server.host}/a" in run(node, "early-boot-config", "status")
+    assert f"{server.host}/a" in run(
+        node, "ebc-apply", "-", stdin=config(files=[file("/a", wanted)])
+    )
+
+
+def test_the_desc_of_a_signed_reference(node, serve):
+    server = serve(lambda _: (200, SECRETS))
+    node.write(USER_DATA, refers(f"http://{LOGIN}{server.host}/a{SIGNED}"))
+    run(node, *METAL, code=0)
+    assert "user-data.toml" in run(node, "early-boot-config", "status", code=0)
+
+
+def test_providers_that_fail(node, serve):
+    bad = BAD_USER_DATA["unclosed"]
+    vmware.guestinfo(node, {"guestinfo.userdata": "CANARY!", "guestinfo.userdata.encoding": "b64"})
+    node.write("/media/cdrom/ovf-env.xml", vmware.ovf([("user-data", "CANARY!")]))
+    env = {
+        "AWS_EC2_METADATA_SERVICE_ENDPOINT": serve(servers.imds(None, get=[(400, bad)] * 2)).url,
+        gce.HOST: serve(gce.metadata(bad)).host,
+    }
+    assert "5 of 9 providers failed" in run(node, "early-boot-config", "--variant=generic", env=env)
+
+
+@pytest.mark.parametrize("ending", ["exit 1", "echo more"])
+def test_a_provider_that_fails_after_printing(node, ending):
+    node.shell_provider("50-own", f"""echo '{{"json": {{"token": "CANARY"}}}}'; {ending}""")
+    assert "50-own" in run(node, "early-boot-config")
+
+
+def test_an_api_that_quotes_what_it_refuses(node, serve, tmp_path_factory):
+    path = str(tmp_path_factory.mktemp("api") / "sock")
+    serve(lambda request: (400, request.body), path)
+    node.write(USER_DATA, SECRETS)
+    assert "the API refused" in run(node, *METAL, "--socket-path", path)
+
+
+def test_a_system_tool_that_fails(node):
+    node.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\n")
+    node.write("/etc/group", "root:x:0:\n")
+    node.tool("useradd", 'echo "$@" >&2; exit 1')
+    node.write(SETTINGS, json.dumps({"provision": {"users": {"a": {"password-hash": "CANARY"}}}}))
+    assert "useradd failed" in run(node, "ebc-apply")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        f"postgres://{LOGIN}HOST/a",
+        "postgres://HOST/a?password=CANARY",
+        "postgres://user:CANARY%zz@HOST/a",
+        "postgres://user:CANARY/CANARY@HOST/a",
+        "postgres://user:a@CANARY@HOST/a",
+        f"postgres://{LOGIN}[HOST/a",
+        f"mysql://{LOGIN}HOST/a",
+        f"mysql://{LOGIN}tcp(HOST)/a?tls=CANARY",
+        "mysql://user:CANARY/CANARY#@HOST/a",
+        f"http://{LOGIN}HOST",
+        "http://user:CANARY/CANARY@HOST",
+        "sqlite:///absent/a?_auth_pass=CANARY",
+    ],
+)
+def test_a_datastore_that_fails(new_server, private, url):
+    """With no network at all, since a misread URL may name any host."""
+    server = new_server(datastore=url.replace("HOST", "127.0.0.1:1"))
+    printed = run(server, *private.prefix, "ebc-cluster", "reconcile")
+    assert any(word in printed for word in ("datastore", "MySQL URL", "etcd endpoint"))
+
+
+def test_the_other_cluster_commands(new_server):
+    server = new_server(datastore=f"postgres://{LOGIN}127.0.0.1:1/a")
+    assert "datastore" in run(server, "ebc-cluster", "forget")
+    server.configure(restart_command=f"restart --token {TOKEN}")
+    for command in (["watch"], ["certs", "list"]):
+        assert "restart-command must be" in run(server, "ebc-cluster", *command)
+
+
+def test_a_wrong_token(new_server, serve):
+    new_server().reconcile()
+    server = new_server(token=f"{TOKEN}-other")
+    for command in (["reconcile"], ["certs", "rotate"]):
+        assert "another token" in run(server, "ebc-cluster", *command)
+    for command in (["token", "--join"], ["init", "127.0.0.1:1"]):
+        assert "one line" in run(server, "ebc-cluster", *command, "--token-file=-", stdin="CANARY")
+    host = serve(echo(400)).host
+    assert host in run(server, "ebc-cluster", "init", host)
+
+
+def test_a_bootstrap_that_fails(new_server):
+    loud = ["sh", "-c", "echo CANARY-token {join-token}; echo CANARY >&2; exit 1"]
+    steps = {f"{name}-command": loud for name in ("init", "cleanup", "reboot")}
+    server = new_server(
+        profile=SMALL, state={"path": "/state"}, bootstrap=steps | {"reboot-delay": 0}
+    )
+    assert "reboot-command exited" in run(server, "ebc-cluster", "bootstrap")
+    assert "CANARY" in (server / f"{OURS}/logs/init.log").read_text()
+    for flags in ((), ("--format=json",)):
+        assert "init-command exited" in run(server, "ebc-cluster", "status", *flags)
+    assert "wiped" in run(server, "ebc-cluster", "prepare", code=0)
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_publishing_that_fails(node, serve, tmp_path, status):
+    server = serve(echo(status))
+    env = publishing.aws(tmp_path) | {"AWS_SESSION_TOKEN": "CANARY-token"}
+    bucket = ("bucket", "--name=a", "--store=s3", f"--endpoint-url={server.url}")
+    proxy = f"--proxy=http://{LOGIN}a.test"
+    assert f"answers {status}" in run(node, "ebc-publish", *bucket, proxy, stdin=SECRETS, env=env)
+    asked = len(server.requests)
+    env = {"GOVC_URL": f"http://{LOGIN}{server.host}/sdk"}
+    run(node, "ebc-publish", "vsphere", "--vm=a", stdin=SECRETS, env=env)
+    assert 0 < asked < len(server.requests)
