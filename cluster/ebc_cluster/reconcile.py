@@ -9,20 +9,18 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-from cryptography import x509
-
 from ebc_cluster import datastore
 from ebc_cluster.envelope import Slot
 from ebc_cluster.member import Member
-from ebc_cluster.pki import disk, leaves, pem, shared
+from ebc_cluster.pki import disk, leaves, pem, renewal, shared
 from ebc_cluster.pki.shared import Group
-from ebc_cluster.pki.zones import Policy, Zones
+from ebc_cluster.pki.zones import Policy
 from ebc_cluster.storage import mounts
 from ebc_cluster.sync import record
 from ebc_cluster.sync.decide import Force
 from ebc_cluster.sync.merge import Files, Merged, examined, merge
 from ebc_cluster.sync.record import File, Memory, Record
-from ebc_core.runtime import files, log, node, report, state
+from ebc_core.runtime import files, log, node, state
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Deadline, Transient
 
@@ -51,8 +49,7 @@ class _Run:
         self._groups = shared.groups(member.profile)
         self._memory = Memory.load()
         self._writer = disk.Writer(request.dry_run)
-        self._steps: list[dict[str, str]] = []
-        self._red: list[float] = []
+        self._store = datastore.backend(member.settings)
         self._is_k3s_owned = False
 
     def run(self) -> dict[str, Any]:
@@ -60,13 +57,13 @@ class _Run:
         self._check_rotation(before)
         merged = self._agree(before)
         after = before if merged is None else self._restore(merged, before)
-        self._renew_leaves(before, after)
+        red = self._renew_leaves(before, after)
         return {
             "dry_run": self._request.dry_run,
             "datastore": "unreachable" if merged is None else "in step",
-            "steps": self._steps,
+            "steps": self._writer.steps,
             "changed": self._writer.changed,
-            "next_red": min(self._red, default=None),
+            "next_red": min(red, default=None),
         }
 
     def _policy(self) -> Policy:
@@ -79,11 +76,6 @@ class _Run:
             for path, data in found.items()
             if data is not None
         }
-
-    def _note(self, action: str, path: str, reason: str) -> None:
-        self._steps.append({"action": action, "file": path, "reason": reason})
-        if not self._request.dry_run:
-            log.info(f"{action} {path}: {reason}")
 
     def _check_rotation(self, before: Mapping[str, Files]) -> None:
         for group in self._groups if self._request.rotate else ():
@@ -98,20 +90,19 @@ class _Run:
 
     def _agree(self, before: Mapping[str, Files]) -> Merged | None:
         """Settle the record. None if the datastore is away, and this server can do without."""
-        request = self._request
+        request, store = self._request, self._store
         can_do_without = not (
             request.force
             or request.needs_datastore
             or request.rotate.intersection(self._member.profile.cas)
             or not all(self._is_sound(group, before[group.name]) for group in self._groups)
         )
-        store = datastore.backend(self._member.settings)
         slot = Slot(store, record.KEY, self._member.token, Record)
         deadline = Deadline(min(node.timeout(), _WAIT_WITH_FILES) if can_do_without else None)
         try:
             while True:
                 old = slot.read(deadline.seconds)
-                merged = self._merge(store, old, before, deadline.seconds)
+                merged = self._merge(old, before, deadline.seconds)
                 if merged.record == old or request.dry_run:
                     return merged
                 self._back_up(old, merged.record, before)
@@ -130,11 +121,8 @@ class _Run:
         copy, agreed = examined(group, own), self._memory.agreed.get(group.name)
         return group.spec is None or (not copy.problem and (not agreed or agreed.key == copy.key))
 
-    def _merge(
-        self, store: datastore.Backend, old: Record | None, before: Mapping[str, Files], wait: float
-    ) -> Merged:
-        settings, request = self._member.settings, self._request
-        self._datastore = store.name
+    def _merge(self, old: Record | None, before: Mapping[str, Files], wait: float) -> Merged:
+        settings, request, store = self._member.settings, self._request, self._store
         if settings.profile == "k3s":
             from ebc_cluster.sync import k3s
 
@@ -159,7 +147,7 @@ class _Run:
 
     def _restore(self, merged: Merged, before: Mapping[str, Files]) -> dict[str, Files]:
         memory, after = self._memory, dict(before)
-        memory.cluster, memory.datastore = merged.record.cluster, self._datastore
+        memory.cluster, memory.datastore = merged.record.cluster, self._store.name
         if merged.is_adopting or self._request.force == "pull":
             memory.agreed, memory.generation = {}, 0
             self._save()  # From here on, a plain run finishes what this one began.
@@ -175,9 +163,9 @@ class _Run:
                 own, place = before[name].get(path), self._member.path(path)
                 if own is None or own.content != file.content:
                     self._writer.write(place, file.content, file.timestamp)
-                    self._note(action, place, reason)
+                    self._writer.note(action, place, reason)
                 elif action == "push":
-                    self._note(action, place, reason)
+                    self._writer.note(action, place, reason)
                 else:
                     log.debug(f"keep {place}: it is in step")
         memory.agreed |= merged.agreed
@@ -185,42 +173,24 @@ class _Run:
         self._save()
         return after
 
-    def _renew_leaves(self, before: Mapping[str, Files], after: Mapping[str, Files]) -> None:
-        issuers = {
-            name: self._issuer(name, before[name], after[name])
-            for name in self._member.profile.cas
-            if after[name]
-        }
-        for name, spec in leaves.declared(self._member):
-            plan = leaves.Plan(self._member, name, spec, issuers[spec.issuer])
-            outcome = plan.decide(self._memory.leaves.get(name), self._policy())
-            for path, data in outcome.files.items():
-                self._writer.write(path, data)
-                self._note("issue", path, outcome.reason or "")
-            self._memory.leaves[name] = outcome.asked
-            self._red.append(outcome.zones.red)
+    def _renew_leaves(self, before: Mapping[str, Files], after: Mapping[str, Files]) -> list[float]:
+        """Returns when each certificate turns red."""
+        member, memory = self._member, self._memory
+        issuers = {n: _issuer(n, before[n], after[n]) for n in member.profile.cas if after[n]}
+        policy = self._policy()
+        red = renewal.review_authorities(member, issuers, policy.now, self._is_k3s_owned)
+        outcomes = renewal.renew_leaves(member, issuers, memory.leaves, policy, self._writer)
+        memory.leaves |= {name: outcome.asked for name, outcome in outcomes.items()}
         self._save()
-
-    def _issuer(self, name: str, before: Files, after: Files) -> leaves.Issuer:
-        """A CA ready to sign, and the warnings that it calls for."""
-        path, now = f"{name}.crt", time.time()
-        bundle = after[path].content
-        certificate = pem.certificate(bundle)
-        start, end = pem.validity(certificate)
-        zones = Zones.of((start, end), self._member.profile.cas[name].days)
-        if certificate.version == x509.Version.v1:
-            log.warn(f"{path} is a version 1 certificate, which kubeadm does not take for a CA")
-        if now < start:
-            log.warn(f"the clock reads earlier than {path}'s start, so nothing is renewed")
-        if shared.is_self_signed(certificate) and not self._is_k3s_owned:
-            self._red.append(zones.red)
-        elif zones.at(now) != "green":
-            whose = "k3s" if self._is_k3s_owned else "the CA that signed it"
-            log.warn(f"{path} expires on {report.timestamp(end)}, and only {whose} can renew it")
-        was_renewed = path in before and before[path].content != bundle
-        key = pem.private_key(after[f"{name}.key"].content)
-        return leaves.Issuer(bundle, certificate, key, was_renewed)
+        return red + [outcome.zones.red for outcome in outcomes.values()]
 
     def _save(self) -> None:
         if not self._request.dry_run:
             self._memory.save()
+
+
+def _issuer(name: str, before: Files, after: Files) -> leaves.Issuer:
+    path = f"{name}.crt"
+    bundle, key = after[path].content, pem.private_key(after[f"{name}.key"].content)
+    was_renewed = path in before and before[path].content != bundle
+    return leaves.Issuer(bundle, pem.certificate(bundle), key, was_renewed)

@@ -9,10 +9,8 @@ _PATIENCE = 3.0
 def answers(host: str, port: int) -> bool:
     """A load balancer with nothing behind it accepts a connection too, but then hangs up."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = (
-        False,
-        ssl.CERT_NONE,
-    )  # Nothing is sent or trusted.
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE  # Nothing is sent or trusted.
     try:
         plain = socket.create_connection((host, port), _PATIENCE)
     except (OSError, UnicodeError):

@@ -7,7 +7,7 @@ history lives outside, so that it outlasts a wipe.
 from contextlib import AbstractContextManager
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ebc_cluster.member import Member
 from ebc_core.runtime import files, node, state
@@ -37,11 +37,16 @@ class History(Struct):
     wiped: list[str] = []  # The attempts wiped in a row.
     failures: list[Setback] = []
     waiting: str | None = None
+    withdrawn: list[str] = []  # The first-boot markers that a success puts back.
     formatting: str | None = None
 
     @classmethod
     def load(cls) -> "History":
         return state.read_struct(_HISTORY, cls) or cls()
+
+    @classmethod
+    def update(cls, **fields: object) -> None:
+        structs.replace(cls.load(), **fields).save()
 
     def save(self) -> None:
         files.make_directory(node.path(state.CLUSTER_DIRECTORY), 0o700)

@@ -35,6 +35,20 @@ def obstacle_to_wiping(member: Member, mark: Mark) -> str | None:
     return None
 
 
+def withdraw_markers(member: Member) -> None:
+    """Should the power fail from here on, the next boot is a first boot."""
+    if member.settings.wipes:
+        earlier, markers = History.load().withdrawn, (state.GATHERED, state.APPLIED)
+        History.update(withdrawn=[m for m in markers if m in earlier or state.exists(m)])
+        state.request_first_boot()
+
+
+def restore_markers() -> None:
+    """Also those that an earlier attempt withdrew, or a mended node would be provisioned again."""
+    for marker in History.load().withdrawn:
+        state.mark(marker)
+
+
 def clean_up(member: Member) -> None:
     """Its failure must not stand in the way of a wipe, or of another try."""
     if command := member.settings.bootstrap.cleanup_command:

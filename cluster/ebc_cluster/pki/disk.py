@@ -23,11 +23,12 @@ def mtime_ns(path: str) -> int:
 
 
 class Writer:
-    """One run's writes, with one folder of backups."""
+    """One run's writes, with one folder of backups and one list of steps."""
 
     def __init__(self, dry_run: bool) -> None:
         self._dry_run = dry_run
         self.changed = False
+        self.steps: list[dict[str, str]] = []
 
     @cached_property
     def _backups(self) -> str:
@@ -36,6 +37,11 @@ class Writer:
         folder = f"{base}/{len(os.listdir(base)) + 1:04}-{report.timestamp().replace(':', '')}"
         log.info(f"backing up to {folder}")
         return folder
+
+    def note(self, action: str, path: str, reason: str) -> None:
+        self.steps.append({"action": action, "file": path, "reason": reason})
+        if not self._dry_run:
+            log.info(f"{action} {path}: {reason}")
 
     def back_up(self, name: str, data: bytes) -> None:
         if not self._dry_run:

@@ -1,0 +1,117 @@
+"""Waiting until this node may init or join. Nothing is at stake yet, so errors are retried."""
+
+import shutil
+import time
+from collections.abc import Callable
+from typing import Literal, TypeVar
+
+from ebc_cluster import commands
+from ebc_cluster.bootstrap import endpoint
+from ebc_cluster.bootstrap.election import Election
+from ebc_cluster.bootstrap.listener import Listener
+from ebc_cluster.bootstrap.progress import Progress
+from ebc_cluster.member import Member
+from ebc_cluster.reconcile import Request, reconcile
+from ebc_core.runtime.errors import Failure, sentence
+
+Routine = Literal["init", "join"]
+_Result = TypeVar("_Result")
+_LONGEST_PAUSE = 30.0
+
+
+class _Hopeless(Failure):
+    """Waiting cannot help."""
+
+
+def may_init(member: Member) -> bool:
+    steps = member.settings.bootstrap
+    return member.is_server and steps.init != "never" and steps.init_command is not None
+
+
+class Waiter:
+    def __init__(self, member: Member, attempt: str, progress: Progress) -> None:
+        self.member = member  # Looked up anew after an error.
+        self.election: Election | None = None
+        self._id, self._progress = attempt, progress
+        self._steps = member.settings.bootstrap
+        self.poll = min(1.0, self._steps.claim_timeout / 10)
+        self._may_init = may_init(member)
+        self._is_reconciled = False
+
+    def for_turn(self) -> tuple[Routine, list[str]]:
+        """The routine that comes first, and its command. A server then holds the claim."""
+        return self._persist(self._servers_turn if self.member.is_server else self._workers_turn)
+
+    def to_mark_ready(self) -> bool:
+        """False if another server has taken over."""
+        return self._persist(lambda: self._elect().mark_ready())
+
+    def _persist(self, step: Callable[[], _Result | None]) -> _Result:
+        pause = self.poll
+        while True:
+            try:
+                if (result := step()) is not None:
+                    return result
+                pause = self.poll
+            except _Hopeless as failure:
+                self._progress.answer("failed", str(failure))
+                raise
+            except (Failure, OSError) as error:
+                self._progress.wait(f"{sentence(error)}; trying again")
+                self.member, self._is_reconciled = self.member.fresh(), False
+                pause = min(2 * pause, _LONGEST_PAUSE)
+            time.sleep(pause)
+
+    def _workers_turn(self) -> tuple[Routine, list[str]] | None:
+        if endpoint.answers(*self.member.endpoint):
+            return "join", self._command("join")
+        self._progress.wait("waiting for the endpoint to answer")
+        return None
+
+    def _servers_turn(self) -> tuple[Routine, list[str]] | None:
+        """One look on behalf of both routines."""
+        progress = self._progress
+        if self._may_init and self._steps.init == "operator" and not progress.listener:
+            progress.listener = Listener(self._steps.listen, self.member.token)
+        election = self._elect()
+        claim = election.look()
+        routine: Routine = "join" if claim.founder else "init"
+        if claim.founder and self._steps.join_command is None:
+            raise _Hopeless(
+                "the cluster has been initialised already, and there is no join-command; "
+                "add one, or run `ebc-cluster forget` to build it anew"
+            )
+        if claim.founder:
+            self._may_init = False
+            progress.answer(
+                "failed", "the cluster has been initialised already; this server joins it"
+            )
+        elif not self._may_init or (progress.listener and not progress.listener.asked.is_set()):
+            progress.wait("waiting for the cluster to be initialised")
+            return None
+        if claim.holder not in (None, self._id):
+            progress.wait(f"waiting for another server's {routine}")
+            return None
+        if not self._is_reconciled:
+            progress.tell("reconciling the CAs")
+            reconcile(self.member, Request(needs_datastore=True))
+            self._is_reconciled = True
+            claim = election.look()
+        command = self._command(routine)
+        if bool(claim.founder) == (routine == "join") and election.take(claim):
+            return routine, command
+        self._is_reconciled = False
+        return None
+
+    def _elect(self) -> Election:
+        if self.election is None or self.election.token != self.member.token:
+            self.election = Election(self.member, self._id)
+        return self.election
+
+    def _command(self, routine: Routine) -> list[str]:
+        """Ready to run. A program that is not there yet is no reason to wipe the node."""
+        given = self._steps.init_command if routine == "init" else self._steps.join_command
+        filled = commands.filled(self.member, given or ())
+        if shutil.which(filled[0]) is None:
+            raise Failure(f"the program of {routine}-command is not installed, or not executable")
+        return filled
