@@ -5,7 +5,7 @@ import pytest
 from ebc_cluster.pki.zones import DAY, Zones
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.schema.settings import parse
-from support.cluster import OURS, SMALL, TOKEN
+from support.cluster import OURS, PKI, SMALL, TOKEN
 
 
 @pytest.mark.parametrize(
@@ -96,6 +96,7 @@ def test_names_that_someone_else_gave_a_leaf_are_kept(new_server):
     assert server.names() == {"192.0.2.10", "theirs.test"}
 
 
+USER = {"issuer": "ca", "common-name": "a"}
 JOIN = {"bootstrap": {"join-command": ["join"]}}
 WORKER = {"role": "worker", "token": None, "endpoint": "a"}
 
@@ -115,6 +116,13 @@ WORKER = {"role": "worker", "token": None, "endpoint": "a"}
             {"profile": SMALL | {"leaves": {"a": {"issuer": "ca", "common-name": "{x}"}}}},
             "placeholder",
         ),
+        (
+            {"profile": SMALL | {"kubeconfigs": {"a": USER | {"path": f"{PKI}//ca.key"}}}},
+            "one file",
+        ),
+        ({"profile": SMALL | {"kubeconfigs": {"a": USER | {"server": "a'b"}}}}, "quotes"),
+        ({"profile": {"cas": {"ca": {"common-name": "é" * 33}}}}, "over 64 bytes"),
+        ({"node-ip": "fe80::1%eth0"}, "no %zone"),
         ({"node-ip": "10.0.0.1/24"}, "node-ip must be an IP address"),
         ({"service-cidr": "10.0.0.1/32"}, "service-cidr"),
         ({"extra-sans": ["a.test:6443"]}, "take no port"),

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from cluster.test_scenarios import own_ca, pair, renew_by_hand  # noqa: F401
-from support.cluster import OURS, TOKEN, openssl
+from ebc_core.runtime.errors import Failure
+from support.cluster import OURS, TOKEN, backend, openssl
 from support.datastores import k3s_row, stored
 from support.node import USER_DATA
 from support.servers import HANG, free_port
@@ -165,6 +166,22 @@ def test_an_unreachable_datastore(new_server, serve, url):
     server.delete_pki()
     assert "gave up on the datastore" in server.reconcile("--timeout=0.3", code=1)
     assert not server.pki.exists()
+
+
+@pytest.mark.parametrize(
+    "url, message",
+    [
+        ("postgres://u:CANARY@a..b/db", "not valid"),
+        ("postgres://u:CANARY@127.0.0.1:1/%ff", "not a valid"),
+        ("postgres://127.0.0.1:1/db?password=x@CANARY", "%40"),
+        ("mysql://u:CANARY@a..b/db", "not valid"),
+        ("mysql://u:CANARY@127.0.0.1:65537/db", "over 65535"),
+    ],
+)
+def test_a_mistyped_datastore(url, message):
+    with pytest.raises(Failure, match=message) as caught:
+        backend(url).get("pki")
+    assert "CANARY" not in str(caught.value)
 
 
 def test_another_server_is_not_an_empty_etcd(new_server, serve):

@@ -38,6 +38,8 @@ class Mysql(Sql):
         if not (parts := re.fullmatch(_URL, rest)):
             raise Failure("cluster.datastore must look like mysql://USER:PASSWORD@HOST:PORT/DB")
         host, port = split_host_port(parts["host"] or "localhost", 3306)
+        if port > 65535:
+            raise Failure("the port in cluster.datastore is over 65535")
         database = unquote(parts["database"] or "kubernetes")  # k3s's default.
         self.name = f"mysql://{parts['socket'] or f'{host}:{port}'}/{database}"
         self._options: dict[str, Any] = {

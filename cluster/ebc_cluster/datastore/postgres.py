@@ -30,7 +30,7 @@ class Postgres(Sql):
         self.name = f"postgres://{rest.partition('?')[0]}"
         try:
             given = psycopg.conninfo.conninfo_to_dict(f"postgres://{rest}")
-        except psycopg.Error:  # Its text may quote the query.
+        except (psycopg.Error, UnicodeError):  # Its text may quote the query.
             raise Failure("cluster.datastore is not a valid PostgreSQL URL") from None
         defaults = {
             "connect_timeout": CONNECT_TIMEOUT,

@@ -16,6 +16,10 @@ TABLE = "early_boot_config"
 def split_login(url: str) -> tuple[str, str, str]:
     """The user, the password and the rest. People paste passwords with @, / and # unescaped."""
     login, _, rest = re.sub(r"\A\w+://", "", url).rpartition("@")
+    if re.search(r"/[^/]*\?\w+=", login):  # The rest, which is logged, may be half a password.
+        raise Failure(
+            "cluster.datastore is ambiguous; write @ in an option as %40, ? in a password as %3F"
+        )
     user, _, password = login.partition(":")
     is_dsn = rest.startswith(("tcp(", "unix("))  # Go's form, which has no escapes.
     return (user, password, rest) if is_dsn else (unquote(user), unquote(password), rest)
@@ -50,6 +54,8 @@ class Sql(ABC):
                 yield connection.cursor()
         except self.driver.Error as error:
             raise self.failure(error) from None
+        except UnicodeError:  # The drivers let this through.
+            raise Failure("a name in cluster.datastore is not valid; check the URL") from None
 
     def _run(self, cursor: Any, statement: str, *values: object) -> Any:
         cursor.execute(statement.replace("?", self.mark), values)

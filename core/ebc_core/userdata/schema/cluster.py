@@ -105,6 +105,8 @@ class Cluster(Closed, frozen=True):
     def __post_init__(self) -> None:
         _check_command("restart-command", self.restart_command)
         self._check_addresses()
+        if isinstance(self.profile, Profile):
+            self.profile.check_files(self.pki_dir or self.profile.pki_dir)
         if self.role == "worker":
             self._check_worker()
         else:
@@ -117,6 +119,8 @@ class Cluster(Closed, frozen=True):
     def _check_addresses(self) -> None:
         import ipaddress
 
+        if "%" in (self.node_ip or ""):
+            raise ValueError("node-ip takes no %zone, which a certificate cannot hold")
         for key, parse, texts in (
             ("node-ip must be an IP address", ipaddress.ip_address, [self.node_ip or "::"]),
             ("service-cidr must be a CIDR", service_ip, [self.service_cidr]),

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from ebc_core.userdata.schema.base import AbsolutePath, Closed, matching
+from ebc_core.userdata.tree import clean_path
 
 PLACEHOLDERS = (
     *("node-name", "node-ip", "endpoint", "endpoint-host", "local-endpoint"),
@@ -22,7 +23,9 @@ FileName = Annotated[
     ),
 ]
 Text = Annotated[str, matching(r"[^\x00-\x1f]{1,64}", "1 to 64 characters on one line")]
-Template = Annotated[str, matching(r"[!-~]{1,253}", "a name or an address, without spaces")]
+Template = Annotated[
+    str, matching(r"[!#$&(-\[\]-~]{1,253}", "a name or an address, without spaces, quotes or %")
+]
 Days = Annotated[float, Meta(gt=0, le=36500, description="days, above 0 and up to 36500")]
 Algorithm = Literal["rsa", "ecdsa"]
 
@@ -38,6 +41,10 @@ class Authority(Closed, frozen=True):
     common_name: Text
     days: Days = 3650
     algorithm: Algorithm = "rsa"
+
+    def __post_init__(self) -> None:
+        if len(self.common_name.encode()) > 64:
+            raise ValueError("common-name is over 64 bytes")
 
 
 class SharedKey(Closed, frozen=True):
@@ -90,7 +97,14 @@ class Profile(Closed, frozen=True):
         for name, each in (*self.leaves.items(), *self.kubeconfigs.items()):
             if each.issuer not in self.cas:
                 raise ValueError(f"the issuer of {name} is not one of its cas")
+
+    def check_files(self, pki_dir: str) -> None:
+        """Two entries in one file would overwrite each other at every run."""
         pairs, whole = [*self.cas, *self.keys, *self.leaves], [*self.files, *self.kubeconfigs]
-        paths = [f"{name}{end}" for name in pairs for end in ("", ".crt", ".key", ".pub")] + whole
+        names = [f"{name}{end}" for name in pairs for end in ("", ".crt", ".key", ".pub")] + whole
+        paths = [clean_path(f"{pki_dir}/{name}") for name in names]
+        for name, each in self.kubeconfigs.items():
+            if each.path and clean_path(each.path) != clean_path(f"{pki_dir}/{name}"):
+                paths.append(clean_path(each.path))
         if len(set(paths)) < len(paths):
-            raise ValueError("two of its entries have one name, or one file")
+            raise ValueError("two of the profile's entries have one name, or one file")
