@@ -30,7 +30,7 @@ def may_init(member: Member) -> bool:
 
 class Waiter:
     def __init__(self, member: Member, attempt: str, progress: Progress) -> None:
-        self.member = member  # Looked up anew after an error.
+        self.member = member  # As it was last looked up.
         self.election: Election | None = None
         self._id, self._progress = attempt, progress
         self._steps = member.settings.bootstrap
@@ -94,6 +94,7 @@ class Waiter:
             return None
         if not self._is_reconciled:
             progress.tell("reconciling the CAs")
+            self.member = self.member.fresh()  # The address may have changed while we waited.
             reconcile(self.member, Request(needs_datastore=True))
             self._is_reconciled = True
             claim = election.look()
