@@ -57,9 +57,12 @@ def cli() -> None:
 @click.option("--push", is_flag=True, help="This server's files win, even a changed key.")
 @click.option("--pull", is_flag=True, help="The datastore's files win, even another cluster's.")
 @click.option("--spare-yellow", is_flag=True, hidden=True)
+@click.option("--mark-change", is_flag=True, hidden=True)
 @options.report_format
 @_usual
-def reconcile(dry_run: bool, push: bool, pull: bool, spare_yellow: bool, as_json: bool) -> None:
+def reconcile(
+    dry_run: bool, push: bool, pull: bool, spare_yellow: bool, mark_change: bool, as_json: bool
+) -> None:
     """Bring disk and datastore into step, then renew what is due."""
     from ebc_cluster.member import load_or_idle
 
@@ -67,8 +70,12 @@ def reconcile(dry_run: bool, push: bool, pull: bool, spare_yellow: bool, as_json
         raise BadUsage("give --push or --pull, not both")
     if (member := load_or_idle()) and member.is_server:
         from ebc_cluster.reconcile import Request, reconcile
+        from ebc_cluster.watch import FILES_CHANGED
 
-        request = Request(dry_run, "push" if push else "pull" if pull else None, spare_yellow)
+        marker = FILES_CHANGED if mark_change else None
+        request = Request(
+            dry_run, "push" if push else "pull" if pull else None, spare_yellow, marker
+        )
         _print_steps(reconcile(member, request), as_json)
         return
     if member:

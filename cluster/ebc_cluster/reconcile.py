@@ -10,6 +10,7 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from ebc_cluster import datastore
+from ebc_cluster.bootstrap import election
 from ebc_cluster.envelope import Slot
 from ebc_cluster.member import Member
 from ebc_cluster.pki import disk, leaves, pem, renewal, shared
@@ -31,6 +32,7 @@ class Request(NamedTuple):
     dry_run: bool = False
     force: Force = None
     spare_yellow: bool = False
+    marker: str | None = None  # To leave if a file changes.
     rotate: frozenset[str] = frozenset()
     needs_datastore: bool = False
 
@@ -48,7 +50,7 @@ class _Run:
         self._member, self._request = member, request
         self._groups = shared.groups(member.profile)
         self._memory = Memory.load()
-        self._writer = disk.Writer(request.dry_run)
+        self._writer = disk.Writer(request.dry_run, request.marker)
         self._store = datastore.backend(member.settings)
         self._is_k3s_owned = False
 
@@ -103,7 +105,10 @@ class _Run:
             while True:
                 old = slot.read(deadline.seconds)
                 merged = self._merge(old, before, deadline.seconds)
-                if merged.record == old or request.dry_run:
+                if request.dry_run:
+                    return merged
+                election.restore_mark(self._member, store, deadline.seconds)
+                if merged.record == old:
                     return merged
                 self._back_up(old, merged.record, before)
                 if slot.swap(merged.record, deadline.seconds):

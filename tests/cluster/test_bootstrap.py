@@ -60,6 +60,7 @@ def test_forget_allows_a_rebuild(rig):
     first.do("bootstrap")
     assert "ebc-cluster forget" in second.do("bootstrap", code=1).stderr
     first.do("forget")
+    first.reconcile()
     second.do("bootstrap")
     assert rig.steps() == ["init", "init"]
 
@@ -134,6 +135,7 @@ def test_a_failure_wipes_and_the_next_boot_is_a_first_boot(rig):
 def test_after_three_wipes_it_stays_up(rig):
     server = rig.server(init=f"{DIRTY}; [ -e {rig.folder}/mended ]", cluster=STATE)
     for _ in range(4):
+        server.write(MARKER, "")
         server.do("prepare")
         message = server.do("bootstrap", code=1).stderr
     assert "wiped 3 times in a row" in message
@@ -141,6 +143,7 @@ def test_after_three_wipes_it_stays_up(rig):
     assert rig.steps().count("reboot") == 3 and is_dirty(server)
     (rig.folder / "mended").touch()
     server.do("bootstrap", "--retry")
+    assert phase(server) == "finished" and (server / MARKER).exists()
 
 
 def test_with_stay_nothing_is_wiped(rig):

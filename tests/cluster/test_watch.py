@@ -87,9 +87,11 @@ def test_the_kubeadm_restart_script(node, old, new, before, after):
         node.write("/etc/kubernetes/manifests/etcd.yaml", before, 0o600),
         node / "calls",
     )
+    script = REPOSITORY / "examples/kubeadm/restart-control-plane"
+    node.tool("crictl", "exit 1")  # A first run fails, at an address that does not last.
+    node.run(script, env={"EBC_OLD_ADDRESS": old, "EBC_NEW_ADDRESS": f"{new}7"}, code=1)
     node.tool("crictl", f'[ "$1" = pods ] && echo one two || echo "$@" >>{calls}')
     node.tool("systemctl", f'echo "$@" >>{calls}')
-    script = REPOSITORY / "examples/kubeadm/restart-control-plane"
     node.run(script, env={"EBC_OLD_ADDRESS": old, "EBC_NEW_ADDRESS": new})
     assert (manifest.read_text(), manifest.stat().st_mode & 0o777) == (after, 0o600)
     assert calls.read_text().splitlines() == [

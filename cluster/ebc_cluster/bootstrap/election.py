@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from msgspec import Struct
 
 from ebc_cluster import datastore
+from ebc_cluster.bootstrap import phases
 from ebc_cluster.envelope import Slot
 from ebc_cluster.member import Member
 from ebc_core.runtime import log, node
@@ -26,6 +27,15 @@ class Claim(Struct):
     founder: str | None = None  # The attempt that made the cluster ready.
     holder: str | None = None
     timeout: float = 0
+
+
+def restore_mark(member: Member, store: datastore.Backend, wait: float) -> None:
+    """Without the record, the next new server would init a second cluster. `forget` leaves one."""
+    mark = phases.read(member)
+    if mark.phase != "finished" or datastore.call(store, lambda: store.get(KEY), wait) is not None:
+        return
+    if Slot(store, KEY, member.token, Claim).swap(Claim(mark.attempt), wait):
+        log.warn("the datastore had lost the mark that the cluster is ready; put it back")
 
 
 class Election:

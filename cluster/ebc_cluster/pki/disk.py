@@ -25,8 +25,9 @@ def mtime_ns(path: str) -> int:
 class Writer:
     """One run's writes, with one folder of backups and one list of steps."""
 
-    def __init__(self, dry_run: bool) -> None:
-        self._dry_run = dry_run
+    def __init__(self, dry_run: bool, marker: str | None) -> None:
+        """`marker` is made before the first file changes."""
+        self._dry_run, self._marker = dry_run, marker
         self.changed = False
         self.steps: list[dict[str, str]] = []
 
@@ -54,6 +55,8 @@ class Writer:
         self.changed = True
         if self._dry_run:
             return
+        if self._marker and not state.exists(self._marker):
+            state.mark(self._marker)
         mode, owner = 0o644 if path.endswith((".crt", ".pub")) else 0o600, None
         if old is not None:
             self.back_up(path, old)

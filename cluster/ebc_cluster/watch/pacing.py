@@ -21,6 +21,9 @@ class Timer:
         self._burst_end = self._burst_end or now + _LONGEST_BURST
         self.due = min(now + quiet, self._burst_end)
 
+    def is_due(self, now: float) -> bool:
+        return self.due is not None and self.due <= now
+
     def started(self) -> None:
         self.due = self._burst_end = None
 

@@ -7,6 +7,7 @@ import msgspec
 from ebc_cluster import address, commands
 from ebc_cluster.bootstrap import phases
 from ebc_cluster.member import Member
+from ebc_cluster.watch import FILES_CHANGED
 from ebc_cluster.watch.pacing import Limit, Timer
 from ebc_core.runtime import log, state
 from ebc_core.runtime.errors import Failure, sentence
@@ -39,12 +40,18 @@ class Restarter:
             self._doing.reasons.remove(reason)  # The restart under way came too early for this.
         self._save()
 
+    def notice_changed_files(self, current_address: str | None) -> None:
+        if state.exists(FILES_CHANGED):
+            if self.address in (None, current_address):  # Otherwise a restart is owed already.
+                self.owe("certificates")
+            state.unmark(FILES_CHANGED)
+
     def start(self, new_address: str | None) -> None:
         """Start the command, if anything is owed and now is the time."""
         now, old_address = time.monotonic(), self._owed.address or new_address
         self.timer.started()
-        self._doing = _Owed(new_address, list(self._owed.reasons))
-        reasons = ["address"] * (old_address != new_address) + self._owed.reasons
+        reasons = sorted({*self._owed.reasons, *["address"] * (old_address != new_address)})
+        self._doing = _Owed(new_address, list(reasons))
         command = self._member.settings.restart_command
         if not reasons or command is None:
             if reasons:
@@ -57,6 +64,9 @@ class Restarter:
             log.info(f"the restart waits for bootstrap to end, for {self.timer.failed(now):g} s")
         else:
             log.info(f"restarting: {', '.join(reasons)}")
+            # A restart that is left half done is owed even if the old address comes back.
+            self._owed.reasons = reasons
+            self._save()
             variables = {
                 "EBC_REASON": " ".join(reasons),
                 "EBC_OLD_ADDRESS": old_address or "",

@@ -1,25 +1,21 @@
 """The loop: hear of an event, reconcile in a child process, then restart."""
 
-import json
 import os
 import select
 import socket
-import subprocess
-import sys
 import time
 from contextlib import ExitStack
 
 from ebc_cluster import address, netlink
 from ebc_cluster.member import Member
+from ebc_cluster.watch.child import Child
 from ebc_cluster.watch.clock import Clock
 from ebc_cluster.watch.pacing import SETTLE, Timer
 from ebc_cluster.watch.restarts import Restarter
-from ebc_core.runtime import log, node
+from ebc_core.runtime import log
 
 _LARGE_STEP = 10.0
 _NOTICEABLE_STEP = 0.1
-# A new address often cuts a node off from its datastore, which the leaves can do without.
-_HASTY_TIMEOUT = 0.5
 
 
 def notify_ready() -> None:
@@ -35,7 +31,7 @@ class Watcher:
         self._restarter = Restarter(member)
         self._seen = self._restarter.address
         self._check = Timer()  # For the next reconcile.
-        self._child: subprocess.Popen[bytes] | None = None
+        self._child: Child | None = None
         self._is_urgent = False  # An event's restart waits for the next reconcile.
         self._is_red = False
         self._next_red: float | None = None
@@ -63,13 +59,13 @@ class Watcher:
         wait = min((each - time.monotonic() for each in times if each is not None), default=None)
         with ExitStack() as stack:
             sources = [self._netlink.fileno(), self._clock.fileno()]
-            if self._child and self._child.stdout:
-                sources.append(self._child.stdout.fileno())
+            if self._child:
+                sources.append(self._child.fileno())
             if running:
                 sources.append(os.pidfd_open(running.process.pid))
                 stack.callback(os.close, sources[-1])
             ready = select.select(sources, [], [], wait if wait is None else max(0, wait))[0]
-        if self._child and self._child.stdout and self._child.stdout.fileno() in ready:
+        if self._child and self._child.fileno() in ready:
             self._finish_reconcile(self._child)
         if self._netlink.fileno() in ready:
             netlink.drain(self._netlink)
@@ -116,9 +112,9 @@ class Watcher:
 
     def _advance(self) -> None:
         self._restarter.poll()
-        if not self._child and not self._restarter.running and _is_due(self._check):
+        if not self._child and not self._restarter.running and self._check.is_due(time.monotonic()):
             self._start_reconcile()
-        if self._may_restart() and _is_due(self._restarter.timer):
+        if self._may_restart() and self._restarter.timer.is_due(time.monotonic()):
             self._restarter.start(self._seen)
 
     def _start_reconcile(self) -> None:
@@ -131,31 +127,21 @@ class Watcher:
         if not self._member.is_server:
             self._reconciled()
             return
-        python = [sys.executable, "-I" if sys.flags.isolated else "-P"]
-        command = [*python, "-m", "ebc_cluster.main", "reconcile", "--format=json"]
-        command += [] if self._is_red else ["--spare-yellow"]
-        command += [f"--timeout={min(node.timeout(), _HASTY_TIMEOUT)}"] * self._is_urgent
-        self._child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+        self._child = Child(spare_yellow=not self._is_red, is_hasty=self._is_urgent)
 
-    def _finish_reconcile(self, child: subprocess.Popen[bytes]) -> None:
-        printed, now = child.communicate()[0], time.monotonic()
+    def _finish_reconcile(self, child: Child) -> None:
+        report, now = child.finish(), time.monotonic()
         self._child = None
-        result = json.loads(printed) if child.returncode == 0 and printed else {}
-        if result.get("changed") and self._restarter.address in (None, self._seen):
-            self._restarter.owe("certificates")  # For a new address, a restart is owed already.
-        red = result.get("next_red")
+        self._restarter.notice_changed_files(self._seen)
+        red = report.next_red if report else None
         is_overdue = red is not None and red <= time.time()
-        if (
-            child.returncode
-            or is_overdue
-            or (self._is_urgent and result.get("datastore") == "unreachable")
-        ):
+        if not report or is_overdue or (self._is_urgent and report.datastore == "unreachable"):
             log.warn(f"reconcile could not do all; trying again in {self._check.failed(now):g} s")
         else:
             self._check.succeeded()
             self._check.due = now + self._member.settings.check_interval
             self._is_red = False
-        if result and not is_overdue:
+        if report and not is_overdue:
             self._next_red = red
             self._clock.set_alarm(red)
         self._reconciled()
@@ -168,10 +154,5 @@ class Watcher:
     def _stop_child(self) -> None:
         if self._child:
             self._child.kill()
-            self._child.communicate()
             self._child = None
             self._check.due = time.monotonic() + self._member.settings.check_interval
-
-
-def _is_due(timer: Timer) -> bool:
-    return timer.due is not None and timer.due <= time.monotonic()
