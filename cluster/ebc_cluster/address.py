@@ -34,10 +34,25 @@ def changes_family(previous: str | None, address: str) -> bool:
     return (":" in address) != (":" in (previous or ""))
 
 
-def choose(previous: str | None) -> str | None:
+def all_present() -> set[str]:
+    return {each.text for each in netlink.addresses()}
+
+
+def choose(previous: str | None, familiar: set[str] | None = None) -> str | None:
+    """`familiar` is what the machine had beside its previous address; by default, all it has now.
+
+    Of the other family, those are passed over, or a DHCP outage would move a node to IPv6 for good.
+    """
     present = netlink.addresses()
     if previous in [each.text for each in present]:
         return previous
+    if previous:
+        present = [
+            each
+            for each in present
+            if not changes_family(previous, each.text)
+            or (familiar is not None and each.text not in familiar)
+        ]
     routes = netlink.default_routes()
 
     def route_rank(address: netlink.Address) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ebc_core.runtime import node
-from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.errors import Failure, missing_library
 
 # A URL's query, its login, and all from the first header that holds a credential.
 _SECRETS = r"(?i)\?\S+|(?<=://)[^/\s]*@|\b(?:authorization|x-amz-security-token|cookie)['\"]?:.*"
@@ -23,8 +23,7 @@ def importing(feature: str, library: str, extra: str | None) -> Iterator[None]:
     try:
         yield
     except ImportError:
-        package = f"'early-boot-config[{extra}]'" if extra else library
-        raise Failure(f"{feature} needs {library}; run: pip install {package}") from None
+        raise missing_library(feature, library, extra) from None
 
 
 def patience() -> float:

@@ -24,7 +24,7 @@ def test_a_burst_is_one_restart_and_noise_is_none(server, private):
         private.ip(
             "route add default dev eth1 metric 1", "link del eth1", f"addr del {V4}/24 dev eth0"
         )
-        watch.wait_for_log("no address; waiting")
+        watch.wait_for_log("no IPv4 address; waiting")
         assert watch.restarts() == []
         steps = "".join(
             f"addr flush dev eth0\naddr add 192.0.2.{n}/24 dev eth0\n" for n in range(20, 30)
@@ -51,6 +51,17 @@ def test_ipv6_and_a_temporary_address(server, private):
         assert watch.restarts(1) == [["address", V6, "2001:db8:1::10"]]
         assert f"from {V6} to 2001:db8:1::10" in watch.log()
     assert server.names() == {"2001:db8:1::10"}
+
+
+def test_only_a_new_address_changes_the_family(server, private):
+    private.ip(f"addr add {V4}/24 dev eth0", f"addr add {V6}/64 dev eth0 nodad")
+    server.reconcile()
+    with Watching(server) as watch:
+        private.ip(f"addr del {V4}/24 dev eth0")
+        watch.wait_for_log("no IPv4 address; waiting")
+        assert "going on with its last" in server.reconcile("--timeout=1")
+        private.ip("addr add 2001:db8:1::10/64 dev eth0 nodad")
+        assert watch.restarts(1) == [["address", V4, "2001:db8:1::10"]]
 
 
 def test_a_change_while_the_node_was_off(server, private):

@@ -6,17 +6,17 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 from ebc_cluster.datastore import CONNECT_TIMEOUT
-from ebc_cluster.datastore.sql import Sql, missing_extra, split_login
+from ebc_cluster.datastore.sql import Sql, split_login
 from ebc_cluster.datastore.tls import context
 from ebc_cluster.member import split_host_port
-from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.errors import Failure, missing_library
 from ebc_core.runtime.retry import Transient
 from ebc_core.userdata.schema.cluster import Cluster
 
 try:
     import pymysql
 except ImportError:
-    raise missing_extra("mysql") from None
+    raise missing_library("this datastore", "PyMySQL", "mysql") from None
 
 # Too many connections, shutting down, a lock wait, a deadlock, read-only, not ready, killed.
 _PASSING = (1040, 1053, 1205, 1213, 1290, 1047, 1927)

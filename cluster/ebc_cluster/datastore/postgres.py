@@ -4,16 +4,16 @@ import re
 from typing import Any
 
 from ebc_cluster.datastore import CONNECT_TIMEOUT
-from ebc_cluster.datastore.sql import Sql, missing_extra, split_login
+from ebc_cluster.datastore.sql import Sql, split_login
 from ebc_core.runtime import node
-from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.errors import Failure, missing_library
 from ebc_core.runtime.retry import Transient
 from ebc_core.userdata.schema.cluster import Cluster
 
 try:
     import psycopg
 except ImportError:
-    raise missing_extra("postgres") from None
+    raise missing_library("this datastore", "psycopg", "postgres") from None
 
 # An error while connecting has no SQLSTATE, only its text.
 _FINAL = (

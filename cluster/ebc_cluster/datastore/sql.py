@@ -25,10 +25,6 @@ def split_login(url: str) -> tuple[str, str, str]:
     return (user, password, rest) if is_dsn else (unquote(user), unquote(password), rest)
 
 
-def missing_extra(extra: str) -> Failure:
-    return Failure(f"this datastore needs a driver: install early-boot-config[{extra}]")
-
-
 class Sql(ABC):
     name: str
     driver: Any  # The DB-API module.

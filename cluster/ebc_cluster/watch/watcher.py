@@ -30,6 +30,7 @@ class Watcher:
         self._netlink, self._clock = netlink.listen(), Clock()
         self._restarter = Restarter(member)
         self._seen = self._restarter.address
+        self._familiar = address.all_present()
         self._check = Timer()  # For the next reconcile.
         self._child: Child | None = None
         self._is_urgent = False  # An event's restart waits for the next reconcile.
@@ -73,10 +74,13 @@ class Watcher:
 
     def _look_at_address(self, is_first: bool = False) -> None:
         previous = address.remembered()
-        found = self._member.settings.node_ip or address.choose(previous)
+        found = self._member.settings.node_ip or address.choose(previous, self._familiar)
+        if found == previous:
+            self._familiar = address.all_present()
         old, self._seen = self._seen, found
         if found is None and (old or is_first):
-            log.info("this node has no address; waiting for one")
+            family = "" if not previous else "IPv6 " if ":" in previous else "IPv4 "
+            log.info(f"this node has no {family}address; waiting for one")
             self._stop_child()
         elif found and found != old:
             if (old := old or self._restarter.address) == found:
@@ -121,7 +125,7 @@ class Watcher:
         self._check.started()
         if not self._member.settings.node_ip:
             # Its route may have come after the address did, and may tell of a better one.
-            self._seen = address.choose(address.remembered())
+            self._seen = address.choose(address.remembered(), self._familiar)
             if self._seen:
                 address.remember_as(self._seen)
         if not self._member.is_server:

@@ -13,6 +13,11 @@ class BadUsage(Failure):
     exit_code = 2
 
 
+def missing_library(feature: str, library: str, extra: str | None) -> Failure:
+    package = f"'early-boot-config[{extra}]'" if extra else library
+    return Failure(f"{feature} needs {library}; install that, or run: pip install {package}")
+
+
 def sentence(error: Exception) -> str:
     """An error as a person should read it."""
     if not isinstance(error, OSError) or not error.strerror:
