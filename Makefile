@@ -10,11 +10,12 @@ run: $(VENV)/.base
 	@$(BIN)/early-boot-config --root examples/layered --variant aws --log-level warn show --explain
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n 4 $(ARGS)
+	$(BIN)/pytest -q -n 4 -m "not slow" $(ARGS)
 
 test-system: $(VENV)/.dev
 	tests/system/install-packages
 	$(BIN)/pytest -q -n 2 $(or $(ARGS),tests/system)
+	$(if $(ARGS),,$(BIN)/pytest -q -n 2 -m slow)
 
 fuzz: $(VENV)/.dev
 	$(BIN)/pip install -q atheris

@@ -21,6 +21,16 @@ def filled(member: Member, command: Sequence[str]) -> list[str]:
     return [member.fill(argument, COMMAND_PLACEHOLDERS) for argument in command]
 
 
+def open_log(name: str) -> int:
+    path = node.path(f"{_LOGS}/{name}.log")
+    files.make_directory(node.path(state.CLUSTER_DIRECTORY), 0o700)
+    files.make_directory(node.path(_LOGS), 0o700)
+    with suppress(FileNotFoundError):
+        if os.path.getsize(path) > _LARGEST_LOG:
+            os.replace(path, f"{path}.old")
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+
+
 class Running:
     """A started command. Its output may hold secrets, so it goes to a private file."""
 
@@ -32,7 +42,7 @@ class Running:
         self.end = time.monotonic() + seconds
         log.info(f"running {self._name}")
         environment = {k: v for k, v in os.environ.items() if k != "NOTIFY_SOCKET"} | dict(extra)
-        with open(self._open_log(), "ab") as output:
+        with open(open_log(name), "ab") as output:
             output.write(f"--- {report.timestamp()}\n".encode())
             output.flush()
             try:
@@ -46,14 +56,6 @@ class Running:
                 )
             except OSError as error:
                 raise Failure(f"{self._name} cannot start: {error.strerror}") from None
-
-    def _open_log(self) -> int:
-        files.make_directory(node.path(state.CLUSTER_DIRECTORY), 0o700)
-        files.make_directory(node.path(_LOGS), 0o700)
-        with suppress(FileNotFoundError):
-            if os.path.getsize(self._log) > _LARGEST_LOG:
-                os.replace(self._log, f"{self._log}.old")
-        return os.open(self._log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
 
     def has_succeeded(self, wait: float = 0) -> bool:
         """False while it runs. Raises if it has failed, or is out of time."""

@@ -49,6 +49,8 @@ class _Run:
     def __init__(self, member: Member, request: Request) -> None:
         self._member, self._request = member, request
         self._groups = shared.groups(member.profile)
+        # A record may name any path. Only the profile's are written.
+        self._paths = {group.name: group.paths for group in self._groups}
         self._memory = Memory.load()
         self._writer = disk.Writer(request.dry_run, request.marker)
         self._store = datastore.backend(member.settings)
@@ -147,7 +149,8 @@ class _Run:
         for name, entry in old.entries.items() if old else ():
             for path, file in entry.files.items():
                 kept = (new.entries[name].files.get(path), before.get(name, {}).get(path))
-                if file.content not in (each.content for each in kept if each):
+                is_ours = path in self._paths.get(name, ())
+                if is_ours and file.content not in (each.content for each in kept if each):
                     self._writer.back_up(f"datastore/{path}", file.content)
 
     def _restore(self, merged: Merged, before: Mapping[str, Files]) -> dict[str, Files]:
@@ -163,11 +166,12 @@ class _Run:
                 continue
             if self._is_k3s_owned and reason == "asked for":
                 reason = "k3s's record differs"
-            after[name] = merged.record.entries[name].files
+            stored = merged.record.entries[name].files
+            after[name] = {path: stored[path] for path in stored if path in self._paths[name]}
             for path, file in after[name].items():
                 own, place = before[name].get(path), self._member.path(path)
                 if own is None or own.content != file.content:
-                    self._writer.write(place, file.content, file.timestamp)
+                    self._writer.write(place, file.content, min(max(file.timestamp, 0), 2**63 - 1))
                     self._writer.note(action, place, reason)
                 elif action == "push":
                     self._writer.note(action, place, reason)

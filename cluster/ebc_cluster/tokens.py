@@ -22,6 +22,8 @@ def normalised(text: str) -> str:
 
 def read(path: str) -> str:
     """From a file, or from stdin for "-"."""
+    if path == "-" and sys.stdin is None:
+        raise Failure("stdin is closed; name a token file, or pipe the token to stdin")
     data = sys.stdin.buffer.read(limits.USER_DATA) if path == "-" else limits.read_file(path)
     if data is None:
         raise Failure(f"the token file {path} does not exist")

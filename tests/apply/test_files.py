@@ -9,7 +9,7 @@ import time
 import pytest
 
 from support.ignition import config, digest, file
-from support.kills import killed_runs, stride
+from support.kills import killed_runs
 from support.node import MARKER, SETTINGS, USER_DATA, Node
 from support.servers import HANG, site
 from support.snapshot import snapshot
@@ -79,12 +79,13 @@ def test_dry_run_lists_what_a_run_does(node, apply):
     assert sorted(done) == sorted([change["action"], change["what"]] for change in listed)
 
 
-def test_a_kill_at_any_write_is_completed_by_the_next_run(node, tmp_path, request):
+@pytest.mark.slow
+def test_a_kill_at_any_write_is_completed_by_the_next_run(node, tmp_path):
     user_data = tmp_path / "user-data.toml"
     user_data.write_text(MIXED)
     used(node).run("ebc-apply", user_data)
     fresh = lambda count: used(Node(tmp_path / str(count)))  # noqa: E731
-    for killed in killed_runs(fresh, "ebc-apply", user_data, step=stride(request, 7)):
+    for killed in killed_runs(fresh, "ebc-apply", user_data):
         killed.run("ebc-apply", user_data)
         assert snapshot(killed.root) == snapshot(node.root)
 

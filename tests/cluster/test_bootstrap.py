@@ -9,7 +9,7 @@ import pytest
 
 from cluster.test_election import rig  # noqa: F401
 from support.cluster import OURS, TOKEN
-from support.kills import killed_runs, stride
+from support.kills import killed_runs
 from support.node import MARKER, wait_for
 from support.servers import free_port
 
@@ -132,6 +132,7 @@ def test_a_failure_wipes_and_the_next_boot_is_a_first_boot(rig):
     assert is_dirty(server) and (server / MARKER).exists()
 
 
+@pytest.mark.slow
 def test_after_three_wipes_it_stays_up(rig):
     server = rig.server(init=f"{DIRTY}; [ -e {rig.folder}/mended ]", cluster=STATE)
     for _ in range(4):
@@ -199,7 +200,8 @@ def test_a_missing_device_stops_the_steps_after_it(rig, tmp_path):
     assert rig.steps() == []
 
 
-def test_after_a_kill_at_any_write_the_node_is_finished_or_wiped(rig, new_store, request):
+@pytest.mark.slow
+def test_after_a_kill_at_any_write_the_node_is_finished_or_wiped(rig, new_store):
     """The init fails unless the state is clean."""
     clean = f'[ ! -e "$EARLY_BOOT_CONFIG_ROOT/state/etcd" ]; {DIRTY}'
 
@@ -208,22 +210,21 @@ def test_after_a_kill_at_any_write_the_node_is_finished_or_wiped(rig, new_store,
             init=clean, claim_timeout=0.3, cluster=STATE | {"datastore": new_store().url}
         )
 
-    step = stride(request, 29)
-    for server in killed_runs(fresh, "ebc-cluster", "bootstrap", start=step // 2, step=step):
+    for server in killed_runs(fresh, "ebc-cluster", "bootstrap"):
         server.do("prepare")
         assert is_dirty(server) == (phase(server) in ("initialised", "finished"))
         server.do("bootstrap")
         assert phase(server) == "finished" and is_dirty(server)
 
 
-def test_a_wipe_that_is_killed_is_finished_and_counted_once(rig, new_store, request):
+@pytest.mark.slow
+def test_a_wipe_that_is_killed_is_finished_and_counted_once(rig, new_store):
     def failed(_):
         server = rig.server(init=f"{DIRTY}; false", cluster=STATE | {"datastore": new_store().url})
         server.do("bootstrap", code=1)
         return server
 
-    step = stride(request, 7)
-    for server in killed_runs(failed, "ebc-cluster", "prepare", step=step):
+    for server in killed_runs(failed, "ebc-cluster", "prepare"):
         server.do("prepare")
         status = server.report("status")
         assert (status["phase"], status["wipes"], is_dirty(server)) == ("new", 1, False)

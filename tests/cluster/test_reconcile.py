@@ -6,6 +6,8 @@ import shutil
 import pytest
 
 from cluster.test_scenarios import own_ca, pair, renew_by_hand  # noqa: F401
+from ebc_cluster.envelope import Slot
+from ebc_cluster.sync.record import KEY, File, Record
 from ebc_core.runtime.errors import Failure
 from support.cluster import OURS, TOKEN, backend, openssl
 from support.datastores import k3s_row, stored
@@ -211,3 +213,35 @@ def test_a_lost_memory_is_a_first_run(pair):
     for server in pair:
         server.reconcile()
     assert b.report("certs", "list")[0]["days_left"] > 9990
+
+
+def store_in_ca(server, path, timestamp):
+    slot = Slot(backend(server.cluster["datastore"]), KEY, TOKEN, Record)
+    record = slot.read()
+    files = record.entries["ca"].files
+    files[path] = File(files[path].content if path in files else b"a", timestamp)
+    assert slot.swap(record)
+
+
+@pytest.mark.parametrize("path", ["../a", "a\0"])
+def test_a_record_writes_only_the_profiles_files(new_server, path):
+    first, second = new_server(), new_server()
+    first.reconcile()
+    store_in_ca(first, path, 1)
+    second.reconcile()
+    second.reconcile("--push")
+    assert second.shared() == first.shared()
+    assert not list(second.root.rglob("a"))
+
+
+def test_a_timestamp_that_no_file_can_have(new_server):
+    first, second = new_server(), new_server()
+    first.reconcile()
+    store_in_ca(first, "ca.crt", 10**30)
+    second.reconcile()
+    assert second.shared() == first.shared()
+
+
+def test_a_token_from_a_closed_stdin(node):
+    done = node.run("sh", "-c", "ebc-cluster token --join --token-file - <&-", code=1)
+    assert "stdin is closed" in done.stderr

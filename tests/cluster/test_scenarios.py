@@ -10,7 +10,7 @@ import pytest
 from ebc_cluster.pki import pem
 from support.cluster import SHARED, TOKEN, backend, openssl
 from support.datastores import k3s_row, overwrite, stored
-from support.kills import killed_runs, stride
+from support.kills import killed_runs
 
 ELEVEN_YEARS = 4018
 EC = "-newkey ec -pkeyopt ec_paramgen_curve:P-384 -nodes"
@@ -201,7 +201,8 @@ def test_8_a_datastore_that_lost_its_record_is_filled_again(pair, new_server, st
 
 
 @pytest.mark.parametrize("situation", ["first", "moved", "renewal"])
-def test_9_a_kill_at_any_write(new_server, new_store, store, situation, request):
+@pytest.mark.slow
+def test_9_a_kill_at_any_write(new_server, new_store, store, situation):
     founder = new_server()
     founder.reconcile()
 
@@ -215,8 +216,8 @@ def test_9_a_kill_at_any_write(new_server, new_store, store, situation, request)
         return server
 
     command = ("certs", "rotate", "ca") if situation == "renewal" else ("reconcile",)
-    step = stride(request, 23)
-    for server in killed_runs(prepared, "ebc-cluster", *command, start=step // 2, step=step):
+    step = 1 if store.url.startswith("sqlite") else 5  # The order of writes is the same on all.
+    for server in killed_runs(prepared, "ebc-cluster", *command, step=step):
         kept = server.shared().get("ca.key")
         server.reconcile()
         server.verify()

@@ -25,17 +25,12 @@ runpy.run_path(sys.argv.pop(1), run_name="__main__")
 """
 
 
-def killed_runs(make_node, command, *arguments, start=0, step=1):
+def killed_runs(make_node, command, *arguments, step=1):
     """For each write in turn, a fresh node whose run was killed just before that write."""
-    for count in itertools.count(start, step):
+    for count in itertools.count(0, step):
         node = make_node(count)
         done = node.run(sys.executable, "-c", _KILLER, count, BIN / command, *arguments, code=None)
         if done.returncode != -signal.SIGKILL:
-            assert count > start, done.stderr
+            assert count, done.stderr
             return
         yield node
-
-
-def stride(request, sample):
-    """`make test` has time for only a sample of the writes. The system tests take more, or all."""
-    return {"test_every_kill.py": 1, "test_datastores.py": 5}.get(request.path.name, sample)

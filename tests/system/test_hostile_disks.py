@@ -235,3 +235,29 @@ def test_two_copies_take_turns(disk, case):
 def test_a_closed_stream(node, command, stream):
     done = node.run("sh", "-c", command, stdin="settings.motd = 'a'", code=None)
     assert done.returncode and f"{stream} is closed" in done.stderr
+
+
+def finishes_once_mended(disk, command, is_done, mend):
+    with disk.start(*command) as process:
+        try:
+            assert any("trying again" in line for line in process.stderr)
+            mend()
+            assert process.wait(60) == 0
+        finally:
+            process.kill()
+    assert is_done()
+
+
+def test_an_unwritable_log_is_not_a_failed_init(disk):
+    command, is_done = bootstrap(disk)
+    hardship = disk.read_only(f"{OURS}/logs")
+    hardship.__enter__()
+    finishes_once_mended(disk, command, is_done, lambda: hardship.__exit__(None, None, None))
+
+
+def test_a_disk_that_fills_during_a_good_init(disk):
+    command, is_done = bootstrap(disk)
+    init = disk.cluster["bootstrap"]["init-command"]
+    init[-1] += f"; head -c 4M /dev/zero >{disk.inside}/filler; true"
+    disk.configure()
+    finishes_once_mended(disk, command, is_done, (disk / "filler").unlink)

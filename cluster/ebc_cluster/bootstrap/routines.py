@@ -99,12 +99,19 @@ class _Attempt:
                 self._run("init", command)
             else:
                 self._join(command)
-        recovery.restore_markers()
+            # The command has succeeded, so a full disk is waited out, with the claim held.
+            self._waiter.persist(lambda: self._note_success(routine))
         if routine == "init":
-            phases.write(self._member, Mark("initialised", self._id))
             self._announce()
         else:
             self._finish("this node has joined the cluster")
+
+    def _note_success(self, routine: Routine) -> bool:
+        recovery.restore_markers()
+        phases.write(
+            self._member, Mark("initialised" if routine == "init" else "finished", self._id)
+        )
+        return True
 
     def _run(self, routine: Routine, command: list[str]) -> None:
         self._progress.tell(f"running {routine}-command")

@@ -1,5 +1,6 @@
 """Waiting until this node may init or join. Nothing is at stake yet, so errors are retried."""
 
+import os
 import shutil
 import time
 from collections.abc import Callable
@@ -40,13 +41,13 @@ class Waiter:
 
     def for_turn(self) -> tuple[Routine, list[str]]:
         """The routine that comes first, and its command. A server then holds the claim."""
-        return self._persist(self._servers_turn if self.member.is_server else self._workers_turn)
+        return self.persist(self._servers_turn if self.member.is_server else self._workers_turn)
 
     def to_mark_ready(self) -> bool:
         """False if another server has taken over."""
-        return self._persist(lambda: self._elect().mark_ready())
+        return self.persist(lambda: self._elect().mark_ready())
 
-    def _persist(self, step: Callable[[], _Result | None]) -> _Result:
+    def persist(self, step: Callable[[], _Result | None]) -> _Result:
         pause = self.poll
         while True:
             try:
@@ -115,4 +116,5 @@ class Waiter:
         filled = commands.filled(self.member, given or ())
         if shutil.which(filled[0]) is None:
             raise Failure(f"the program of {routine}-command is not installed, or not executable")
+        os.close(commands.open_log(routine))  # Nor is a log that cannot be written.
         return filled

@@ -16,22 +16,32 @@ def run(main: "Callable[[], object]") -> None:
     # Imports make many objects and no garbage. Collecting among them, while loading and again at
     # exit, is a tenth of a short run.
     gc.set_threshold(50_000)
+    code = _exit_code(main)
+    gc.freeze()
+    # An abandoned download or query may be inside OpenSSL, which a tidy exit frees under it.
+    if (threading := sys.modules.get("threading")) and threading.active_count() > 1:
+        os._exit(code)  # Nothing is buffered: `output`, `log` and click all write through.
+    sys.exit(code)
+
+
+def _exit_code(main: "Callable[[], object]") -> int:
     try:
         main()
+    except SystemExit as done:
+        return int(done.code or 0)
     except Failure as failure:
         log.error(str(failure))
-        sys.exit(failure.exit_code)
+        return failure.exit_code
     except BrokenPipeError:
-        sys.exit(1)
+        return 1
     except OSError as error:
         fix = "; run as root" if isinstance(error, PermissionError) and os.geteuid() else ""
         log.error(sentence(error) + fix)
-        sys.exit(1)
+        return 1
     except KeyboardInterrupt:
         log.error("interrupted")
-        sys.exit(1)
-    finally:
-        gc.freeze()
+        return 1
+    return 0
 
 
 def needs_click() -> bool:
