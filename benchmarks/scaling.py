@@ -1,7 +1,6 @@
 """Ten times the input may cost at most twelve times the time and memory."""
 
 import itertools
-import shutil
 
 from benchmarks._measure import Result, medians, megabytes, ratio
 from support.ignition import config, file
@@ -40,7 +39,7 @@ JOBS = {
 
 def run(scratch):
     for unit, (prepare, sizes) in JOBS.items():
-        costs = [(size, *cost(Node(scratch / f"{unit}{size}"), prepare, size)) for size in sizes]
+        costs = [(size, *cost(scratch / f"{unit}{size}", prepare, size)) for size in sizes]
         for (few, time_1, memory_1), (many, time_2, memory_2) in itertools.pairwise(costs):
             name, limit = f"{few} to {many} {unit}", 1.2 * many / few
             yield ratio(f"{name}, time", time_2, time_1, limit)
@@ -48,10 +47,13 @@ def run(scratch):
             yield Result(f"{name}, memory", memory_2 / memory_1, "x", limit, detail)
 
 
-def cost(node, prepare, size):
-    def anew():
-        shutil.rmtree(node.root)
-        return prepare(node, size)
+def cost(folder, prepare, size):
+    """Each run has a new root: ext4 is slow to create files where many were just deleted."""
+    nodes = [Node(folder / str(number)) for number in range(5)]
+    runs = [(node, prepare(node, size)) for node in nodes]
 
-    command = anew()
-    return medians(lambda: node.run(*command), rounds=3, before=anew)[0], megabytes(node, *anew())
+    def next_run():
+        node, command = runs.pop()
+        node.run(*command)
+
+    return medians(next_run, rounds=3)[0], megabytes(runs[0][0], *runs[0][1])
