@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from support import datastores, servers
+from support.bootstrap import Rig
 from support.cluster import SMALL, Server
 from support.node import Node, guarded_environment
 
@@ -50,3 +51,9 @@ def new_server(tmp_path, store):
         return Server(tmp_path / f"server-{next(numbers)}", **defaults | settings)
 
     return make
+
+
+@pytest.fixture
+def rig(new_server, tmp_path):
+    with Rig(new_server, tmp_path) as made:
+        yield made

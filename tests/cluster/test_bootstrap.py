@@ -7,13 +7,11 @@ import ssl
 
 import pytest
 
-from cluster.test_election import rig  # noqa: F401
 from support.cluster import OURS, TOKEN
 from support.kills import killed_runs
 from support.node import MARKER, wait_for
 from support.servers import free_port
 
-# ruff: noqa: F811
 STATE = {"state": {"path": "/state"}}
 MARK = "/state/.early-boot-config-state.json"
 DIRTY = (

@@ -4,16 +4,7 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
-from support.bootstrap import Rig
 from support.node import wait_for
-
-
-@pytest.fixture
-def rig(new_server, tmp_path):
-    with Rig(new_server, tmp_path) as made:
-        yield made
 
 
 def test_ten_servers_give_one_init_and_nine_joins_one_at_a_time(rig):

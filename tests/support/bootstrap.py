@@ -35,7 +35,8 @@ class Rig(ExitStack):
         return self._new_server(bootstrap=table, **{"endpoint": "api.test"} | (cluster or {}))
 
     def start(self, server, *arguments):
-        process = self.enter_context(server.start("ebc-cluster", *(arguments or ["bootstrap"])))
+        command = (*server.prefix, "ebc-cluster", *(arguments or ["bootstrap"]))
+        process = self.enter_context(server.start(*command))
         self.callback(process.kill)
         return process
 

@@ -1,7 +1,9 @@
-"""The watcher in a private network namespace."""
+"""Address changes in a private network namespace."""
 
 import pytest
 
+from support.cluster import OURS
+from support.node import wait_for
 from support.watching import Watching
 
 V4, V6 = "192.0.2.10", "2001:db8::10"
@@ -87,3 +89,20 @@ def test_the_default_routes_address_is_chosen(server, private):
     private.ip("addr flush dev eth0", "addr flush dev eth1")
     assert "going on with its last" in server.reconcile("--timeout=1")
     assert server.names() == {"203.0.113.5"}
+
+
+def test_a_server_that_lost_the_race_joins_with_the_address_it_has_by_then(rig, private):
+    late = rig.server(cluster={"node_ip": None}, join_command=["echo", "{node-ip}"])
+    late.prefix = private.prefix
+    joining = rig.start(late)
+    next(line for line in joining.stderr if "this node's IP address" in line)
+    rig.start(rig.server(init=rig.blocking))
+    wait_for(rig.steps)
+    private.ip(f"addr add {V4}/24 dev eth0")
+    rig.wait_for_note(late, "waiting for another server's init")
+    assert late.names() == {V4}
+    private.ip("addr flush dev eth0", "addr add 192.0.2.11/24 dev eth0")
+    rig.go()
+    assert joining.wait(60) == 0
+    assert (late / f"{OURS}/logs/join.log").read_text().endswith("\n192.0.2.11\n")
+    assert late.names() == {"192.0.2.11"}
