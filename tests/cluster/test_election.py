@@ -4,9 +4,12 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from support.node import wait_for
 
 
+@pytest.mark.slow
 def test_ten_servers_give_one_init_and_nine_joins_one_at_a_time(rig):
     work = f"mkdir {rig.folder}/busy; sleep 0.1; rmdir {rig.folder}/busy"
     servers = [rig.server(init=work, join=work, claim_timeout=30) for _ in range(10)]
@@ -16,6 +19,7 @@ def test_ten_servers_give_one_init_and_nine_joins_one_at_a_time(rig):
     assert all(server.shared() == servers[0].shared() for server in servers)
 
 
+@pytest.mark.slow
 def test_the_claim_lasts_while_its_holder_lives_and_lapses_when_it_dies(rig):
     leader, follower = rig.server(init=rig.blocking), rig.server()
     leading = rig.start(leader)
@@ -30,6 +34,7 @@ def test_the_claim_lasts_while_its_holder_lives_and_lapses_when_it_dies(rig):
     assert leader.report("status", code=1)["phase"] == "interrupted"
 
 
+@pytest.mark.slow
 def test_a_holder_that_has_lost_its_claim_cleans_up_and_has_failed(rig):
     leader = rig.server(init=rig.blocking)
     leading = rig.start(leader)

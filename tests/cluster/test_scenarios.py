@@ -91,6 +91,7 @@ def test_2_own_cas_are_kept(new_server, kind):
         assert a.shared() == own
 
 
+@pytest.mark.slow
 def test_3_twenty_servers_at_once(new_server):
     servers = [new_server() for _ in range(20)]
     with ThreadPoolExecutor(20) as pool:
