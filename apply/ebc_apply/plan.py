@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from ebc_apply import content
 from ebc_apply.accounts import Accounts
@@ -78,11 +79,18 @@ class Planner:
         else:
             self.tree.put(path, self._owned(path, old, directory))
 
+    def foresee(self, path: str, link: Link) -> None:
+        """Called for every link before files are planned."""
+        if link.hard:
+            with suppress(Failure):  # `link` reports it, unless a planned entry clears the way.
+                path = self.tree.resolve(path)
+                self.tree.expect_hard_link(path, self._hard_target(path, link))
+
     def link(self, path: str, link: Link) -> None:
         path = self._unclaimed(path)
         item = self._owned(path, Item("link", target=link.target), link)
         if link.hard:
-            other = self.tree.resolve(posixpath.join(posixpath.dirname(path), link.target))
+            other = self._hard_target(path, link)
             found = self.tree.get(other)
             if found is None or found.kind == "directory" or other == path:
                 raise Failure(f"{path} is a hard link, but its target is not another file")
@@ -96,6 +104,9 @@ class Planner:
         if rival and (rival.target != item.target or not content.same(rival.content, item.content)):
             log.warn(f"{path} is given twice; {name} wins")
         self._replace(path, item, None)
+
+    def _hard_target(self, path: str, link: Link) -> str:
+        return self.tree.resolve(posixpath.join(posixpath.dirname(path), link.target))
 
     def _unclaimed(self, given: str) -> str:
         """The real path. Links and `..` can hide from the schema that two entries share one."""

@@ -49,6 +49,7 @@ class Tree:
         self.implied: set[str] = set()  # Directories planned only as another item's parents.
         self._inside: dict[str, set[str]] = {}  # The planned names in each directory.
         self._new: set[str] = set()  # Directories that keep nothing of what is on disk.
+        self._asked: dict[tuple[int, int] | None, set[str]] = {}  # Names we want for an inode.
         self._root = node.root().rstrip("/")
         self._trusted = {0, os.geteuid(), os.stat(node.root()).st_uid}
 
@@ -163,9 +164,17 @@ class Tree:
             return None
         return "replace" if old.kind == "link" or self.is_planted(path, old) else "adjust"
 
+    def expect_hard_link(self, path: str, target: str) -> None:
+        """If an earlier run made this link, neither of its names is a stranger's."""
+        found, other = self.on_disk(path), self.on_disk(target)
+        if found and other and found.inode == other.inode:
+            self._asked.setdefault(found.inode, set()).update((path, target))
+
     def is_planted(self, path: str, item: Item) -> bool:
         """Whether this could be a user's hard link to someone else's file."""
-        return item.kind == "file" and item.names > 1 and self.is_a_users(path)
+        known = self._asked.get(item.inode, set())
+        is_explained = item.names == 1 or (path in known and item.names == len(known))
+        return item.kind == "file" and not is_explained and self.is_a_users(path)
 
 
 def _order(entry: tuple[str, Item | None]) -> tuple[bool, list[str]]:

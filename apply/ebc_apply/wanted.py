@@ -36,6 +36,8 @@ def _text(text: str) -> Item:
 def _paths(provision: Provision, planner: Planner) -> None:
     for path in sorted(provision.directories, key=lambda each: posixpath.normpath(each).count("/")):
         planner.directory(path, provision.directories[path])
+    for path, link in provision.links.items():
+        planner.foresee(path, link)
     for path, file in provision.files.items():
         planner.file(path, file)
     for path, link in sorted(provision.links.items(), key=lambda each: each[1].hard):

@@ -157,6 +157,27 @@ def test_a_link_planted_in_a_home_redirects_nothing(node, apply, plant, entry):
     assert snapshot(node.root) == before
 
 
+@pytest.mark.parametrize(
+    "name, entry",
+    [
+        ("/home/u/x", 'files."/home/u/x" = {}'),
+        ("/home/u/x", 'files."/home/u/x".append = ["a"]'),
+        (
+            "/home/u/.ssh/authorized_keys",
+            'files."/home/u/.ssh/authorized_keys" = {}\nusers.u.ssh-authorized-keys = ["k"]',
+        ),
+    ],
+)
+def test_our_own_hard_link_in_a_home_is_not_taken_for_a_planted_one(node, apply, name, entry):
+    node.write("/etc/passwd", f"u:x:{os.getuid()}:{os.getgid()}::/home/u:/bin/sh\n")
+    settings = f'{entry}\nlinks."/etc/twin" = {{ target = "{name}", hard = true }}'
+    apply(settings)
+    assert (node / "/etc/twin").samefile(node / name)
+    assert apply(settings).stdout == ""
+    (node / "/etc/unasked").hardlink_to(node / name)
+    assert "could have planted" in apply(settings, code=1).stderr
+
+
 def test_downloads_run_at_once(node, apply, serve):
     together = threading.Barrier(20, timeout=20)
     url = serve(
