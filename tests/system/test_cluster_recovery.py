@@ -2,12 +2,10 @@
 
 import shutil
 
-from cluster.test_bootstrap import STATE, phase, rig  # noqa: F401
+from cluster.test_bootstrap import STATE, phase
 from support.cluster import OURS, SMALL
 from support.node import wait_for
 from support.watching import Watching
-
-# ruff: noqa: F811
 
 
 def test_an_emptied_datastore_does_not_lead_to_a_second_init(rig, store):
