@@ -54,6 +54,14 @@ def new_server(tmp_path, store):
 
 
 @pytest.fixture
+def pair(new_server):
+    servers = new_server(), new_server()
+    for server in servers:
+        server.reconcile()
+    return servers
+
+
+@pytest.fixture
 def rig(new_server, tmp_path):
     with Rig(new_server, tmp_path) as made:
         yield made

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from cluster.test_scenarios import own_ca, pair, renew_by_hand  # noqa: F401
+from cluster.test_scenarios import own_ca, renew_by_hand
 from ebc_cluster.envelope import Slot
 from ebc_cluster.sync.record import KEY, File, Record
 from ebc_core.runtime.errors import Failure
@@ -13,8 +13,6 @@ from support.cluster import OURS, TOKEN, backend, openssl
 from support.datastores import k3s_row, stored
 from support.node import USER_DATA
 from support.servers import HANG, free_port
-
-# ruff: noqa: F811
 
 
 def test_from_user_data_to_a_pki_with_the_default_datastore(node):

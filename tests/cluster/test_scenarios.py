@@ -25,14 +25,6 @@ def renew_by_hand(server, days=10000):
     openssl(server.pki, f"x509 -req -days {days} -in ../ca.csr -signkey ca.key -out ca.crt")
 
 
-@pytest.fixture
-def pair(new_server):
-    servers = new_server(), new_server()
-    for server in servers:
-        server.reconcile()
-    return servers
-
-
 def test_the_contract(store):
     one = backend(store.url)
     large = os.urandom(300_000)
