@@ -13,7 +13,9 @@ from typing import NamedTuple
 from system.rig.commands import run
 from system.rig.rpms import NAME
 
-_MACHINE = "-accel tcg -machine pc -smp 2 -m 768 -nodefaults -nic none -display none -no-reboot"
+# One processor: with two, QEMU 7.2's emulation can freeze when the kernel patches its own code, as
+# it does to load a module. Switching kernel.sched_schedstats on and off under load shows it.
+_MACHINE = "-accel tcg -machine pc -smp 1 -m 768 -nodefaults -nic none -display none -no-reboot"
 _KERNEL_ARGS = "root=/dev/nvme0n1 rootwait rw console=ttyS0 loglevel=4 panic=-1"
 _FILES = Path(__file__).with_name("guest-files")
 _ENDING = re.compile(r"^rig: exit (\d+)\n\Z", re.MULTILINE)
