@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from ebc_apply.tree import Item, Tree
-from ebc_apply.wanted import UNITS
+from ebc_apply.unit_files import UNITS
 from ebc_core.runtime import log
 from ebc_core.userdata.schema.provision import Unit
 

@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterable, Sequence
 
 from ebc_apply.enabling import DEPENDENCIES, Name
-from ebc_apply.wanted import UNITS
+from ebc_apply.unit_files import UNITS
 from ebc_core.runtime import log, tools
 from ebc_core.runtime.errors import Failure, sentence
 
