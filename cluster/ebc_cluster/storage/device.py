@@ -7,6 +7,7 @@ from ebc_cluster.bootstrap.phases import History
 from ebc_cluster.storage import mounts
 from ebc_core.runtime import files, log, node, tools
 from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.mounts import points as mount_points
 from ebc_core.runtime.retry import Deadline, Transient, Unreachable, retry
 
 _LABEL = "ebc-state"
@@ -17,7 +18,7 @@ _NO_SIGNATURE = 2  # blkid's exit code.
 
 def mount(device: str, path: str) -> None:
     number, place = _wait_for(device), mounts.real(path)
-    if place in mounts.points():
+    if place in mount_points():
         if os.stat(place).st_dev != number:
             raise Failure(f"something other than {device} is mounted at {path}; unmount it")
         return

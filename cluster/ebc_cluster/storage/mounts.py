@@ -1,21 +1,11 @@
-"""What is mounted where, and the bind mounts from under the state."""
+"""The state's real paths, and the bind mounts from under it."""
 
 import os
-import re
-import shutil
 
-from ebc_core.runtime import files, log, node, tools
+from ebc_core.runtime import erase, files, log, mounts, node, tools
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.schema.cluster import State
 from ebc_core.userdata.tree import clean_path
-
-
-def points() -> list[str]:
-    """Unlike os.path.ismount, this sees a bind mount within one filesystem."""
-    with open("/proc/self/mountinfo", "rb") as table:
-        escaped = [line.split(b" ")[4] for line in table]
-    unescape = re.compile(rb"\\([0-7]{3})").sub
-    return [os.fsdecode(unescape(lambda code: bytes([int(code[1], 8)]), each)) for each in escaped]
 
 
 def real(path: str) -> str:
@@ -30,7 +20,7 @@ def require(state: State | None) -> None:
     """Stop a later step from writing to the root disk what belongs on the state."""
     needed = [state.path] * bool(state.device) + state.binds if state else []
     for path in needed:
-        if real(path) not in points():
+        if real(path) not in mounts.points():
             raise Failure(f"{path} is not mounted from the state; run `ebc-cluster prepare`")
 
 
@@ -40,7 +30,7 @@ def bind(state: State) -> None:
         files.make_directory(target)
         if _is_bound(source, target):
             continue
-        if target in points():
+        if target in mounts.points():
             raise Failure(f"something else is mounted at {path}; remove it from state.binds")
         if not os.path.isdir(source):
             _seed(source, target)
@@ -63,7 +53,8 @@ def _seed(source: str, target: str) -> None:
     folder, name = os.path.split(source)
     files.make_directory(folder)
     temporary = os.path.join(folder, files.temporary_name(name))
-    shutil.rmtree(temporary, ignore_errors=True)
+    with files.opened_directory(folder) as parent:
+        erase.remove(parent, files.temporary_name(name))
     tools.run("cp", "--archive", "--one-file-system", target, temporary)
     tools.run("sync", "--file-system", temporary)
     os.rename(temporary, source)

@@ -1,14 +1,14 @@
 """`prepare`: claim and mount the state, and wipe it after a bootstrap that failed."""
 
 import os
-import shutil
 
 from ebc_cluster.bootstrap import phases, recovery
 from ebc_cluster.bootstrap.phases import History, Mark
 from ebc_cluster.member import Member
 from ebc_cluster.storage import device, mounts
-from ebc_core.runtime import files, log, state
+from ebc_core.runtime import erase, files, log, state
 from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.mounts import at_or_below
 from ebc_core.userdata.schema.cluster import State
 
 _NOT_DATA = (phases.MARK_NAME, files.temporary_name(phases.MARK_NAME), "lost+found")
@@ -61,7 +61,7 @@ def _data(place: str) -> list[str]:
 def _wipe(member: Member, declared: State, mark: Mark) -> None:
     """The mark changes last, so a wipe that is cut short is done again."""
     place = mounts.real(declared.path)
-    if inside := [point for point in mounts.points() if point.startswith(f"{place}/")]:
+    if inside := [point for point in at_or_below(place) if point != place]:
         raise Failure(f"{inside[0]} is another mount, so the state was not wiped; unmount it")
     mounts.unbind(declared)
     history = History.load()
@@ -69,11 +69,8 @@ def _wipe(member: Member, declared: State, mark: Mark) -> None:
     history.save()
     state.unmark(state.APPLIED)
     state.unmark(state.CLUSTER_SYNC)  # It describes files that are about to go.
-    for path in _data(place):
-        if os.path.isdir(path) and not os.path.islink(path):
-            shutil.rmtree(path)
-        else:
-            os.unlink(path)
+    with files.opened_directory(place) as directory:
+        erase.empty(directory, ".", keep=_NOT_DATA)
     files.sync_directory(place)
     phases.write(member, Mark())
     log.warn(f"wiped {declared.path} (wipe {len(history.wiped)} of {recovery.MOST_WIPES})")
