@@ -90,7 +90,7 @@ class Member:
 
     @cached_property
     def node_name(self) -> str:
-        stored = None if node.is_live() else limits.read_file(node.path("/etc/hostname"))
+        stored = None if node.is_live() else limits.read_node_file("/etc/hostname")
         name = self.settings.node_name or self._hostname
         name = name or (stored or b"").decode(errors="replace").strip() or socket.gethostname()
         try:

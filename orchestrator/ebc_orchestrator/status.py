@@ -67,7 +67,7 @@ def reset() -> list[str]:
             cluster = lookup(state.read_json(state.SETTINGS), "cluster")
         except Failure:
             cluster = None  # Damaged settings are a good reason to reset.
-        removed = [name for name in _RESET if files.remove(node.path(name))]
+        removed = [name for name in _RESET if files.remove(node.path(name, follow=False))]
     for name in dict.fromkeys(
         [*_CLUSTER_SECRETS, *(lookup(cluster, *k) for k in _SECRET_SETTINGS)]
     ):

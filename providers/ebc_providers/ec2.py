@@ -31,7 +31,7 @@ def identity_document() -> "provider.Found":
     AWS_EC2_METADATA_SERVICE_ENDPOINT names another endpoint, and skips the test for EC2.
     """
     desc = _LOCAL_DOCUMENT
-    data = limits.read_file(node.path(desc))
+    data = limits.read_node_file(desc)
     if data is None:
         if not (urls := endpoints()):
             return None

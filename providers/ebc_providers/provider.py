@@ -63,7 +63,7 @@ def decoded(data: bytes | None, desc: str) -> "Found":
 
 
 def from_file(name: str) -> "Found":
-    return decoded(limits.read_file(node.path(name)), name)
+    return decoded(limits.read_node_file(name), name)
 
 
 def layered(documents: dict[str, bytes], desc: str) -> "Found":

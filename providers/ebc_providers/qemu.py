@@ -25,17 +25,17 @@ def fw_cfg() -> "provider.Found":
 
 
 def _entry(key: str) -> bytes | None:
-    folder = node.path(f"{_DEVICE}/by_name/{key}")
-    if not os.path.lexists(folder):
+    folder = f"{_DEVICE}/by_name/{key}"
+    if not os.path.lexists(node.path(folder, follow=False)):
         return None
     # `raw` declares no size of its own, and reading one that is too large would take hours.
-    declared = (limits.read_file(f"{folder}/size") or b"").strip()
+    declared = (limits.read_node_file(f"{folder}/size") or b"").strip()
     size = int(declared) if declared.isdigit() else None
     if size and size > limits.USER_DATA:
         raise Failure(f"fw_cfg {key}: {limits.TOO_LARGE}")
     if size and size > _SLOW:
         log.warn(f"fw_cfg {key} has {size} bytes, and will be slow to read; gzip it")
-    data = limits.read_file(f"{folder}/raw")
+    data = limits.read_node_file(f"{folder}/raw")
     if data is None or len(data) < (size or 0):
         raise Failure(f"fw_cfg {key} is cut short: {folder}/raw gave {len(data or b'')} bytes")
     return data

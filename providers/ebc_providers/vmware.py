@@ -31,8 +31,8 @@ def guestinfo() -> "provider.Found":
 
 def cd_rom() -> "provider.Found":
     """Read user-data, or the OVF environment, from the CD-ROM mounted at /media/cdrom."""
-    folder = node.path(_CD_ROM)
-    names = sorted(os.listdir(folder)) if os.path.lexists(folder) else []
+    mounted = os.path.lexists(node.path(_CD_ROM, follow=False))
+    names = sorted(os.listdir(node.path(_CD_ROM))) if mounted else []
     found = [name for name in names if _folded(name) in ("user_data", "user_dat", "ovf_env.xml")]
     if len(found) > 1:
         raise Failure(f"{_CD_ROM} holds {' and '.join(found)}; make a disc with only one of them")
@@ -46,7 +46,7 @@ def cd_rom() -> "provider.Found":
         return provider.from_file(path)
     from ebc_providers import ovf
 
-    environment = limits.read_file(node.path(path), limits.ENCODED_USER_DATA) or b""
+    environment = limits.read_node_file(path, limits.ENCODED_USER_DATA) or b""
     return provider.layered(ovf.documents(environment, path), path)
 
 

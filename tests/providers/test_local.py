@@ -28,7 +28,8 @@ def test_a_broken_file_is_not_an_absent_one(node):
     (node / DEFAULTS).parent.mkdir()
     (node / DEFAULTS).symlink_to("gone")
     assert "link to nothing" in node.refusal("local-defaults")
-    (node / OVERRIDES).symlink_to("/dev/zero")
+    (node / OVERRIDES).symlink_to("/large")
+    node.write("/large", bytes(17 << 20))
     assert "16 MiB" in node.refusal("local-overrides")
 
 

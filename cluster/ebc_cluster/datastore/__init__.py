@@ -42,7 +42,8 @@ def backend(settings: Cluster) -> Backend:
     if not url or url.startswith("sqlite://"):
         from ebc_cluster.datastore.sqlite import Sqlite
 
-        return Sqlite(url or f"sqlite://{node.path(state.CLUSTER_DIRECTORY)}/datastore.db", not url)
+        default = node.path(f"{state.CLUSTER_DIRECTORY}/datastore.db")
+        return Sqlite(url or f"sqlite://{default}", not url)
     from ebc_cluster.datastore.mysql import Mysql
 
     return Mysql(url, settings)

@@ -13,7 +13,7 @@ _LARGEST = 128 << 10  # So that a record stays within etcd's 1.5 MiB for a reque
 
 def content(path: str) -> bytes | None:
     try:
-        return limits.read_file(node.path(path), _LARGEST)
+        return limits.read_node_file(path, _LARGEST)
     except limits.TooLarge:
         raise Failure(f"{path} is over the limit of {_LARGEST >> 10} KiB; remove it") from None
 
@@ -64,4 +64,4 @@ class Writer:
             if (found.st_uid, found.st_gid) != (os.geteuid(), os.getegid()):
                 # It was handed to a service, which must still be able to read it.
                 mode, owner = mode | found.st_mode & 0o040, (found.st_uid, found.st_gid)
-        files.write(node.path(path), data, mode, mtime, owner)
+        files.write(node.path(path, follow=False), data, mode, mtime, owner)

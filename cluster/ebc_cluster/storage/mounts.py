@@ -10,7 +10,7 @@ from ebc_core.userdata.tree import clean_path
 
 def real(path: str) -> str:
     """Where a path of the state is on this machine. A wipe never goes through a link."""
-    place = node.path(clean_path(path))
+    place = node.root().rstrip("/") + clean_path(path)  # Unresolved, so that a link shows.
     if os.path.realpath(place) != place:
         raise Failure(f"{path} is a symlink, or leads through one; give cluster.state real paths")
     return place

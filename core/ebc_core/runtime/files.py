@@ -24,9 +24,15 @@ def sync_directory(path: str) -> None:
 
 def make_directory(path: str, mode: int = 0o755) -> None:
     """Create a directory, with 0755 parents, whatever the umask. One that exists keeps its mode."""
-    if not path or os.path.isdir(path):
-        return
-    make_directory(os.path.dirname(path))
+    missing = []
+    while path and not os.path.isdir(path):
+        missing.append(path)
+        path = os.path.dirname(path)
+    for each in reversed(missing):
+        _make_one_directory(each, mode if each == missing[0] else 0o755)
+
+
+def _make_one_directory(path: str, mode: int) -> None:
     try:
         os.mkdir(path, mode)
     except FileExistsError:

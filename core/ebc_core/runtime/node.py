@@ -10,10 +10,15 @@ from ebc_core.runtime.errors import BadUsage
 ROOT_VARIABLE = "EARLY_BOOT_CONFIG_ROOT"
 TIMEOUT_VARIABLE = "EARLY_BOOT_CONFIG_TIMEOUT"
 _LONGEST_TIMEOUT = 1_000_000
+# Linux's limit on the links in one path, and its error number for passing that limit.
+_MOST_LINKS = 40
+_ELOOP = 40
 
 
 def root() -> str:
     given = os.environ.get(ROOT_VARIABLE, "/")
+    if given == "/":
+        return given
     # An empty root is usually an unset shell variable, and must not mean this machine.
     if not os.path.isdir(given):
         raise BadUsage(f"the root '{given}' is not a directory; check --root or {ROOT_VARIABLE}")
@@ -25,9 +30,38 @@ def is_live() -> bool:
     return root() == "/"
 
 
-def path(name: str) -> str:
-    """Where an absolute path of the node is on this machine."""
-    return root().rstrip("/") + name
+def path(name: str, follow: bool = True) -> str:
+    """Where an absolute path of the node is on this machine.
+
+    Links and `..` are resolved inside the root, as they would be after a chroot. A caller that
+    replaces, removes or lstats the last component passes `follow=False`, which leaves a link there
+    as it is. Do not append to the result: the part appended could be a link that leaves the root.
+    """
+    base = root()
+    return name if base == "/" else _resolve_inside(base, name, follow)
+
+
+def _resolve_inside(base: str, name: str, follow: bool) -> str:
+    resolved, links = "", 0
+    remaining = _components_last_first(name)
+    while remaining:
+        part = remaining.pop()
+        if part == "..":
+            resolved = resolved.rpartition("/")[0]
+        elif (remaining or follow) and os.path.islink(place := f"{base}{resolved}/{part}"):
+            if (links := links + 1) > _MOST_LINKS:
+                raise OSError(_ELOOP, os.strerror(_ELOOP), base + name)
+            target = os.readlink(place)
+            remaining += _components_last_first(target)
+            if target.startswith("/"):
+                resolved = ""
+        else:
+            resolved += f"/{part}"
+    return base + resolved
+
+
+def _components_last_first(name: str) -> list[str]:
+    return [part for part in reversed(name.split("/")) if part not in ("", ".")]
 
 
 def timeout() -> float:

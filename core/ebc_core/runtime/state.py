@@ -31,11 +31,11 @@ def exists(name: str) -> bool:
 
 
 def mark(marker: str) -> None:
-    files.write(node.path(marker), b"", 0o644)
+    files.write(node.path(marker, follow=False), b"", 0o644)
 
 
 def unmark(marker: str) -> None:
-    files.remove(node.path(marker))
+    files.remove(node.path(marker, follow=False))
 
 
 def request_first_boot() -> None:
@@ -62,7 +62,8 @@ def read_json(name: str) -> dict[str, Any] | None:
 def write_json(name: str, content: dict[str, Any]) -> None:
     if name.startswith(DIRECTORY):
         files.make_directory(node.path(DIRECTORY), 0o700)
-    files.write(node.path(name), json.dumps(content, indent=2, ensure_ascii=False).encode() + b"\n")
+    text = json.dumps(content, indent=2, ensure_ascii=False)
+    files.write(node.path(name, follow=False), text.encode() + b"\n")
 
 
 def read_record(name: str, version: int = 1) -> dict[str, Any] | None:

@@ -2,6 +2,7 @@
 
 import os
 
+from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
 
 USER_DATA = 16 << 20
@@ -36,4 +37,15 @@ def read_file(path: str, limit: int = USER_DATA) -> bytes | None:
         return None
     if len(data) > limit:
         raise TooLarge(f"{path}: {TOO_LARGE}")
+    return data
+
+
+def read_node_file(name: str, limit: int = USER_DATA) -> bytes | None:
+    """`read_file` for a path of the node, whose links are followed inside the root."""
+    path = node.path(name)
+    data = read_file(path, limit)
+    if data is None and os.path.islink(link := node.path(name, follow=False)):
+        if path == node.path(os.devnull):
+            return b""  # An image has no devices until it boots.
+        raise Failure(f"{link} is a link to nothing; fix or remove it")
     return data
