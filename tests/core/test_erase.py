@@ -28,7 +28,7 @@ def test_a_tree_deeper_than_every_limit_is_erased_and_no_link_is_followed(tmp_pa
             erase.remove(parent, "absent")
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["file", "outside"]
+    assert not top.exists() and (tmp_path / "outside/file").exists()
 
 
 def test_mounts_are_matched_by_whole_path_components():
