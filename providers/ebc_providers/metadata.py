@@ -9,9 +9,9 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from typing import Any
 from urllib.parse import urlsplit
 
+from ebc_core.net.http import addresses, make_strict, read_body
 from ebc_core.runtime.errors import BadUsage, Failure, sentence
 from ebc_core.runtime.retry import POLL, Deadline, Transient, Unreachable, retry
 from ebc_core.userdata import limits
@@ -42,11 +42,12 @@ class Endpoint:
         """A final status and its body. `silence` is the likely cause if no reply comes."""
         try:
             with closing(http.client.HTTPConnection(self._host, self._port)) as connection:
+                make_strict(connection, self._seconds_left)
                 connection.sock = _connect(self._host, self._port, self._deadline)
                 connection.sock.settimeout(self._deadline.cap(self._patience))
                 connection.request(method, path, headers=headers)
                 reply = connection.getresponse()
-                body = self._read(reply)
+                body = read_body(reply, limits.USER_DATA)
         except TimeoutError:
             self._patience = min(2 * self._patience, _LONGEST_REPLY)
             raise Unreachable(f"no reply to {method} {path}{silence}") from None
@@ -56,21 +57,14 @@ class Endpoint:
             raise BadUsage("a metadata endpoint must look like http://HOST[:PORT]") from None
         except http.client.HTTPException:
             raise Transient(f"the reply to {method} {path} is cut short, or not HTTP") from None
+        if len(body) > limits.USER_DATA:
+            raise Failure(f"{self.name}: {limits.TOO_LARGE}")
         if reply.status == 429 or reply.status >= 500:
             raise Transient(f"HTTP {reply.status} for {method} {path}")
         return reply.status, body
 
-    def _read(self, reply: http.client.HTTPResponse) -> bytes:
-        body = bytearray()
-        while chunk := reply.read1(1 << 16):
-            body += chunk
-            if len(body) > limits.USER_DATA:
-                raise Failure(f"{self.name}: {limits.TOO_LARGE}")
-            if not self._deadline.remaining():
-                raise TimeoutError
-        if reply.length:
-            raise http.client.IncompleteRead(b"")
-        return bytes(body)
+    def _seconds_left(self) -> float:
+        return min(self._patience, self._deadline.remaining())
 
 
 def fetch(
@@ -103,27 +97,15 @@ def fetch(
     raise Failure("; ".join(map(str, outcomes)) or f"{service} could not be asked")
 
 
-def _addresses(host: str, port: int) -> list[tuple[int, Any]]:
-    """A literal address never goes to the resolver, which may hang this early in a boot."""
-    for family in (socket.AF_INET, socket.AF_INET6):
-        try:
-            socket.inet_pton(family, host)
-        except OSError:
-            continue
-        return [(family, (host, port))]
-    found = socket.getaddrinfo(host.encode(), port, type=socket.SOCK_STREAM)
-    return [(family, address) for family, *_, address in found]
-
-
 def _connect(host: str, port: int, deadline: Deadline) -> socket.socket:
     """The kernel repeats a lost SYN only after a second, so start a new attempt at every poll."""
-    addresses = _addresses(host, port)
+    targets = addresses(host, port, deadline.remaining)
     end = time.monotonic() + deadline.cap(_CONNECT_TIMEOUT)
     pending: list[socket.socket] = []
     with ExitStack() as sockets:
         while time.monotonic() < end:
             code = 0
-            for family, address in addresses:
+            for family, address in targets:
                 attempt = sockets.enter_context(socket.socket(family))
                 attempt.setblocking(False)
                 code = attempt.connect_ex(address)

@@ -57,6 +57,14 @@ def test_headers_and_passwords_do_not_follow_a_redirect(node, serve):
     assert not any(r.headers["X-K"] or r.headers["Authorization"] for r in server.requests)
 
 
+def test_a_request_for_a_config_names_the_newest_spec_unless_the_stub_names_another(node, serve):
+    server = serve(site({"/": (302, "", {"Location": "/c"}), "/c": OK}))
+    own = {"source": f"{server.url}/c", "httpHeaders": [{"name": "accept", "value": "a/b"}]}
+    provide(node, refers(server.url, own))
+    newest = "application/vnd.coreos.ignition+json;version=3.6.0, */*;q=0.1"
+    assert [r.headers.get_all("Accept") for r in server.requests] == [[newest], [newest], ["a/b"]]
+
+
 def test_passing_faults_are_retried(node, serve):
     faults = [(503, ""), RESET, (200, OK[:5], {"Content-Length": 99}), (429, ""), HANG]
     server = serve(lambda _: faults.pop(0) if faults else (200, OK))
@@ -134,6 +142,8 @@ def test_the_stubs_proxy_and_ca_reach_the_config_and_its_files(node, serve, tmp_
     ca, context = tls.authority(tmp_path)
     pages = {"/f": "payload"}
     bucket, proxy = serve(site(pages), tls=context), serve(tls.proxy)
+    bucket.host = f"{tls.PROXIED_HOST}:{bucket.server_address[1]}"
+    bucket.url = f"https://{bucket.host}"
     pages["/c"] = config(files=[file("/f", {"source": f"{bucket.url}/f"})])
     assert "certificate is not trusted" in refusal(node, refers(f"{bucket.url}/c"))
     remote_ca = {"source": serve(site({"/": f"# é\n{ca}"})).url}
@@ -167,8 +177,9 @@ def test_a_plain_request_through_a_proxy(node, serve):
         ("a.test", ["a.test", "x.A.test:81"], ["xa.test"]),
         (".a.test", ["x.a.test"], ["a.test"]),
         ("a.test:81", ["a.test:81"], ["a.test"]),
-        ("10.0.0.0/8, ::1", ["10.1.2.3", "[::1]"], ["11.0.0.1", "a.test"]),
-        ("[::1]:81", ["[::1]:81"], ["[::1]"]),
+        ("10.0.0.0/8, ::2", ["10.1.2.3", "[::2]"], ["11.0.0.1", "a.test"]),
+        ("[::2]:81", ["[::2]:81"], ["[::2]"]),
+        ("", ["127.0.0.1:81", "127.9.9.9", "[::1]", "LocalHost", "localhost."], ["a.test"]),
         ("*", ["a.test", "10.0.0.1"], []),
     ],
 )

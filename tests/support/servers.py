@@ -83,6 +83,17 @@ def site(pages):
     return handle
 
 
+def raw(reply, then_trickle=b""):
+    """A handler that sends these bytes and hangs up, or goes on to repeat `then_trickle`."""
+
+    def handle(request):
+        request.wfile.write(reply)
+        while then_trickle and not request.server.closing.wait(0.02):
+            request.wfile.write(then_trickle)
+
+    return handle
+
+
 def imds(user_data, region="eu-west-1", put=(), get=()):
     """An IMDS that requires a token. `put` and `get` are replies to give first."""
     first = {"PUT": list(put), "GET": list(get)}

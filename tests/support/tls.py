@@ -10,6 +10,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+# Loopback addresses skip the proxy. This is a host name to a client, and 127.0.0.1 to a resolver.
+PROXIED_HOST = "127.1"
+
 
 def authority(folder):
     """The CA's PEM text, and a server context for 127.0.0.1 and localhost that it signed."""
@@ -29,7 +32,8 @@ def authority(folder):
         certificate = builder.add_extension(extension, False).sign(ca_key, hashes.SHA256())
         return certificate.public_bytes(serialization.Encoding.PEM)
 
-    names = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+    names = [x509.DNSName("localhost"), x509.DNSName(PROXIED_HOST)]
+    names.append(x509.IPAddress(ipaddress.ip_address("127.0.0.1")))
     private = key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )

@@ -12,6 +12,7 @@ from support import servers
 from support.ignition import config, data, file, refers
 from support.node import HI, OK, wait_for
 from support.publishing import PROGRAM, aws, instance, reference, refusal
+from support.tls import PROXIED_HOST
 from system.rig import peers, publishing
 from system.rig.publishing import PASSWORD, USER
 
@@ -66,13 +67,15 @@ def operator(node, minio):
 
 def test_through_gce_metadata_and_a_real_proxy(node, serve, operator, tmp_path):
     common = node.write("/in/common.toml", 'settings = {motd = "common", a.b = 1}')
+    endpoint = f"{PROXIED_HOST}:{operator.minio.port}"
     with publishing.tinyproxy(tmp_path / "proxy") as proxy:
-        stub = operator.publish(common, "-", "--proxy", proxy, "--no-proxy", "a.test,.b.test")
+        flags = ("--proxy", proxy, "--no-proxy", "a.test,.b.test")
+        stub = operator.publish(common, "-", "--endpoint-url", f"https://{endpoint}", *flags)
         settings = node.provide("gce-metadata", env=instance(serve, stub))
     assert json.loads(stub)["ignition"]["version"] == "2.4.0"
     assert settings.pop("provision")["fetch"]["no-proxy"] == ["a.test", ".b.test"]
     assert settings == HI | {"a": {"b": 1}}
-    assert f"CONNECT 127.0.0.1:{operator.minio.port}" in (tmp_path / "proxy/log").read_text()
+    assert f"CONNECT {endpoint}" in (tmp_path / "proxy/log").read_text()
 
 
 def test_a_config_of_many_megabytes(node, serve, operator):

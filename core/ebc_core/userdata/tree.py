@@ -15,6 +15,14 @@ KeyPath = tuple[str | int, ...]
 _INFINITY = float("inf")
 
 
+class InvalidSetting(Failure):
+    """A failure that also says which keys are at fault, so that their layers can be named."""
+
+    def __init__(self, message: str, *paths: KeyPath) -> None:
+        super().__init__(message)
+        self.paths = paths
+
+
 def quote(text: str) -> str:
     """A TOML basic string."""
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

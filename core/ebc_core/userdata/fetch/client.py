@@ -1,7 +1,7 @@
 """Downloads over http and https.
 
 This is `http.client` because `requests` and urllib3 rewrite a URL's escapes and dot segments,
-which can break a signature, and trust their own CA bundle in place of the system's.
+which can break a signature.
 """
 
 import base64
@@ -14,6 +14,7 @@ from typing import TypeVar
 from urllib.parse import SplitResult, quote, unquote_to_bytes, urljoin
 
 from ebc_core import __version__
+from ebc_core.net.http import make_strict
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Deadline, Transient, retry
 from ebc_core.userdata.budget import Budget
@@ -29,8 +30,11 @@ _VERBATIM = "".join(map(chr, range(33, 127)))
 class Client:
     """Downloads with the proxies, CAs and timeouts of one `provision.fetch` table."""
 
-    def __init__(self, settings: Table) -> None:
+    def __init__(self, settings: Table, accept: str | None = None) -> None:
         self.settings = settings
+        self._headers = {"User-Agent": f"early-boot-config/{__version__}"}
+        if accept:
+            self._headers["Accept"] = accept
         self._context: ssl.SSLContext | None = None
         self._lock = threading.Lock()
 
@@ -56,7 +60,6 @@ class Client:
         body = Transfer(deadline, extend, self.settings.get("total-timeout"))
 
         def attempt() -> _Result:
-            body.stop()
             with self._reply(wanted, deadline, body) as reply:
                 body.start(reply)
                 return consume(resource.unpacked(body, wanted))
@@ -73,15 +76,15 @@ class Client:
     ) -> Iterator[http.client.HTTPResponse]:
         url, headers = wanted["source"].strip(), wanted.get("headers", {})
         for _ in range(_REDIRECTS + 1):
-            connection, target, implied = self._route(resource.split(url))
+            connection, target, implied = self._route(resource.split(url), deadline)
             with closing(connection):
                 with network_errors():
                     patience = self.settings.get("response-timeout", 10) or deadline.seconds
-                    connection.timeout = body.cap(patience)
+                    body.expect_reply(patience)
+                    make_strict(connection, body.seconds_left)
                     fields = {name.lower(): v for name, v in (implied | headers).items()}
                     encoded = {name.title(): v.strip().encode() for name, v in fields.items()}
                     connection.request("GET", target, headers=encoded)
-                    body.socket = connection.sock
                     reply = connection.getresponse()
                     complaint = reply.read(4096) if reply.status >= 400 else b""
                 with reply:
@@ -97,15 +100,18 @@ class Client:
             url, headers = _redirected(url, reply.headers["Location"]), {}
         raise Failure(f"it redirects more than {_REDIRECTS} times")
 
-    def _route(self, url: SplitResult) -> tuple[http.client.HTTPConnection, str, dict[str, str]]:
+    def _route(
+        self, url: SplitResult, deadline: Deadline
+    ) -> tuple[http.client.HTTPConnection, str, dict[str, str]]:
         """A connection, the request target for it, and the headers that the route implies."""
         proxy = proxies.choose(self.settings, url)
         host, port = _address(url)
         target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), _VERBATIM)
-        headers = {"User-Agent": f"early-boot-config/{__version__}"} | _basic(url, "Authorization")
+        headers = self._headers | _basic(url, "Authorization")
         pass_proxy = _basic(proxy, "Proxy-Authorization") if proxy else {}
         if url.scheme == "https":
-            secure = http.client.HTTPSConnection(*_address(proxy or url), context=self._tls())
+            context = self._tls(deadline)
+            secure = http.client.HTTPSConnection(*_address(proxy or url), context=context)
             if proxy:
                 secure.set_tunnel(host, port, pass_proxy)
             return secure, target, headers
@@ -114,13 +120,13 @@ class Client:
             target = f"http://{authority}{target}"
         return http.client.HTTPConnection(*_address(proxy or url)), target, headers | pass_proxy
 
-    def _tls(self) -> ssl.SSLContext:
+    def _tls(self, deadline: Deadline) -> ssl.SSLContext:
         with self._lock:
             if self._context is None:
                 context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
                 context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
                 context.load_default_certs()
-                for bundle in self._bundles():
+                for bundle in self._bundles(deadline):
                     try:
                         context.load_verify_locations(cadata=bundle.decode("ascii", "ignore"))
                     except (ssl.SSLError, ValueError):
@@ -128,7 +134,7 @@ class Client:
                 self._context = context
             return self._context
 
-    def _bundles(self) -> Iterator[bytes]:
+    def _bundles(self, deadline: Deadline) -> Iterator[bytes]:
         """The added CAs. One that is downloaded itself is checked against those before it."""
         earlier: list[str] = []
         for each in self.settings.get("ca-certificates", []):
@@ -138,7 +144,7 @@ class Client:
                 bundle = resource.inline(each, Budget())
             else:
                 client = Client(self.settings | {"ca-certificates": earlier})
-                bundle = client.read(each, Budget(), Deadline())
+                bundle = client.read(each, Budget(), deadline)
             earlier.append(bundle.decode(errors="replace"))
             yield bundle
 

@@ -8,6 +8,8 @@ from ebc_core.userdata.fetch import resource
 from ebc_core.userdata.tree import Table
 
 PORTS = {"http": 80, "https": 443}
+# To a proxy these, and localhost, would mean the proxy's own machine.
+_LOOPBACK = ("127.0.0.0/8", "::1", "::ffff:127.0.0.0/104")
 
 
 def parse(proxy: str) -> SplitResult:
@@ -31,7 +33,11 @@ def choose(settings: Table, url: SplitResult) -> SplitResult | None:
         exceptions.append(_variable("no_proxy"))
     host, port = (url.hostname or "").rstrip("."), url.port or PORTS[url.scheme]
     rules = ",".join(exceptions).lower().replace(",", " ").split()
-    if not proxy or any(_covers(rule, host, port) for rule in rules):
+    if (
+        not proxy
+        or host == "localhost"
+        or any(_covers(rule, host, port) for rule in (*_LOOPBACK, *rules))
+    ):
         return None
     return parse(proxy)
 

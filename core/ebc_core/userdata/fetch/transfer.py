@@ -1,7 +1,6 @@
 """One download's deadlines and progress, and which network errors are worth another attempt."""
 
 import http.client
-import socket
 import ssl
 import time
 from collections.abc import Iterator
@@ -22,20 +21,23 @@ class Transfer:
         self._started = time.monotonic()
         self._reply: http.client.HTTPResponse | None = None
         self._received = self._furthest = 0
-        self.socket: socket.socket | None = None
+        self._reply_due = self._started
+
+    def expect_reply(self, seconds: float) -> None:
+        """A request begins, and the headers of its reply must be whole in this time."""
+        self._reply, self._reply_due = None, time.monotonic() + seconds
 
     def start(self, reply: http.client.HTTPResponse) -> None:
         self._reply, self._received = reply, 0
 
-    def stop(self) -> None:
-        self._reply = None
-
-    def cap(self, seconds: float) -> float:
+    def seconds_left(self) -> float:
+        """How long the next wait for the server may take."""
+        seconds = _LONGEST_STALL if self._reply else self._reply_due - time.monotonic()
         if self._total:
-            seconds = min(seconds, self._started + self._total - time.monotonic())
-            if seconds <= 0:
+            if (left := self._started + self._total - time.monotonic()) <= 0:
                 raise Failure(f"it did not arrive within the total timeout of {self._total:g} s")
-        return self._deadline.cap(seconds)
+            seconds = min(seconds, left)
+        return min(seconds, self._deadline.remaining())
 
     def progress(self) -> str:
         if not (reply := self._reply):
@@ -45,19 +47,16 @@ class Transfer:
 
     def read(self, size: int) -> bytes:
         """As many bytes as asked for, unless the body ends; gzip relies on that."""
-        assert self._reply and self.socket
+        assert self._reply
         data = bytearray()
         with network_errors():
             while len(data) < size and self._reply.length != 0 and not self._reply.isclosed():
-                self.socket.settimeout(self.cap(_LONGEST_STALL))
                 data += (chunk := self._reply.read1(size - len(data)))
                 self._received += len(chunk)
                 # Only new ground counts, or a server that always breaks at one place never fails.
                 if self._extend and self._received > self._furthest:
                     self._furthest = self._received
                     self._deadline.restart()
-                if not self._deadline.remaining():
-                    raise TimeoutError
             if len(data) < size and self._reply.length:
                 raise http.client.IncompleteRead(b"")
         return bytes(data)

@@ -9,13 +9,15 @@ from ebc_core.userdata import limits
 from ebc_core.userdata.budget import Budget
 from ebc_core.userdata.fetch import resource
 from ebc_core.userdata.ignition import entries, translate
-from ebc_core.userdata.ignition.config import Config, is_empty
+from ebc_core.userdata.ignition.config import VERSIONS, Config, is_empty
 from ebc_core.userdata.tree import Table, lookup
 
 if TYPE_CHECKING:
     from ebc_core.runtime.retry import Deadline
 
 _Document = TypeVar("_Document")
+# Some servers, such as OpenShift's, choose the spec from this header.
+_ACCEPT = f"application/vnd.coreos.ignition+json;version={VERSIONS[-1]}, */*;q=0.1"
 _FETCH_FIELDS = {
     "http-proxy": ("proxy", "httpProxy"),
     "https-proxy": ("proxy", "httpsProxy"),
@@ -97,6 +99,6 @@ class Resolver:
         from ebc_core.userdata.fetch.client import Client
 
         self._deadline = self._deadline or Deadline()
-        content = Client(self._fetch).read(wanted, self._budget, self._deadline)
+        content = Client(self._fetch, _ACCEPT).read(wanted, self._budget, self._deadline)
         log.info(f"read {len(content)} bytes from {name}")
         return content

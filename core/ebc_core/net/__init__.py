@@ -1,0 +1,1 @@
+"""Talking to servers: HTTP requests, proxies and downloads."""
