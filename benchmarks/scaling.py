@@ -1,5 +1,6 @@
 """Ten times the input may cost at most twelve times the time and memory."""
 
+import gzip
 import itertools
 
 from benchmarks._measure import Result, medians, megabytes, ratio
@@ -29,11 +30,52 @@ def files(node, count):
     return "ebc-apply", node.write("/config.ign", config(files=entries))
 
 
+def hostile(make, *command):
+    """A job whose user data is `make(size)`. It may be refused."""
+
+    def prepare(node, size):
+        node.write(USER_DATA, make(size))
+        return "sh", "-c", 'early-boot-config --variant metal "$@"; [ $? -le 1 ]', "sh", *command
+
+    return prepare
+
+
+def semicolons(count):
+    return f'Content-Type: text/plain; a="{";" * count}"\n\nsettings.a = 1'
+
+
+def deep_headers(count):
+    return "".join(f"[settings.k{n}{'.a' * 60}]\n" for n in range(count))
+
+
+def gzip_layers(count):
+    data = b"#" * 12_000_000
+    for _ in range(count):
+        data = gzip.compress(data, 0)
+    return gzip.compress(data, 1)
+
+
+def mime_levels(count):
+    text = "\n" * 300_000
+    for n in range(count):
+        text = f"Content-Type: multipart/mixed; boundary=b{n}\n\n--b{n}\n{text}\n--b{n}--\n"
+    return text
+
+
 JOBS = {
     "KiB of user data": (user_data, [16, 100, 1000, 10_000]),
     "keys": (keys, [5000, 50_000]),
     "files": (files, [500, 5000]),
     "providers": (providers, [20, 200]),
+    "semicolons in a header": (hostile(semicolons), [96_000, 960_000]),
+    "URL starts, explained": (
+        hostile(lambda count: f'settings.a = "{"://a:" * count}"', "show", "--explain"),
+        [32_000, 320_000],
+    ),
+    "digits": (hostile(lambda count: f"settings.a = {'1' * count}"), [400_000, 4_000_000]),
+    "deep headers": (hostile(deep_headers), [400, 4000, 50_000]),
+    "layers of gzip": (hostile(gzip_layers), [6, 60]),
+    "levels of MIME": (hostile(mime_levels), [6, 60, 200]),
 }
 
 

@@ -1,7 +1,9 @@
 """The OVF environment: the XML in which VMware hands a VM its vApp properties."""
 
+import re
 from xml.parsers import expat
 
+from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata import limits, properties
 
@@ -22,6 +24,10 @@ def documents(xml: bytes, source: str) -> dict[str, bytes]:
             raise Failure(f"{source}: XML turned {key} into one comment line; give it as base64")
         return value.encode()
 
+    for key in values.keys() - {"user-data", properties.USER_DATA_KEY}:
+        folded = re.sub(r"[\s_-]", "", key.lower()).removeprefix("guestinfo.")
+        if folded == "userdata" and any(values[key]):
+            log.warn(f"{source}: the property {key} is not read; name it user-data")
     found = properties.documents(get, f" in {source}")
     if value := get("user-data"):
         name = f"user-data in {source}"

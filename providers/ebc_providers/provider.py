@@ -71,6 +71,8 @@ def layered(documents: dict[str, bytes], desc: str) -> "Found":
     found = [each for name, data in documents.items() if (each := decoded(data, name))]
     if not found:
         return None if documents else decoded(None, desc)
-    from ebc_core.userdata.merge import merge
+    from ebc_core.userdata.merge import lost_additions, merge
 
+    for number, warning in lost_additions(settings for settings, _ in found):
+        log.warn(f"{found[number][1]}: {warning}")
     return merge(settings for settings, _ in found), " and ".join(name for _, name in found)

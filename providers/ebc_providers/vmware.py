@@ -43,11 +43,25 @@ def cd_rom() -> "provider.Found":
         return provider.decoded(None, _CD_ROM)
     path = f"{_CD_ROM}/{found[0]}"
     if _folded(found[0]) != "ovf_env.xml":
-        return provider.from_file(path)
+        return _user_data_file(
+            path, is_nocloud=bool({"meta_data", "meta_dat"} & {*map(_folded, names)})
+        )
     from ebc_providers import ovf
 
     environment = limits.read_node_file(path, limits.ENCODED_USER_DATA) or b""
     return provider.layered(ovf.documents(environment, path), path)
+
+
+def _user_data_file(path: str, is_nocloud: bool) -> "provider.Found":
+    from ebc_core.userdata.foreign import ForCloudInit
+
+    try:
+        return provider.from_file(path)
+    except ForCloudInit:
+        if not is_nocloud:
+            raise
+        log.warn(f"no data: {_CD_ROM} is a NoCloud disc, and its user data is for cloud-init")
+        return None
 
 
 def _folded(name: str) -> str:

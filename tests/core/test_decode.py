@@ -9,6 +9,7 @@ from ebc_core.userdata import toml_writer
 from ebc_core.userdata.check import load_files
 from ebc_core.userdata.decode import decode
 from support import trees
+from support.ignition import config
 from support.node import HI, OK, USER_DATA
 
 BOM = b"\xef\xbb\xbf"
@@ -23,6 +24,21 @@ def mime(*parts, boundary=b"b", end=b"--"):
 def packed(data):
     headers = b"Content-Type: application/x-gzip\nContent-Transfer-Encoding: base64"
     return headers, base64.encodebytes(gzip.compress(data))
+
+
+def nested(levels):
+    data = b"\n" + OK
+    for level in range(levels):
+        data = mime((b"MIME-Version: 1.0", b""), boundary=b"%d" % level).replace(
+            b"\nMIME-Version: 1.0\n\n\n", b"\n" + data + b"\n"
+        )
+    return data
+
+
+def stored_gzip(data, layers):
+    for _ in range(layers):
+        data = gzip.compress(data, 0)
+    return data
 
 
 SCRIPT = b"Content-Type: text/x-shellscript"
@@ -53,6 +69,23 @@ GOOD = {
         {"a": 1, "b": 2},
     ),
     "mime, nested": (mime(packed(mime((TOML, OK), boundary=b"inner"))), HI),
+    "mime, no blank line before toml": (mime((TOML + b'\nsettings.a="x:y"', b"")), {"a": "x:y"}),
+    "mime, no blank line before json": (
+        mime((TOML + b"\n" + config(groups=[{"name": "g"}]).encode(), b"")),
+        {"provision": {"groups": {"g": {}}}},
+    ),
+    "mime, folded header and padded lines": (
+        b'Content-Type: multipart/mixed;\n\tboundary="=b";\n \nThis is a multi-part message in '
+        b"MIME format.\n--=b \n\n" + OK + b"\n--=b--",
+        HI,
+    ),
+    "mime, quoted-printable": (
+        mime((b"Content-Transfer-Encoding: Quoted-Printable", b'settings.mo=\ntd=3D"hi"')),
+        HI,
+    ),
+    "mime, boundary inside a line": (mime((TOML, OK + b" #--b")), HI),
+    "mime, many semicolons": (mime((TOML + b'; a="' + b";" * 500_000 + b'"', OK)), HI),
+    "an empty cloud-config": (b"#cloud-config\n", None),
     "mime, utf-8": (mime((TOML, 'settings.a="é"'.encode())), {"a": "é"}),
 }
 
@@ -98,7 +131,41 @@ BAD = {
     "mime, foreign": (mime((SCRIPT, b"echo CANARY")), r"part 1 \(text/x-shellscript\)"),
     "mime, cut short": (mime((TOML, OK), end=b""), "no closing boundary"),
     "mime, settings after it": (mime((TOML, OK)) + b'settings.a="CANARY"', "outside"),
-    "mime, settings as a header": (mime((b'settings.a="x:CANARY"', b"")), "blank line"),
+    "mime, json after it": (mime((TOML, OK)) + b'{"ignition": "CANARY"}', "outside"),
+    "mime, a script before it": (
+        mime((TOML, OK)).replace(b"\n\n", b"\n\n#!/CANARY\n", 1),
+        "outside",
+    ),
+    "mime, yaml as a header": (mime((TOML + b"\npassword: CANARY", b"")), "blank line"),
+    "mime, json folded into a header": (mime((TOML + b'\n {"a": "CANARY"}', b"")), "stray text"),
+    "mime, toml folded into a header": (mime((TOML + b';\n a.b="CANARY"', b"")), "stray text"),
+    "mime, toml folded into another": (mime((b'Content-ID: a\n b="CANARY"', b"")), "blank line"),
+    "mime, indented": (mime((TOML, OK)).replace(b"\n", b"\n  "), "must not be indented"),
+    "mime, on one line": (mime((TOML, OK)).replace(b"\n", b" "), "stray text"),
+    "mime, text after the base64": (mime((packed(OK)[0], b"YQ==\nCANARY==")), "base64 is damaged"),
+    "mime, too deep": (nested(200), "limit of 64"),
+    "mime, too many parts": (mime(*[(TOML, b"")] * 10_001), "limit of 10000"),
+    "many layers of gzip": (stored_gzip(b"#" * (12 << 20), 6), "limit of 64 MiB"),
+    "many tables": (
+        b"".join(b'[settings."k %d"%s]\n' % (n, b".a" * 60) for n in range(5100)),
+        "limit of 300,000 tables",
+    ),
+    "many json arrays": (b'{"a": [' + b"[]," * 300_000 + b"[]]}", "limit of 300,000 tables"),
+    "endless hex integer": (b"settings.a=0x" + b"f" * 4_000_000, "does not fit"),
+    "an include on one line": (b"#include https://a.test/CANARY\n", "cloud-init directive"),
+    "a cloud-config on one line": (rb"#cloud-config\npassword: CANARY", "a cloud-config"),
+    "a url in an array": (b"[settings]\na=[\nhttps://me:CANARY@a.test/?a=b\n]", "needs quotes"),
+    "a word in an array": (b"[settings]\na=[\nCANARY=1\n]", "needs quotes"),
+    "a url on its own line": (b"[settings]\nhttps://me:CANARY@a.test/?a=1", "key = value"),
+    "inline table on several lines": (b"settings.a = {\n b = 1\n}", "TOML 1.1"),
+    "inline table that goes on": (b"settings.a = { b = 1, # c\r\n c = 2 }", "TOML 1.1"),
+    "inline table closed later": (b"settings.a = { b = 1\n}", "TOML 1.1"),
+    "inline table with a last comma": (b"settings.a = { b = 1, }", "TOML 1.1"),
+    "hex escape": (rb'settings.a = "\x41"', "TOML 1.0 has no"),
+    "time without seconds": (b"settings.a = 07:30", "needs its seconds"),
+    "no-break space before a key": ("[settings]\n\u00a0a = 1".encode(), "no-break.*U.00A0"),
+    "no-break space first": ("\u00a0settings.a = 1".encode(), "no-break.*U.00A0"),
+    "no-break space in a table": ("settings.a = {\u00a0b = 1}".encode(), "no-break.*U.00A0"),
 }
 
 
@@ -114,6 +181,23 @@ def test_refused_by_name_and_without_values(case):
     with pytest.raises(Failure, match=f"^source.*{message}") as caught:
         decode(data, "source")
     assert "CANARY" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "data, warning",
+    [
+        (mime((TOML, OK)) + b"reboot now", "10 bytes of text outside"),
+        (mime((TOML + b"\nhostname: a", OK)), "ignoring the MIME header hostname"),
+        (b"# A note [settings] a = 1", "line breaks lost"),
+        (nested(60), ""),
+        (b"".join(b"settings.a.b.c.d.e.f.k%d=1.5\n" % n for n in range(40_000)), ""),
+    ],
+    ids=["after mime", "mime header", "one comment", "deep mime", "many dots in few tables"],
+)
+def test_only_text_that_is_not_used_gets_a_warning(data, warning, capfd):
+    decode(data, "source")
+    logged = capfd.readouterr().err
+    assert warning in logged if warning else not logged
 
 
 def test_other_top_level_keys_get_a_warning(node):

@@ -41,6 +41,16 @@ TRANSLATED = {
         config(users=[{"name": "a", "primaryGroup": "900"}]),
         {"users": {"a": {"primary-group": 900}}},
     ),
+    "one string may hold several keys, or several groups": (
+        config(
+            users=[{"name": "a", "sshAuthorizedKeys": ["k\r\nl\n", "m\n"], "groups": ["b,c", "10"]}]
+        ),
+        {"users": {"a": {"ssh-authorized-keys": ["k", "l", "m\n"], "groups": ["b", "c", 10]}}},
+    ),
+    "a hard link's target is found from the root": (
+        config(links=[{"path": "/srv/l", "target": "a", "hard": True}]),
+        {"links": {"/srv/l": {"target": "/a", "hard": True, "overwrite": False}}},
+    ),
     "3: overwrite is off": (
         config(files=[file("/a", "x")], links=[{"path": "/l", "target": "a"}]),
         {
@@ -49,9 +59,9 @@ TRANSLATED = {
         },
     ),
     "3: no source keeps the file": (config(files=[file("/a", {})]), {"files": {"/a": {}}}),
-    "2: no source is empty, no mode is 0000": (
+    "2: no source is empty, and no mode is left to the default": (
         config(OLD, files=[file("/a", filesystem="root")]),
-        {"files": {"/a": {"contents": "", "mode": 0}}},
+        {"files": {"/a": {"contents": ""}}},
     ),
     "2: new parents are like the directory": (
         config(OLD, directories=[{"path": "/d/", "mode": 448, "user": {"id": 7}}]),
@@ -268,7 +278,7 @@ def test_refusal(text, message):
 @pytest.mark.parametrize(
     "text, warning",
     [
-        (config(OLD, files=[file("/a")]), "in spec 2 means 0000"),
+        (config(files=[file("/a", filesystem="root")]), "spec 3 has no `filesystem`"),
         (config(files=[file("/a", mode=644)]), "the mode is 0204"),
         ('settings.provision.files."/a".mode = 400', "did you mean 0o400?"),
         (refers(data(OK), how="replace", groups=[{"name": "g"}]), "discards the rest"),
@@ -289,6 +299,23 @@ def test_keys_that_a_later_layer_drops_are_warned_of(capfd):
     provision(keys("a"), keys("b"))
     provision(refers(data(keys("a")), data(keys("b", version=OLD))))
     assert capfd.readouterr().err.count("ssh-authorized-keys replaces an earlier list") == 2
+
+
+@pytest.mark.parametrize(
+    "first, second, named",
+    [
+        ('provision.users.core.shell = "/bin/sh"', "provision.users.core2 = 5", "l1"),
+        ("provision.users.core2 = 5", 'provision.users.core.shell = "/bin/sh"', "l0"),
+        ("provision.users.a.uid = 1", 'provision.users.a.uid = "x"', "l1"),
+        ('provision.users.a.groups = ["g"]', 'provision.users.a.groups = ["g", "-"]', "l1"),
+        ('provision.files."/a".mode = 644', 'provision.files."/a".contents = ""', "l0"),
+        ('kernel.sysctl."a b" = 1', "kernel.sysctl.a = 1", "l0"),
+        ('provision.files."/a/b" = {}', 'provision.files."/a" = {}', "l0, l1"),
+    ],
+)
+def test_an_error_names_only_the_layers_at_fault(first, second, named):
+    with pytest.raises(Failure, match=f"^{named}: "):
+        provision(f"settings.{first}", f"settings.{second}")
 
 
 def test_a_later_layer_inherits_neither_hash_nor_kind():

@@ -65,3 +65,10 @@ def test_a_broken_entry_is_not_an_absent_one(node):
     assert "cut short" in node.refusal("qemu-fw-cfg")
     add(node, COREOS, b"#!/bin/sh\necho hi\n")
     assert f"fw_cfg {COREOS}: this is a shell script" in node.refusal("qemu-fw-cfg")
+
+
+def test_keys_that_the_second_entry_drops_are_warned_of(node):
+    for entry, key in ((COREOS, b"a"), (FLATCAR, b"b")):
+        add(node, entry, b'settings.provision.users.u.ssh-authorized-keys = ["%s"]' % key)
+    logged = node.run("qemu-fw-cfg-user-data-provider").stderr
+    assert f"{FLATCAR}: settings.provision.users.u.ssh-authorized-keys replaces" in logged

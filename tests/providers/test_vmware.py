@@ -94,3 +94,24 @@ def test_cd_rom_refusals(node, files, message):
     for name, content in files.items():
         node.write(f"/media/cdrom/{name}", content)
     assert message in node.refusal("vmware-cd-rom")
+
+
+def test_a_nocloud_disc_for_cloud_init_is_no_data(node):
+    node.write("/media/cdrom/user-data", "#cloud-config\nhostname: a\n")
+    assert "a cloud-config" in node.refusal("vmware-cd-rom")
+    node.write("/media/cdrom/meta-data", "")
+    done = node.run("vmware-cd-rom-user-data-provider")
+    assert (done.stdout, "is a NoCloud disc" in done.stderr) == ("", True)
+    node.write("/media/cdrom/user-data", "[settings")
+    assert "TOML error" in node.refusal("vmware-cd-rom")
+    node.write("/media/cdrom/user-data", OK)
+    assert node.provide("vmware-cd-rom") == HI
+
+
+def test_a_key_or_property_that_is_not_read_gets_a_warning(node):
+    guestinfo(
+        node, {f"guestinfo.{name}.config.data": f"#{name}" for name in ("ignition", "coreos")}
+    )
+    assert "coreos.config.data is ignored" in node.run("vmware-guestinfo-user-data-provider").stderr
+    node.write("/media/cdrom/ovf-env.xml", ovf([("userData", B64)]))
+    assert "userData is not read" in node.run("vmware-cd-rom-user-data-provider").stderr

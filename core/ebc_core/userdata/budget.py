@@ -9,6 +9,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 class Budget:
     def __init__(self) -> None:
         self.room = limits.USER_DATA
+        self._unpacked = 0
 
     def charge(self, size: int, source: str) -> None:
         self.room -= size
@@ -30,4 +31,10 @@ class Budget:
                 "was it passed through something that takes only text?"
             ) from None
         self.charge(len(data), source)
+        self._unpacked += len(data)
+        if self._unpacked > limits.UNPACKED:
+            raise Failure(
+                f"{source}: its layers of gzip are together over the limit of "
+                f"{limits.UNPACKED >> 20} MiB; compress it once"
+            )
         return data

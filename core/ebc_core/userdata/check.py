@@ -1,5 +1,6 @@
 """Validation, the same at boot and on a workstation."""
 
+import itertools
 import sys
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.userdata import limits
 from ebc_core.userdata.merge import lost_additions, merge
 from ebc_core.userdata.settings_json import Layer
-from ebc_core.userdata.tree import Table, dotted, lookup
+from ebc_core.userdata.tree import InvalidSetting, KeyPath, Table, dotted, lookup
 
 OUR_TABLES = ("provision", "cluster")
 ACTED_ON = ("motd", "network", "kernel", *OUR_TABLES)
@@ -63,23 +64,24 @@ def validated(layers: Sequence[Layer]) -> Table:
 
         try:
             parse(merged)
-        except Failure as failure:
-            raise Failure(f"{_blame(layers, str(failure))}: {failure}") from None
+        except InvalidSetting as invalid:
+            at_fault = {name for path in invalid.paths for name in _layers_that_set(path, layers)}
+            names = ", ".join(layer.name for layer in layers if layer.name in at_fault)
+            raise InvalidSetting(f"{names}: {invalid}", *invalid.paths) from None
     return merged
 
 
-def _blame(layers: Sequence[Layer], message: str) -> str:
-    """The layers that set the key which a message names, or come closest to it."""
-
-    def reach(table: object, path: tuple[str, ...]) -> int:
-        if not isinstance(table, dict):
-            return len(path)
-        named = (key for key in table if dotted((*path, key)) in message)
-        return max((reach(table[key], (*path, key)) for key in named), default=len(path))
-
-    depths = [reach(layer.settings, ("settings",)) for layer in layers]
-    deepest = max(depths)
-    return ", ".join(x.name for x, depth in zip(layers, depths, strict=True) if depth == deepest)
+def _layers_that_set(path: KeyPath, layers: Sequence[Layer]) -> list[str]:
+    """The layer whose value won or, for a table, every layer that adds to it."""
+    keys = [str(key) for key in itertools.takewhile(lambda key: isinstance(key, str), path[1:])]
+    names: list[str] = []
+    for layer in reversed(layers):
+        value = lookup(layer.settings, *keys)
+        if isinstance(value, dict):
+            names.append(layer.name)
+        elif value is not None:
+            return names or [layer.name]
+    return names or _layers_that_set(path[: len(keys)], layers)
 
 
 def warnings(settings: Table) -> list[str]:

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from ebc_core.runtime import log
@@ -46,21 +46,23 @@ class _Decoder:
 
     def documents(self, data: bytes, source: str, depth: int = 0) -> Iterator["Document"]:
         """Everything inside `data` and referenced by it, lowest priority first."""
-        if depth > limits.NESTING:
-            raise Failure(f"{source}: {limits.TOO_DEEP}")
-        if data.startswith(GZIP_MAGIC):
-            yield from self.documents(self.budget.gunzip(data, source), source, depth + 1)
-        elif start := re.match(_MIME_START, data):
-            from ebc_core.userdata import mime
+        # Not recursion, which would keep every layer's bytes in memory until the end.
+        pending = [(source, data, depth)]
+        while pending:
+            source, data, depth = pending.pop()
+            if depth > limits.NESTING:
+                raise Failure(f"{source}: {limits.TOO_DEEP}")
+            if data.startswith(GZIP_MAGIC):
+                pending.append((source, self.budget.gunzip(data, source), depth + 1))
+            elif start := re.match(_MIME_START, data):
+                from ebc_core.userdata import mime
 
-            for name, body in mime.parts(data[start.end() :], source):
-                yield from self.documents(body, name, depth + 1)
-        elif isinstance(document := _document(data, source), dict):
-            yield document
-        elif document is not None:
-            yield from self._resolver.follow(
-                document, lambda body, name: self.documents(body, name, depth + 1)
-            )
+                parts = reversed(mime.parts(data[start.end() :], source))
+                pending += ((p.name, p.body, depth + max(1, p.depth)) for p in parts)
+            elif isinstance(document := _document(data, source), dict):
+                yield document
+            elif document is not None:
+                yield from self._resolver.follow(document, partial(self.documents, depth=depth + 1))
 
     def combined(self, documents: list["Document"], source: str) -> Table:
         tables = list(self._tables(documents))
@@ -97,7 +99,8 @@ def _document(data: bytes, source: str) -> "Document | None":
     except Failure as failure:
         from ebc_core.userdata import foreign
 
-        raise Failure(f"{source}: {foreign.identify(text) or failure}") from None
+        kind = foreign.ForCloudInit if foreign.is_for_cloud_init(text) else Failure
+        raise kind(f"{source}: {foreign.identify(text) or failure}") from None
 
 
 def _toml(text: str, source: str) -> Table | None:
@@ -105,6 +108,7 @@ def _toml(text: str, source: str) -> Table | None:
 
     document = toml_reader.loads(text)
     if not document:
+        _check_comments(text, source)
         return None
     others = ", ".join(dotted([key]) for key in list(document)[:10] if key != "settings")
     if "settings" not in document:
@@ -118,3 +122,11 @@ def _toml(text: str, source: str) -> Table | None:
         log.warn(f"{source}: ignoring {others}: only what is under `settings` is used")
     settings: Table = plain(document["settings"])
     return settings
+
+
+def _check_comments(text: str, source: str) -> None:
+    """User data whose line breaks were lost, or written as \\n, reads as one TOML comment."""
+    if re.match(r"\s*(#(cloud-config|include(-once)?)[ \t\\]+\S|#!.*(\\n|;|&&))", text):
+        raise Failure("this is for cloud-init, and is on one line")
+    if re.search(r'(?i)settings[.\]]|"ignition"|content-type:', text):
+        log.warn(f"{source}: all of it is a comment, so nothing is set; were its line breaks lost?")

@@ -3,6 +3,8 @@
 import base64
 import re
 
+from ebc_core.runtime.errors import Failure
+
 _WANTED = "user data is TOML with a [settings] table, or an Ignition config"
 _KINDS = {
     r"#!": "a shell script",
@@ -16,6 +18,15 @@ _KINDS = {
 }
 
 
+class ForCloudInit(Failure):
+    """The user data is in one of cloud-init's formats."""
+
+
+def is_for_cloud_init(text: str) -> bool:
+    pattern = r"\s*(#!|#\s*cloud-|#include|#part-handler|## *template: *jinja)"
+    return bool(re.match(pattern, text) and identify(text))
+
+
 def identify(text: str) -> str | None:
     """What text that failed to decode really is, if we can tell."""
     text = text.lstrip()
@@ -24,7 +35,7 @@ def identify(text: str) -> str | None:
         return "this holds NUL bytes, so it is not UTF-8 text; save the file as UTF-8"
     if text.startswith("```"):
         return "this starts with a Markdown fence; remove the ``` lines"
-    if re.search(r"(?m)^[ \t]*+(\[settings[.\]]|settings\.)", text):
+    if re.search(r"(?m)^[^\S\n]*+(\[settings[.\]]|settings\.)", text):
         return None
     if re.match(r"(?s)(?:(?://|#)[^\n]*+\s*+|/\*(?>.*?\*/)\s*+)+\{", start):
         return "this is JSON after a comment, and JSON allows none; remove the comment"

@@ -1,6 +1,7 @@
 """Reading JSON that a person may have typed. Messages show keys, never values."""
 
 import json
+import re
 from typing import Any
 
 from ebc_core.runtime.errors import Failure
@@ -9,6 +10,10 @@ from ebc_core.userdata.tree import quote
 
 
 def loads(text: str | bytes) -> Any:
+    if isinstance(text, str) and _brackets(text) > limits.TABLES:
+        without_strings = re.sub(r'"[^"]*"', "", re.sub(r"\\.", "", text))
+        if _brackets(without_strings) > limits.TABLES:
+            raise Failure(limits.TOO_MANY_TABLES)
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
@@ -20,6 +25,10 @@ def loads(text: str | bytes) -> Any:
         raise Failure(limits.TOO_DEEP) from None
     except ValueError:
         raise Failure("this is not JSON in UTF-8, or a number in it is too long") from None
+
+
+def _brackets(text: str) -> int:
+    return text.count("{") + text.count("[")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

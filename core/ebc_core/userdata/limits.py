@@ -10,9 +10,14 @@ ENCODED_USER_DATA = 24 << 20  # Room for that much as base64, in an envelope.
 PROVIDER_OUTPUT = 64 << 20
 NESTING = 64
 REFERENCE_DEPTH = 10
+UNPACKED = 4 * USER_DATA  # What all the layers of gzip in one source may give, added up.
+TABLES = 300_000  # Tables and arrays in one document.
+MIME_PARTS = 10_000
+MIME_HEADERS = 100  # In one part.
 
 TOO_LARGE = f"user data is over the limit of {USER_DATA >> 20} MiB (after decompression)"
 TOO_DEEP = f"nesting is over the limit of {NESTING} levels"
+TOO_MANY_TABLES = f"this is over the limit of {TABLES:,} tables and arrays"
 
 # What each platform carries, in bytes, and whether it carries them as base64 once gzipped.
 PLATFORMS = {

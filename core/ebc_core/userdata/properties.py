@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.tree import from_base64
 
@@ -17,12 +18,13 @@ def documents(get: Callable[[str], bytes | None], where: str) -> dict[str, bytes
     """The user data under each guestinfo key that is set, by name, lowest priority first."""
     found = {}
     for spellings in KEYS:
-        for key in spellings:
-            value, name = get(key) or b"", key + where
-            if value.strip():
-                redacted = value.strip() == _REDACTED
-                found[name] = b"" if redacted else unwrap(value, get(f"{key}.encoding"), name)
-                break
+        given = [(key, value) for key in spellings if (value := get(key) or b"").strip()]
+        for key, value in given[:1]:
+            name, redacted = key + where, value.strip() == _REDACTED
+            found[name] = b"" if redacted else unwrap(value, get(f"{key}.encoding"), name)
+        for key, value in given[1:]:
+            if value != given[0][1]:
+                log.warn(f"{key}{where} is ignored, since {given[0][0]} is set")
     return found
 
 

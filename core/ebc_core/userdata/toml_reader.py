@@ -4,20 +4,12 @@ import re
 import tomllib
 
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata import limits
+from ebc_core.userdata import limits, toml_limits
 from ebc_core.userdata.tree import Table, quote
-
-_STRING_OR_COMMENT = (
-    r'(?s)"""(?:[^"\\]++|\\.|"(?!""))*+"{0,5}'
-    r"|'''(?:[^']++|'(?!''))*+'{0,5}"
-    r'|"(?:[^"\\\n]++|\\.)*+"?'
-    r"|'[^'\n]*+'?|#[^\n]*+"
-)
 
 
 def loads(text: str) -> Table:
-    if _has_endless_key(text):
-        raise Failure(limits.TOO_DEEP)
+    toml_limits.check(text)
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -26,14 +18,6 @@ def loads(text: str) -> Table:
         raise Failure(limits.TOO_DEEP) from None
     except ValueError:
         raise Failure("a number does not fit in 64 bits; quote it") from None
-
-
-def _has_endless_key(text: str) -> bool:
-    """tomllib's time is quadratic in the parts of a dotted key, so look before parsing."""
-    if text.count(".") <= limits.NESTING:
-        return False
-    bare = re.sub(_STRING_OR_COMMENT, "s", text)
-    return bool(re.search(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{limits.NESTING + 1}}}", bare))
 
 
 def _explain(message: str, text: str) -> str:
@@ -49,11 +33,13 @@ def _explain(message: str, text: str) -> str:
 
 
 def _hint(reason: str, line: str, at: int) -> str:
-    found = line[at : at + 1]
+    found, before = line[at : at + 1], line[:at].rstrip()
     if "twice" in reason:
         return "a table is given twice: put its keys under one header, or use separate MIME parts"
     if reason.startswith(("Cannot", "Duplicate")):
         return "it is given twice: keep one, or use separate MIME parts"
+    if "Unescaped" in reason and before[-2:] in ("\\e", "\\x"):
+        return "TOML 1.0 has no \\e or \\x: write \\u001b and the like, or double the backslash"
     if "Unescaped" in reason or "hex value" in reason:
         return "double each backslash, or put the text in 'single quotes'"
     if "Unterminated" in reason or "\\n'" in reason or reason.startswith('Expected "'):
@@ -61,12 +47,23 @@ def _hint(reason: str, line: str, at: int) -> str:
     if found and found in "\u2018\u2019\u201c\u201d":
         return "that is a typographic quote: use a straight one"
     if found and not found.isprintable() and found != "\t" and line[at:] != "\r":
-        return f"there is an invisible character (U+{ord(found):04X}): retype the line"
+        kind = "a no-break or other special space" if found.isspace() else "a character"
+        return f"there is {kind} that is invisible (U+{ord(found):04X}): retype the line"
+    if "inline table" in reason or (before.endswith(("{", ",")) and "key part" in reason):
+        if line[at:].strip()[:1] in ("", "#"):
+            return (
+                "an inline table, { ... }, must end on the line where it starts: only TOML 1.1 "
+                "lets it span lines; join the lines, or use a [settings.NAME] header"
+            )
+        if found == "}":
+            return "only TOML 1.1 allows a comma at the end of an inline table: remove it"
+    if re.search(r"[=T]\s*\d\d:\d\d\s*$", line[-40:]):
+        return "a time needs its seconds in TOML 1.0 (07:30:00), and text needs quotes around it"
     if "Expected ']'" in reason and "]" in line[at:]:
         return 'put quotes around a part of the name that has special characters: [a."b/c"]'
-    # The second half keeps a line of pasted base64, which ends in "=", from being shown as a key.
-    assignment = re.match(r"""\s*+([^\s="'#\[]{1,253})\s*+=\s*+(?=[^=\s])""", line)
-    if assignment and at < assignment.end(1):
+    # Only what is surely a key is shown: not an item of an array, a pasted URL or a line of base64.
+    assignment = re.match(r"\s*+([\w./-]{1,253})\s*+=\s*+(?=[\"'\[{\dtf])", line)
+    if assignment and at < assignment.end(1) and not reason.startswith(("Invalid val", "Unclosed")):
         return f"put quotes around the key: {quote(assignment[1])} = ..."
     if "Expected '='" in reason:
         return "write key = value, with quotes around a key that has special characters"

@@ -30,8 +30,8 @@ _WORDS = {str: "a string", int: "an integer", bool: "true or false", dict: "an o
 
 
 def _shape(old: bool) -> Table:
-    node = {"path": str, "overwrite": bool, "user": _OWNER, "group": _OWNER}
-    node |= {"filesystem": str} if old else {}
+    # Spec 3 has no `filesystem`, but configs that were converted by hand often keep it.
+    node = {"path": str, "overwrite": bool, "user": _OWNER, "group": _OWNER, "filesystem": str}
     named = {"name": str, "passwordHash": str} | ({} if old else {"shouldExist": bool})
     user = named | _ACCOUNT | {"sshAuthorizedKeys": [str]} | ({"create": _ACCOUNT} if old else {})
     unit = _UNIT_FILE | {"enabled": bool, "mask": bool} | ({"enable": bool} if old else {})

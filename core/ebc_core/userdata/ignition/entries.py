@@ -46,8 +46,7 @@ def entries(config: Config) -> Iterator[Entry]:
                 for key, value in fields.items()
                 if value not in ("", []) or key == "passwordHash"
             }
-            if re.fullmatch("[0-9]{1,10}", respelt.get("primary-group", "")):
-                respelt["primary-group"] = int(respelt["primary-group"])
+            _respell_account(respelt)
             yield Entry(section, account["name"], respelt, source)
 
 
@@ -69,7 +68,9 @@ def _without(table: Table, *keys: str) -> Table:
 
 def _respell_node(entry: Entry, version: str) -> None:
     fields = entry.fields
-    if fields.pop("filesystem", "root") != "root":
+    if version >= "3" and fields.get("filesystem") == "root":
+        log.warn(f"{entry.place}: spec 3 has no `filesystem` key, so it is ignored")
+    if fields.pop("filesystem", "") not in ("", "root"):
         raise Failure(f"{entry.place} is on a filesystem other than root, which needs an initramfs")
     for role in ("user", "group"):
         given = [value for value in fields.pop(role, {}).values() if value != ""]
@@ -87,6 +88,29 @@ def _respell_node(entry: Entry, version: str) -> None:
             f"{entry.place}: setuid, setgid and sticky bits need spec 3.6.0, so the mode is "
             f"{fields['mode']:04o} (modes are decimal: 420 is 0644)"
         )
+
+
+def _respell_account(fields: Table) -> None:
+    """Ignition joins groups with commas for useradd, and keys with line breaks for the file."""
+    if "primary-group" in fields:
+        fields["primary-group"] = _name_or_id(fields["primary-group"])
+    if "groups" in fields:
+        names = (name.strip() for name in ",".join(fields["groups"]).split(","))
+        fields["groups"] = [_name_or_id(name) for name in names if name]
+    if "ssh-authorized-keys" in fields:
+        fields["ssh-authorized-keys"] = [
+            key for text in fields["ssh-authorized-keys"] for key in _one_key_each(text)
+        ]
+
+
+def _name_or_id(group: str) -> str | int:
+    return int(group) if re.fullmatch("[0-9]{1,10}", group) else group
+
+
+def _one_key_each(text: str) -> list[str]:
+    if not re.search(r"[\r\n]", text.rstrip("\r\n")):
+        return [text]
+    return [line.strip() for line in re.split(r"[\r\n]+", text) if line.strip()]
 
 
 def _networkd(unit: Table, source: str) -> Iterator[Entry]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.ignition.config import Config
 from ebc_core.userdata.ignition.entries import Entry, entries
@@ -45,9 +44,6 @@ def _place(entry: Entry, earlier: Entry | None) -> Entry:
     may_replace = entry.section == "directories" or fields.get("overwrite", True)
     if earlier is not None and earlier.fields != fields and not may_replace:
         raise Failure(f"{entry.place} is given twice, and may not overwrite; keep one")
-    if entry.section != "links" and "mode" not in fields:
-        log.warn(f"{entry.place} has no mode, which in spec 2 means 0000")
-        fields["mode"] = 0
     return entry
 
 

@@ -22,6 +22,8 @@ def translate(configs: Sequence[Config], budget: Budget) -> Table:
                 fields["append"] = [settled(each, budget) for each in fields["append"]]
         except Failure as failure:
             raise Failure(f"{entry.place}: {failure}") from None
+        if fields.get("hard") and fields.get("target", "/")[:1] not in ("/", ""):
+            fields["target"] = f"/{fields['target']}"  # Ignition looks for it from the root.
         for key in ("groups", "ssh-authorized-keys"):
             if key in fields:
                 fields[key] = list(dict.fromkeys(fields[key]))

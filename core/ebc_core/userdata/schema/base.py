@@ -1,5 +1,6 @@
 """What the records share, and turning a mismatch into a sentence that names the key."""
 
+import re
 import types
 import typing
 from collections.abc import Iterable
@@ -7,8 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.tree import KeyPath, dotted, suggestion
+from ebc_core.userdata.tree import InvalidSetting, KeyPath, dotted, suggestion
 
 _Record = TypeVar("_Record")
 _WORDS = {
@@ -44,10 +44,12 @@ def convert(value: Any, kind: type[_Record], path: KeyPath) -> _Record:
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError:
-        raise Failure(_problem(value, kind, path)) from None
+        problem = _problem(value, kind, path)
+        assert problem
+        raise problem from None
 
 
-def _problem(value: Any, kind: Any, path: KeyPath) -> str | None:
+def _problem(value: Any, kind: Any, path: KeyPath) -> InvalidSetting | None:
     """Find the innermost mismatch. msgspec's own messages omit map keys and show values."""
     try:
         msgspec.convert(value, kind)
@@ -65,14 +67,33 @@ def _problem(value: Any, kind: Any, path: KeyPath) -> str | None:
             )
             for names in message.split("`")[1:4:2]
         )
-        return f"{dotted(path)} must be {wanted}, not {given}"
+        return InvalidSetting(f"{dotted(path)} must be {wanted}, not {given}", path)
     for option in _options(kind):
         if typing.get_origin(option) is Literal and not isinstance(value, dict):
-            return f"{dotted(path)} must be one of {', '.join(map(str, typing.get_args(option)))}"
+            return InvalidSetting(
+                f"{dotted(path)} must be one of {', '.join(map(str, typing.get_args(option)))}",
+                path,
+            )
         fits = getattr(option, "__origin__", None) in (type(value), float)
         if fits and typing.get_origin(option) is Annotated and option.__metadata__[0].description:
-            return f"{dotted(path)} must be {option.__metadata__[0].description}"
-    return f"{dotted(path)}: {message.replace('Object missing required field', 'missing')}"
+            return InvalidSetting(
+                f"{dotted(path)} must be {option.__metadata__[0].description}", path
+            )
+    message = message.replace("Object missing required field", "missing")
+    named = [(*path, *keys) for keys in _keys_named(message, value, ())]
+    return InvalidSetting(f"{dotted(path)}: {message}", *named)
+
+
+def _keys_named(message: str, value: Any, above: KeyPath) -> list[KeyPath]:
+    """A rule across fields fails for a whole table. Its message says which keys it means."""
+    inside = [
+        keys
+        for key in (value if isinstance(value, dict) else ())
+        if (name := dotted((*above, key))) in message
+        and re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", message)
+        for keys in _keys_named(message, value[key], (*above, key))
+    ]
+    return inside or [above]
 
 
 def _options(kind: Any) -> tuple[Any, ...]:
@@ -80,7 +101,7 @@ def _options(kind: Any) -> tuple[Any, ...]:
     return typing.get_args(kind) if is_union else (kind,)
 
 
-def _inner_problem(value: Any, kind: Any, path: KeyPath) -> str | None:
+def _inner_problem(value: Any, kind: Any, path: KeyPath) -> InvalidSetting | None:
     if typing.get_origin(kind) is Annotated:
         kind = kind.__origin__
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
@@ -90,12 +111,13 @@ def _inner_problem(value: Any, kind: Any, path: KeyPath) -> str | None:
     elif origin is dict and isinstance(value, dict):
         for key in value:
             if problem := _problem(key, arguments[0], (*path, key)):
-                return f"the key {problem}"
+                return InvalidSetting(f"the key {problem}", *problem.paths)
         children = ((item, arguments[1], (*path, key)) for key, item in value.items())
     elif hasattr(kind, "__struct_fields__") and isinstance(value, dict):
         fields = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
         for key in value:
             if key not in fields and kind.__struct_config__.forbid_unknown_fields:
-                return f"{dotted((*path, key))} is unknown; {suggestion(key, fields)}"
+                message = f"{dotted((*path, key))} is unknown; {suggestion(key, fields)}"
+                return InvalidSetting(message, (*path, key))
         children = ((value[key], fields[key], (*path, key)) for key in value if key in fields)
     return next(filter(None, (_problem(*child) for child in children)), None)

@@ -11,7 +11,7 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.budget import Budget
 from ebc_core.userdata.merge import PATH_TABLES
 from ebc_core.userdata.schema.base import Closed, matching
-from ebc_core.userdata.tree import KeyPath, Table, clean_path, dotted
+from ebc_core.userdata.tree import InvalidSetting, KeyPath, Table, clean_path, dotted
 
 NodePath = Annotated[
     str,
@@ -159,6 +159,11 @@ def place(*path: str | int) -> str:
     return dotted(("settings", "provision", *path))
 
 
+def invalid(message: str, *paths: KeyPath) -> InvalidSetting:
+    """An error about these keys under `settings.provision`."""
+    return InvalidSetting(message, *(("settings", "provision", *path) for path in paths))
+
+
 def check(provision: Provision) -> None:
     """The rules that span entries, or need more than a type."""
     _check_paths(provision)
@@ -174,7 +179,7 @@ def check(provision: Provision) -> None:
             elif path[0] == "fetch" and "-----BEGIN CERTIFICATE-----" not in part:
                 raise Failure('it must be PEM text, or { source = "URL" }')
         except Failure as failure:
-            raise Failure(f"{place(*path)}: {failure}") from None
+            raise invalid(f"{place(*path)}: {failure}", path) from None
     for key, proxy in (("http-proxy", fetch.http_proxy), ("https-proxy", fetch.https_proxy)):
         if proxy:
             from ebc_core.userdata.fetch import proxies
@@ -182,7 +187,7 @@ def check(provision: Provision) -> None:
             try:
                 proxies.parse(proxy)
             except Failure as failure:
-                raise Failure(f"{place('fetch', key)}: {failure}") from None
+                raise invalid(f"{place('fetch', key)}: {failure}", ("fetch", key)) from None
 
 
 def _check_resource(wanted: Table, budget: Budget) -> None:
@@ -198,8 +203,10 @@ def _check_paths(provision: Provision) -> None:
     for kind in PATH_TABLES:
         for path in getattr(provision, kind):
             if (first := claimed.setdefault(clean_path(path), (kind, path))) != (kind, path):
-                raise Failure(f"{place(*first)} and {place(kind, path)} are one path; keep one")
+                message = f"{place(*first)} and {place(kind, path)} are one path; keep one"
+                raise invalid(message, first, (kind, path))
     for path, entry in claimed.items():
         while (path := posixpath.dirname(path)) != "/":
             if path in claimed and claimed[path][0] != "directories":
-                raise Failure(f"{place(*entry)} is under {place(*claimed[path])}, not a directory")
+                message = f"{place(*entry)} is under {place(*claimed[path])}, not a directory"
+                raise invalid(message, entry, claimed[path])
