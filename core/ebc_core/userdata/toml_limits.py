@@ -20,7 +20,8 @@ def check(text: str) -> None:
         return
     bare = re.sub(_STRING_OR_COMMENT, _as_bare_word, text)
     # The time is quadratic in the parts of a dotted key.
-    if re.search(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{limits.NESTING + 1}}}", bare):
+    long_keys = re.finditer(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{4,{limits.NESTING + 1}}}", bare)
+    if any(key[0].count(".") > limits.NESTING for key in long_keys):
         raise Failure(limits.TOO_DEEP)
     # Each digit takes over 100 bytes.
     if re.search(rf"(?<![0-9A-Fa-f_])[0-9A-Fa-f_]{{{_LONGEST_NUMBER + 1}}}", bare):
