@@ -1,9 +1,12 @@
 """The node's IP address. Once chosen, it stays for as long as the machine has it."""
 
+import ipaddress
 import re
 import socket
 import time
 from contextlib import suppress
+
+import msgspec
 
 from ebc_cluster import netlink
 from ebc_core.runtime import files, log, node, state
@@ -20,14 +23,22 @@ _CONTAINER_INTERFACE = (
 )
 
 
+class _Record(msgspec.Struct):
+    address: str
+
+    def __post_init__(self) -> None:
+        ipaddress.ip_address(self.address)
+
+
 def remembered() -> str | None:
-    return (state.read_record(_RECORD) or {}).get("address")
+    record = state.read_struct(_RECORD, _Record)
+    return record.address if record else None
 
 
 def remember_as(address: str) -> None:
     with files.lock(node.path(_FOLDER)):
         if address != remembered():
-            state.write_record(_RECORD, {"address": address})
+            state.write_struct(_RECORD, _Record(address))
 
 
 def changes_family(previous: str | None, address: str) -> bool:

@@ -28,10 +28,13 @@ def _token(path: str | None) -> str:
     from ebc_cluster import member, tokens
 
     if path is not None:
-        return tokens.read(path)
-    if (found := member.load()) is None or not found.is_server:
+        token = tokens.read(path)
+    elif (found := member.load()) and found.is_server:
+        token = found.token
+    else:
         raise BadUsage("this machine has no cluster token; give --token-file")
-    return found.token
+    tokens.warn_if_example(token)
+    return token
 
 
 def _print_steps(result: dict[str, Any], as_json: bool) -> None:

@@ -1,12 +1,14 @@
 """Running the user's commands: argument lists, with a timeout, and never through a shell."""
 
+import fcntl
 import os
-import signal
 import subprocess
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from ebc_cluster import guardian
 from ebc_cluster.member import Member
 from ebc_core.runtime import files, log, node, report, state
 from ebc_core.runtime.errors import Failure
@@ -14,7 +16,7 @@ from ebc_core.userdata.schema.cluster import COMMAND_PLACEHOLDERS
 
 _LOGS = f"{state.CLUSTER_DIRECTORY}/logs"
 _LARGEST_LOG = 1 << 20
-_TIME_TO_STOP = 5
+_LOCKS = f"{state.CLUSTER_DIRECTORY}/running"
 
 
 def filled(member: Member, command: Sequence[str]) -> list[str]:
@@ -31,6 +33,28 @@ def open_log(name: str) -> int:
     return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
 
 
+def wait_for_abandoned() -> None:
+    """After a bootstrap is killed, its command's guardian needs a moment to end the command."""
+    for name in ("init", "join", "cleanup"):
+        if files.is_locked(folder := node.path(f"{_LOCKS}/{name}")):
+            with files.lock(folder):
+                pass
+
+
+def _start_guardian(name: str) -> subprocess.Popen[bytes]:
+    files.make_directory(folder := node.path(f"{_LOCKS}/{name}"), 0o700)
+    with files.opened_directory(folder) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return subprocess.Popen(
+            [sys.executable, "-I", "-S", guardian.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[lock],
+            start_new_session=True,
+        )
+
+
 class Running:
     """A started command. Its output may hold secrets, so it goes to a private file."""
 
@@ -39,12 +63,15 @@ class Running:
     ) -> None:
         self._name, self._seconds = f"{name}-command", seconds
         self._log = node.path(f"{_LOGS}/{name}.log")
-        self.end = time.monotonic() + seconds
         log.info(f"running {self._name}")
         environment = {k: v for k, v in os.environ.items() if k != "NOTIFY_SOCKET"} | dict(extra)
         with open(open_log(name), "ab") as output:
             output.write(f"--- {report.timestamp()}\n".encode())
             output.flush()
+            self._guardian = _start_guardian(name)
+            assert self._guardian.stdin
+            pipe = self._guardian.stdin.fileno()
+            self.end = time.monotonic() + seconds
             try:
                 self.process = subprocess.Popen(
                     command,
@@ -53,8 +80,11 @@ class Running:
                     stderr=output,
                     env=environment,
                     start_new_session=True,
+                    # Told by the child, so that no kill can come between the start and the telling.
+                    preexec_fn=lambda: os.write(pipe, b"%d" % os.getpid()),
                 )
             except OSError as error:
+                self._dismiss_guardian()
                 raise Failure(f"{self._name} cannot start: {error.strerror}") from None
 
     def has_succeeded(self, wait: float = 0) -> bool:
@@ -67,6 +97,7 @@ class Running:
             self.stop()
             problem = f"timed out after {self._seconds:g} s (see command-timeout)"
         else:
+            self._dismiss_guardian()
             if code == 0:
                 return True
             problem = f"exited with {code}" if code > 0 else f"was killed by signal {-code}"
@@ -75,12 +106,15 @@ class Running:
     def stop(self) -> None:
         """End it, with all that it started, unless it has ended by itself."""
         if self.process.returncode is None:
-            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-                os.killpg(self.process.pid, signal.SIGTERM)
-                self.process.wait(_TIME_TO_STOP)
-            with suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+            guardian.end_session(self.process.pid)
+            self.process.kill()
             self.process.wait()
+        self._dismiss_guardian()
+
+    def _dismiss_guardian(self) -> None:
+        """What a command leaves running when it ends by itself may be a service, and stays."""
+        with self._guardian:
+            self._guardian.kill()
 
 
 def run(member: Member, name: str, command: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-from ebc_cluster import datastore
+from ebc_cluster import datastore, tokens
 from ebc_cluster.bootstrap import election
 from ebc_cluster.envelope import Slot
 from ebc_cluster.member import Member
@@ -60,6 +60,7 @@ class _Run:
         before = {group.name: self._read(group) for group in self._groups}
         self._check_rotation(before)
         merged = self._agree(before)
+        tokens.warn_if_example(self._member.token)
         after = before if merged is None else self._restore(merged, before)
         red = self._renew_leaves(before, after)
         return {
@@ -133,14 +134,16 @@ class _Run:
         if settings.profile == "k3s":
             from ebc_cluster.sync import k3s
 
-            tokens = self._member.token, (settings.token or "").strip()
-            theirs = datastore.call(store, lambda: k3s.files(store.k3s_rows(), tokens), wait)
+            both = self._member.token, (settings.token or "").strip()
+            theirs = datastore.call(store, lambda: k3s.files(store.k3s_rows(), both), wait)
             self._is_k3s_owned = theirs is not None
             if theirs is not None:
                 if request.force == "push" or request.rotate:
                     raise Failure("k3s's own record rules these files; use `k3s certificate`")
                 old = k3s.mirrored(self._groups, theirs, old)
                 return merge(self._groups, before, old, self._memory, store.name, "pull", None)
+        if old is None and not self._memory.cluster and self._member.token == tokens.EXAMPLE:
+            raise tokens.ExampleToken
         policy = self._policy()
         return merge(self._groups, before, old, self._memory, store.name, request.force, policy)
 

@@ -6,9 +6,30 @@ import re
 import sys
 from functools import lru_cache
 
+from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata import limits
 from ebc_core.userdata.schema.cluster import SHORTEST_TOKEN
+
+EXAMPLE = "replace-this-example-token"
+
+
+class ExampleToken(Failure):
+    def __init__(self) -> None:
+        super().__init__(
+            "the cluster token is the example's, which anyone can read, so no new cluster is made "
+            "with it; replace it with one from `ebc-cluster token`"
+        )
+
+
+@lru_cache(maxsize=1)  # Once in a run.
+def warn_if_example(token: str) -> None:
+    if normalised(token) == EXAMPLE:
+        log.warn(
+            "THIS CLUSTER IS NOT SECURE: its token is the example's, so anyone can work out its "
+            "join token and decrypt its CAs in the datastore. Delete the join token with `kubeadm "
+            "token delete`, and move to a token from `ebc-cluster token`; see docs/bootstrap.md"
+        )
 
 
 def generate() -> str:

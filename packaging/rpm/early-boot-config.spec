@@ -151,6 +151,7 @@ Summary:        Shared CAs, certificate renewal and bootstrap for cluster nodes
 Requires:       %{name}-apply = %{version}-%{release}
 Requires:       coreutils
 Requires:       python3dist(cryptography) >= 38
+Requires:       python3dist(requests) >= 2.28
 Requires:       util-linux
 Recommends:     e2fsprogs
 Suggests:       python3dist(psycopg) >= 3.1

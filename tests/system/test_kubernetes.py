@@ -1,6 +1,7 @@
 """A real etcd, kube-apiserver, kubectl and kubeadm on the files that we make."""
 
 import json
+import shutil
 import subprocess
 from contextlib import contextmanager
 
@@ -121,7 +122,7 @@ def test_etcd_with_client_certificates_as_a_datastore(kubeadm_server, control_pl
     host = kubeadm_server()
     host.reconcile()
     guest = kubeadm_server(datastore="https://127.0.0.1:2379", datastore_cafile="/tls/etcd/ca.crt")
-    (guest / "/tls").symlink_to(host.pki)
+    shutil.copytree(host.pki, guest / "/tls")
     with control_plane(host):
         assert "gave up" in guest.reconcile("--timeout=1", code=1)
         client = "/tls/etcd/healthcheck-client"

@@ -1,11 +1,12 @@
 """`ebc-cluster init`: the operator's end."""
 
-import json
-import socket
 import ssl
 
-from ebc_cluster.bootstrap import listener, mtls
+import msgspec
+
+from ebc_cluster.bootstrap import messages, mtls
 from ebc_cluster.member import host_port, split_host_port
+from ebc_core.net import http
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import BadUsage, Failure, sentence
 from ebc_core.runtime.retry import Deadline, Transient, retry
@@ -13,10 +14,16 @@ from ebc_core.runtime.retry import Deadline, Transient, retry
 _SILENCE = 60.0  # The server shows that it lives every ten seconds.
 
 
+class _Line(msgspec.Struct):
+    progress: str | None = None
+    outcome: str | None = None
+    message: str = ""
+
+
 def call(target: str, token: str) -> str:
     """Ask a server to init, and follow it to its outcome."""
     try:
-        host, port = split_host_port(target, listener.PORT)
+        host, port = split_host_port(target, messages.PORT)
         if not host.encode("idna") or not 0 < port < 65536:
             raise ValueError
     except ValueError:
@@ -25,7 +32,9 @@ def call(target: str, token: str) -> str:
 
     def connect() -> ssl.SSLSocket:
         try:
-            return context.wrap_socket(socket.create_connection((host, port), deadline.cap(10)))
+            return context.wrap_socket(
+                http.connect(host, port, Deadline(deadline.cap(10)).remaining)
+            )
         except ssl.SSLCertVerificationError:
             raise Failure(
                 f"{name} does not hold this token; check the token and the port"
@@ -39,18 +48,20 @@ def call(target: str, token: str) -> str:
         raise Failure(
             f'{failure}; only a server with init = "operator" listens, until it is done'
         ) from None
-    reason = "it closed the connection"
+    reason = ""
     try:
         with connection:
-            connection.settimeout(_SILENCE)
-            connection.sendall(listener.REQUEST)
-            for line in map(json.loads, connection.makefile("rb")):
-                if line.get("outcome") == "ok":
-                    return str(line["message"])
-                if "outcome" in line:
-                    raise Failure(f"{name}: {line['message']}")
-                if "progress" in line:
-                    log.info(f"{name}: {line['progress']}")
-    except (OSError, ValueError) as error:
+            connection.sendall(messages.REQUEST)
+            for text in messages.lines(connection, _SILENCE):
+                line = msgspec.json.decode(text, type=_Line)
+                if line.outcome == "ok":
+                    return line.message
+                if line.outcome:
+                    raise Failure(f"{name}: {line.message}")
+                if line.progress:
+                    log.info(f"{name}: {line.progress}")
+    except OSError as error:
         reason = sentence(error)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        reason = "it sent a message that cannot be read"
     raise Failure(f"lost {name} ({reason}); the init may go on, so call again to follow it")

@@ -1,8 +1,4 @@
-"""The server's end of `ebc-cluster init`.
-
-After the handshake the caller sends the line "init", and gets lines of JSON: {"progress": TEXT}
-or {} to show that we live, and last {"outcome": "ok" or "failed", "message": TEXT}.
-"""
+"""The server's end of `ebc-cluster init`."""
 
 import json
 import socket
@@ -11,13 +7,11 @@ import threading
 import time
 from contextlib import suppress
 
-from ebc_cluster.bootstrap import mtls
+from ebc_cluster.bootstrap import messages, mtls
 from ebc_cluster.member import split_host_port
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 
-PORT = 9000
-REQUEST = b"init\n"
 _PATIENCE = 10.0
 _MOST_STRANGERS = 64  # One more, and the one that has waited longest is dropped.
 
@@ -25,7 +19,7 @@ _MOST_STRANGERS = 64  # One more, and the one that has waited longest is dropped
 class Listener:
     def __init__(self, listen: str | None, token: str) -> None:
         self._context = mtls.context(token, "server")
-        host, port = split_host_port(listen or f":{PORT}")
+        host, port = split_host_port(listen or f":{messages.PORT}")
         is_dual = host in ("", "::") and socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if is_dual or (":" in host and host != "::") else socket.AF_INET
         try:
@@ -81,7 +75,8 @@ class Listener:
             finally:
                 with self._news:
                     self._strangers.pop(connection, None)
-            if connection.recv(len(REQUEST)) == REQUEST:
+            if next(messages.lines(connection, _PATIENCE)) == messages.REQUEST:
+                connection.settimeout(_PATIENCE)
                 self._callers.append(threading.current_thread())
                 self.asked.set()
                 self._stream(connection)

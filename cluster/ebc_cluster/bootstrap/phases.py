@@ -21,9 +21,17 @@ _LOCAL_MARK = f"{_FOLDER}/mark.json"
 _HISTORY = f"{_FOLDER}/history.json"
 
 
-class Mark(Struct):
-    phase: Literal["new", "init", "join", "initialised", "finished", "failed"] = "new"
-    attempt: str = ""
+Phase = Literal["new", "init", "join", "initialised", "finished", "failed"]
+
+
+class Mark(Struct, frozen=True):
+    """No field has a default, or a mark that has lost its phase would pass for a new node's."""
+
+    phase: Phase
+    attempt: str
+
+
+NEW = Mark("new", "")
 
 
 class Setback(Struct):
@@ -35,10 +43,16 @@ class Setback(Struct):
 class History(Struct):
     attempt: str = ""  # The last that began on this node. No other's state may be wiped.
     wiped: list[str] = []  # The attempts wiped in a row.
+    rebooted: list[str] = []  # The attempts that ended in a reboot, in a row.
+    may_have_leftovers: bool = True  # Whether signs of a cluster may be that attempt's own.
     failures: list[Setback] = []
     waiting: str | None = None
     withdrawn: list[str] = []  # The first-boot markers that a success puts back.
     formatting: str | None = None
+
+    def __post_init__(self) -> None:
+        if not {state.GATHERED, state.APPLIED}.issuperset(self.withdrawn):
+            raise ValueError("not a first-boot marker")
 
     @classmethod
     def load(cls) -> "History":
@@ -61,7 +75,7 @@ def _place(member: Member) -> str:
 def read(member: Member) -> Mark:
     """A node that once finished stays so, whatever happens to its state or its settings."""
     try:
-        marks = [state.read_struct(each, Mark) or Mark() for each in (_LOCAL_MARK, _place(member))]
+        marks = [state.read_struct(each, Mark) or NEW for each in (_LOCAL_MARK, _place(member))]
     except Failure as failure:
         raise Failure(f"{failure}. Nothing is erased without a readable mark") from None
     return marks[0] if marks[0].phase == "finished" else marks[1]

@@ -4,10 +4,10 @@ import time
 from typing import NoReturn
 
 from ebc_cluster import commands
-from ebc_cluster.bootstrap import phases
+from ebc_cluster.bootstrap import existing, phases
 from ebc_cluster.bootstrap.phases import History, Mark, Setback
 from ebc_cluster.member import Member
-from ebc_core.runtime import log, node, report, state
+from ebc_core.runtime import log, mounts, node, report, state
 from ebc_core.runtime.errors import Failure, sentence
 
 MOST_WIPES = 3
@@ -28,11 +28,38 @@ def obstacle_to_wiping(member: Member, mark: Mark) -> str | None:
     history = History.load()
     if not member.settings.wipes:
         return 'on-failure is "stay"'
+    if finding := existing.foreign(member):
+        return finding
     if not mark.attempt or mark.attempt != history.attempt:
         return "this node has no record of the attempt that failed"
     if len(history.wiped) >= MOST_WIPES and mark.attempt not in history.wiped:
         return f"it has been wiped {MOST_WIPES} times in a row"
+    # A state that forgets its mark is never wiped, so the reboots need a count of their own.
+    if len(history.rebooted) >= MOST_WIPES and mark.attempt not in history.rebooted:
+        return (
+            f"it has rebooted {MOST_WIPES} times in a row, and cluster.state.path has not kept "
+            "its content across a reboot, as happens on a tmpfs"
+        )
     return None
+
+
+def _obstacle_to_rebooting(history: History) -> str | None:
+    if history.failures and history.failures[-1].boot != _boot_id():
+        return "a reboot has not wiped it; is ebc-cluster-prepare.service enabled?"
+    if (kind := _file_system_of(state.CLUSTER_DIRECTORY)) in ("tmpfs", "ramfs"):
+        return f"{state.CLUSTER_DIRECTORY} is on a {kind}, so reboots cannot be counted"
+    return None
+
+
+def _file_system_of(name: str) -> str | None:
+    """Under --root, only the mounts inside the root are the node's."""
+    inside, place = node.root().rstrip("/") + "/", f"{node.path(name)}/"
+    holders = {
+        mount.point: mount.file_system  # Of several mounts on one point, the last counts.
+        for mount in mounts.table()
+        if mount.point.startswith(inside) and place.startswith(mount.point.rstrip("/") + "/")
+    }
+    return holders[max(holders, key=len)] if holders else None
 
 
 def withdraw_markers(member: Member) -> None:
@@ -67,21 +94,21 @@ def mark_failed(member: Member, mark: Mark, reason: str, must_clean: bool = Fals
     if must_clean or not obstacle_to_wiping(member, mark):
         clean_up(member)
     phases.write(member, Mark(phases.FAILED, mark.attempt))
+    existing.note_if_clean(member)
 
 
 def reboot_or_stay(member: Member) -> NoReturn:
     """For a node that is marked as failed."""
-    failures, steps = History.load().failures, member.settings.bootstrap
+    history, mark = History.load(), phases.read(member)
+    failures, steps = history.failures, member.settings.bootstrap
     story = f"bootstrap has failed ({failures[-1].reason})" if failures else "bootstrap has failed"
-    obstacle = obstacle_to_wiping(member, phases.read(member))
-    if not obstacle and failures and failures[-1].boot != _boot_id():
-        obstacle = "a reboot has not wiped it; is ebc-cluster-prepare.service enabled?"
-    if obstacle:
+    if obstacle := obstacle_to_wiping(member, mark) or _obstacle_to_rebooting(history):
         raise Failure(f"{story}, and the node stays as it is, since {obstacle}; {_HOW_TO_GO_ON}")
     state.request_first_boot()
     command = steps.reboot_command or (["systemctl", "reboot"] if node.is_live() else None)
     if command is None:
         raise Failure(f"{story}; `prepare` will wipe the state. Under --root there is no reboot")
+    History.update(rebooted=list(dict.fromkeys([*history.rebooted, mark.attempt])))
     log.warn(f"rebooting in {steps.reboot_delay:g} s, to wipe the state and start again")
     time.sleep(steps.reboot_delay)
     commands.run(member, "reboot", command)

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 
-from ebc_cluster import commands
-from ebc_cluster.bootstrap import phases, recovery
+from ebc_cluster import commands, tokens
+from ebc_cluster.bootstrap import existing, phases, recovery
 from ebc_cluster.bootstrap.phases import History, Mark
 from ebc_cluster.bootstrap.progress import Progress
 from ebc_cluster.bootstrap.waiting import Routine, Waiter, may_init
@@ -29,11 +29,16 @@ def bootstrap(member: Member, retry: bool) -> None:
         log.info("nothing to do: there is no command to init or join with")
         return
     with phases.turn():
+        commands.wait_for_abandoned()
+        existing.refuse_foreign(member)  # Before a bind mount covers a running cluster's files.
         if member.settings.state:
             with phases.preparing():
                 prepare.mount(member)
+            existing.refuse_foreign(member)
         mark = phases.read(member)
         if mark.phase == "finished":
+            with suppress(Failure, OSError):  # A finished node can do without its token file.
+                tokens.warn_if_example(member.token)
             log.info("nothing to do: this node has finished its bootstrap")
             return
         if mark.phase in phases.AT_WORK:
@@ -49,8 +54,9 @@ def bootstrap(member: Member, retry: bool) -> None:
 
 def _start_over(member: Member) -> None:
     recovery.clean_up(member)
-    History.update(wiped=[])
-    phases.write(member, Mark())
+    History.update(wiped=[], rebooted=[])
+    phases.write(member, phases.NEW)
+    existing.note_if_clean(member)
 
 
 class _Attempt:
@@ -90,7 +96,8 @@ class _Attempt:
                     self._waiter.election.release()
 
     def _work(self, routine: Routine, command: list[str]) -> None:
-        History.update(attempt=self._id, waiting=None)
+        existing.refuse_foreign(self._member)
+        History.update(attempt=self._id, waiting=None, may_have_leftovers=True)
         recovery.withdraw_markers(self._member)
         phases.write(self._member, Mark(routine, self._id))
         election = self._waiter.election
@@ -151,6 +158,6 @@ class _Attempt:
     def _finish(self, message: str) -> None:
         phases.write(self._member, Mark("finished", self._id))
         with suppress(OSError):
-            History.update(wiped=[], waiting=None)
+            History.update(wiped=[], rebooted=[], waiting=None, may_have_leftovers=False)
         log.info(message)
         self._progress.answer("ok", message)

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
-from ebc_cluster import commands
-from ebc_cluster.bootstrap import endpoint
+from ebc_cluster import commands, tokens
+from ebc_cluster.bootstrap import endpoint, existing
 from ebc_cluster.bootstrap.election import Election
 from ebc_cluster.bootstrap.listener import Listener
 from ebc_cluster.bootstrap.progress import Progress
@@ -37,7 +37,7 @@ class Waiter:
         self._steps = member.settings.bootstrap
         self.poll = min(1.0, self._steps.claim_timeout / 10)
         self._may_init = may_init(member)
-        self._is_reconciled = False
+        self._is_reconciled = self._is_token_checked = False
 
     def for_turn(self) -> tuple[Routine, list[str]]:
         """The routine that comes first, and its command. A server then holds the claim."""
@@ -54,7 +54,7 @@ class Waiter:
                 if (result := step()) is not None:
                     return result
                 pause = self.poll
-            except _Hopeless as failure:
+            except (_Hopeless, existing.ForeignCluster, tokens.ExampleToken) as failure:
                 self._progress.answer("failed", str(failure))
                 raise
             except (Failure, OSError) as error:
@@ -64,6 +64,7 @@ class Waiter:
             time.sleep(pause)
 
     def _workers_turn(self) -> tuple[Routine, list[str]] | None:
+        existing.refuse_foreign(self.member)
         if endpoint.answers(*self.member.endpoint):
             return "join", self._command("join")
         self._progress.wait("waiting for the endpoint to answer")
@@ -71,6 +72,8 @@ class Waiter:
 
     def _servers_turn(self) -> tuple[Routine, list[str]] | None:
         """One look on behalf of both routines."""
+        existing.refuse_foreign(self.member)  # Someone may make one by hand while we wait.
+        self._check_token()
         progress = self._progress
         if self._may_init and self._steps.init == "operator" and not progress.listener:
             progress.listener = Listener(self._steps.listen, self.member.token)
@@ -104,6 +107,12 @@ class Waiter:
             return routine, command
         self._is_reconciled = False
         return None
+
+    def _check_token(self) -> None:
+        """Refuse the example's token at once, rather than after a wait for the operator."""
+        if not self._is_token_checked and self.member.token == tokens.EXAMPLE:
+            reconcile(self.member.fresh(), Request(dry_run=True, needs_datastore=True))
+        self._is_token_checked = True
 
     def _elect(self) -> Election:
         if self.election is None or self.election.token != self.member.token:

@@ -16,7 +16,7 @@ _LONGEST_CALL = 30
 
 
 class Backend(Protocol):
-    """Each call connects anew. It raises Transient if the server is away, else Failure."""
+    """A call raises Transient if the server is away, else Failure."""
 
     name: str  # For messages, and to tell one datastore from another. Holds no password.
 

@@ -36,6 +36,7 @@ class Postgres(Sql):
             "connect_timeout": CONNECT_TIMEOUT,
             "user": user,
             "password": password,
+            "dbname": "kubernetes" if settings.profile == "k3s" else None,  # k3s's default.
             "sslmode": settings.datastore_cafile and "verify-full",
             "sslrootcert": settings.datastore_cafile and node.path(settings.datastore_cafile),
             "sslcert": settings.datastore_certfile and node.path(settings.datastore_certfile),

@@ -2,7 +2,8 @@
 
 import os
 
-from ebc_cluster.bootstrap import phases, recovery
+from ebc_cluster import commands
+from ebc_cluster.bootstrap import existing, phases, recovery
 from ebc_cluster.bootstrap.phases import History, Mark
 from ebc_cluster.member import Member
 from ebc_cluster.storage import device, mounts
@@ -22,6 +23,7 @@ def prepare(member: Member) -> None:
         log.info("nothing to do: bootstrap is at work on the state")
         return
     with phases.preparing():
+        commands.wait_for_abandoned()
         mount(member)
         mark = phases.read(member)
         if mark.phase not in (*phases.AT_WORK, phases.FAILED):
@@ -33,6 +35,7 @@ def prepare(member: Member) -> None:
             recovery.mark_failed(member, mark, recovery.interruption(mark))
         _wipe(member, member.settings.state, mark)
         mounts.bind(member.settings.state)
+        existing.note_if_clean(member)
 
 
 def mount(member: Member) -> None:
@@ -43,19 +46,15 @@ def mount(member: Member) -> None:
         device.mount(declared.device, declared.path)
     files.make_directory(place := mounts.real(declared.path))
     if not os.path.lexists(os.path.join(place, phases.MARK_NAME)):
-        if _data(place):
+        if set(os.listdir(place)).difference(_NOT_DATA):
             raise Failure(
                 f"{declared.path} holds data that we did not put there, so it was not touched; "
                 "give cluster.state an empty directory"
             )
-        phases.write(member, Mark())
+        phases.write(member, phases.NEW)
         log.info(f"claimed {declared.path}")
     phases.read(member)  # An unreadable mark stops everything here.
     mounts.bind(declared)
-
-
-def _data(place: str) -> list[str]:
-    return [os.path.join(place, name) for name in os.listdir(place) if name not in _NOT_DATA]
 
 
 def _wipe(member: Member, declared: State, mark: Mark) -> None:
@@ -72,5 +71,5 @@ def _wipe(member: Member, declared: State, mark: Mark) -> None:
     with files.opened_directory(place) as directory:
         erase.empty(directory, ".", keep=_NOT_DATA)
     files.sync_directory(place)
-    phases.write(member, Mark())
+    phases.write(member, phases.NEW)
     log.warn(f"wiped {declared.path} (wipe {len(history.wiped)} of {recovery.MOST_WIPES})")

@@ -1,5 +1,6 @@
 """Running restart-command. What is owed is kept on disk, so that a crash loses nothing."""
 
+import ipaddress
 import time
 
 import msgspec
@@ -18,6 +19,12 @@ _RECORD = f"{state.CLUSTER_DIRECTORY}/watch.json"
 class _Owed(msgspec.Struct):
     address: str | None = None  # The one that the services were last started with.
     reasons: list[str] = []
+
+    def __post_init__(self) -> None:
+        """Both reach the command's environment."""
+        ipaddress.ip_address(self.address or "::")
+        if not all(reason.isalpha() for reason in self.reasons):
+            raise ValueError("not a reason")
 
 
 class Restarter:

@@ -25,7 +25,7 @@ def make_strict(connection: http.client.HTTPConnection, seconds_left: SecondsLef
     """
     vars(connection).update(
         response_class=functools.partial(_StrictReply, seconds_left=seconds_left),
-        _create_connection=lambda address, *_: _connect(address[0], address[1], seconds_left),
+        _create_connection=lambda address, *_: connect(address[0], address[1], seconds_left),
     )
 
 
@@ -70,7 +70,7 @@ def _timeout(seconds_left: SecondsLeft) -> float:
     return seconds
 
 
-def _connect(host: str, port: int, seconds_left: SecondsLeft) -> socket.socket:
+def connect(host: str, port: int, seconds_left: SecondsLeft) -> socket.socket:
     """The addresses share the time that is left, so that a dead one does not hide the next."""
     untried = addresses(host, port, seconds_left)
     while True:

@@ -26,6 +26,7 @@ Provides:       %{?2}%{!?2:%1} = 99
 %separate open-vm-tools
 %separate python3-cryptography python3dist(cryptography)
 %separate python3-pyvmomi python3dist(pyvmomi)
+%separate python3-requests python3dist(requests)
 %separate platform-aws variant-platform(aws)
 %separate platform-gcp variant-platform(gcp)
 %separate platform-generic variant-platform(generic)

@@ -1,0 +1,83 @@
+"""Signs of a cluster that we did not start. An init, a join, a cleanup or a wipe would harm it."""
+
+import os
+
+from ebc_cluster.bootstrap import phases
+from ebc_cluster.bootstrap.phases import History
+from ebc_cluster.member import Member
+from ebc_core.runtime import node
+from ebc_core.runtime.errors import Failure
+
+# Only kubeadm, k3s, kubelet and etcd write these. CAs and admin.conf prove nothing, since
+# `reconcile` writes them, and nor do other manifests, such as a load balancer's.
+_KUBEADM = (
+    "/etc/kubernetes/manifests/etcd.yaml",
+    "/etc/kubernetes/manifests/kube-apiserver.yaml",
+    "/etc/kubernetes/manifests/kube-controller-manager.yaml",
+    "/etc/kubernetes/manifests/kube-scheduler.yaml",
+    "/etc/kubernetes/kubelet.conf",
+    "/etc/kubernetes/bootstrap-kubelet.conf",
+    "/var/lib/etcd/member",
+    "/var/lib/kubelet/pki/kubelet-client-current.pem",
+)
+_K3S_DATA = "/var/lib/rancher/k3s"
+_IN_K3S_DATA = (
+    "server/db/state.db",
+    "server/db/etcd",
+    "server/cred/admin.kubeconfig",
+    "server/node-token",
+    "server/token",
+    "agent/kubelet.kubeconfig",
+    "agent/client-kubelet.crt",
+)
+_K3S_KUBECONFIG = "/etc/rancher/k3s/k3s.yaml"
+
+
+class ForeignCluster(Failure):
+    def __init__(self, finding: str) -> None:
+        super().__init__(
+            f"{finding}, so no init, join, cleanup or wipe is run. To keep that cluster, remove "
+            "init-command and join-command; to give it up, reset the node yourself, for example "
+            "with `kubeadm reset`, and run `ebc-cluster bootstrap --retry`"
+        )
+
+
+def refuse_foreign(member: Member) -> None:
+    if finding := foreign(member):
+        raise ForeignCluster(finding)
+
+
+def foreign(member: Member) -> str | None:
+    """What was found, unless an attempt of this node may have left it there."""
+    mark, history = phases.read(member), History.load()
+    if mark.phase in ("initialised", "finished"):
+        return None
+    if history.attempt and history.may_have_leftovers and mark.attempt in ("", history.attempt):
+        return None
+    if not (found := _signs(member)):
+        return None
+    return f"this node shows signs of a cluster that ebc-cluster did not start ({', '.join(found)})"
+
+
+def note_if_clean(member: Member) -> None:
+    """Once a failed attempt has left no sign, any that appears later is someone else's work."""
+    if not _signs(member):
+        History.update(may_have_leftovers=False)
+
+
+def _signs(member: Member) -> list[str]:
+    settings, k3s_folders = member.settings, [_K3S_DATA]
+    if settings.profile == "k3s" and settings.pki_dir:
+        k3s_folders.append(os.path.dirname(os.path.normpath(settings.pki_dir)))
+    k3s = [os.path.join(folder, name) for folder in k3s_folders for name in _IN_K3S_DATA]
+    # The settings may have us read or write one of these paths ourselves.
+    ours = {node.path(member.path(name), follow=False) for name in _profile_files(member)}
+    ours |= {node.path(settings.token_file, follow=False)} if settings.token_file else set()
+    database = (settings.datastore or "").strip().removeprefix("sqlite://").partition("?")[0]
+    ours.add(os.path.normpath(database))
+    places = {name: node.path(name, follow=False) for name in (*_KUBEADM, *k3s, _K3S_KUBECONFIG)}
+    return [name for name, place in places.items() if place not in ours and os.path.lexists(place)]
+
+
+def _profile_files(member: Member) -> list[str]:
+    return [*member.profile.files, *member.profile.kubeconfigs] if member.is_server else []

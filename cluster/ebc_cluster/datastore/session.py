@@ -1,0 +1,74 @@
+"""HTTP to etcd with `requests`: kept connections, our own TLS trust, and whole replies in time."""
+
+import http.client
+import ssl
+from typing import Any
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.connection import HTTPConnection, HTTPSConnection
+
+from ebc_core.net.http import make_strict
+from ebc_core.runtime.errors import sentence
+from ebc_core.runtime.retry import Deadline, Transient
+
+# For connecting, and again for the whole reply. Short, since the next endpoint may be well.
+_PATIENCE = 3
+_LARGEST_REPLY = 32 << 20
+
+
+class _StrictConnection(HTTPConnection):
+    def getresponse(self) -> Any:
+        """`requests` alone restarts its timeout at each byte, and takes cut headers as whole."""
+        make_strict(self, Deadline(_PATIENCE).remaining)
+        return super().getresponse()
+
+
+class _StrictTlsConnection(_StrictConnection, HTTPSConnection):
+    pass
+
+
+class _Adapter(HTTPAdapter):
+    def __init__(self, tls: ssl.SSLContext | None) -> None:
+        super().__init__()
+        self._tls = tls
+
+    def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
+        """Sets up the pool before each request. The original would add its own CAs to ours."""
+        if conn.scheme == "https":
+            conn.ConnectionCls, conn.cert_reqs = _StrictTlsConnection, "CERT_REQUIRED"
+            conn.conn_kw["ssl_context"] = self._tls
+        else:
+            conn.ConnectionCls = _StrictConnection
+
+
+class Session:
+    """It uses the adapter directly, which reads no proxy or .netrc and follows no redirect."""
+
+    def __init__(self, tls: ssl.SSLContext | None) -> None:
+        self._adapter = _Adapter(tls)
+
+    def post(self, url: str, text: str) -> tuple[int, bytes]:
+        """The status and the body. Raises Transient if no whole reply comes."""
+        body = bytearray()
+        try:
+            request = requests.Request("POST", url, data=text.encode()).prepare()
+            with self._adapter.send(request, stream=True, timeout=_PATIENCE) as reply:
+                for chunk in reply.iter_content(1 << 16):
+                    body += chunk
+                    if len(body) > _LARGEST_REPLY:
+                        raise Transient("the reply is over 32 MiB")
+        except OSError as error:  # Which every error of `requests` is.
+            raise Transient(_reason(error)) from None
+        return reply.status_code, bytes(body)
+
+
+def _reason(error: Exception) -> str:
+    """`requests` and urllib3 wrap the real error in several of their own."""
+    while isinstance(cause := error.__cause__ or error.__context__, Exception):
+        if isinstance(error, http.client.IncompleteRead):
+            break
+        error = cause
+    if isinstance(error, http.client.IncompleteRead):
+        return "the reply was cut short"
+    return sentence(error)
