@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ebc_apply.steps import Action, apply
 from ebc_core.runtime import files, log, node, report, state
-from ebc_core.runtime.entry import output
+from ebc_core.runtime.entry import output, output_changes
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.check import ACTED_ON, load_files
 from ebc_core.userdata.schema.settings import Settings, parse
@@ -22,7 +22,7 @@ def run(file: str | None = None, dry_run: bool = False, as_json: bool = False) -
         settings, actions = {}, []
     elif dry_run:
         settings = state.delivered_settings() or {}
-        actions = apply(parse(settings), dry_run)
+        actions = apply(_parse_delivered(settings), dry_run)
     else:
         settings, actions = _boot()
     _report(actions, _left_to_others(settings), dry_run, as_json)
@@ -33,13 +33,20 @@ def _boot() -> tuple[Table, list[Action]]:
         try:
             with state.recording(state.APPLY_REPORT):
                 settings = state.delivered_settings() or {}
-                actions = apply(parse(settings), dry_run=False)
+                actions = apply(_parse_delivered(settings), dry_run=False)
         except (Failure, OSError):
             with suppress(OSError):
                 state.request_first_boot()  # So that corrected user data takes effect.
             raise
         state.mark(state.APPLIED)
     return settings, actions
+
+
+def _parse_delivered(settings: Table) -> Settings:
+    try:
+        return parse(settings)
+    except Failure as failure:  # The gather has validated what it wrote.
+        raise state.damaged(state.SETTINGS, str(failure)) from None
 
 
 def _left_to_others(settings: Table) -> list[str]:
@@ -51,11 +58,12 @@ def _left_to_others(settings: Table) -> list[str]:
 
 
 def _report(actions: list[Action], left: list[str], dry_run: bool, as_json: bool) -> None:
+    show = output if dry_run else output_changes
     if as_json:
         changes = [action._asdict() for action in actions]
-        output(report.as_json({"dry_run": dry_run, "changes": changes, "left_to_others": left}))
+        show(report.as_json({"dry_run": dry_run, "changes": changes, "left_to_others": left}))
     elif actions:
-        output(report.columns(actions))
+        show(report.columns(actions))
     if left:
         log.info(f"left to other programs: {', '.join(left)}")
     log.info(f"{report.count(len(actions), 'change')} {'to make' if dry_run else 'made'}")

@@ -35,9 +35,10 @@ def _paths(provision: Provision, planner: Planner) -> None:
 
 
 def _host_files(settings: Settings) -> list[tuple[str, str, str | None]]:
-    motd, hostname, modules = settings.motd, settings.network.hostname, settings.kernel.modules
+    motd, modules = settings.motd, settings.kernel.modules
+    hostname = settings.network.kernel_hostname()
     sysctls = "".join(f"{name} = {value}\n" for name, value in settings.kernel.sysctls().items())
-    loaded = "".join(f"{name}\n" for name, module in modules.items() if module.autoload)
+    loaded = "".join(f"{name}\n" for name, module in modules.items() if module.is_loaded())
     barred = "".join(
         f"blacklist {name}\ninstall {name} /bin/false\n"
         for name, module in modules.items()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ebc_core.runtime import files, log, node, state
 from ebc_core.userdata.check import validated
 from ebc_core.userdata.settings_json import Layer
-from ebc_orchestrator import delivery, gather
+from ebc_orchestrator import consumers, delivery, gather
 from ebc_orchestrator.discover import discover
 
 _API_SOCKET = "/run/api.sock"
@@ -32,10 +32,13 @@ def _deliver(layers: Sequence[Layer], socket_path: str | None) -> None:
     if socket_path is not None:
         from ebc_orchestrator import api
 
-        api.send(socket_path, layers)
-    delivery.store(layers, settings)
+        api.send(socket_path, layers, settings)
+    sent_to_api = socket_path is not None
+    delivery.store(layers, settings, sent_to_api)
     sources = ", ".join(layer.name for layer in layers) or "no provider had data"
     log.info(f"wrote {node.path(state.SETTINGS)} ({sources})")
+    for warning in consumers.missing(settings, sent_to_api):
+        log.warn(warning)
 
 
 def _row(run: gather.Run) -> dict[str, object]:

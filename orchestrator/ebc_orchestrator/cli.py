@@ -6,9 +6,8 @@ from typing import Any
 import click
 
 from ebc_core.runtime import log, options, report
-from ebc_core.runtime.entry import output
+from ebc_core.runtime.entry import output, output_changes
 from ebc_core.runtime.errors import BadUsage, Failure
-from ebc_core.userdata.tree import dotted
 from ebc_orchestrator.discover import discover
 
 
@@ -70,12 +69,12 @@ def cli(socket_path: str | None) -> None:
 def show(key: str, form: str | None, explain: bool, reveal: bool, delivered: bool) -> None:
     """Print the merged settings, or one KEY, writing nothing."""
     from ebc_core.userdata.check import validated
-    from ebc_orchestrator import delivery, gather, printing
+    from ebc_orchestrator import delivery, gather, printing, records
 
     if reveal and not explain:
         raise BadUsage("--reveal goes with --explain; without it nothing is hidden")
     if delivered:
-        settings, layers = delivery.settings(), delivery.layers() if explain else []
+        settings, layers = delivery.settings(), records.delivered_layers() if explain else []
     else:
         layers = gather.layers(gather.run_all(discover(*_chosen())))
         settings = validated(layers)
@@ -88,8 +87,8 @@ def show(key: str, form: str | None, explain: bool, reveal: bool, delivered: boo
 
 @cli.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(allow_dash=True))
-@click.option("--fetch", is_flag=True, help="Also download and check the configs referred to.")
-@options.timeout("How long --fetch may take for each file")
+@click.option("--fetch", is_flag=True, help="Also download and verify every URL.")
+@options.timeout("How long --fetch may take for each FILE and each URL")
 @options.report_format
 @options.common
 def check(files: tuple[str, ...], fetch: bool, as_json: bool) -> None:
@@ -98,15 +97,26 @@ def check(files: tuple[str, ...], fetch: bool, as_json: bool) -> None:
     FILES are layered in the order given; - is stdin.
     """
     from ebc_core.userdata.check import load_files
+    from ebc_core.userdata.passed_on import acted_on, passed_on
+    from ebc_core.userdata.schema.settings import parse
     from ebc_orchestrator import sizes
 
     inputs, settings = load_files(files, fetch)
+    if fetch:
+        from ebc_orchestrator import url_check
+
+        url_check.try_all(parse(settings).provision)
     measured = [sizes.measure(name, data) for name, data in inputs]
+    ours, others = acted_on(settings), passed_on(settings)
     if as_json:
-        output(report.as_json({"files": measured, "settings": sorted(settings)}))
-    else:
-        names = ", ".join(dotted([key]) for key in sorted(settings)) or "nothing"
-        output("\n".join([*map(sizes.as_text, measured), f"Valid. Sets {names}."]))
+        found = {"files": measured, "settings": sorted(settings)}
+        output(report.as_json(found | {"acted_on": ours, "passed_on": others}))
+        return
+    nothing = "nothing that is acted on" if others else "nothing"
+    lines = [*map(sizes.as_text, measured), f"Valid. Sets {', '.join(ours) or nothing}."]
+    if others:
+        lines.append(f"Passed on, but not acted on: {', '.join(others)}.")
+    output("\n".join(lines))
 
 
 @cli.command()
@@ -130,12 +140,16 @@ def providers(as_json: bool) -> None:
 @options.root
 @options.common
 def status(as_json: bool) -> None:
-    """Tell how the last run went. Exits 1 if it did not succeed."""
-    from ebc_orchestrator.status import as_text, collect
+    """Tell how the last run went.
 
-    found = collect()
-    output(report.as_json(found) if as_json else as_text(found))
-    if any(run and run["outcome"] != "ok" for run in (found["gather"], found["apply"])):
+    Exits 0 only if this machine's latest settings have been gathered and, where they need it,
+    applied.
+    """
+    from ebc_orchestrator import status
+
+    found = status.collect()
+    output(status.as_json(found) if as_json else status.as_text(found))
+    if found.problems:
         raise SystemExit(1)
 
 
@@ -150,7 +164,7 @@ def reset() -> None:
     from ebc_orchestrator import status
 
     for name in status.reset():
-        output(f"removed {name}")
+        output_changes(f"removed {name}")
     log.info("the next boot is a first boot")
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import BadUsage, Failure
+from ebc_orchestrator import launchers
 
 _FOLDERS = [
     f"{prefix}/early-boot-config/data-providers.d"
@@ -18,7 +19,7 @@ class Provider(NamedTuple):
     name: str
     path: str
     target: str
-    built_in: bool
+    launcher: str | None  # One of this installation's own, which runs in the target's place.
 
     @property
     def masked(self) -> bool:
@@ -27,40 +28,45 @@ class Provider(NamedTuple):
     @property
     def command(self) -> list[str]:
         # A built-in launcher's `env python3` may not be the Python that we are installed in.
-        if self.built_in:
-            return [sys.executable, "-P", self.path]
+        if self.launcher:
+            return [sys.executable, "-P", self.launcher]
         # Run by the link's name where we can: one program may serve several links.
         return [self.path if os.path.realpath(self.path) == self.target else self.target]
 
     @property
     def problem(self) -> str | None:
-        if self.masked or self.built_in:
+        if self.masked or self.launcher:
             return None
         if not os.path.exists(self.target):
             return f"{self.path} links to {self.target}, which does not exist; fix or remove it"
         if not os.path.isfile(self.target) or not os.access(self.target, os.X_OK):
             return f"{self.path} is not an executable file; chmod +x it, or remove it"
+        if not node.is_live() and launchers.lacks_modules(self.target):
+            return f"{self.path} cannot run here; install early-boot-config-local on this machine"
         return None
 
 
 def discover(variant: str | None = None, folder: str | None = None) -> list[Provider]:
     """The providers in the order of merging, masked ones included."""
+    on_node = variant is None and folder is None
     if variant is not None:
         folders = [_variant_folder(variant)]
     elif folder is not None:
         folders = [os.path.abspath(folder)]
     else:
-        folders = [path for path in map(node.path, _FOLDERS) if os.path.lexists(path)]
-    on_node = variant is None and folder is None
+        folders = [each for each in _FOLDERS if os.path.lexists(node.path(each, follow=False))]
     found = {}
     for each in folders:
-        for name in os.listdir(each):
+        for name in os.listdir(node.path(each) if on_node else each):
             path = os.path.join(each, name)
             if name.startswith(".") or name.endswith(_LEFTOVERS) or ".dpkg-" in name:
                 log.debug(f"skipping the leftover {path}")
+            elif on_node and not node.is_live():
+                found[name] = _in_image(name, path)
             else:
-                target = _target(path) if on_node else os.path.realpath(path)
-                found[name] = Provider(name, path, target, built_in=variant is not None)
+                found[name] = Provider(
+                    name, path, os.path.realpath(path), path if variant else None
+                )
     if all(provider.masked for provider in found.values()):
         places = ", ".join(map(node.path, _FOLDERS) if on_node else folders)
         raise Failure(
@@ -70,12 +76,14 @@ def discover(variant: str | None = None, folder: str | None = None) -> list[Prov
     return [found[name] for name in sorted(found, key=os.fsencode)]
 
 
-def _target(path: str) -> str:
-    """An absolute link in an image means a file of that image, where it has one."""
-    link = os.readlink(path) if os.path.islink(path) else ""
-    if link.startswith("/") and link != os.devnull and os.path.lexists(node.path(link)):
-        path = node.path(link)
-    return os.path.realpath(path)
+def _in_image(name: str, path: str) -> Provider:
+    """A link in an image means a file of that image."""
+    link, target = node.path(path, follow=False), node.path(path)
+    if target == node.path(os.devnull):
+        return Provider(name, link, os.devnull, None)
+    if not os.path.exists(target) and (launcher := launchers.own_copy(os.path.realpath(link))):
+        return Provider(name, link, launcher, launcher)  # A scratch root, linked to our launchers.
+    return Provider(name, link, target, launchers.own_copy(target))
 
 
 def _variant_folder(name: str) -> str:

@@ -9,7 +9,7 @@ from ebc_core.runtime import log, report
 from ebc_core.userdata.merge import merge
 from ebc_core.userdata.settings_json import Layer
 from ebc_core.userdata.tree import dotted
-from ebc_orchestrator.masking import masked
+from ebc_orchestrator.masking import masked, masked_key
 
 _WIDEST = 64
 
@@ -55,7 +55,7 @@ def _hide(origin: Origin) -> Origin:
         Claim(claim.provider, masked(origin.path, claim.value))
         for claim in (origin.winner, *origin.overridden)
     )
-    return Origin(origin.path, winner, overridden)
+    return Origin(tuple(map(masked_key, origin.path)), winner, overridden)
 
 
 def as_data(found: Sequence[Origin]) -> list[dict[str, Any]]:
@@ -85,11 +85,11 @@ def as_text(layers: Sequence[Layer], found: Sequence[Origin]) -> str:
     width = max((len(text) for text, note in rows if note and len(text) <= _WIDEST), default=0)
     lines = [f"{text:<{width}}  # {note}" if note else text for text, note in rows]
     legend = report.columns([(layer.name, layer.desc) for layer in layers], "#   ")
-    return log.printable("\n".join(["# Later layers win:", legend, *lines]))
+    return "\n".join(["# Later layers win:", legend, *lines])
 
 
 def _show(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(", ", " = "))
+    return log.printable_document(json.dumps(value, ensure_ascii=False, separators=(", ", " = ")))
 
 
 def _brief(value: Any) -> str:

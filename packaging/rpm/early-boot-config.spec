@@ -5,7 +5,7 @@
 %if %{undefined python3_sitelib}
 %global python3 /usr/bin/python3
 %global python3_sitelib %{_prefix}/lib/python3/dist-packages
-%global python3_version %(%{python3} -c 'import sysconfig; print(sysconfig.get_python_version())')
+%global python3_version %(%{python3} -c 'import sysconfig; print(sysconfig.get_python_version())' 2>/dev/null)
 %global _sharedstatedir /var/lib
 %global _buildshell /bin/bash
 %global _docdir_fmt %%{NAME}
@@ -18,6 +18,10 @@
 %define systemd_post() [ $1 -ne 1 ] || systemctl --no-reload preset %{*} || :
 %define systemd_preun() [ $1 -ne 0 ] || systemctl --no-reload disable %{*} || :
 %endif
+
+# Fedora's macro for removal also stops the units, and with them kubelet and all else that
+# requires one of them. This only disables them.
+%define disable_on_removal() [ $1 -ne 0 ] || systemctl --no-reload disable %{*} || :
 
 %global provider_bin %{_libexecdir}/%{name}/bin
 %global provider_links %{_datadir}/%{name}/data-providers.d
@@ -56,10 +60,14 @@ BuildRequires:  python3dist(pip)
 BuildRequires:  pyproject-rpm-macros
 BuildRequires:  systemd-rpm-macros
 
+# mock and Koji build the source RPM without Python, so the version is not known then.
+%if "%{?python3_version}" != ""
 Requires:       python(abi) = %{python3_version}
+%endif
 Requires:       python3dist(click) >= 8.1
 Requires:       python3dist(msgspec) >= 0.18.6
-Requires:       python3dist(toml) >= 0.10.2
+# Only for writing TOML. Fedora no longer has it.
+Recommends:     python3dist(toml) >= 0.10.2
 # As meta requirements these set no order, and so form no loop with the variants.
 Requires(meta): (%{name}-aws if variant-platform(aws))
 Requires(meta): (%{name}-gcp if variant-platform(gcp))
@@ -193,6 +201,8 @@ disc.
 %{python3} -m pip install --no-index --no-deps --no-compile --root-user-action ignore \
     --target staged dist/*.whl
 rm staged/*.dist-info/{RECORD,REQUESTED,direct_url.json}
+# As Fedora's macro does. A message about a missing library then names an RPM, and not pip.
+echo rpm >staged/early_boot_config-%{version}.dist-info/INSTALLER
 install -D -t %{buildroot}%{_bindir} staged/bin/*
 install -d %{buildroot}%{python3_sitelib}
 cp -a staged/ebc_* staged/*.dist-info %{buildroot}%{python3_sitelib}
@@ -231,19 +241,21 @@ done
 %systemd_post %{name}.target %{name}.service
 
 %preun
-%systemd_preun %{name}.target %{name}.service
+%disable_on_removal %{name}.target %{name}.service
 
 %post apply
 %systemd_post ebc-apply.service
 
 %preun apply
-%systemd_preun ebc-apply.service
+%disable_on_removal ebc-apply.service
 
 %post cluster
 %systemd_post %{cluster_units}
 
 %preun cluster
-%systemd_preun %{cluster_units}
+%disable_on_removal %{cluster_units}
+# No workload requires the watcher, which cannot go on without its files.
+%systemd_preun ebc-cluster-watch.service
 
 %files
 %license LICENSE

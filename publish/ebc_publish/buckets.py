@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ebc_core.runtime import log, report
 from ebc_core.runtime.errors import BadUsage, Failure
-from ebc_publish import sdk
+from ebc_publish import sdk, strict_http
 from ebc_publish.store import Place, Store
 
 _LONGEST = 7 * 86400  # In both stores.
@@ -67,6 +67,7 @@ def delete(place: Place) -> Iterator[str]:
 
 
 def _open(place: Place) -> Store:
+    strict_http.enforce()
     if place.store == "s3":
         with sdk.importing("--store s3", "boto3", extra="s3"):
             from ebc_publish.s3 import S3

@@ -39,6 +39,15 @@ def _or_stdin(files: tuple[str, ...]) -> tuple[str, ...]:
     return files or ("-",)
 
 
+def _show(user_data: bytes) -> None:
+    """The exact bytes, except on a terminal, which might act on their control characters."""
+    if sys.stdout.isatty():
+        output("\n".join(line.decode(errors="backslashreplace") for line in user_data.splitlines()))
+    else:
+        sys.stdout.buffer.write(user_data)
+        sys.stdout.buffer.flush()
+
+
 @click.group("ebc-publish")
 @options.common
 def cli() -> None:
@@ -169,8 +178,7 @@ def vsphere(
     with vcenter.session(insecure) as content:
         machine = machines.find(content, vm)
         if show:
-            sys.stdout.buffer.write(guestinfo.user_data(machine.extra_config(), machine.path))
-            sys.stdout.buffer.flush()
+            _show(guestinfo.user_data(machine.extra_config(), machine.path))
             return
         machine.configure(wanted)
         if power_on:

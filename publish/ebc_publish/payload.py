@@ -41,6 +41,8 @@ def load(names: Sequence[str]) -> Payload:
         data = documents[0] if len(documents) == 1 else _layered(documents, settings)
     if blank:
         log.warn(absence)  # As when a command earlier in the pipeline has failed.
+    if len(documents) > 1 and not _generation(data) and (absent := toml_writer.absence()):
+        log.warn(f"the files are published as MIME parts, since {absent}")
     payload = Payload(data, _generation(data))
     if not payload.generation and all(map(_generation, documents)):
         log.warn(

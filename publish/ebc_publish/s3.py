@@ -49,9 +49,11 @@ class S3:
                 retries={"mode": "standard"},
                 **settings,
             )
-            return self._session.client(
+            made = self._session.client(
                 "s3", region, endpoint_url=self._place.endpoint_url, config=config
             )
+            made.meta.events.register("before-sign.s3", _send_body_at_once)
+            return made
 
         self._client = client()
         self._server = resource.shown(self._client.meta.endpoint_url)
@@ -61,8 +63,7 @@ class S3:
 
     def is_ours(self) -> bool:
         with self._trying("list your buckets, to see which are yours", "s3:ListAllMyBuckets"):
-            listed = self._client.list_buckets().get("Buckets", [])
-            if self._place.bucket_name not in (each["Name"] for each in listed):
+            if self._place.bucket_name not in self._bucket_names():
                 return False
             try:
                 reply = self._client.head_bucket(**self._bucket)
@@ -73,6 +74,16 @@ class S3:
             if region and region != self._client.meta.region_name:
                 self._connect(region)
             return True
+
+    def _bucket_names(self) -> Iterator[str]:
+        if self._client.can_paginate("list_buckets"):
+            pages = self._client.get_paginator("list_buckets").paginate()
+        else:  # A boto3 from before this reply had pages.
+            pages = [self._client.list_buckets()]
+        for page in pages:
+            if not page.keys() & {"Buckets", "Owner", "ContinuationToken"}:
+                raise ResponseParserError("an empty reply does not say that there are no buckets")
+            yield from (each["Name"] for each in page.get("Buckets", []))
 
     def is_public(self) -> bool:
         with self._trying("read the bucket's policy"), suppress(exceptions.ClientError):
@@ -176,6 +187,11 @@ class S3:
             raise Failure(f"cannot {action}: {self._server} does not answer as S3 does") from None
         except (exceptions.BotoCoreError, ValueError) as error:
             raise Failure(f"cannot {action}: {sdk.quoted(error)}") from None
+
+
+def _send_body_at_once(request: Any, **_: Any) -> None:
+    """botocore reads the reply to `Expect: 100-continue` by itself, and with no deadline."""
+    del request.headers["Expect"]
 
 
 def _code(error: Any) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import SplitResult, unquote
+from xml.parsers.expat import ExpatError
 
 from pyVim.connect import SmartConnect
 from pyVmomi import vim, vmodl
@@ -15,7 +16,7 @@ from pyVmomi import vim, vmodl
 from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import BadUsage, Failure
 from ebc_core.userdata.fetch import proxies, resource
-from ebc_publish import sdk
+from ebc_publish import sdk, strict_http
 
 _TRUST = "name its CA in GOVC_TLS_CA_CERTS, or give --insecure"
 _NETWORK_ERRORS = (OSError, http.client.HTTPException, vim.fault.HostConnectFault)
@@ -31,13 +32,14 @@ def session(insecure: bool) -> Iterator[Any]:
         raise BadUsage("set GOVC_USERNAME and GOVC_PASSWORD to a vSphere login")
     server = url.netloc.rpartition("@")[2]
     context = _tls(insecure)
+    strict_http.enforce()
     socket.setdefaulttimeout(node.timeout())  # pyvmomi's first request has no timeout of its own.
     try:
         content = _log_in(url, server, user, password, context)
         try:
             yield content
         finally:
-            with suppress(vmodl.MethodFault, *_NETWORK_ERRORS):
+            with suppress(vmodl.MethodFault, *_NETWORK_ERRORS, ExpatError):
                 content.sessionManager.Logout()
     except vim.fault.InvalidLogin:
         raise Failure(
@@ -48,6 +50,8 @@ def session(insecure: bool) -> Iterator[Any]:
         raise Failure(f"{server} does not let {user} do this; grant {privilege}") from None
     except _NETWORK_ERRORS as error:
         raise sdk.unreachable(server, error, _TRUST) from None
+    except ExpatError:
+        raise Failure(f"the reply of {server} is cut short, or is not vSphere's") from None
     except vmodl.MethodFault as fault:
         kind = type(fault).__name__.rpartition(".")[2]
         detail = f" ({sdk.quoted(fault.msg)})" if fault.msg else ""

@@ -15,7 +15,7 @@ from support.node import (
     USER_DATA,
     wait_for,
 )
-from support.servers import imds
+from support.servers import imds, raw
 from support.vmware import guestinfo, ovf
 
 
@@ -70,6 +70,18 @@ def test_folders_replace_mask_and_skip_leftovers(node):
     assert [p["name"] for p in listed] == ["10-a", "20-masked", "30-absolute", "9-last"]
     assert "/usr/libexec/" in listed[0]["path"]
     assert "(masked)" in node.ebc("providers").stdout
+
+
+def test_an_images_own_providers_run_from_this_installation(node, tmp_path):
+    name = "local-file-user-data-provider"
+    text = (REPOSITORY / "providers/bin" / name).read_text().replace("env python3", "no-python")
+    node.write(f"/usr/libexec/early-boot-config/bin/{name}", text, 0o755)
+    folder = node.shell_provider("10-site", prints({"site": 1})).parent
+    (folder / "20-ours").symlink_to(f"../../../../../usr/libexec/early-boot-config/bin/{name}")
+    node.write(USER_DATA, OK)
+    assert json.loads(node.ebc("show").stdout) == HI | {"site": 1}
+    (folder / "30-not-in-the-image").symlink_to("/bin/true")
+    assert "does not exist" in node.ebc("show", code=1).stderr
 
 
 def test_no_providers_and_dangling_links_are_errors(node):
@@ -176,6 +188,25 @@ def test_an_api_refusal_stops_the_run(node, serve, status):
     assert "CANARY" not in error
     assert len(api.requests) == 1
     assert not (node / MARKER).exists() and not (node / SETTINGS).exists()
+
+
+def test_the_api_is_told_whether_a_module_is_allowed(node, serve):
+    api = serve(lambda _: (204, ""), str(node / "s"))
+    long_name = {"network": {"hostname": f"{'a' * 40}.{'b' * 40}"}}
+    node.shell_provider("10-a", prints({"kernel": {"modules": {"a": {"allowed": False}}}}))
+    modules = {name: {"autoload": True} for name in "ab"}
+    node.shell_provider("20-b", prints({"kernel": {"modules": modules}} | long_name))
+    node.ebc("--socket-path", node / "s")
+    sent = {"a": {"autoload": True, "allowed": False}, "b": {"autoload": True, "allowed": True}}
+    assert json.loads(api.requests[1].body) == {"kernel": {"modules": sent}} | long_name
+
+
+@pytest.mark.parametrize(("trickle", "reason"), [(b"", "cut short"), (b"x", "timed out")])
+def test_half_a_reply_from_the_api_is_no_success(node, serve, trickle, reason):
+    serve(raw(b"HTTP/1.1 204 OK\r\nContent-Ty", then_trickle=trickle), str(node / "s"))
+    node.shell_provider("10-a", prints(HI))
+    assert reason in node.ebc("--socket-path", node / "s", "--timeout=0.5", code=1).stderr
+    assert not (node / MARKER).exists()
 
 
 def test_a_missing_api_is_an_error(node):

@@ -3,7 +3,9 @@ import tomllib
 
 import pytest
 
+from ebc_core.userdata.passed_on import near_misses
 from support.node import DEFAULTS, MARKER, OK, OVERRIDES, SETTINGS, USER_DATA
+from support.servers import site
 
 METAL = ("--variant", "metal")
 
@@ -93,14 +95,70 @@ def test_check_layers_its_files_in_order(node):
     assert "no such file" in node.ebc("check", node / "c", code=1).stderr
 
 
-def test_status_sees_a_clone_and_reset_makes_a_first_boot(node):
-    assert "has not run" in node.ebc("status").stdout
-    node.dmi(board_asset_tag="i-aaa")
+def test_check_separates_what_is_acted_on_from_what_is_passed_on(node):
+    path = node.write("/a", '[settings]\ntimezone = "UTC"\nnetwork.hostnme = "a"')
+    assert node.ebc("check", path).stdout.splitlines()[-2:] == [
+        "Valid. Sets nothing that is acted on.",
+        "Passed on, but not acted on: network.hostnme, timezone.",
+    ]
+    found = json.loads(node.ebc("check", path, "-", "--format=json", stdin=OK.decode()).stdout)
+    assert (found["settings"], found["acted_on"], found["passed_on"]) == (
+        ["motd", "network", "timezone"],
+        ["motd"],
+        ["network.hostnme", "timezone"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [
+        ("mtod", "motd"),
+        ("network.hostnme", "hostname"),
+        ("kernel.sysctls", "sysctl"),
+        ("kernel.modules.a.auto_load", "autoload"),
+        ("hostname", "settings.network.hostname"),
+        ("kernel.motd", "settings.motd"),
+        ("user", "settings.provision.users"),
+        *((key, None) for key in ("kubernetes", "ntp", "network.hosts", "kernel.lockdown")),
+    ],
+)
+def test_a_near_miss_gets_its_hint_at_any_level(key, meant):
+    hint = f"settings.{key} is passed on, but not acted on; did you mean {meant}?"
+    assert near_misses(tomllib.loads(f"{key} = 1")) == ([hint] if meant else [])
+
+
+def test_check_fetch_names_every_url_that_fails(node, serve):
+    url = serve(site({"/good": "x"})).url
+    text = f"""[settings.provision]
+    files."/a".contents.source = "{url}/good"
+    """
+    node.ebc("check", "--fetch", "-", stdin=text)
+    text += f"""files."/b".append = [{{ source = "{url}/gone?sig=CANARY" }}]
+    files."/c".contents = {{ source = "{url}/good", hash = "sha256-{"0" * 64}" }}
+    fetch.ca-certificates = [{{ source = "{url}/ca" }}]
+    """
+    node.ebc("check", "-", stdin=text)
+    error = node.ebc("check", "--fetch", "-", stdin=text, code=1).stderr
+    for part in ("3 of 4 URLs", '"/b".append[0]', "404", "does not match", "ca-certificates[0]"):
+        assert part in error
+    assert "CANARY" not in error
+
+
+def test_host_settings_that_cannot_be_taken_to_the_letter(node):
+    text = f"""[settings]
+    network.hostname = "{"a" * 40}.{"b" * 40}"
+    kernel.modules = {{ sctp = {{ autoload = true, allowed = false }}, tun.autoload = true }}
+    """
+    warnings = node.run("ebc-apply", "-", stdin=text).stderr
+    assert "limit of 64" in warnings and "sctp is not allowed" in warnings
+    assert (node / "/etc/hostname").read_text() == "a" * 40 + "\n"
+    assert (node / "/etc/modules-load.d/early-boot-config.conf").read_text() == "tun\n"
+    assert "blacklist sctp" in (node / "/etc/modprobe.d/early-boot-config.conf").read_text()
+
+
+def test_reset_makes_a_first_boot(node):
     node.write(USER_DATA, OK)
     node.ebc(*METAL)
-    assert not json.loads(node.ebc("status", "--format", "json").stdout)["moved"]
-    node.dmi(board_asset_tag="i-bbb")
-    assert "moved to another machine" in node.ebc("status").stdout
     node.write("/etc/kubernetes/pki/ca.key", "")
     assert "/etc/kubernetes/pki is left" in node.ebc("reset").stderr
     assert list((node / SETTINGS).parent.iterdir()) == []

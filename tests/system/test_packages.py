@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections import Counter
 
 import pytest
@@ -52,6 +53,26 @@ def test_the_base_package_has_no_providers(repository, node):
         assert os.listdir(node / f"{prefix}/{NAME}/data-providers.d") == []
     assert os.listdir(node / BIN) == []
     assert os.listdir(node / "usr/bin") == [NAME]
+
+
+def test_an_image_without_weak_dependencies_says_what_it_lacks(repository, node):
+    repository.dnf(node.root, "install", EMPTY, "--setopt=install_weak_deps=False", f"{NAME}-metal")
+    node.write(USER_DATA, OK)
+    assert f"{NAME}-apply" in node.ebc().stderr
+    assert f"{NAME}-apply" in node.ebc("status", code=1).stdout
+    site = {"PYTHONPATH": str(node / "/usr/lib/python3/dist-packages")}
+    hidden = "import sys; sys.modules['toml'] = None; import ebc_orchestrator.main as m; m.main()"
+    command = (sys.executable, "-c", hidden, "show", "--delivered", "--format=toml")
+    assert node.run(*command, env=site, code=1).stderr.endswith("the package python3-toml\n")
+
+
+def test_the_spec_parses_without_python_and_stops_only_the_watcher(tmp_path):
+    text = (REPOSITORY / f"packaging/rpm/{NAME}.spec").read_text()
+    (spec := tmp_path / "a.spec").write_text(text.replace("/usr/bin/python3", "/no/python3"))
+    fedora = ("_unitdir /units", "systemd_preun() disable --now %*")
+    parsed = run("rpmspec", "--parse", *(f"--define={each}" for each in fedora), spec)
+    stopping = [line.strip() for line in parsed.splitlines() if "--now" in line]
+    assert stopping == ["disable --now ebc-cluster-watch.service"]
 
 
 def test_each_file_has_one_owner(repository):

@@ -26,6 +26,7 @@ def run(main: "Callable[[], object]") -> None:
 
 def _exit_code(main: "Callable[[], object]") -> int:
     try:
+        _occupy_closed_streams()
         main()
     except SystemExit as done:
         return int(done.code or 0)
@@ -44,6 +45,20 @@ def _exit_code(main: "Callable[[], object]") -> int:
     return 0
 
 
+def _occupy_closed_streams() -> None:
+    """Or the next file opened would get a stream's number, and our logs would be written into it.
+
+    sys.stdin and sys.stdout stay None, which is how a command that needs one can tell.
+    """
+    for stream in (0, 1, 2):
+        try:
+            os.fstat(stream)
+        except OSError:
+            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)  # The lowest free number.
+    if sys.stderr is None:
+        sys.stderr = open(2, "w", encoding="utf-8", closefd=False)  # noqa: SIM115
+
+
 def needs_click() -> bool:
     """A boot passes no arguments, and is spared the import. Nor does a shell that completes."""
     completing = (name.startswith("_") and name.endswith("_COMPLETE") for name in os.environ)
@@ -51,6 +66,14 @@ def needs_click() -> bool:
 
 
 def output(result: str) -> None:
-    """Print a result as UTF-8, whatever the locale."""
+    """Print a result as UTF-8, whatever the locale, and with its control characters as escapes."""
+    if sys.stdout is None:
+        raise Failure("stdout is closed, so the result would be lost; redirect it")
     with open(1, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as stdout:
-        print(result, file=stdout)
+        print(log.printable_document(result), file=stdout)
+
+
+def output_changes(changes: str) -> None:
+    """Print what a command has done. With stdout closed, the command has still succeeded."""
+    if sys.stdout is not None:
+        output(changes)

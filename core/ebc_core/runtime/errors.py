@@ -1,5 +1,11 @@
 """Expected failures."""
 
+import os
+
+from ebc_core import __version__
+
+_RPM_NAMES = {"psycopg": "python3-psycopg3"}  # Any other is python3-LIBRARY.
+
 
 class Failure(Exception):
     """A sentence that names the source, the place and the fix, and holds no setting's value."""
@@ -14,8 +20,20 @@ class BadUsage(Failure):
 
 
 def missing_library(feature: str, library: str, extra: str | None) -> Failure:
+    if _installed_by_rpm():
+        package = _RPM_NAMES.get(library, f"python3-{library}")
+        return Failure(f"{feature} needs {library}; install the package {package}")
     package = f"'early-boot-config[{extra}]'" if extra else library
     return Failure(f"{feature} needs {library}; install that, or run: pip install {package}")
+
+
+def _installed_by_rpm() -> bool:
+    site = os.path.normpath(f"{__file__}/../../..")
+    try:
+        with open(f"{site}/early_boot_config-{__version__}.dist-info/INSTALLER", "rb") as file:
+            return file.read().strip() == b"rpm"
+    except OSError:
+        return False
 
 
 def sentence(error: Exception) -> str:

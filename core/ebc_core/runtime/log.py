@@ -6,8 +6,12 @@ from ebc_core.runtime.errors import BadUsage
 
 VARIABLE = "EARLY_BOOT_CONFIG_LOG_LEVEL"
 LEVELS = ("error", "warn", "info", "debug", "trace")
-# Keys and other programs' output reach the console, where these could forge or hide a line.
-_CONTROLS = {c: f"\\x{c:02x}" for c in (*range(32), *range(127, 160)) if c not in (9, 10)}
+# Keys, values and other programs' output reach a terminal, where these could forge, hide or reorder
+# text: the C0 and C1 controls, the line and paragraph separators, and the bidirectional controls.
+_CONTROLS = (
+    *(*range(9), *range(11, 32), *range(127, 160)),
+    *(0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A)),
+)
 
 
 def level() -> str:
@@ -18,7 +22,22 @@ def level() -> str:
 
 
 def printable(text: str) -> str:
-    return text.translate(_CONTROLS)
+    """With control characters as escapes, except for tabs and line feeds."""
+    return _escape(text, short_below=256)
+
+
+def printable_document(text: str) -> str:
+    """Like `printable`, with only the escapes that a JSON or TOML string reads back."""
+    return _escape(text, short_below=0)
+
+
+def _escape(text: str, short_below: int) -> str:
+    if text.isprintable():
+        return text
+    for code in _CONTROLS:  # On a large text, this is many times faster than str.translate.
+        escape = f"\\x{code:02x}" if code < short_below else f"\\u{code:04x}"
+        text = text.replace(chr(code), escape)
+    return text
 
 
 def write(text: str) -> None:

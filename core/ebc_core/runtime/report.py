@@ -12,9 +12,13 @@ def as_json(value: object) -> str:
 
 
 def columns(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    rows = [list(map(_cell, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = (indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    return log.printable("\n".join(lines))
+    return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _cell(text: str) -> str:
+    return log.printable(text).replace("\n", "\\x0a").replace("\t", "\\x09")
 
 
 def timestamp(seconds: float | None = None) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,8 @@ CLUSTER_SYNC = f"{CLUSTER_DIRECTORY}/sync.json"
 # Only the systemd units test the markers; a command run by hand always does its job.
 GATHERED = "/var/lib/bottlerocket/early-boot-config.ran"
 APPLIED = f"{DIRECTORY}/apply.ran"
+
+_DEEPEST = 100  # Above the limit on user data's nesting, and far below Python's on recursion.
 
 
 def exists(name: str) -> bool:
@@ -55,7 +58,7 @@ def read_json(name: str) -> dict[str, Any] | None:
     except (ValueError, RecursionError):
         content = None
     if not isinstance(content, dict):
-        raise Failure(f"{path} is damaged: it is not a JSON object; restore or remove it")
+        raise damaged(name, "it is not a JSON object")
     return content
 
 
@@ -63,12 +66,14 @@ def write_json(name: str, content: dict[str, Any]) -> None:
     if name.startswith(DIRECTORY):
         files.make_directory(node.path(DIRECTORY), 0o700)
     text = json.dumps(content, indent=2, ensure_ascii=False)
-    files.write(node.path(name, follow=False), text.encode() + b"\n")
+    files.write(node.path(name, follow=False), text.encode(errors="backslashreplace") + b"\n")
 
 
 def read_record(name: str, version: int = 1) -> dict[str, Any] | None:
     record = read_json(name)
-    if record is not None and record.pop("version", None) != version:
+    if record is not None and type(record.get("version")) is not int:
+        raise damaged(name)
+    if record is not None and record.pop("version") != version:
         raise Failure(
             f"{node.path(name)} is not in format version {version}; "
             "if a newer release wrote it, upgrade early-boot-config"
@@ -87,8 +92,13 @@ def read_struct(name: str, kind: type[_Struct]) -> _Struct | None:
     record = read_record(name)
     try:
         return None if record is None else msgspec.convert(record, kind)
-    except msgspec.ValidationError:
-        raise Failure(f"{node.path(name)} is damaged; restore or remove it") from None
+    except (msgspec.ValidationError, UnicodeError):
+        raise damaged(name) from None
+
+
+def damaged(name: str, reason: str = "") -> Failure:
+    detail = f": {reason}" if reason else ""
+    return Failure(f"{node.path(name)} is damaged{detail}; restore or remove it")
 
 
 def write_struct(name: str, struct: Any) -> None:
@@ -119,9 +129,39 @@ def recording(name: str, **details: Any) -> Iterator[dict[str, Any]]:
         raise
 
 
+def is_plain(settings: dict[str, Any]) -> bool:
+    """Whether a gather could have stored this: not too deep, and no NaN or broken text."""
+    level: list[Any] = [settings]
+    for _ in range(_DEEPEST):
+        below: list[Any] = []
+        for value in level:
+            if isinstance(value, dict):
+                below += [*value, *value.values()]
+            elif isinstance(value, list):
+                below += value
+            elif not _is_plain_value(value):
+                return False
+        if not (level := below):
+            return True
+    return False
+
+
+def _is_plain_value(value: object) -> bool:
+    if isinstance(value, str):
+        return value.isascii() or not re.search("[\ud800-\udfff]", value)
+    return not isinstance(value, float) or abs(value) < float("inf")
+
+
+def read_settings() -> dict[str, Any] | None:
+    settings = read_json(SETTINGS)
+    if settings is not None and not is_plain(settings):
+        raise damaged(SETTINGS)
+    return settings
+
+
 def delivered_settings() -> dict[str, Any] | None:
     """settings.json, for the steps that come after gathering."""
-    settings = read_json(SETTINGS)
+    settings = read_settings()
     try:
         stale = (read_record(RUN_REPORT) or {}).get("outcome", "ok") != "ok"
     except Failure:

@@ -19,11 +19,12 @@ _FLAT_MAPS = (("kernel", "sysctl"), ("kubernetes", "node-labels"), ("kubernetes"
 def load_files(names: Sequence[str], fetch: bool = False) -> tuple[list[tuple[str, bytes]], Table]:
     """Files named on a command line, "-" for stdin: each name and content, and valid settings."""
     from ebc_core.userdata.decode import decode
+    from ebc_core.userdata.passed_on import near_misses
 
     inputs = [_read(name) for name in names]
     layers = [Layer(name, name, decode(data, name, fetch) or {}) for name, data in inputs]
     settings = validated(layers)
-    for warning in _near_misses(settings):
+    for warning in near_misses(settings):
         log.warn(warning)
     return inputs, settings
 
@@ -39,18 +40,6 @@ def _read(name: str) -> tuple[str, bytes]:
     return name, data
 
 
-def _near_misses(settings: Table) -> list[str]:
-    """Unknown settings pass through, so a misspelt one of ours would do nothing in silence."""
-    import difflib
-
-    return [
-        f"{dotted(('settings', key))} is passed on, but not acted on; did you mean {near}?"
-        for key in settings
-        if key not in ACTED_ON
-        for near in difflib.get_close_matches(key[:100].lower(), ACTED_ON, n=1, cutoff=0.8)
-    ]
-
-
 def validated(layers: Sequence[Layer]) -> Table:
     """The merged settings, once they are known to be usable."""
     for layer in layers:
@@ -60,14 +49,17 @@ def validated(layers: Sequence[Layer]) -> Table:
         log.warn(f"{layers[number].name}: {warning}")
     merged = merge(layer.settings for layer in layers)
     if any(key in merged for key in ACTED_ON):
+        from ebc_core.userdata.schema.host import host_warnings
         from ebc_core.userdata.schema.settings import parse
 
         try:
-            parse(merged)
+            parsed = parse(merged)
         except InvalidSetting as invalid:
             at_fault = {name for path in invalid.paths for name in _layers_that_set(path, layers)}
             names = ", ".join(layer.name for layer in layers if layer.name in at_fault)
             raise InvalidSetting(f"{names}: {invalid}", *invalid.paths) from None
+        for warning in host_warnings(parsed.network, parsed.kernel):
+            log.warn(warning)
     return merged
 
 

@@ -9,7 +9,6 @@ Provides:       /bin/sh /usr/bin/python3 coreutils e2fsprogs kmod shadow-utils s
 Provides:       python(abi) = 3.11
 Provides:       python3dist(click) = 8.1.3
 Provides:       python3dist(msgspec) = 0.18.6
-Provides:       python3dist(toml) = 0.10.2
 
 %description
 %files

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from ebc_core.userdata.schema.base import Open, matching
 from ebc_core.userdata.tree import Table, dotted
 
+_LONGEST_KERNEL_HOSTNAME = 64
 _LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 Hostname = Annotated[
     str,
@@ -19,14 +20,20 @@ ModuleName = Annotated[str, matching(r"\w[\w-]*", "a module name: letters, digit
 class Network(Open, frozen=True):
     hostname: Hostname | None = None
 
+    def kernel_hostname(self) -> str | None:
+        """The name as the kernel can take it: its first label, if the whole is too long."""
+        if self.hostname and len(self.hostname) > _LONGEST_KERNEL_HOSTNAME:
+            return self.hostname.partition(".")[0]
+        return self.hostname
+
 
 class Module(Open, frozen=True):
     autoload: bool = False
     allowed: bool = True
 
-    def __post_init__(self) -> None:
-        if self.autoload and not self.allowed:
-            raise ValueError("a module that is not allowed cannot be autoloaded")
+    def is_loaded(self) -> bool:
+        """A ban wins, so that one layer can bar a module that another loads."""
+        return self.autoload and self.allowed
 
 
 class Kernel(Open, frozen=True):
@@ -39,6 +46,21 @@ class Kernel(Open, frozen=True):
     def sysctls(self) -> dict[str, str]:
         """Values by name. A dotted name left unquoted arrives as tables, and means the same."""
         return _flatten(self.sysctl, "")
+
+
+def host_warnings(network: Network, kernel: Kernel) -> list[str]:
+    """Valid settings that ebc-apply does not carry out to the letter."""
+    found = [
+        f"{dotted(('settings', 'kernel', 'modules', name))} is not allowed, so it is not loaded"
+        for name, module in kernel.modules.items()
+        if module.autoload and not module.allowed
+    ]
+    if network.kernel_hostname() != network.hostname:
+        found.append(
+            f"settings.network.hostname is over the kernel's limit of {_LONGEST_KERNEL_HOSTNAME} "
+            "characters, so ebc-apply writes only its first label to /etc/hostname"
+        )
+    return found
 
 
 def _flatten(table: Table, prefix: str) -> dict[str, str]:

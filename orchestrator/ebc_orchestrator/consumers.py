@@ -1,0 +1,38 @@
+"""Which of the suite's other commands the settings need, and whether the node has them."""
+
+import os
+
+from ebc_core.runtime import node
+from ebc_core.userdata.tree import Table, lookup
+from ebc_orchestrator.launchers import PACKAGED
+
+_HOST_TABLES = (("network", "hostname"), ("kernel", "sysctl"), ("kernel", "modules"))
+_PROVISION_TABLES = ("files", "directories", "links", "units", "groups", "users")
+
+
+def needs_apply(settings: Table, sent_to_api: bool) -> bool:
+    """Where there is a Bottlerocket API, that takes care of the host settings."""
+    if any(lookup(settings, "provision", table) for table in _PROVISION_TABLES):
+        return True
+    for_host = "motd" in settings or any(lookup(settings, *path) for path in _HOST_TABLES)
+    return for_host and not sent_to_api
+
+
+def missing(settings: Table, sent_to_api: bool) -> list[str]:
+    """A sentence for each command that the settings need and the node lacks."""
+    needed = {"apply": needs_apply(settings, sent_to_api), "cluster": "cluster" in settings}
+    return [
+        f"nothing will apply {'settings.cluster' if part == 'cluster' else 'these settings'}: "
+        f"ebc-{part} is not installed; add the package early-boot-config-{part} to the image"
+        for part in needed
+        if needed[part] and not _is_installed(part)
+    ]
+
+
+def _is_installed(part: str) -> bool:
+    if os.path.isdir(node.path(PACKAGED)):
+        return os.path.exists(node.path(f"/usr/bin/ebc-{part}"))
+    # The node has no RPMs of ours, so it is served by the installation that is running now.
+    import importlib.util
+
+    return importlib.util.find_spec(f"ebc_{part}") is not None

@@ -1,0 +1,70 @@
+"""The stored records, as they are read. A boot only writes them, and does not load this module."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from ebc_core.runtime import log, state
+from ebc_core.userdata.merge import merge
+from ebc_core.userdata.settings_json import Layer
+from ebc_orchestrator import delivery
+
+_Seconds = Annotated[float, Meta(ge=0, le=1e12)]
+
+
+class StepReport(Struct):
+    """last-apply.json."""
+
+    outcome: Literal["ok", "failed", "unfinished"]
+    started: str
+    seconds: _Seconds
+    error: str | None
+
+
+class ProviderReport(Struct):
+    name: str
+    outcome: str
+    seconds: _Seconds
+    desc: str | None
+    error: str | None
+
+
+class GatherReport(StepReport):
+    """last-run.json."""
+
+    providers: list[ProviderReport]
+
+
+class StoredLayer(Struct):
+    name: str
+    desc: str
+    settings: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        if not state.is_plain(self.settings):
+            raise ValueError("no provider can give these settings")
+
+
+class Delivery(Struct):
+    """delivery.json."""
+
+    machine: dict[str, str]
+    layers: list[StoredLayer]
+    sent_to_api: bool = False
+
+    def has_moved(self) -> bool:
+        """Whether the settings were delivered on another machine, as after cloning a disk."""
+        return any(self.machine.get(key, now) != now for key, now in delivery.machine().items())
+
+
+def read_delivery() -> Delivery:
+    return state.read_struct(state.DELIVERY, Delivery) or Delivery({}, [])
+
+
+def delivered_layers() -> list[Layer]:
+    delivered = delivery.settings()
+    stored = [Layer(each.name, each.desc, each.settings) for each in read_delivery().layers]
+    if merge(layer.settings for layer in stored) == delivered:
+        return stored
+    log.warn("settings.json is not what the last run delivered, so its origins are unknown")
+    return [Layer("settings.json", state.SETTINGS, delivered)]

@@ -1,0 +1,52 @@
+"""`check --fetch`: trying the URLs that ebc-apply would download on the node."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+
+from ebc_core.runtime import log, report
+from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.retry import Deadline
+from ebc_core.userdata.fetch import resource
+from ebc_core.userdata.fetch.client import Client
+from ebc_core.userdata.schema.provision import Provision, Resource, place
+from ebc_core.userdata.tree import KeyPath
+
+_AT_ONCE = 16
+
+
+def try_all(provision: Provision) -> None:
+    """Download and verify each, keeping nothing. The error names every one that fails."""
+    authorities = enumerate(provision.fetch.ca_certificates)
+    parts = [*((("fetch", "ca-certificates", n), c) for n, c in authorities)]
+    remote = {
+        path: part
+        for path, part in (*parts, *provision.file_parts())
+        if isinstance(part, Resource) and not resource.is_inline(part.source)
+    }
+    if not remote:
+        return
+    client = Client(msgspec.to_builtins(provision.fetch))
+
+    def problem(path: KeyPath) -> str | None:
+        try:
+            client.stream(remote[path].table(), _discard, Deadline(), extend=False)
+        except Failure as failure:
+            return f"{place(*path)}: {failure}"
+        return None
+
+    pool = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        problems = list(filter(None, pool.map(problem, remote)))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a server.
+    urls = report.count(len(remote), "URL")
+    if problems:
+        raise Failure("\n".join([f"{len(problems)} of {urls} failed:", *problems]))
+    log.info(f"downloaded {urls}")
+
+
+def _discard(chunks: Iterator[bytes]) -> None:
+    for _ in chunks:
+        pass
