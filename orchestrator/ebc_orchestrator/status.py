@@ -100,9 +100,9 @@ def reset() -> list[str]:
         except Failure:
             cluster = None  # Damaged settings are a good reason to reset.
         removed = [name for name in _RESET if files.remove(node.path(name, follow=False))]
-    for name in dict.fromkeys(
-        [*_CLUSTER_SECRETS, *(lookup(cluster, *k) for k in _SECRET_SETTINGS)]
-    ):
-        if isinstance(name, str) and name.startswith("/") and state.exists(name):
+    named = (lookup(cluster, *key) for key in _SECRET_SETTINGS)
+    paths = [name for name in named if isinstance(name, str) and name.startswith("/")]
+    for name in dict.fromkeys([*_CLUSTER_SECRETS, *paths]):
+        if state.exists(name):
             log.warn(f"{name} is left, and may hold cluster secrets; remove it before cloning")
     return removed

@@ -160,6 +160,7 @@ def test_reset_makes_a_first_boot(node):
     node.write(USER_DATA, OK)
     node.ebc(*METAL)
     node.write("/etc/kubernetes/pki/ca.key", "")
+    node.write(SETTINGS, '{"cluster": {"pki-dir": ["damaged"]}}')
     assert "/etc/kubernetes/pki is left" in node.ebc("reset").stderr
     assert list((node / SETTINGS).parent.iterdir()) == []
     assert not (node / MARKER).exists()

@@ -136,7 +136,7 @@ def test_the_desc_of_a_signed_reference(node, serve):
     server = serve(lambda _: (200, SECRETS))
     node.write(USER_DATA, refers(f"http://{LOGIN}{server.host}/a{SIGNED}"))
     run(node, *METAL, code=0)
-    assert "user-data.toml" in run(node, "early-boot-config", "status", code=0)
+    assert "user-data.toml" in run(node, "early-boot-config", "status")  # Not applied yet.
 
 
 def test_providers_that_fail(node, serve):
