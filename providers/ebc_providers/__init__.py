@@ -1,1 +1,1 @@
-"""One small module per source of user data. Private: the interface is the executables."""
+"""The built-in providers. Private: the interface is the executables."""

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from ebc_core.userdata import check, settings_json
 from ebc_core.userdata.decode import decode
 from ebc_core.userdata.ignition import config
-from ebc_providers.ovf import documents
+from ebc_providers.framework.ovf import documents
 from fuzz.choices import NUMBERS, Choices
 from support.node import OK, REPOSITORY
 

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from ebc_providers import imds as client
+from ebc_providers.framework import imds as client
 from support.node import HI, OK
 from support.servers import HANG, RESET, free_port, imds
 

@@ -3,7 +3,7 @@ import gzip
 
 import pytest
 
-from ebc_providers import gce
+from ebc_providers.sources import gce
 from support.gce import HOST, metadata
 from support.node import HI, OK
 from support.servers import HANG, RESET

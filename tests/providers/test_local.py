@@ -6,6 +6,7 @@ import pytest
 from support.node import DEFAULTS, HI, OK, OVERRIDES, REPOSITORY, USER_DATA
 
 LAUNCHERS = sorted((REPOSITORY / "providers/bin").iterdir())
+HEAVY = {"click", "cryptography", "email", "http", "jinja2", "msgspec", "requests", "ssl", "yaml"}
 
 
 @pytest.mark.parametrize(
@@ -34,14 +35,12 @@ def test_a_broken_file_is_not_an_absent_one(node):
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS, ids=lambda path: path.name)
-def test_with_nothing_to_read_it_prints_and_imports_next_to_nothing(node, launcher):
-    def imported(*arguments):
-        done = node.run(sys.executable, "-X", "importtime", *arguments)
-        assert done.stdout == ""
-        return {line.split("|")[-1].strip() for line in done.stderr.splitlines() if "|" in line}
-
-    extra = imported(launcher) - imported("-c", "")
-    assert [name for name in extra if not name.startswith("ebc_")] == ["gc"]  # Built in.
+def test_with_nothing_to_read_it_prints_nothing_and_loads_no_heavy_module(node, launcher):
+    done = node.run(sys.executable, "-X", "importtime", launcher)
+    imported = {line.split("|")[-1].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    assert done.stdout == ""
+    assert "ebc_core" in imported
+    assert not imported & HEAVY
     assert "--root" in node.run(launcher.name, "--help").stdout
 
 

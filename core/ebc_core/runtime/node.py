@@ -87,3 +87,14 @@ def sysfs(name: str) -> str:
 
 def dmi(field: str) -> str:
     return sysfs(f"class/dmi/id/{field}")
+
+
+def kernel_arguments() -> list[str]:
+    """The words of the kernel command line. Double quotes keep spaces inside a word."""
+    try:
+        with open(path("/proc/cmdline"), encoding="utf-8", errors="replace") as file:
+            pieces = file.read().split('"')
+    except FileNotFoundError:
+        return []
+    pieces[1::2] = [quoted.replace(" ", "\0") for quoted in pieces[1::2]]
+    return [word.replace("\0", " ") for word in "".join(pieces).split()]

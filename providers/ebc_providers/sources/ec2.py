@@ -2,29 +2,28 @@
 
 import os
 
-from ebc_core.runtime import log, node
+from ebc_core.runtime import conditions, log, node
 from ebc_core.runtime.errors import BadUsage, Failure
-from ebc_core.userdata import limits
-from ebc_providers import platforms, provider
+from ebc_core.userdata import json_reader, limits, tree
+from ebc_providers.framework import imds, metadata
+from ebc_providers.framework.results import Found, from_bytes
 
 _ENDPOINT = "AWS_EC2_METADATA_SERVICE_ENDPOINT"
 _ADDRESSES = {"ipv4": "http://169.254.169.254", "ipv6": "http://[fd00:ec2::254]"}
 _LOCAL_DOCUMENT = "/etc/early-boot-config/identity-document"
 
 
-def user_data() -> "provider.Found":
+def user_data() -> Found | None:
     """Read user data from EC2's instance metadata service (IMDSv2).
 
     AWS_EC2_METADATA_SERVICE_ENDPOINT names another endpoint, and skips the test for EC2.
     """
     if not (urls := endpoints()):
         return None
-    from ebc_providers import imds
-
-    return provider.decoded(imds.get(urls, "user-data"), "EC2 user data")
+    return from_bytes(imds.get(urls, "user-data"), "EC2 user data")
 
 
-def identity_document() -> "provider.Found":
+def identity_document() -> Found | None:
     """Set aws.region from EC2's instance identity document.
 
     /etc/early-boot-config/identity-document is used if it exists, and otherwise IMDSv2.
@@ -35,21 +34,17 @@ def identity_document() -> "provider.Found":
     if data is None:
         if not (urls := endpoints()):
             return None
-        from ebc_providers import imds
-
         desc = "EC2 identity document"
         data = imds.get(urls, "dynamic/instance-identity/document")
     if data is None:
         raise Failure(f"IMDS has no identity document; put the region in {_LOCAL_DOCUMENT}")
-    from ebc_core.userdata import json_reader, tree
-
     try:
         region = tree.lookup(json_reader.loads(data), "region")
     except Failure as failure:
         raise Failure(f"{desc}: {failure}") from None
     if not isinstance(region, str) or not region.strip():
         raise Failure(f'{desc} gives no region; it must be JSON like {{"region": "eu-west-1"}}')
-    return {"aws": {"region": region.strip()}}, desc
+    return Found({"aws": {"region": region.strip()}}, desc)
 
 
 def endpoints() -> list[str]:
@@ -61,12 +56,17 @@ def endpoints() -> list[str]:
     mode = os.environ.get(f"{_ENDPOINT}_MODE", "").lower()
     if mode and mode not in _ADDRESSES:
         raise BadUsage(f"{_ENDPOINT}_MODE must be IPv4 or IPv6")
-    if platforms.running_on("aws", _is_ec2()) and platforms.may_use_default_address(_ENDPOINT):
-        return [_ADDRESSES[mode]] if mode else list(_ADDRESSES.values())
-    return []
+    if not (_is_ec2() or conditions.is_named_platform("aws")):
+        variable = conditions.PLATFORM_VARIABLE
+        log.info(f"no data: DMI does not show aws; set {variable}=aws to look anyway")
+        return []
+    return metadata.default_addresses(
+        [_ADDRESSES[mode]] if mode else [*_ADDRESSES.values()], _ENDPOINT
+    )
 
 
 def _is_ec2() -> bool:
+    """The launchers' conditions cannot tell EC2's older instances from other Xen guests."""
     vendors = {node.dmi("sys_vendor"), node.dmi("bios_vendor")} - {""}
     if "Amazon EC2" in vendors:
         return True

@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
 from ebc_core.net.http import addresses, make_strict, read_body
+from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import BadUsage, Failure, sentence
 from ebc_core.runtime.retry import POLL, Deadline, Transient, Unreachable, retry
 from ebc_core.userdata import limits
@@ -65,6 +66,14 @@ class Endpoint:
 
     def _seconds_left(self) -> float:
         return min(self._patience, self._deadline.remaining())
+
+
+def default_addresses(addresses: list[str], variable: str) -> list[str]:
+    """A platform's own addresses, or none under --root. `variable` names another."""
+    if node.is_live():
+        return addresses
+    log.info(f"no data: no default address is contacted under --root; set {variable} to one")
+    return []
 
 
 def fetch(

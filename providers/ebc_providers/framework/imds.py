@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient
-from ebc_providers import metadata
+from ebc_providers.framework import metadata
 
 _HOP_LIMIT = " (from a container, the instance's metadata hop limit must be 2 or more)"
 _FORBIDDEN = "the request is not allowed, or IMDS is turned off in the instance's metadata options"

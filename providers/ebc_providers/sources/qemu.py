@@ -5,23 +5,20 @@ import os
 from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata import limits
-from ebc_providers import provider
+from ebc_providers.framework.results import Found, from_documents
 
 _DEVICE = "/sys/firmware/qemu_fw_cfg"
 _KEYS = ("opt/com.coreos/config", "opt/org.flatcar-linux/config")
 _SLOW = 1 << 20  # The kernel starts over for each page, so the time is quadratic.
 
 
-def fw_cfg() -> "provider.Found":
+def user_data() -> Found | None:
     """Read user data from QEMU's fw_cfg.
 
     The entries are opt/com.coreos/config and opt/org.flatcar-linux/config, merged in that order.
     """
-    if not os.path.isdir(node.path(_DEVICE)):
-        log.info(f"no data: there is no {_DEVICE}; on QEMU, load the module qemu_fw_cfg")
-        return None
     documents = {f"fw_cfg {key}": data for key in _KEYS if (data := _entry(key)) is not None}
-    return provider.layered(documents, f"fw_cfg {' or '.join(_KEYS)}")
+    return from_documents(documents, f"fw_cfg {' or '.join(_KEYS)}")
 
 
 def _entry(key: str) -> bytes | None:

@@ -1,0 +1,1 @@
+"""What the sources share: the command line, decoding, metadata requests and discs."""

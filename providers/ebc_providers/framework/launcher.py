@@ -1,0 +1,49 @@
+"""What makes a source a provider: its conditions, its command line and its output.
+
+A source is a function in `ebc_providers.sources`, and its docstring is the provider's --help.
+"""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+
+from ebc_core.runtime import conditions, entry, log, node
+
+
+def main(source: str, hint: str = "") -> None:
+    """`source` is MODULE.FUNCTION. `hint` follows the reason when no condition holds."""
+    entry.run(lambda: (_with_flags if entry.needs_click() else _provide)(source, hint))
+
+
+def _with_flags(source: str, hint: str) -> None:
+    import click
+
+    from ebc_core.runtime import options
+
+    @click.command(
+        help=_load(source).__doc__,
+        epilog="Prints SettingsJson, or nothing when there is no data. Exits 1 on failure.",
+    )
+    @options.root
+    @options.timeout("How long to wait for the source")
+    @options.common
+    def provide() -> None:
+        _provide(source, hint)
+
+    provide()
+
+
+def _provide(source: str, hint: str) -> None:
+    log.level()
+    node.root()
+    if reason := conditions.reason_to_skip(conditions.read(sys.argv[0])):
+        log.info("; ".join(filter(None, [f"no data: {reason}", hint])))
+    elif found := _load(source)():
+        entry.output(str(found))
+
+
+def _load(source: str) -> Callable[[], object]:
+    """A source is imported only once it has work to do, so it may import what it likes."""
+    module, _, name = source.partition(".")
+    function: Callable[[], object] = getattr(import_module(f"ebc_providers.sources.{module}"), name)
+    return function
