@@ -5,6 +5,7 @@ import threading
 from contextlib import suppress
 
 import pytest
+from msgspec import structs
 
 from ebc_cluster import datastore
 from ebc_cluster.bootstrap import caller, endpoint, messages, mtls
@@ -64,6 +65,9 @@ def test_etcd_is_trusted_through_the_given_ca_alone(node, serve, tmp_path):
     settings = Cluster(token=TOKEN, datastore=url, datastore_cafile="/ca")
     node.write("/ca", right)
     assert datastore.backend(settings).get("pki") is None
+    other_name = serve(lambda _: (200, EMPTY), ("127.0.0.2", 0), tls=context).url
+    with pytest.raises(Transient, match="mismatch"):
+        datastore.backend(structs.replace(settings, datastore=other_name)).get("pki")
     node.write("/ca", wrong)
     with pytest.raises(Transient, match="certificate verify failed"):
         datastore.backend(settings).get("pki")

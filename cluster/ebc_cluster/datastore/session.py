@@ -1,6 +1,7 @@
 """HTTP to etcd with `requests`: kept connections, our own TLS trust, and whole replies in time."""
 
 import http.client
+import socket
 import ssl
 from typing import Any
 
@@ -8,7 +9,7 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
-from ebc_core.net.http import make_strict
+from ebc_core.net.http import connect, make_strict
 from ebc_core.runtime.errors import sentence
 from ebc_core.runtime.retry import Deadline, Transient
 
@@ -25,7 +26,13 @@ class _StrictConnection(HTTPConnection):
 
 
 class _StrictTlsConnection(_StrictConnection, HTTPSConnection):
-    pass
+    def connect(self) -> None:
+        """urllib3 1.26 keeps an IP address from our context, which then cannot check the name."""
+        assert self.ssl_context
+        plain = connect(self.host, self.port, Deadline(_PATIENCE).remaining)
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.sock = self.ssl_context.wrap_socket(plain, server_hostname=self.host)
+        self.is_verified = True
 
 
 class _Adapter(HTTPAdapter):
@@ -36,7 +43,7 @@ class _Adapter(HTTPAdapter):
     def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
         """Sets up the pool before each request. The original would add its own CAs to ours."""
         if conn.scheme == "https":
-            conn.ConnectionCls, conn.cert_reqs = _StrictTlsConnection, "CERT_REQUIRED"
+            conn.ConnectionCls = _StrictTlsConnection
             conn.conn_kw["ssl_context"] = self._tls
         else:
             conn.ConnectionCls = _StrictConnection
@@ -54,6 +61,7 @@ class Session:
         try:
             request = requests.Request("POST", url, data=text.encode()).prepare()
             with self._adapter.send(request, stream=True, timeout=_PATIENCE) as reply:
+                reply.raw.enforce_content_length = True  # Not the default in urllib3 1.26.
                 for chunk in reply.iter_content(1 << 16):
                     body += chunk
                     if len(body) > _LARGEST_REPLY:
