@@ -81,8 +81,10 @@ class S3:
         else:  # A boto3 from before this reply had pages.
             pages = [self._client.list_buckets()]
         for page in pages:
-            if not page.keys() & {"Buckets", "Owner", "ContinuationToken"}:
-                raise ResponseParserError("an empty reply does not say that there are no buckets")
+            headers = page["ResponseMetadata"]["HTTPHeaders"]
+            has_length = "content-length" in headers or "transfer-encoding" in headers
+            if not has_length and not page.keys() & {"Buckets", "Owner", "ContinuationToken"}:
+                raise ResponseParserError("the reply may have been cut just after its headers")
             yield from (each["Name"] for each in page.get("Buckets", []))
 
     def is_public(self) -> bool:

@@ -55,6 +55,11 @@ def test_a_broken_reply_fails_within_the_timeout(node, serve, tmp_path, client, 
     assert reason in refusal(node, *command, "--timeout=0.5", env=env)
 
 
+def test_headers_alone_do_not_say_that_there_are_no_buckets(node, serve, tmp_path):
+    command, env = s3(serve, raw(b"HTTP/1.1 200 OK\r\n\r\n"), tmp_path)
+    assert "does not answer as S3 does" in refusal(node, *command, env=env)
+
+
 def test_a_bucket_on_a_later_page_is_ours(node, serve, tmp_path):
     def handle(request):
         if request.path.partition("?")[0] != "/":
