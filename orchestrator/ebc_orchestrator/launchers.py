@@ -37,4 +37,4 @@ def _is_launcher(path: str) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as file:
-        return b"\nfrom ebc_providers import " in file.read(512)
+        return b"\nfrom ebc_providers" in file.read(512)
