@@ -185,7 +185,7 @@ class Accounts:
 
 
 def _groups_option(user: User) -> str:
-    return f"--groups={','.join(user.groups or ())}"
+    return f"--groups={','.join(map(str, user.groups or ()))}"
 
 
 def _id(kind: str, who: str | int, declared: Account | None, known: _Database, where: str) -> int:

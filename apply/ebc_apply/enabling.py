@@ -1,177 +1,221 @@
 """Enabling and disabling units: the links that `systemctl enable` would make, inside any root."""
 
 import posixpath
-import re
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
+import msgspec
+
+from ebc_apply.journal import Journal
 from ebc_apply.tree import Item, Tree
-from ebc_apply.unit_files import UNITS
-from ebc_core.runtime import log
-from ebc_core.userdata.schema.provision import Unit
-
-_SEARCHED = (
+from ebc_apply.unit_files import enabled_by_preset
+from ebc_apply.unit_install import (
+    DEPENDENCIES,
+    MASK,
+    SEARCHED,
     UNITS,
-    "/run/systemd/system",
-    "/usr/local/lib/systemd/system",
-    "/usr/lib/systemd/system",
-    "/lib/systemd/system",
+    Name,
+    UnitFile,
+    find,
+    is_searched,
+    link_target,
 )
-DEPENDENCIES = {"WantedBy": ".wants", "RequiredBy": ".requires", "UpheldBy": ".upholds"}
+from ebc_core.runtime import log, state
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata.schema.provision import Provision
+
+_RECORD = f"{state.DIRECTORY}/unit-links.json"
+_Links = dict[str, str]  # The target of each link, by the link's resolved path.
 
 
-class Name(NamedTuple):
-    prefix: str
-    at: str
-    instance: str
-    kind: str
+class _Record(msgspec.Struct):
+    """The links that we made to enable each unit, with those of the units in its `Also=`."""
 
-    @classmethod
-    def of(cls, name: str) -> "Name":
-        stem, _, kind = name.rpartition(".")
-        return cls(*stem.partition("@"), kind)
-
-    def __str__(self) -> str:
-        return f"{self.prefix}{self.at}{self.instance}.{self.kind}"
-
-    @property
-    def template(self) -> str:
-        return str(self._replace(instance=""))
-
-    @property
-    def is_template(self) -> bool:
-        return bool(self.at and not self.instance)
+    units: dict[str, _Links] = {}
 
 
-class _Found(NamedTuple):
-    name: Name  # Its own, where it was asked for by an alias.
-    path: str
-    install: dict[str, list[str]]
+class Enabler:
+    """Make it before any file changes, since it may have to read the earlier unit files."""
 
+    def __init__(self, provision: Provision, journal: Journal) -> None:
+        self._provision = provision
+        units = provision.units.items()
+        self._wishes = {name: unit.enabled for name, unit in units if unit.enabled is not None}
+        self._stored = (state.read_struct(_RECORD, _Record) if self._wishes else None) or _Record()
+        self._earlier = dict(self._stored.units)
+        self._made = self._earlier
+        # Release 0.1.0 kept no record. Its links are those that the unit file on disk asks for.
+        disk = Tree()
+        for name in enabled_by_preset(journal) & self._wishes.keys() - self._earlier.keys():
+            with suppress(Failure):
+                if unit := find(name, disk):
+                    paths = [disk.resolve(f"{UNITS}/{link}") for link in unit.links()]
+                    self._earlier[name] = dict.fromkeys(paths, unit.path)
 
-def plan(units: dict[str, Unit], tree: Tree) -> None:
-    """Disabling comes first, so that a unit's own `enabled` beats another's `Also=`."""
-    done = {name for name, unit in units.items() if unit.enabled is not None}
-    unwanted: set[str] = set()
-    for name, unit in units.items():
-        if unit.enabled is False:
-            unwanted |= _disabled_with(name, tree, done)
-    if unwanted:
-        _unlink(unwanted, tree)
-    for name, unit in units.items():
-        if unit.enabled:
-            _enable(name, tree, done)
+    def plan(self, tree: Tree) -> None:
+        """Links are removed first, so that an alias can pass from one unit to another."""
+        if not self._wishes:
+            return
+        seen = set(self._wishes)  # A unit's own `enabled` beats another's `Also=`.
+        disabled = {
+            name: {own for each, unit in _with_also(name, tree, seen) for own in _names(each, unit)}
+            for name, is_enabled in self._wishes.items()
+            if not is_enabled
+        }
+        seen = set(self._wishes)
+        wanted = {
+            name: self._wanted_links(name, tree, seen)
+            for name, is_enabled in self._wishes.items()
+            if is_enabled
+        }
+        kept = {tree.resolve(path) for path in self._provision.links}
+        self._made = {name: old for name, old in self._earlier.items() if name not in self._wishes}
+        ours = self._remove_outdated(wanted, kept, tree)
+        if disabled:
+            _unlink(set().union(*disabled.values()), kept, tree)
+            self._warn_of_vendor_links(disabled, tree)
+        for name, links in wanted.items():
+            self._made[name] = {}
+            for path, target in links.items():
+                if _link(name, path, target, kept, tree) or path in ours:
+                    self._made[name][path] = item.target if (item := tree.get(path)) else target
 
+    def remember(self) -> None:
+        """Call before the unit files change, so that a killed run forgets no earlier link."""
+        self._save(self._earlier)
 
-def _enable(asked: str, tree: Tree, done: set[str]) -> None:
-    found = _find(Name.of(asked), tree)
-    if found is None or found.path == "/dev/null":
-        log.warn(f"{asked} is not enabled: it {'is masked' if found else 'does not exist'}")
-        return
-    name, install = found.name, found.install
-    if name.is_template and install.get("DefaultInstance"):
-        name = name._replace(instance=install["DefaultInstance"][-1])
-    links = [
-        f"{owner}{suffix}/{name}"
-        for key, suffix in DEPENDENCIES.items()
-        for owner in _listed(install, key, name)
-        if not name.is_template or Name.of(owner).at
-    ]
-    for alias in map(Name.of, _listed(install, "Alias", name)):
-        links.append(
-            str(alias._replace(instance=found.name.instance) if alias.is_template else alias)
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Around the commit. Until it ends, the old links and the new ones may both exist."""
+        self._save(
+            self._earlier | {n: self._earlier.get(n, {}) | new for n, new in self._made.items()}
         )
-    for link in links:
-        path = tree.resolve(f"{UNITS}/{link}")
-        old = tree.get(path)
-        if old is None or (old.kind == "link" and old.target != "/dev/null" and "/" not in link):
-            tree.put(path, Item("link", target=found.path))
-    also = _listed(install, "Also", name)
-    if not links and not also:
-        reason = "it is a template; name an instance" if name.is_template else "it has no [Install]"
-        log.warn(f"{asked} is not enabled: {reason}")
-    for other in also:
-        if other not in done:
-            done.add(other)
-            _enable(other, tree, done)
+        yield
+        self._save(self._made)
+
+    def _save(self, units: dict[str, _Links]) -> None:
+        if (record := _Record(units)) != self._stored:
+            state.write_struct(_RECORD, record)
+            self._stored = record
+
+    def _wanted_links(self, asked: str, tree: Tree, seen: set[str]) -> _Links:
+        wanted: _Links = {}
+        for name, unit in _with_also(asked, tree, seen):
+            if unit is None or unit.is_masked:
+                log.warn(f"{name} is not enabled: it {'is masked' if unit else 'does not exist'}")
+                continue
+            links = unit.links()
+            if not links and not unit.also():
+                is_template = unit.enabled_name.is_template
+                reason = "is a template; name an instance" if is_template else "has no [Install]"
+                log.warn(f"{name} is not enabled: it {reason}")
+            if unit.enabled_name != unit.name:
+                instance = find(str(unit.enabled_name), tree)
+                if (instance and instance.is_masked) or (
+                    self._wishes.get(str(unit.enabled_name)) is False
+                ):
+                    log.warn(f"{name} is not enabled: its default instance is masked or disabled")
+                    links = [link for link in links if "/" not in link]
+            if not is_searched(unit.path, tree):
+                links.append(str(unit.name))
+            wanted |= {tree.resolve(f"{UNITS}/{link}"): unit.path for link in links}
+        return wanted
+
+    def _remove_outdated(self, wanted: dict[str, _Links], kept: set[str], tree: Tree) -> set[str]:
+        """Remove our earlier links that no unit asks for now. Returns those that stay ours."""
+        needed = kept.union(*wanted.values(), *self._made.values())
+        ours = set()
+        for name, links in self._earlier.items():
+            for path, target in links.items():
+                item = tree.get(path)
+                if item is None or item.target != target:
+                    continue  # Someone has changed it since.
+                # `systemctl disable` leaves the aliases of an instance.
+                is_alias = posixpath.dirname(path) == UNITS
+                if path in needed or (is_alias and name not in wanted and Name.of(name).instance):
+                    ours.add(path)
+                else:
+                    tree.put(path, None)
+        return ours
+
+    def _warn_of_vendor_links(self, disabled: dict[str, set[str]], tree: Tree) -> None:
+        """Links outside /etc are the image's, and disabling cannot remove them."""
+        starters: dict[str, str] = {}
+        for folder in SEARCHED[1:]:
+            for path, _ in _links_under(folder, tree):
+                inner = "/".join(path.split("/")[-2:])
+                is_dependency = posixpath.dirname(inner).endswith(tuple(DEPENDENCIES.values()))
+                if is_dependency and tree.resolve(f"{UNITS}/{inner}", follow=True) != MASK:
+                    starters |= dict.fromkeys(_known_as(path, tree), path)
+        for name, names in disabled.items():
+            for each in sorted(names & starters.keys()):
+                if (unit := find(each, tree)) and not unit.is_masked:
+                    log.warn(
+                        f"{name} is disabled, but {starters[each]} still starts {each}; "
+                        "set mask = true for it to keep it from starting"
+                    )
 
 
-def _disabled_with(asked: str, tree: Tree, done: set[str]) -> set[str]:
-    """The unit's names, and those of the units in its `Also=`."""
-    found = _find(Name.of(asked), tree)
-    names = {asked, str(found.name)} if found else {asked}
-    for other in _listed(found.install, "Also", found.name) if found else ():
-        if other not in done:
-            done.add(other)
-            names |= _disabled_with(other, tree, done)
-    return names
+def _with_also(asked: str, tree: Tree, seen: set[str]) -> Iterator[tuple[str, UnitFile | None]]:
+    """The unit, and all that its `Also=` leads to and that is not in `seen` yet."""
+    waiting = [asked]
+    while waiting:
+        unit = find(name := waiting.pop(), tree)
+        yield name, unit
+        for other in unit.also() if unit else ():
+            if other not in seen:
+                seen.add(other)
+                waiting.append(other)
 
 
-def _unlink(names: set[str], tree: Tree) -> None:
-    entries = tree.names(UNITS)
-    folders = [entry for entry in entries if entry.endswith(tuple(DEPENDENCIES.values()))]
-    for link in entries + [f"{f}/{inner}" for f in folders for inner in tree.names(f"{UNITS}/{f}")]:
-        item = tree.get(path := tree.resolve(f"{UNITS}/{link}"))
-        if item is None or item.kind != "link" or item.target == "/dev/null":
-            continue
-        own, target = posixpath.basename(link), posixpath.basename(item.target)
-        is_alias = target in names and target != own
-        if is_alias or ("/" in link and names & {own, Name.of(own).template}):
-            tree.put(path, None)
+def _names(asked: str, unit: UnitFile | None) -> set[str]:
+    return {asked, str(unit.name)} if unit else {asked}
 
 
-def _find(name: Name, tree: Tree) -> _Found | None:
-    for path in (f"{d}/{n}" for n in (str(name), name.template) for d in _SEARCHED):
+def _link(name: str, path: str, target: str, kept: set[str], tree: Tree) -> bool:
+    """Plan one link, unless an equal one or someone else's is there. Says whether it did."""
+    if old := tree.get(path):
+        now = link_target(path, old.target, tree) if old.kind == "link" else path
+        is_same_unit = posixpath.basename(now) == posixpath.basename(target) and all(
+            is_searched(each, tree) for each in (now, target)
+        )
         real = tree.resolve(path, follow=True)
-        text = "" if real == "/dev/null" else tree.read(real)
-        if text == "":
-            return _Found(name, "/dev/null", {})
-        if text is not None:
-            if (own := Name.of(posixpath.basename(real))).kind == name.kind:
-                name = own._replace(instance=name.instance) if own.is_template else own
-            return _Found(name, real, _install("\n[]\n".join([text, *_dropins(name, tree)])))
-    return None
+        if is_same_unit or real == tree.resolve(target, follow=True):
+            return False
+        is_dependency = posixpath.dirname(path).endswith(tuple(DEPENDENCIES.values()))
+        is_dangling = real != MASK and tree.get(real) is None
+        if old.kind != "link" or path in kept or not (is_dependency or is_dangling):
+            log.warn(f"{name} is enabled without {path}, since something else has that name")
+            return False
+    tree.put(path, Item("link", target=target))
+    return True
 
 
-def _dropins(name: Name, tree: Tree) -> list[str]:
-    folders = [f"{d}/{n}.d" for d in _SEARCHED for n in dict.fromkeys([str(name), name.template])]
-    chosen = {
-        entry: f"{folder}/{entry}"
-        for folder in reversed(folders)
-        for entry in tree.names(folder)
-        if entry.endswith(".conf")
-    }
-    return [tree.read(chosen[entry]) or "" for entry in sorted(chosen)]
+def _unlink(names: set[str], kept: set[str], tree: Tree) -> None:
+    """Remove each link that has one of these names or leads to one, other than a mask."""
+    doomed = [
+        path
+        for path, target in _links_under(UNITS, tree)
+        if target != MASK and path not in kept and not names.isdisjoint(_known_as(path, tree))
+    ]
+    for path in doomed:
+        tree.put(path, None)
 
 
-def _install(text: str) -> dict[str, list[str]]:
-    """The [Install] sections. An empty assignment clears its list."""
-    lines = (line.strip() for line in text.removeprefix("\ufeff").splitlines())
-    joined = "\n".join(x for x in lines if not x.startswith(("#", ";"))).replace("\\\n", " ")
-    values: dict[str, list[str]] = {}
-    section = ""
-    for line in joined.split("\n"):
-        key, equals, value = line.partition("=")
-        if line.startswith("["):
-            section = line
-        elif equals and section == "[Install]":
-            words = [word.strip("\"'") for word in value.split()]
-            values[key.strip()] = [*values.get(key.strip(), []), *words] if words else []
-    return values
+def _links_under(folder: str, tree: Tree) -> Iterator[tuple[str, str]]:
+    """The path and target of each link in a folder of units, and in its dependency folders."""
+    entries = tree.names(folder)
+    inner = [entry for entry in entries if entry.endswith(tuple(DEPENDENCIES.values()))]
+    for entry in entries + [f"{f}/{name}" for f in inner for name in tree.names(f"{folder}/{f}")]:
+        item = tree.get(path := tree.resolve(f"{folder}/{entry}"))
+        if item and item.kind == "link":
+            yield path, item.target
 
 
-def _listed(install: dict[str, list[str]], key: str, name: Name) -> list[str]:
-    specifiers = {
-        "%i": name.instance,
-        "%j": name.prefix.rpartition("-")[2],
-        "%n": str(name),
-        "%N": str(name).rpartition(".")[0],
-        "%p": name.prefix,
-    }
-    valid = []
-    for word in install.get(key, ()):
-        unit = "".join(specifiers.get(piece, piece) for piece in re.split("(%.)", word))
-        if re.fullmatch(r"(?a)[\w:.\\@-]+\.[a-z]+", unit):
-            valid.append(unit)
-        else:
-            log.warn(f"{name}: a name in its {key}= is not a unit's, and is ignored")
-    return valid
+def _known_as(link: str, tree: Tree) -> set[str]:
+    """The names of the units that a link stands for."""
+    own = posixpath.basename(link)
+    names = {own, Name.of(own).template}
+    with suppress(Failure):  # A loop of links leads to no unit.
+        names.add(posixpath.basename(tree.resolve(link, follow=True)))
+    return names

@@ -5,8 +5,7 @@ import os
 import posixpath
 from collections.abc import Iterable, Sequence
 
-from ebc_apply.enabling import DEPENDENCIES, Name
-from ebc_apply.unit_files import UNITS
+from ebc_apply.unit_install import DEPENDENCIES, UNITS, Name
 from ebc_core.runtime import log, tools
 from ebc_core.runtime.errors import Failure, sentence
 

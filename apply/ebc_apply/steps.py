@@ -25,6 +25,7 @@ def apply(
     fetched = downloads.fetch_all(provision, beside_targets=not dry_run)
     with turn if turn and not dry_run else nullcontext():
         journal, accounts = Journal(), Accounts(provision)
+        enabler = enabling.Enabler(provision, journal)
 
         def planned() -> Tree:
             planner = Planner(Tree(), accounts, journal, fetched)
@@ -34,9 +35,10 @@ def apply(
         tree, commands = planned(), accounts.commands()
         actions = [Action(command.action, command.what) for command in commands]
         if dry_run:
-            enabling.plan(provision.units, tree)
+            enabler.plan(tree)
             return actions + _listed(tree.changes())
         commit.check(tree.changes())
+        enabler.remember()
         if commands:
             accounts.run(commands)
             tree = planned()  # Now with the real ids, and the homes that useradd filled.
@@ -45,8 +47,9 @@ def apply(
             live.prepare(journal.pending)
         # A unit may have come with a system extension, so it is looked for only now.
         tree = Tree()
-        enabling.plan(provision.units, tree)
-        actions += _commit(tree, journal)
+        enabler.plan(tree)
+        with enabler.recording():
+            actions += _commit(tree, journal)
         if node.is_live():
             live.activate(journal.pending)
             journal.activated()

@@ -1,11 +1,12 @@
 """What `units` asks of the file tree: unit files, drop-ins, masks and the preset file."""
 
+from ebc_apply.journal import Journal
 from ebc_apply.plan import Planner
 from ebc_apply.tree import Item
+from ebc_apply.unit_install import UNITS, Name
 from ebc_core.runtime import log
 from ebc_core.userdata.schema.provision import File, Unit, place
 
-UNITS = "/etc/systemd/system"
 # Ignition's file. The links are made as well, since systemd reads presets before we run.
 _PRESET = "/etc/systemd/system-preset/20-ignition.preset"
 
@@ -39,12 +40,22 @@ def _unit(name: str, unit: Unit, planner: Planner) -> None:
 
 
 def _presets(units: dict[str, Unit]) -> list[str]:
-    """A line for each unit, and one for all the instances of a template."""
+    """A line for each unit. Only `enable` takes a template with a list of its instances."""
     instances: dict[str, list[str]] = {}
-    for name, unit in sorted(units.items()):
-        if unit.enabled is not None:
-            stem, _, kind = name.rpartition(".")
-            prefix, at, instance = stem.partition("@")
-            line = f"{'enable' if unit.enabled else 'disable'} {prefix}{at}.{kind}"
-            instances.setdefault(line, []).append(instance)
+    for text, unit in sorted(units.items()):
+        name = Name.of(text)
+        if unit.enabled:
+            instances.setdefault(f"enable {name.template}", []).append(name.instance)
+        elif unit.enabled is False:
+            instances[f"disable {name}"] = []
     return [" ".join(filter(None, [line, *names])) for line, names in instances.items()]
+
+
+def enabled_by_preset(journal: Journal) -> set[str]:
+    """The units that an earlier run enabled, going by the preset lines that it wrote."""
+    lines = [mark.split() for mark in journal.earlier(_PRESET) if mark.startswith("line:enable ")]
+    return {
+        str(Name.of(unit)._replace(instance=instance))
+        for _, unit, *instances in lines
+        for instance in instances or [""]
+    }

@@ -99,3 +99,39 @@ def test_many_units_are_enabled_and_disabled_together(node, apply):
     apply("\n".join(f'units."{name}".enabled = true' for name in names))
     apply("\n".join(f'units."{name}".enabled = false' for name in names[1:]))
     assert list(links(node)) == ["m.target.wants/u0.service"]
+
+
+@pytest.mark.parametrize("has_record", [True, False], ids=["now", "after 0.1.0"])
+def test_links_that_the_unit_no_longer_asks_for_are_removed(node, apply, has_record):
+    unit = 'units."a.service" = {{ enabled = true, contents = "[Install]\\n{}" }}'.format
+    apply(unit("WantedBy=m.target\\nAlias=b.service"))
+    (node / f"{ETC}/m.target.wants/by-hand.service").symlink_to("../a.service")
+    if not has_record:
+        (node / "/var/lib/early-boot-config/unit-links.json").unlink()
+    apply(unit("WantedBy=n.target"))
+    assert set(links(node)) == {"n.target.wants/a.service", "m.target.wants/by-hand.service"}
+
+
+def test_a_vendor_link_that_defeats_disabling_is_named(node, apply):
+    node.write(f"{USR}/v.service", WANTED)
+    (node / f"{USR}/m.target.wants").mkdir()
+    (node / f"{USR}/m.target.wants/v.service").symlink_to("../v.service")
+    warning = apply('units."v.service".enabled = false').stderr
+    assert f"{USR}/m.target.wants/v.service still starts v.service; set mask" in warning
+    assert "still" not in apply('units."v.service" = { enabled = false, mask = true }').stderr
+
+
+def test_the_preset_disables_an_instance_by_its_full_name(node, apply):
+    apply('units = { "a@x.service".enabled = false, "a@y.service".enabled = true }')
+    preset = node / "/etc/systemd/system-preset/20-ignition.preset"
+    assert preset.read_text() == "disable a@x.service\nenable a@.service y\n"
+
+
+def test_a_long_chain_of_also_is_followed(node, apply):
+    for n in range(1100):
+        node.write(f"{USR}/u{n}.service", f"[Install]\nAlso=u{n + 1}.service")
+    node.write(f"{USR}/u1100.service", WANTED)
+    apply('units."u0.service".enabled = true')
+    assert list(links(node)) == ["m.target.wants/u1100.service"]
+    apply('units."u0.service".enabled = false')
+    assert links(node) == {}
