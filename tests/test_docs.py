@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from ebc_core.userdata.check import validated
+from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.validation import validated
 from ebc_core.userdata.decode import decode
-from ebc_core.userdata.settings_json import Layer
 from support.node import REPOSITORY
 
 PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")])

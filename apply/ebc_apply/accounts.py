@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ebc_apply.tree import Tree
 from ebc_core.runtime import node, tools
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.schema.provision import Account, Group, Provision, User, place
+from ebc_core.settings.schema.provision import Account, Group, Provision, User, place
 
 _NOT_YET = 2**32 - 2  # Stands for the id of an account that is still to be made.
 _NO_PASSWORD = "*"  # Not useradd's "!", which sshd takes for a locked account.

@@ -4,14 +4,12 @@ import io
 from collections.abc import Iterator
 from typing import IO
 
-import msgspec
-
 from ebc_apply.content import Span
 from ebc_apply.tree import Tree, ancestors
 from ebc_core.runtime import node
-from ebc_core.runtime.errors import Failure, sentence
-from ebc_core.userdata.schema.provision import Provision, Resource, place
-from ebc_core.userdata.tree import KeyPath
+from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.settings.schema.provision import Provision, Resource, place
+from ebc_core.settings.tree import KeyPath
 
 _AT_ONCE = 32
 
@@ -26,20 +24,20 @@ def fetch_all(provision: Provision, beside_targets: bool) -> dict[int, Span]:
     import tempfile
     import threading
 
-    from ebc_core.runtime.retry import Deadline
-    from ebc_core.userdata.fetch import resource
-    from ebc_core.userdata.fetch.client import Client
+    from ebc_core.net import resource
+    from ebc_core.net.client import Client
+    from ebc_core.runtime.deadline import Deadline
 
     _, most_files = rlimits.getrlimit(rlimits.RLIMIT_NOFILE)
     rlimits.setrlimit(rlimits.RLIMIT_NOFILE, (most_files, most_files))
-    client, tree = Client(msgspec.to_builtins(provision.fetch)), Tree()
+    client, tree = Client(provision.fetch.for_download()), Tree()
     waiting = iter(jobs)
     results: queue.SimpleQueue[tuple[int, Span] | Exception] = queue.SimpleQueue()
 
     def fetch(path: KeyPath, part: Resource) -> Span:
         folder = _nearest_directory(tree, str(path[1])) if beside_targets else None
         file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - it lasts as long as the run
-        wanted = part.table()
+        wanted = part.for_download()
         if resource.is_inline(part.source):
             return _store(
                 file, resource.unpacked(io.BytesIO(resource.payload(part.source)), wanted)
@@ -52,7 +50,7 @@ def fetch_all(provision: Provision, beside_targets: bool) -> dict[int, Span]:
                 results.put((id(part), fetch(path, part)))
             except (Failure, OSError) as error:
                 reason = error.strerror if isinstance(error, OSError) else None
-                results.put(Failure(f"{place(*path)}: {reason or sentence(error)}"))
+                results.put(Failure(f"{place(*path)}: {reason or describe_error(error)}"))
             except Exception as bug:  # noqa: BLE001 - raised again below, or the run would hang
                 results.put(bug)
 

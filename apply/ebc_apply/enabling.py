@@ -8,11 +8,11 @@ import msgspec
 
 from ebc_apply.journal import Journal
 from ebc_apply.tree import Item, Tree
-from ebc_apply.unit_files import enabled_by_preset
-from ebc_apply.unit_install import (
-    DEPENDENCIES,
-    MASK,
-    SEARCHED,
+from ebc_apply.unit_files import UNITS
+from ebc_core.runtime import log
+from ebc_core.settings.schema.provision import Unit
+
+_SEARCHED = (
     UNITS,
     Name,
     UnitFile,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from ebc_apply.unit_install import DEPENDENCIES, UNITS, Name
 from ebc_core.runtime import log, tools
-from ebc_core.runtime.errors import Failure, sentence
+from ebc_core.runtime.errors import Failure, describe_error
 
 _EXTENSIONS = ("/etc/extensions", "/run/extensions", "/var/lib/extensions")
 # Modules come first, since they bring sysctls with them.
@@ -67,7 +67,9 @@ def _set_hostname() -> None:
         if names:
             socket.sethostname(names[0])
     except OSError as error:
-        log.warn(f"the hostname is not set; the kernel takes 64 characters: {sentence(error)}")
+        log.warn(
+            f"the hostname is not set; the kernel takes 64 characters: {describe_error(error)}"
+        )
 
 
 def _try(tool: str, *arguments: str) -> None:

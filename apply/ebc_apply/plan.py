@@ -11,7 +11,7 @@ from ebc_apply.journal import EMPTIED, Journal
 from ebc_apply.tree import Item, Tree, ancestors
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.schema.provision import Directory, File, Link, Owned, Resource, WithMode
+from ebc_core.settings.schema.provision import Directory, File, Link, Owned, Resource, WithMode
 
 
 class Planner:

@@ -6,9 +6,10 @@ from ebc_apply.steps import Action, apply
 from ebc_core.runtime import files, log, node, report, state
 from ebc_core.runtime.entry import output, output_changes
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.check import ACTED_ON, load_files
-from ebc_core.userdata.schema.settings import Settings, parse
-from ebc_core.userdata.tree import Table, dotted
+from ebc_core.settings.schema.settings import Settings, parse
+from ebc_core.settings.tree import Table, dotted
+from ebc_core.settings.validation import ACTED_ON
+from ebc_core.userdata.named_files import load_files
 
 
 def run(file: str | None = None, dry_run: bool = False, as_json: bool = False) -> None:

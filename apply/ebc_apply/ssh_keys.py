@@ -1,7 +1,7 @@
 """Each user's `~/.ssh/authorized_keys`."""
 
 from ebc_apply.plan import Planner
-from ebc_core.userdata.schema.provision import Directory, File, User
+from ebc_core.settings.schema.provision import Directory, File, User
 
 
 def plan(users: dict[str, User], planner: Planner) -> None:

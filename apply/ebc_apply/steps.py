@@ -9,7 +9,7 @@ from ebc_apply.journal import Journal
 from ebc_apply.plan import Planner
 from ebc_apply.tree import Change, Tree
 from ebc_core.runtime import node
-from ebc_core.userdata.schema.settings import Settings
+from ebc_core.settings.schema.settings import Settings
 
 
 class Action(NamedTuple):

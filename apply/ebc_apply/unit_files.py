@@ -5,7 +5,7 @@ from ebc_apply.plan import Planner
 from ebc_apply.tree import Item
 from ebc_apply.unit_install import UNITS, Name
 from ebc_core.runtime import log
-from ebc_core.userdata.schema.provision import File, Unit, place
+from ebc_core.settings.schema.provision import File, Unit, place
 
 # Ignition's file. The links are made as well, since systemd reads presets before we run.
 _PRESET = "/etc/systemd/system-preset/20-ignition.preset"

@@ -5,8 +5,8 @@ import posixpath
 from ebc_apply import ssh_keys, unit_files
 from ebc_apply.plan import Planner
 from ebc_apply.tree import Item
-from ebc_core.userdata.schema.provision import Provision
-from ebc_core.userdata.schema.settings import Settings
+from ebc_core.settings.schema.provision import Provision
+from ebc_core.settings.schema.settings import Settings
 
 
 def plan(settings: Settings, planner: Planner) -> None:

@@ -10,8 +10,9 @@ import msgspec
 
 from ebc_cluster import netlink
 from ebc_core.runtime import files, log, node, state
+from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
-from ebc_core.runtime.retry import Deadline, Transient, Unreachable, retry
+from ebc_core.runtime.retry import Transient, Unreachable, retry
 
 _FOLDER = f"{state.CLUSTER_DIRECTORY}/address"
 _RECORD = f"{_FOLDER}/address.json"

@@ -119,7 +119,7 @@ def rotate(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     """
     from ebc_cluster.member import load_server
     from ebc_cluster.reconcile import Request, reconcile
-    from ebc_core.userdata.tree import suggestion
+    from ebc_core.settings.tree import suggestion
 
     member = load_server()
     own = [*member.profile.leaves, *member.profile.kubeconfigs]

@@ -12,7 +12,7 @@ from ebc_cluster import guardian
 from ebc_cluster.member import Member
 from ebc_core.runtime import files, log, node, report, state
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.schema.cluster import COMMAND_PLACEHOLDERS
+from ebc_core.settings.schema.cluster import COMMAND_PLACEHOLDERS
 
 _LOGS = f"{state.CLUSTER_DIRECTORY}/logs"
 _LARGEST_LOG = 1 << 20

@@ -6,14 +6,13 @@ import tomllib
 from functools import cached_property
 
 from ebc_cluster import address, tokens
-from ebc_core.runtime import log, node, state
+from ebc_core.runtime import limits, log, node, state
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata import limits
-from ebc_core.userdata.schema.base import convert
-from ebc_core.userdata.schema.cluster import Cluster, service_ip
-from ebc_core.userdata.schema.host import Hostname
-from ebc_core.userdata.schema.profile import Profile
-from ebc_core.userdata.tree import lookup
+from ebc_core.settings.schema.base import convert
+from ebc_core.settings.schema.cluster import Cluster, service_ip
+from ebc_core.settings.schema.host import Hostname
+from ebc_core.settings.schema.profile import Profile
+from ebc_core.settings.tree import lookup
 
 _API_PORT = 6443
 

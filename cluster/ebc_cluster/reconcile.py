@@ -22,8 +22,9 @@ from ebc_cluster.sync.decide import Force
 from ebc_cluster.sync.merge import Files, Merged, examined, merge
 from ebc_cluster.sync.record import File, Memory, Record
 from ebc_core.runtime import files, log, node, state
+from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
-from ebc_core.runtime.retry import Deadline, Transient
+from ebc_core.runtime.retry import Transient
 
 _WAIT_WITH_FILES = 30.0  # Services wait for us, and such a server can start without the datastore.
 

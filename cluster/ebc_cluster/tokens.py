@@ -6,10 +6,9 @@ import re
 import sys
 from functools import lru_cache
 
-from ebc_core.runtime import log
+from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata import limits
-from ebc_core.userdata.schema.cluster import SHORTEST_TOKEN
+from ebc_core.settings.schema.cluster import SHORTEST_TOKEN
 
 EXAMPLE = "replace-this-example-token"
 

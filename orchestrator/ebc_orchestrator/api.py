@@ -8,11 +8,11 @@ from contextlib import closing
 
 from ebc_core.net.http import make_strict, read_body
 from ebc_core.runtime import log
-from ebc_core.runtime.errors import Failure, sentence
-from ebc_core.runtime.retry import Deadline
-from ebc_core.userdata.check import OUR_TABLES
-from ebc_core.userdata.settings_json import Layer
-from ebc_core.userdata.tree import Table, lookup
+from ebc_core.runtime.deadline import Deadline
+from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.tree import Table, lookup
+from ebc_core.settings.validation import OUR_TABLES
 
 
 def send(socket_path: str, layers: Sequence[Layer], merged: Table) -> None:
@@ -25,7 +25,7 @@ def send(socket_path: str, layers: Sequence[Layer], merged: Table) -> None:
             status, body = _patch(socket_path, json.dumps(settings).encode())
         except (OSError, http.client.HTTPException) as error:
             unreadable = "the reply is cut short, or is not HTTP"
-            reason = sentence(error) if isinstance(error, OSError) else unreadable
+            reason = describe_error(error) if isinstance(error, OSError) else unreadable
             raise Failure(
                 f"cannot send {layer.name} to the API at {socket_path}: {reason}"
             ) from None

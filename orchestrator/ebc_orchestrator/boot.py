@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 
 from ebc_core.runtime import files, log, node, state
-from ebc_core.userdata.check import validated
-from ebc_core.userdata.settings_json import Layer
+from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.validation import validated
 from ebc_orchestrator import consumers, delivery, gather
 from ebc_orchestrator.discover import discover
 

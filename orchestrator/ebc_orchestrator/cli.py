@@ -68,7 +68,7 @@ def cli(socket_path: str | None) -> None:
 @options.common
 def show(key: str, form: str | None, explain: bool, reveal: bool, delivered: bool) -> None:
     """Print the merged settings, or one KEY, writing nothing."""
-    from ebc_core.userdata.check import validated
+    from ebc_core.settings.validation import validated
     from ebc_orchestrator import delivery, gather, printing, records
 
     if reveal and not explain:
@@ -96,9 +96,9 @@ def check(files: tuple[str, ...], fetch: bool, as_json: bool) -> None:
 
     FILES are layered in the order given; - is stdin.
     """
-    from ebc_core.userdata.check import load_files
-    from ebc_core.userdata.passed_on import acted_on, passed_on
-    from ebc_core.userdata.schema.settings import parse
+    from ebc_core.settings.passed_on import acted_on, passed_on
+    from ebc_core.settings.schema.settings import parse
+    from ebc_core.userdata.named_files import load_files
     from ebc_orchestrator import sizes
 
     inputs, settings = load_files(files, fetch)
@@ -172,6 +172,6 @@ def reset() -> None:
 @options.common
 def schema() -> None:
     """Print the JSON Schema of the settings that this suite acts on."""
-    from ebc_core.userdata.schema.settings import json_schema
+    from ebc_core.settings.schema.settings import json_schema
 
     output(report.as_json(json_schema()))

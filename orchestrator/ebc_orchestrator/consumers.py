@@ -3,7 +3,7 @@
 import os
 
 from ebc_core.runtime import node
-from ebc_core.userdata.tree import Table, lookup
+from ebc_core.settings.tree import Table, lookup
 from ebc_orchestrator.launchers import PACKAGED
 
 _HOST_TABLES = (("network", "hostname"), ("kernel", "sysctl"), ("kernel", "modules"))

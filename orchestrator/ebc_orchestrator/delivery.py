@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from ebc_core.runtime import files, node, state
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.settings_json import Layer
-from ebc_core.userdata.tree import Table
+from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.tree import Table
 
 
 def store(layers: Sequence[Layer], settings: Table, sent_to_api: bool) -> None:

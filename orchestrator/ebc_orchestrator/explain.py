@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ebc_core.runtime import log, report
-from ebc_core.userdata.merge import merge
-from ebc_core.userdata.settings_json import Layer
-from ebc_core.userdata.tree import dotted
+from ebc_core.settings.merge import merge
+from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.tree import dotted
 from ebc_orchestrator.masking import masked, masked_key
 
 _WIDEST = 64

@@ -9,10 +9,10 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ebc_core.runtime import log, node
-from ebc_core.runtime.errors import Failure, sentence
-from ebc_core.userdata import limits, settings_json
-from ebc_core.userdata.settings_json import Layer
+from ebc_core.runtime import limits, log, node
+from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.settings import settings_json
+from ebc_core.settings.settings_json import Layer
 from ebc_orchestrator.discover import Provider
 
 # Time for a provider to report its own timeout, which says more than ours; and for pipes to close.
@@ -69,7 +69,7 @@ class Run:
             )
         except OSError as error:
             raise Failure(
-                f"cannot start {sentence(error)}; "
+                f"cannot start {describe_error(error)}; "
                 "a script needs a #! line that names an installed program, and LF line ends"
             ) from None
 
@@ -151,7 +151,7 @@ def run_all(providers: Sequence[Provider]) -> list[Run]:
         for thread in threads:
             thread.join()
             if any(other.is_alive() for other in threads):
-                import ebc_core.userdata.schema.settings  # noqa: F401 - loaded while we wait anyway
+                import ebc_core.settings.schema.settings  # noqa: F401 - loaded while we wait anyway
     except KeyboardInterrupt:
         cancelled.set()
         time.sleep(2 * _TICK)  # An interrupted join cannot be repeated reliably.

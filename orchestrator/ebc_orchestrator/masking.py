@@ -9,7 +9,7 @@ import re
 from functools import cache
 from typing import Any
 
-from ebc_core.userdata.tree import KeyPath
+from ebc_core.settings.tree import KeyPath
 
 _HIDDEN = "<hidden>"
 _SECRET_KEY = re.compile(

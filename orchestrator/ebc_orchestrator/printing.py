@@ -6,8 +6,8 @@ from typing import Any
 
 from ebc_core.runtime import report
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.settings_json import Layer
-from ebc_core.userdata.tree import Table, dotted, lookup
+from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.tree import Table, dotted, lookup
 from ebc_orchestrator import explain
 
 
@@ -41,7 +41,7 @@ def plain(settings: Table, path: tuple[str, ...], as_toml: bool) -> str:
     value: Any = lookup(settings, *path)
     if not as_toml:
         return report.as_json(value)
-    from ebc_core.userdata import toml_writer
+    from ebc_core.settings import toml_writer
 
     for key in reversed(path):
         value = {key: value}

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from ebc_core.runtime import log, state
-from ebc_core.userdata.merge import merge
-from ebc_core.userdata.settings_json import Layer
+from ebc_core.settings.merge import merge
+from ebc_core.settings.settings_json import Layer
 from ebc_orchestrator import delivery
 
 _Seconds = Annotated[float, Meta(ge=0, le=1e12)]

@@ -3,14 +3,14 @@
 import gzip
 from typing import Any
 
-from ebc_core.runtime import report
-from ebc_core.userdata import limits
-from ebc_core.userdata.budget import GZIP_MAGIC, Budget
+from ebc_core.runtime import limits, report
+from ebc_core.runtime.budget import Budget
+from ebc_core.userdata.envelopes.gzip import GZIP_MAGIC, gunzip
 
 
 def measure(name: str, data: bytes) -> dict[str, Any]:
     if data.startswith(GZIP_MAGIC):
-        plain, packed = len(Budget().gunzip(data, name)), len(data)
+        plain, packed = len(gunzip(data, name, Budget())), len(data)
     else:
         plain, packed = len(data), len(gzip.compress(data))
     platforms = []

@@ -4,7 +4,7 @@ import msgspec
 
 from ebc_core.runtime import files, log, node, report, state
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.tree import lookup
+from ebc_core.settings.tree import lookup
 from ebc_orchestrator import consumers, records
 from ebc_orchestrator.records import GatherReport, StepReport
 

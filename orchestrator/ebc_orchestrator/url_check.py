@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-import msgspec
-
+from ebc_core.net import resource
+from ebc_core.net.client import Client
 from ebc_core.runtime import log, report
+from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
-from ebc_core.runtime.retry import Deadline
-from ebc_core.userdata.fetch import resource
-from ebc_core.userdata.fetch.client import Client
-from ebc_core.userdata.schema.provision import Provision, Resource, place
-from ebc_core.userdata.tree import KeyPath
+from ebc_core.settings.schema.provision import Provision, Resource, place
+from ebc_core.settings.tree import KeyPath
 
 _AT_ONCE = 16
 
@@ -27,11 +25,11 @@ def try_all(provision: Provision) -> None:
     }
     if not remote:
         return
-    client = Client(msgspec.to_builtins(provision.fetch))
+    client = Client(provision.fetch.for_download())
 
     def problem(path: KeyPath) -> str | None:
         try:
-            client.stream(remote[path].table(), _discard, Deadline(), extend=False)
+            client.stream(remote[path].for_download(), _discard, Deadline(), extend=False)
         except Failure as failure:
             return f"{place(*path)}: {failure}"
         return None

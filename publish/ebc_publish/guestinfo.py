@@ -1,7 +1,7 @@
 """The guestinfo keys that hold user data."""
 
-from ebc_core.runtime import log
-from ebc_core.userdata import limits, properties
+from ebc_core.runtime import limits, log
+from ebc_core.userdata.envelopes import properties
 from ebc_publish import payload
 
 

@@ -8,8 +8,9 @@ from urllib.parse import unquote
 from pyVmomi import vim, vmodl
 
 from ebc_core.runtime import log
+from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
-from ebc_core.runtime.retry import POLL, Deadline
+from ebc_core.runtime.retry import POLL
 
 _UUIDS = ("config.instanceUuid", "config.uuid")
 _Inventory = dict[Any, dict[str, Any]]

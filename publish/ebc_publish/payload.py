@@ -10,14 +10,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from ebc_core.runtime import log
+from ebc_core.runtime import limits, log
+from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata import limits, toml_writer
-from ebc_core.userdata.budget import GZIP_MAGIC, Budget
-from ebc_core.userdata.check import load_files
+from ebc_core.settings import toml_writer
+from ebc_core.settings.tree import KeyPath, Table, dotted, lookup
 from ebc_core.userdata.decode import decode
-from ebc_core.userdata.ignition.config import is_empty
-from ebc_core.userdata.tree import KeyPath, Table, dotted, lookup
+from ebc_core.userdata.envelopes.gzip import GZIP_MAGIC, gunzip
+from ebc_core.userdata.formats.ignition.config import is_empty
+from ebc_core.userdata.named_files import load_files
 from ebc_publish import stub
 
 # Neighbouring Ignition parts would combine by Ignition's rules. With this between, they layer.
@@ -63,7 +64,7 @@ def unpacked(data: bytes, source: str = "the user data") -> bytes:
     for _ in range(limits.NESTING):
         if not data.startswith(GZIP_MAGIC):
             break
-        data = budget.gunzip(data, source)
+        data = gunzip(data, source, budget)
     return data
 
 

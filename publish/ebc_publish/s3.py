@@ -13,9 +13,9 @@ from botocore import exceptions
 from botocore.config import Config
 from botocore.parsers import ResponseParserError
 
+from ebc_core.net import resource
 from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.fetch import resource
 from ebc_publish import sdk
 from ebc_publish.store import LABEL, Place, Stored
 

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple, Protocol
 
+from ebc_core.net import resource
 from ebc_core.runtime.errors import BadUsage, Failure
-from ebc_core.userdata.fetch import resource
 
 SUFFIX = "-bootstrap-ignition"
 LABEL = ("created-by", "ebc-publish")

@@ -12,7 +12,7 @@ from typing import Any
 
 from ebc_core.net.http import make_strict
 from ebc_core.runtime import node
-from ebc_core.runtime.retry import Deadline
+from ebc_core.runtime.deadline import Deadline
 
 
 @functools.cache

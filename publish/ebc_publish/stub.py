@@ -8,12 +8,11 @@ import ssl
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from ebc_core.runtime import log
+from ebc_core.net import proxies
+from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import BadUsage, Failure
-from ebc_core.userdata import limits
-from ebc_core.userdata.fetch import proxies
-from ebc_core.userdata.ignition.config import VERSIONS
-from ebc_core.userdata.tree import Table
+from ebc_core.settings.tree import Table
+from ebc_core.userdata.formats.ignition.config import VERSIONS
 
 _DEFAULT = {2: "2.3.0", 3: "3.0.0"}
 # The flags behind each section, and the first spec of each generation that has it.

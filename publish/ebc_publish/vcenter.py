@@ -13,9 +13,9 @@ from xml.parsers.expat import ExpatError
 from pyVim.connect import SmartConnect
 from pyVmomi import vim, vmodl
 
+from ebc_core.net import proxies, resource
 from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import BadUsage, Failure
-from ebc_core.userdata.fetch import proxies, resource
 from ebc_publish import sdk, strict_http
 
 _TRUST = "name its CA in GOVC_TLS_CA_CERTS, or give --insecure"

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata import toml_writer
-from ebc_core.userdata.check import load_files
+from ebc_core.settings import toml_writer
 from ebc_core.userdata.decode import decode
+from ebc_core.userdata.named_files import load_files
 from support import trees
 from support.ignition import config
 from support.node import HI, OK, USER_DATA

@@ -7,9 +7,9 @@ import jsonschema
 import pytest
 
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.check import validated
+from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.validation import validated
 from ebc_core.userdata.decode import decode
-from ebc_core.userdata.settings_json import Layer
 from support.ignition import config, data, digest, file, packed, refers
 from support.node import DEFAULTS, OK, OVERRIDES, SETTINGS, USER_DATA
 from support.vmware import guestinfo
@@ -338,7 +338,7 @@ def test_a_later_layer_inherits_neither_hash_nor_kind():
 
 
 def test_any_bytes_survive_translation():
-    from ebc_core.userdata.fetch.resource import payload
+    from ebc_core.net.resource import payload
 
     rng = random.Random(4)
     for _ in range(200):

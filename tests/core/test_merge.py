@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from ebc_core.userdata.merge import merge
-from ebc_core.userdata.settings_json import Layer
-from ebc_core.userdata.tree import lookup
+from ebc_core.settings.merge import merge
+from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.tree import lookup
 from ebc_orchestrator.explain import origins
 from support import trees
 

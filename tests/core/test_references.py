@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from ebc_core.userdata.fetch import proxies
+from ebc_core.net import proxies
+from ebc_core.net.options import FetchOptions
 from support import tls
 from support.ignition import config, data, digest, file, refers
 from support.node import HI, OK, USER_DATA
@@ -184,7 +185,7 @@ def test_a_plain_request_through_a_proxy(node, serve):
     ],
 )
 def test_no_proxy(rule, direct, proxied):
-    settings = {"http-proxy": "p:1", "no-proxy": [rule]}
+    settings = FetchOptions(http_proxy="p:1", no_proxy=[rule])
     chosen = [h for h in direct + proxied if proxies.choose(settings, urlsplit(f"http://{h}/"))]
     assert chosen == proxied
 

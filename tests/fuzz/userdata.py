@@ -6,9 +6,9 @@ import hashlib
 import json
 from urllib.parse import quote
 
-from ebc_core.userdata import check, settings_json
+from ebc_core.settings import settings_json, validation
 from ebc_core.userdata.decode import decode
-from ebc_core.userdata.ignition import config
+from ebc_core.userdata.formats.ignition import config
 from ebc_providers.framework.ovf import documents
 from fuzz.choices import NUMBERS, Choices
 from support.node import OK, REPOSITORY
@@ -69,7 +69,7 @@ def decoder(data):
     settings = decode(data, "input", fetch=False) or {}
     layer = settings_json.loads("input", settings_json.dumps(settings, "input").encode())
     assert layer.settings == settings
-    check.validated([layer])
+    validation.validated([layer])
 
 
 def ignition(data):

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from ebc_core.net import resource
 from ebc_core.runtime.errors import BadUsage
-from ebc_core.userdata.fetch import resource
 from ebc_publish import stub
 from ebc_publish.store import Place
 from support import tls

@@ -9,7 +9,7 @@ import stat
 import pycdlib
 import pytest
 
-from ebc_core.userdata.check import load_files
+from ebc_core.userdata.named_files import load_files
 from support import servers
 from support.ignition import config, file, refers
 from support.node import HI, OK

@@ -8,8 +8,9 @@ from ebc_cluster.bootstrap import messages, mtls
 from ebc_cluster.member import host_port, split_host_port
 from ebc_core.net import http
 from ebc_core.runtime import log
-from ebc_core.runtime.errors import BadUsage, Failure, sentence
-from ebc_core.runtime.retry import Deadline, Transient, retry
+from ebc_core.runtime.deadline import Deadline
+from ebc_core.runtime.errors import BadUsage, Failure, describe_error
+from ebc_core.runtime.retry import Transient, retry
 
 _SILENCE = 60.0  # The server shows that it lives every ten seconds.
 
@@ -40,7 +41,7 @@ def call(target: str, token: str) -> str:
                 f"{name} does not hold this token; check the token and the port"
             ) from None
         except OSError as error:
-            raise Transient(sentence(error)) from None
+            raise Transient(describe_error(error)) from None
 
     try:
         connection = retry(connect, name, deadline)
@@ -61,7 +62,7 @@ def call(target: str, token: str) -> str:
                 if line.progress:
                     log.info(f"{name}: {line.progress}")
     except OSError as error:
-        reason = sentence(error)
+        reason = describe_error(error)
     except (ValueError, msgspec.DecodeError, RecursionError):
         reason = "it sent a message that cannot be read"
     raise Failure(f"lost {name} ({reason}); the init may go on, so call again to follow it")

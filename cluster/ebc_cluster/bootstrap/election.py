@@ -16,7 +16,7 @@ from ebc_cluster.bootstrap import phases
 from ebc_cluster.envelope import Slot
 from ebc_cluster.member import Member
 from ebc_core.runtime import log, node
-from ebc_core.runtime.errors import Failure, sentence
+from ebc_core.runtime.errors import Failure, describe_error
 
 KEY = "bootstrap"
 _RENEWALS = 6  # In one timeout.
@@ -84,7 +84,7 @@ class Election:
                 try:
                     self._change(keep)
                 except (Failure, OSError) as error:
-                    log.warn(f"the claim is not renewed: {sentence(error)}")
+                    log.warn(f"the claim is not renewed: {describe_error(error)}")
 
         thread = threading.Thread(target=renew, daemon=True)
         thread.start()
@@ -107,7 +107,7 @@ class Election:
         try:
             self._change(lambda c: Claim(c.founder) if c.holder == self._attempt else None)
         except (Failure, OSError) as error:
-            log.warn(f"the claim is not released: {sentence(error)}")
+            log.warn(f"the claim is not released: {describe_error(error)}")
 
     def forget(self) -> bool:
         """Clear the mark that the cluster is ready. Says whether there was one."""

@@ -3,7 +3,7 @@
 import ssl
 
 from ebc_core.net import http
-from ebc_core.runtime.retry import Deadline
+from ebc_core.runtime.deadline import Deadline
 
 _PATIENCE = 3.0
 

@@ -7,7 +7,7 @@ server lives, and last {"outcome": "ok" or "failed", "message": TEXT}.
 import socket
 from collections.abc import Iterator
 
-from ebc_core.runtime.retry import Deadline
+from ebc_core.runtime.deadline import Deadline
 
 PORT = 9000
 REQUEST = b"init\n"

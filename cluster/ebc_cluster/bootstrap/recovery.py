@@ -8,7 +8,7 @@ from ebc_cluster.bootstrap import existing, phases
 from ebc_cluster.bootstrap.phases import History, Mark, Setback
 from ebc_cluster.member import Member
 from ebc_core.runtime import log, mounts, node, report, state
-from ebc_core.runtime.errors import Failure, sentence
+from ebc_core.runtime.errors import Failure, describe_error
 
 MOST_WIPES = 3
 _FAILURES_KEPT = 10
@@ -82,7 +82,7 @@ def clean_up(member: Member) -> None:
         try:
             commands.run(member, "cleanup", command)
         except (Failure, OSError) as error:
-            log.warn(sentence(error))
+            log.warn(describe_error(error))
 
 
 def mark_failed(member: Member, mark: Mark, reason: str, must_clean: bool = False) -> None:

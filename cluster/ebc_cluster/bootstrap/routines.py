@@ -14,7 +14,7 @@ from ebc_cluster.member import Member
 from ebc_cluster.reconcile import Request, reconcile
 from ebc_cluster.storage import prepare
 from ebc_core.runtime import log
-from ebc_core.runtime.errors import Failure, sentence
+from ebc_core.runtime.errors import Failure, describe_error
 
 _JOIN_TRIES = 3
 
@@ -86,11 +86,11 @@ class _Attempt:
             try:
                 work()
             except (Failure, OSError) as error:
-                self._progress.answer("failed", sentence(error))
+                self._progress.answer("failed", describe_error(error))
                 mark, has_lost = phases.read(self._member), isinstance(error, _Lost)
                 if mark.phase not in phases.AT_WORK:
                     raise  # Nothing has been touched yet, or it has all been done.
-                recovery.mark_failed(self._member, mark, sentence(error), must_clean=has_lost)
+                recovery.mark_failed(self._member, mark, describe_error(error), must_clean=has_lost)
             finally:
                 if self._waiter.election and phases.read(self._member).phase != "initialised":
                     self._waiter.election.release()

@@ -13,7 +13,7 @@ from ebc_cluster.bootstrap.listener import Listener
 from ebc_cluster.bootstrap.progress import Progress
 from ebc_cluster.member import Member
 from ebc_cluster.reconcile import Request, reconcile
-from ebc_core.runtime.errors import Failure, sentence
+from ebc_core.runtime.errors import Failure, describe_error
 
 Routine = Literal["init", "join"]
 _Result = TypeVar("_Result")
@@ -58,7 +58,7 @@ class Waiter:
                 self._progress.answer("failed", str(failure))
                 raise
             except (Failure, OSError) as error:
-                self._progress.wait(f"{sentence(error)}; trying again")
+                self._progress.wait(f"{describe_error(error)}; trying again")
                 self.member, self._is_reconciled = self.member.fresh(), False
                 pause = min(2 * pause, _LONGEST_PAUSE)
             time.sleep(pause)

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 from ebc_core.runtime import node, state
-from ebc_core.runtime.retry import Deadline, Transient, retry
-from ebc_core.userdata.schema.cluster import Cluster
+from ebc_core.runtime.deadline import Deadline
+from ebc_core.runtime.retry import Transient, retry
+from ebc_core.settings.schema.cluster import Cluster
 
 _Result = TypeVar("_Result")
 K3S_PREFIX = "/bootstrap"

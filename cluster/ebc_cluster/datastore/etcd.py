@@ -10,10 +10,10 @@ import msgspec
 
 from ebc_cluster.datastore import K3S_PREFIX, session, tls
 from ebc_cluster.member import host_port
+from ebc_core.net import resource
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient
-from ebc_core.userdata.fetch import resource
-from ebc_core.userdata.schema.cluster import Cluster
+from ebc_core.settings.schema.cluster import Cluster
 
 _PREFIX = "/early-boot-config/"
 _ASKS_FOR_A_USER = rb"user name is empty|etcdserver: permission denied|CommonName of client"

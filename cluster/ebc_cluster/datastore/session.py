@@ -10,8 +10,9 @@ from requests.adapters import HTTPAdapter
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from ebc_core.net.http import connect, make_strict
-from ebc_core.runtime.errors import sentence
-from ebc_core.runtime.retry import Deadline, Transient
+from ebc_core.runtime.deadline import Deadline
+from ebc_core.runtime.errors import describe_error
+from ebc_core.runtime.retry import Transient
 
 # For connecting, and again for the whole reply. Short, since the next endpoint may be well.
 _PATIENCE = 3
@@ -79,4 +80,4 @@ def _reason(error: Exception) -> str:
         error = cause
     if isinstance(error, http.client.IncompleteRead):
         return "the reply was cut short"
-    return sentence(error)
+    return describe_error(error)

@@ -3,8 +3,8 @@
 import ssl
 
 from ebc_core.runtime import node
-from ebc_core.runtime.errors import Failure, sentence
-from ebc_core.userdata.schema.cluster import Cluster
+from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.settings.schema.cluster import Cluster
 
 
 def context(settings: Cluster) -> ssl.SSLContext:
@@ -19,5 +19,5 @@ def context(settings: Cluster) -> ssl.SSLContext:
             private = settings.datastore_keyfile and node.path(settings.datastore_keyfile)
             made.load_cert_chain(node.path(settings.datastore_certfile), private, password="")
     except OSError as error:
-        raise Failure(f"cluster.{key} cannot be used: {sentence(error)}") from None
+        raise Failure(f"cluster.{key} cannot be used: {describe_error(error)}") from None
     return made

@@ -3,9 +3,8 @@
 import os
 from functools import cached_property
 
-from ebc_core.runtime import files, log, node, report, state
+from ebc_core.runtime import files, limits, log, node, report, state
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata import limits
 
 _BACKUPS = f"{state.CLUSTER_DIRECTORY}/backups"
 _LARGEST = 128 << 10  # So that a record stays within etcd's 1.5 MiB for a request.

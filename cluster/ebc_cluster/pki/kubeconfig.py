@@ -5,7 +5,7 @@ import json
 import re
 from typing import NamedTuple
 
-from ebc_core.userdata.tree import from_base64
+from ebc_core.runtime.encoding import from_base64
 
 _TEMPLATE = """\
 apiVersion: v1

@@ -11,7 +11,7 @@ from cryptography.x509.oid import NameOID
 from ebc_cluster.member import Member
 from ebc_cluster.pki import disk, issue, kubeconfig, pem
 from ebc_cluster.pki.zones import Policy, Zones
-from ebc_core.userdata.schema.profile import EXTRA_SANS, PLACEHOLDERS, Kubeconfig, Leaf
+from ebc_core.settings.schema.profile import EXTRA_SANS, PLACEHOLDERS, Kubeconfig, Leaf
 
 
 class Asked(msgspec.Struct):

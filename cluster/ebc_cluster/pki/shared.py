@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cryptography import x509
 
 from ebc_cluster.pki import issue, pem
-from ebc_core.userdata.schema.profile import Authority, Profile, SharedKey
+from ebc_core.settings.schema.profile import Authority, Profile, SharedKey
 
 
 class Group(NamedTuple):

@@ -6,9 +6,10 @@ import stat
 from ebc_cluster.bootstrap.phases import History
 from ebc_cluster.storage import mounts
 from ebc_core.runtime import files, log, node, tools
+from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.mounts import points as mount_points
-from ebc_core.runtime.retry import Deadline, Transient, Unreachable, retry
+from ebc_core.runtime.retry import Transient, Unreachable, retry
 
 _LABEL = "ebc-state"
 _LONGEST_WAIT = 60.0

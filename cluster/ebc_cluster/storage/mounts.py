@@ -4,8 +4,8 @@ import os
 
 from ebc_core.runtime import erase, files, log, mounts, node, tools
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.schema.cluster import State
-from ebc_core.userdata.tree import clean_path
+from ebc_core.settings.schema.cluster import State
+from ebc_core.settings.tree import clean_path
 
 
 def real(path: str) -> str:

@@ -11,7 +11,7 @@ from ebc_cluster.member import Member
 from ebc_cluster.watch import FILES_CHANGED
 from ebc_cluster.watch.pacing import Limit, Timer
 from ebc_core.runtime import log, state
-from ebc_core.runtime.errors import Failure, sentence
+from ebc_core.runtime.errors import Failure, describe_error
 
 _RECORD = f"{state.CLUSTER_DIRECTORY}/watch.json"
 
@@ -99,7 +99,9 @@ class Restarter:
             self._failed(failure)
 
     def _failed(self, error: Exception) -> None:
-        log.error(f"{sentence(error)}; trying again in {self.timer.failed(time.monotonic()):g} s")
+        log.error(
+            f"{describe_error(error)}; trying again in {self.timer.failed(time.monotonic()):g} s"
+        )
 
     def _settle(self) -> None:
         left = [reason for reason in self._owed.reasons if reason not in self._doing.reasons]
@@ -111,4 +113,4 @@ class Restarter:
         try:
             state.write_struct(_RECORD, self._owed)
         except OSError as error:  # A full disk is no reason to leave the services broken.
-            log.warn(sentence(error))
+            log.warn(describe_error(error))

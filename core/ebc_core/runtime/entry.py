@@ -5,7 +5,7 @@ import os
 import sys
 
 from ebc_core.runtime import log
-from ebc_core.runtime.errors import Failure, sentence
+from ebc_core.runtime.errors import Failure, describe_error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def _exit_code(main: "Callable[[], object]") -> int:
         return 1
     except OSError as error:
         fix = "; run as root" if isinstance(error, PermissionError) and os.geteuid() else ""
-        log.error(sentence(error) + fix)
+        log.error(describe_error(error) + fix)
         return 1
     except KeyboardInterrupt:
         log.error("interrupted")

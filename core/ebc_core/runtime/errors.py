@@ -36,7 +36,7 @@ def _installed_by_rpm() -> bool:
         return False
 
 
-def sentence(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """An error as a person should read it."""
     if not isinstance(error, OSError) or not error.strerror:
         return str(error) or type(error).__name__

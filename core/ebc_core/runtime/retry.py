@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from ebc_core.runtime import log, node
+from ebc_core.runtime import log
+from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 
 _Result = TypeVar("_Result")
@@ -23,26 +24,6 @@ class Transient(Failure):
 
 class Unreachable(Transient):
     """Nothing answers yet. Asking costs the service nothing, so ask often."""
-
-
-class Deadline:
-    def __init__(self, seconds: float | None = None) -> None:
-        """The default is EARLY_BOOT_CONFIG_TIMEOUT."""
-        self.seconds = node.timeout() if seconds is None else seconds
-        self.restart()
-
-    def restart(self) -> None:
-        self._end = time.monotonic() + self.seconds
-
-    def cancel(self) -> None:
-        self._end = time.monotonic()
-
-    def remaining(self) -> float:
-        return max(0.0, self._end - time.monotonic())
-
-    def cap(self, seconds: float) -> float:
-        """A timeout for one call. Never zero, which sockets take for "do not block"."""
-        return max(0.05, min(seconds, self.remaining()))
 
 
 @contextmanager

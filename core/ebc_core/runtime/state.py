@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from ebc_core.runtime import files, log, node, report
-from ebc_core.runtime.errors import Failure, sentence
+from ebc_core.runtime.errors import Failure, describe_error
 
 _Struct = TypeVar("_Struct")
 
@@ -125,7 +125,7 @@ def recording(name: str, **details: Any) -> Iterator[dict[str, Any]]:
         record("ok")
     except (Failure, OSError) as error:
         with suppress(OSError):  # A full disk must not hide the first error.
-            record("failed", sentence(error))
+            record("failed", describe_error(error))
         raise
 
 

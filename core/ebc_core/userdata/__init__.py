@@ -1,1 +1,1 @@
-"""What user data means: SettingsJson, decoding, merging and validation."""
+"""Turning user data into settings. `kinds` lists the envelopes and formats that it may be in."""

@@ -12,10 +12,10 @@ from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
 from ebc_core.net.http import addresses, make_strict, read_body
-from ebc_core.runtime import log, node
-from ebc_core.runtime.errors import BadUsage, Failure, sentence
-from ebc_core.runtime.retry import POLL, Deadline, Transient, Unreachable, retry
-from ebc_core.userdata import limits
+from ebc_core.runtime import limits, log, node
+from ebc_core.runtime.deadline import Deadline
+from ebc_core.runtime.errors import BadUsage, Failure, describe_error
+from ebc_core.runtime.retry import POLL, Transient, Unreachable, retry
 
 _CONNECT_TIMEOUT = 2.0
 _LONGEST_REPLY = 16.0
@@ -53,7 +53,7 @@ class Endpoint:
             self._patience = min(2 * self._patience, _LONGEST_REPLY)
             raise Unreachable(f"no reply to {method} {path}{silence}") from None
         except OSError as error:
-            raise Unreachable(sentence(error)) from None
+            raise Unreachable(describe_error(error)) from None
         except http.client.InvalidURL:
             raise BadUsage("a metadata endpoint must look like http://HOST[:PORT]") from None
         except http.client.HTTPException:

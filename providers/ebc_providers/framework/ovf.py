@@ -3,9 +3,9 @@
 import re
 from xml.parsers import expat
 
-from ebc_core.runtime import log
+from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata import limits, properties
+from ebc_core.userdata.envelopes import properties
 
 # Each Entity element holds a sibling VM's properties, so only this path is ours.
 _OWN_PROPERTY = ["Environment", "PropertySection", "Property"]

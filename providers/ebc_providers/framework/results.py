@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from ebc_core.runtime import log
-from ebc_core.userdata import limits, settings_json
+from ebc_core.runtime import limits, log
+from ebc_core.settings import settings_json
+from ebc_core.settings.merge import lost_additions, merge
+from ebc_core.settings.tree import Table
 from ebc_core.userdata.decode import decode
-from ebc_core.userdata.merge import lost_additions, merge
-from ebc_core.userdata.tree import Table
 
 
 class Found(NamedTuple):

@@ -5,8 +5,8 @@ import subprocess
 from collections.abc import Callable
 
 from ebc_core.runtime import log
+from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
-from ebc_core.runtime.retry import Deadline
 
 # The first is faster; only the second works where the host requires authenticated calls.
 _TOOLS = (["vmware-rpctool"], ["vmtoolsd", "--cmd"])

@@ -2,10 +2,9 @@
 
 import os
 
-from ebc_core.runtime import log, node
+from ebc_core.runtime import limits, log, node
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata import limits
-from ebc_core.userdata.foreign import ForCloudInit
+from ebc_core.userdata.formats.foreign import ForCloudInit
 from ebc_providers.framework import ovf
 from ebc_providers.framework.results import Found, from_bytes, from_documents, from_file
 

@@ -2,9 +2,10 @@
 
 import os
 
-from ebc_core.runtime import conditions, log, node
+from ebc_core.runtime import conditions, limits, log, node
 from ebc_core.runtime.errors import BadUsage, Failure
-from ebc_core.userdata import json_reader, limits, tree
+from ebc_core.settings import tree
+from ebc_core.userdata.formats import json_reader
 from ebc_providers.framework import imds, metadata
 from ebc_providers.framework.results import Found, from_bytes
 

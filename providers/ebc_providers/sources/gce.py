@@ -3,7 +3,7 @@
 import os
 
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata import properties
+from ebc_core.userdata.envelopes import properties
 from ebc_providers.framework import metadata
 from ebc_providers.framework.metadata import Endpoint
 from ebc_providers.framework.results import Found, from_bytes

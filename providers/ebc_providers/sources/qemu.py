@@ -2,9 +2,8 @@
 
 import os
 
-from ebc_core.runtime import log, node
+from ebc_core.runtime import limits, log, node
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata import limits
 from ebc_providers.framework.results import Found, from_documents
 
 _DEVICE = "/sys/firmware/qemu_fw_cfg"

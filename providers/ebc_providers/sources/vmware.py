@@ -1,6 +1,6 @@
 """VMware: guestinfo."""
 
-from ebc_core.userdata import properties
+from ebc_core.userdata.envelopes import properties
 from ebc_providers.framework import ovf, vmware_tools
 from ebc_providers.framework.results import Found, from_documents
 

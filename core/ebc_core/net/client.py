@@ -1,0 +1,167 @@
+"""Downloads over http and https.
+
+This is `http.client` because `requests` and urllib3 rewrite a URL's escapes and dot segments,
+which can break a signature.
+"""
+
+import base64
+import http.client
+import ssl
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import TypeVar
+from urllib.parse import SplitResult, quote, unquote_to_bytes, urljoin
+
+from ebc_core import __version__
+from ebc_core.net import proxies, refusals, resource
+from ebc_core.net.http import make_strict
+from ebc_core.net.options import FetchOptions, Resource
+from ebc_core.net.transfer import Transfer, network_errors
+from ebc_core.runtime.budget import Budget
+from ebc_core.runtime.deadline import Deadline
+from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.retry import Transient, retry
+
+_Result = TypeVar("_Result")
+_REDIRECTS = 10
+_VERBATIM = "".join(map(chr, range(33, 127)))
+
+
+class Client:
+    """Downloads with the proxies, CAs and timeouts of one `provision.fetch` table."""
+
+    def __init__(self, options: FetchOptions, accept: str | None = None) -> None:
+        self._options = options
+        self._headers = {"User-Agent": f"early-boot-config/{__version__}"}
+        if accept:
+            self._headers["Accept"] = accept
+        self._context: ssl.SSLContext | None = None
+        self._lock = threading.Lock()
+
+    def read(self, wanted: Resource, budget: Budget, deadline: Deadline) -> bytes:
+        """A small resource, whole, within the deadline."""
+        room = budget.room
+
+        def consume(chunks: Iterator[bytes]) -> bytes:
+            budget.room = room  # A broken attempt is not charged.
+            return resource.joined(chunks, budget)
+
+        return self.stream(wanted, consume, deadline, extend=False)
+
+    def stream(
+        self,
+        wanted: Resource,
+        consume: Callable[[Iterator[bytes]], _Result],
+        deadline: Deadline,
+        extend: bool = True,
+    ) -> _Result:
+        """Hand the content to `consume`, anew for each attempt. Progress extends the deadline."""
+        name = resource.shown(wanted.source)
+        body = Transfer(deadline, extend, self._options.total_timeout)
+
+        def attempt() -> _Result:
+            with self._reply(wanted, deadline, body) as reply:
+                body.start(reply)
+                return consume(resource.unpacked(body, wanted))
+
+        try:
+            return retry(attempt, name, deadline, body.progress)
+        except Failure as failure:
+            named = isinstance(failure, Transient)
+            raise Failure(str(failure) if named else f"{name}: {failure}") from None
+
+    @contextmanager
+    def _reply(
+        self, wanted: Resource, deadline: Deadline, body: Transfer
+    ) -> Iterator[http.client.HTTPResponse]:
+        url, headers = wanted.source.strip(), dict(wanted.headers)
+        for _ in range(_REDIRECTS + 1):
+            connection, target, implied = self._route(resource.split(url), deadline)
+            with closing(connection):
+                with network_errors():
+                    patience = self._options.response_timeout
+                    body.expect_reply(10 if patience is None else patience or deadline.seconds)
+                    make_strict(connection, body.seconds_left)
+                    fields = {name.lower(): v for name, v in (implied | headers).items()}
+                    encoded = {name.title(): v.strip().encode() for name, v in fields.items()}
+                    connection.request("GET", target, headers=encoded)
+                    reply = connection.getresponse()
+                    complaint = reply.read(4096) if reply.status >= 400 else b""
+                with reply:
+                    if reply.status in (200, 204):
+                        yield reply
+                        return
+            if reply.status in (408, 429) or reply.status >= 500:
+                raise Transient(f"HTTP {reply.status}")
+            if reply.status not in (301, 302, 303, 307, 308) or not reply.headers["Location"]:
+                raise Failure(refusals.explain(url, reply.status, complaint))
+            url, headers = _redirected(url, reply.headers["Location"]), {}
+        raise Failure(f"it redirects more than {_REDIRECTS} times")
+
+    def _route(
+        self, url: SplitResult, deadline: Deadline
+    ) -> tuple[http.client.HTTPConnection, str, dict[str, str]]:
+        """A connection, the request target for it, and the headers that the route implies."""
+        proxy = proxies.choose(self._options, url)
+        host, port = _address(url)
+        target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), _VERBATIM)
+        headers = self._headers | _basic(url, "Authorization")
+        pass_proxy = _basic(proxy, "Proxy-Authorization") if proxy else {}
+        if url.scheme == "https":
+            context = self._tls(deadline)
+            secure = http.client.HTTPSConnection(*_address(proxy or url), context=context)
+            if proxy:
+                secure.set_tunnel(host, port, pass_proxy)
+            return secure, target, headers
+        if proxy:
+            authority = (f"[{host}]" if ":" in host else host) + (f":{port}" if url.port else "")
+            target = f"http://{authority}{target}"
+        return http.client.HTTPConnection(*_address(proxy or url)), target, headers | pass_proxy
+
+    def _tls(self, deadline: Deadline) -> ssl.SSLContext:
+        with self._lock:
+            if self._context is None:
+                context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+                context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+                context.load_default_certs()
+                for bundle in self._bundles(deadline):
+                    try:
+                        context.load_verify_locations(cadata=bundle.decode("ascii", "ignore"))
+                    except (ssl.SSLError, ValueError):
+                        raise Failure("one of the CA certificates is not valid PEM") from None
+                self._context = context
+            return self._context
+
+    def _bundles(self, deadline: Deadline) -> Iterator[bytes]:
+        """The added CAs. One that is downloaded itself is checked against those before it."""
+        earlier: list[str] = []
+        for each in self._options.ca_certificates:
+            if isinstance(each, str):
+                bundle = each.encode()
+            elif resource.is_inline(each.source):
+                bundle = resource.inline(each, Budget())
+            else:
+                client = Client(self._options._replace(ca_certificates=earlier))
+                bundle = client.read(each, Budget(), deadline)
+            earlier.append(bundle.decode(errors="replace"))
+            yield bundle
+
+
+def _address(url: SplitResult) -> tuple[str, int]:
+    return (url.hostname or "").encode("idna").decode(), url.port or proxies.PORTS[url.scheme]
+
+
+def _basic(url: SplitResult, header: str) -> dict[str, str]:
+    if url.username is None:
+        return {}
+    pair = unquote_to_bytes(f"{url.username}:{url.password or ''}")
+    return {header: f"Basic {base64.b64encode(pair).decode()}"}
+
+
+def _redirected(url: str, location: str) -> str:
+    location = quote(location.strip(), _VERBATIM, "latin-1")
+    try:
+        return location if "://" in location[:8] else urljoin(url, location)
+    except ValueError:
+        raise Failure("it redirects to something that is not a URL") from None

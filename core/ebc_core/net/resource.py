@@ -1,0 +1,126 @@
+"""Checking URLs, and unpacking and verifying the content that they name."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
+
+from ebc_core.net.options import Resource
+from ebc_core.runtime.budget import Budget
+from ebc_core.runtime.encoding import from_base64
+from ebc_core.runtime.errors import Failure
+
+CHUNK = 1 << 18
+
+
+def is_inline(url: str) -> bool:
+    return url[:5].lower() == "data:"
+
+
+def shown(url: str) -> str:
+    """A URL fit for a log: without its password and its query."""
+    if is_inline(url):
+        return "a data URL"
+    parts = split(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"[:300]
+
+
+def split(url: str) -> SplitResult:
+    """The parts of an http or https URL."""
+    # The scheme is shown, so what may be the start of a pasted USER:PASSWORD is not taken for one.
+    scheme = re.match(r"(?ai)(https?|arn|[a-z][a-z0-9+.-]{0,15}(?=://)):", url.strip())
+    if not scheme:
+        raise Failure("the source must be an http, https or data URL")
+    if scheme[1].lower() not in ("http", "https"):
+        raise Failure(
+            f"{scheme[0]} URLs are not supported, only http, https and data; "
+            "publish a signed URL, for example with `ebc-publish bucket`"
+        )
+    try:
+        parts = urlsplit(url.strip())
+        host = (parts.hostname or "").encode("idna")
+        if (
+            not re.fullmatch(rb"[!-~]+", host)
+            or parts.port == 0
+            or re.search("[\0-\x1f]", url.strip())
+        ):
+            raise ValueError
+    except ValueError:
+        raise Failure("the URL has no valid host and port, or holds a line break") from None
+    return parts
+
+
+def check(resource: Resource) -> None:
+    """Refuse what is wrong before anything is asked for."""
+    if not is_inline(resource.source):
+        split(resource.source)
+    digest = resource.hash
+    if digest and not re.fullmatch(r"(?ai)sha256-[0-9a-f]{64}|sha512-[0-9a-f]{128}", digest):
+        raise Failure("the hash must be sha256-HEX or sha512-HEX")
+    if resource.compression not in ("", "gzip"):
+        raise Failure('the compression must be "gzip" or ""')
+    for name, value in resource.headers.items():
+        if not re.fullmatch(r"(?a)[\w!#$%&'*+.^`|~-]+", name) or re.search(
+            "[\0\r\n]", value.strip()
+        ):
+            raise Failure("each HTTP header needs a plain name, and a value of one line")
+
+
+def payload(url: str) -> bytes:
+    """The bytes that a data URL spells, by RFC 2397: + is not a space."""
+    header, comma, body = url.partition(",")
+    if not comma:
+        raise Failure("a data URL needs a comma: data:,TEXT or data:;base64,BASE64")
+    data = unquote_to_bytes(body)
+    try:
+        return from_base64(data) if header.lower().endswith(";base64") else data
+    except ValueError:
+        raise Failure("the data URL says ;base64, but what follows is not base64") from None
+
+
+def inline(resource: Resource, budget: Budget) -> bytes:
+    """The verified content of a resource whose source is a data URL."""
+    check(resource)
+    data = payload(resource.source)
+    budget.room += len(data)  # The text that spells these bytes has been charged already.
+    return joined(unpacked(io.BytesIO(data), resource), budget)
+
+
+def joined(chunks: Iterator[bytes], budget: Budget) -> bytes:
+    content = io.BytesIO()
+    for chunk in chunks:
+        budget.charge(content.write(chunk), "with this")
+    return content.getvalue()
+
+
+def unpacked(stream: Any, resource: Resource) -> Iterator[bytes]:
+    """The decompressed content in chunks. A wrong hash is raised after the last."""
+    algorithm, _, expected = (resource.hash or "").lower().partition("-")
+    digest = None
+    if algorithm:
+        import hashlib
+
+        digest = hashlib.new(algorithm)
+    for chunk in _gunzipped(stream) if resource.compression else _chunks(stream):
+        if digest:
+            digest.update(chunk)
+        yield chunk
+    if digest and digest.hexdigest() != expected:
+        scope = ", which covers the decompressed bytes" if resource.compression else ""
+        raise Failure(f"the content does not match its {algorithm} hash{scope}; correct either")
+
+
+def _chunks(stream: Any) -> Iterator[bytes]:
+    while chunk := stream.read(CHUNK):
+        yield chunk
+
+
+def _gunzipped(stream: Any) -> Iterator[bytes]:
+    import gzip
+    import zlib
+
+    try:
+        yield from _chunks(gzip.GzipFile(fileobj=stream, mode="rb"))
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise Failure("the compression is gzip, but the content is not, or is damaged") from None

@@ -1,0 +1,1 @@
+"""Settings, whatever format they came in: merging, the schema, validation and SettingsJson."""

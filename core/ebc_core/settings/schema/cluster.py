@@ -1,0 +1,175 @@
+"""`settings.cluster`: what ebc-cluster keeps in step, and how a node joins."""
+
+import itertools
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from ebc_core.settings.schema.base import AbsolutePath, Closed, matching
+from ebc_core.settings.schema.host import Hostname
+from ebc_core.settings.schema.profile import Profile
+from ebc_core.settings.tree import clean_path
+
+SHORTEST_TOKEN = 16
+COMMAND_PLACEHOLDERS = ("endpoint", "node-ip", "node-name", "ca-hash", "join-token")
+_HOST = r"(?:[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}|\[[0-9A-Fa-f:.]{2,45}\])"
+_PORT = r"(?:[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
+_OURS = "/var/lib/early-boot-config"
+
+Command = Annotated[
+    list[Annotated[str, matching(r"[^\x00]*", "text without NUL")]],
+    Meta(min_length=1, description='a program and its arguments, such as ["kubeadm", "init"]'),
+]
+Endpoint = Annotated[
+    str, matching(rf"(?:https://)?{_HOST}(?::{_PORT})?/?", "HOST:PORT, with IPv6 in brackets")
+]
+Listen = Annotated[str, matching(rf"{_HOST}?:{_PORT}", "ADDRESS:PORT, with IPv6 in brackets")]
+San = Annotated[str, matching(r"(?:\*\.)?[A-Za-z0-9_:.-]{1,253}", "one DNS name or IP address")]
+Datastore = Annotated[
+    str,
+    matching(
+        r"\s*(?:sqlite:///|postgres(?:ql)?://|mysql://|https?://|(?=\S*@(?:tcp|unix)\())[^\x00]+",
+        "a URL: sqlite:///PATH, postgres://…, mysql://…, or http(s)://… for etcd",
+    ),
+]
+Seconds = Annotated[float, Meta(gt=0, le=1e6, description="seconds, above 0 and up to 1000000")]
+
+
+def _check_command(key: str, command: list[str] | None) -> None:
+    """Other braces are the command's own, but a near miss would reach it unfilled."""
+    for argument in command or ():
+        for word in re.findall(r"(?<!\$)\{([A-Za-z_-]+)\}", argument):
+            for known in COMMAND_PLACEHOLDERS:
+                if word != known and re.sub("[_-]", "", word.lower()) == known.replace("-", ""):
+                    raise ValueError(f"{key} has a misspelt placeholder; write {{{known}}}")
+    if command and len(command) == 1 and re.match(r"[^/\s]+\s", command[0].strip()):
+        raise ValueError(f"{key} is not given to a shell; make each argument an item of the list")
+
+
+class Bootstrap(Closed, frozen=True):
+    init: Literal["auto", "operator", "never"] = "auto"
+    listen: Listen | None = None
+    init_command: Command | None = None
+    join_command: Command | None = None
+    cleanup_command: Command | None = None
+    on_failure: Literal["wipe-and-reboot", "stay"] | None = None
+    reboot_command: Command | None = None
+    reboot_delay: Annotated[float, Meta(ge=0, le=1e6, description="seconds, from 0")] = 60
+    claim_timeout: Seconds = 60
+
+    def __post_init__(self) -> None:
+        if self.listen and self.init != "operator":
+            raise ValueError('listen goes only with init = "operator"')
+        for name in ("init", "join", "cleanup", "reboot"):
+            _check_command(f"{name}-command", getattr(self, f"{name}_command"))
+
+
+class State(Closed, frozen=True):
+    """All that a wipe may erase."""
+
+    path: AbsolutePath
+    device: AbsolutePath | None = None
+    binds: list[AbsolutePath] = []
+
+    def __post_init__(self) -> None:
+        paths = [clean_path(path).rstrip("/") + "/" for path in (self.path, *self.binds, _OURS)]
+        if any("/../" in path for path in paths):
+            raise ValueError("write path and binds without ..")
+        if any(a.startswith(b) for a, b in itertools.permutations(paths, 2)):
+            raise ValueError(f"path, binds and {_OURS} must not lie inside one another")
+
+
+class Cluster(Closed, frozen=True):
+    role: Literal["server", "worker"] = "server"
+    token: str | None = None
+    token_file: AbsolutePath | None = None
+    datastore: Datastore | None = None
+    datastore_cafile: AbsolutePath | None = None
+    datastore_certfile: AbsolutePath | None = None
+    datastore_keyfile: AbsolutePath | None = None
+    profile: Literal["kubeadm", "k3s"] | Profile = "kubeadm"
+    pki_dir: AbsolutePath | None = None
+    node_ip: str | None = None
+    node_name: Hostname | None = None
+    endpoint: Endpoint | None = None
+    extra_sans: list[San] = []
+    service_cidr: str = "10.96.0.0/12"
+    cluster_domain: Hostname = "cluster.local"
+    restart_command: Command | None = None
+    command_timeout: Seconds = 900
+    check_interval: Seconds = 3600
+    bootstrap: Bootstrap = Bootstrap()
+    state: State | None = None
+
+    def __post_init__(self) -> None:
+        _check_command("restart-command", self.restart_command)
+        self._check_addresses()
+        if isinstance(self.profile, Profile):
+            self.profile.check_files(self.pki_dir or self.profile.pki_dir)
+        if self.role == "worker":
+            self._check_worker()
+        else:
+            self._check_server()
+        if self.bootstrap.join_command and not self.endpoint:
+            raise ValueError("join-command needs an endpoint, or each node would join itself")
+        if self.bootstrap.on_failure == "wipe-and-reboot" and not self.state:
+            raise ValueError('on-failure = "wipe-and-reboot" needs a state table: what to wipe')
+
+    def _check_addresses(self) -> None:
+        import ipaddress
+
+        if "%" in (self.node_ip or ""):
+            raise ValueError("node-ip takes no %zone, which a certificate cannot hold")
+        for key, parse, texts in (
+            ("node-ip must be an IP address", ipaddress.ip_address, [self.node_ip or "::"]),
+            ("service-cidr must be a CIDR", service_ip, [self.service_cidr]),
+            (
+                "extra-sans take no port",
+                ipaddress.ip_address,
+                [s for s in self.extra_sans if ":" in s],
+            ),
+        ):
+            try:
+                list(map(parse, texts))
+            except (ValueError, IndexError):
+                raise ValueError(key) from None
+
+    def _check_worker(self) -> None:
+        if (self.token, self.token_file, self.datastore) != (None, None, None):
+            raise ValueError("a worker holds no cluster secret; remove its token and datastore")
+        steps = self.bootstrap
+        commands = (steps.join_command, steps.cleanup_command, steps.reboot_command)
+        for argument in (a for each in (*commands, self.restart_command) for a in each or ()):
+            if "{join-token}" in argument or "{ca-hash}" in argument:
+                raise ValueError(
+                    "a worker has neither token nor CA for {join-token} and {ca-hash}; write in "
+                    "what `ebc-cluster token --join` and `ebc-cluster status` print on a server"
+                )
+
+    def _check_server(self) -> None:
+        steps = self.bootstrap
+        if (self.token is None) == (self.token_file is None):
+            raise ValueError("a server needs one of token and token-file; see `ebc-cluster token`")
+        if self.token is not None and len(self.token.strip()) < SHORTEST_TOKEN:
+            raise ValueError(
+                f"the token needs {SHORTEST_TOKEN} characters; see `ebc-cluster token`"
+            )
+        if self.datastore_keyfile and not self.datastore_certfile:
+            raise ValueError("datastore-keyfile needs datastore-certfile")
+        if steps.join_command and not self.datastore:
+            raise ValueError("join-command needs a datastore, or each server would make a cluster")
+        if steps.init == "operator" and not steps.init_command:
+            raise ValueError('init = "operator" needs an init-command')
+
+    @property
+    def wipes(self) -> bool:
+        return self.state is not None and self.bootstrap.on_failure != "stay"
+
+
+def service_ip(cidrs: str) -> str:
+    """The API's own service address: the first of the first range."""
+    import ipaddress
+
+    networks = [ipaddress.ip_network(each.strip(), strict=False) for each in cidrs.split(",")]
+    return str(networks[0][1])

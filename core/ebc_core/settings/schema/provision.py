@@ -1,0 +1,216 @@
+"""`settings.provision`: what ebc-apply makes of a node."""
+
+import posixpath
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from ebc_core.net import options
+from ebc_core.runtime.budget import Budget
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings.merge import PATH_TABLES
+from ebc_core.settings.schema.base import Closed, matching
+from ebc_core.settings.tree import InvalidSetting, KeyPath, clean_path, dotted
+
+NodePath = Annotated[
+    str,
+    matching(
+        r"(?=[^\x00-\x1f]{2,4000}$)(?:/+[^/]{1,255})+(?<!/\.)(?<!/\.\.)/?",
+        "an absolute path that ends in a name, with no control characters",
+    ),
+]
+Name = Annotated[
+    str,
+    matching(
+        r"(?![0-9]+$)[A-Za-z0-9_][A-Za-z0-9_.@-]{0,31}\$?",
+        "one user or group name: up to 32 letters, digits, dots, _ and -, and not a number",
+    ),
+]
+Id = Annotated[int, Meta(ge=0, le=2**32 - 2, description="an id from 0 to 4294967294")]
+Mode = (
+    Annotated[int, Meta(ge=0, le=0o7777, description="a mode up to 0o7777, such as 0o644")]
+    | Annotated[str, matching(r"0?o?[0-7]{3,4}", 'an octal mode, such as 0o644 or "0644"')]
+)
+UnitName = Annotated[
+    str,
+    matching(
+        r"[A-Za-z0-9:_.\\-]{1,200}(?:@[A-Za-z0-9:_.\\@-]{0,200})?"
+        r"\.(?:service|socket|device|mount|automount|swap|target|path|timer|slice|scope)",
+        "a unit name with its type, such as app.service",
+    ),
+]
+DropinName = Annotated[str, matching(r"[^/\x00-\x1f]{1,200}\.conf", "a file name ending in .conf")]
+Field = Annotated[str, matching(r"[^:\x00-\x1f]*", "one line of text without a colon")]
+FieldPath = Annotated[str, matching(r"/[^:\x00-\x1f]*", "an absolute path without a colon")]
+Key = Annotated[str, matching(r"[^\x00\r\n]*[\r\n]*", "one key, on one line")]
+# As bits, these would be sticky or setgid on something that its owner can hardly use.
+_DECIMAL = {*range(512, 778), 1777, 2755, 2770, 2775}
+Seconds = Annotated[float, Meta(ge=0, le=1e6, description="seconds, from 0 to 1000000")]
+
+
+class Resource(Closed, frozen=True):
+    """Content at an http, https or data URL. The hash covers the decompressed bytes."""
+
+    source: str
+    hash: str | None = None
+    compression: Literal["gzip", ""] = ""
+    headers: dict[str, str] = {}
+
+    def for_download(self) -> options.Resource:
+        return options.Resource(**msgspec.structs.asdict(self))
+
+
+class Owned(Closed, frozen=True):
+    user: Name | Id | None = None
+    group: Name | Id | None = None
+    overwrite: bool | None = None
+
+
+class WithMode(Owned, frozen=True):
+    mode: Mode | None = None
+
+    def __post_init__(self) -> None:
+        if self.mode in _DECIMAL:
+            raise ValueError(f"the mode is decimal; write 0o{self.mode}")
+
+    def bits(self) -> int | None:
+        return int(self.mode.replace("o", ""), 8) if isinstance(self.mode, str) else self.mode
+
+
+class File(WithMode, frozen=True):
+    """Without contents, a file that exists is kept."""
+
+    contents: str | Resource | None = None
+    append: list[str | Resource] = []
+
+
+class Directory(WithMode, frozen=True):
+    """With `parents`, the parents that have to be made get the same mode and owner."""
+
+    parents: bool = False
+
+
+class Link(Owned, frozen=True, kw_only=True):
+    target: Annotated[str, matching(r"[^\x00]{1,4000}", "a path")]
+    hard: bool = False
+
+
+class Unit(Closed, frozen=True):
+    enabled: bool | None = None
+    mask: bool | None = None
+    contents: str | None = None
+    dropins: dict[DropinName, str] = {}
+
+
+class Account(Closed, frozen=True):
+    password_hash: Field | None = None
+    system: bool = False
+    should_exist: bool = True
+
+
+class Group(Account, frozen=True):
+    gid: Id | None = None
+
+
+class User(Account, frozen=True):
+    uid: Id | None = None
+    gecos: Field | None = None
+    home_dir: FieldPath | None = None
+    shell: FieldPath | None = None
+    primary_group: Name | Id | None = None
+    groups: list[Name | Id] | None = None
+    ssh_authorized_keys: list[Key] = []
+    no_create_home: bool = False
+    no_user_group: bool = False
+    no_log_init: bool = False
+
+
+class Fetch(Closed, frozen=True):
+    """How downloads are made. A timeout of 0 is none."""
+
+    http_proxy: str = ""
+    https_proxy: str = ""
+    no_proxy: list[str] = []
+    ca_certificates: list[str | Resource] = []
+    response_timeout: Seconds = 10
+    total_timeout: Seconds = 0
+
+    def for_download(self) -> options.FetchOptions:
+        bundles = [c if isinstance(c, str) else c.for_download() for c in self.ca_certificates]
+        return options.FetchOptions(**msgspec.structs.asdict(self) | {"ca_certificates": bundles})
+
+
+class Provision(Closed, frozen=True):
+    files: dict[NodePath, File] = {}
+    directories: dict[NodePath, Directory] = {}
+    links: dict[NodePath, Link] = {}
+    units: dict[UnitName, Unit] = {}
+    groups: dict[Name, Group] = {}
+    users: dict[Name, User] = {}
+    fetch: Fetch = Fetch()
+
+    def file_parts(self) -> Iterator[tuple[KeyPath, str | Resource]]:
+        for path, file in self.files.items():
+            if file.contents is not None:
+                yield ("files", path, "contents"), file.contents
+            for index, part in enumerate(file.append):
+                yield ("files", path, "append", index), part
+
+
+def place(*path: str | int) -> str:
+    return dotted(("settings", "provision", *path))
+
+
+def invalid(message: str, *paths: KeyPath) -> InvalidSetting:
+    """An error about these keys under `settings.provision`."""
+    return InvalidSetting(message, *(("settings", "provision", *path) for path in paths))
+
+
+def check(provision: Provision) -> None:
+    """The rules that span entries, or need more than a type."""
+    _check_paths(provision)
+    fetch = provision.fetch
+    authorities = [
+        (("fetch", "ca-certificates", n), c) for n, c in enumerate(fetch.ca_certificates)
+    ]
+    budget = Budget()
+    for path, part in (*provision.file_parts(), *authorities):
+        try:
+            if isinstance(part, Resource):
+                _check_resource(part.for_download(), budget)
+            elif path[0] == "fetch" and "-----BEGIN CERTIFICATE-----" not in part:
+                raise Failure('it must be PEM text, or { source = "URL" }')
+        except Failure as failure:
+            raise invalid(f"{place(*path)}: {failure}", path) from None
+    for key, proxy in (("http-proxy", fetch.http_proxy), ("https-proxy", fetch.https_proxy)):
+        if proxy:
+            from ebc_core.net import proxies
+
+            try:
+                proxies.parse(proxy)
+            except Failure as failure:
+                raise invalid(f"{place('fetch', key)}: {failure}", ("fetch", key)) from None
+
+
+def _check_resource(wanted: options.Resource, budget: Budget) -> None:
+    from ebc_core.net import resource
+
+    resource.check(wanted)
+    if resource.is_inline(wanted.source):
+        resource.inline(wanted, budget)
+
+
+def _check_paths(provision: Provision) -> None:
+    claimed: dict[str, tuple[str, str]] = {}
+    for kind in PATH_TABLES:
+        for path in getattr(provision, kind):
+            if (first := claimed.setdefault(clean_path(path), (kind, path))) != (kind, path):
+                message = f"{place(*first)} and {place(kind, path)} are one path; keep one"
+                raise invalid(message, first, (kind, path))
+    for path, entry in claimed.items():
+        while (path := posixpath.dirname(path)) != "/":
+            if path in claimed and claimed[path][0] != "directories":
+                message = f"{place(*entry)} is under {place(*claimed[path])}, not a directory"
+                raise invalid(message, entry, claimed[path])

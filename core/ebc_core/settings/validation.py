@@ -1,0 +1,75 @@
+"""Validation, the same at boot and on a workstation."""
+
+import itertools
+from collections.abc import Sequence
+
+from ebc_core.runtime import log
+from ebc_core.settings.merge import lost_additions, merge
+from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted, lookup
+
+OUR_TABLES = ("provision", "cluster")
+ACTED_ON = ("motd", "network", "kernel", *OUR_TABLES)
+_FLAT_MAPS = (("kernel", "sysctl"), ("kubernetes", "node-labels"), ("kubernetes", "node-taints"))
+
+
+def validated(layers: Sequence[Layer]) -> Table:
+    """The merged settings, once they are known to be usable."""
+    for layer in layers:
+        for warning in warnings(layer.settings):
+            log.warn(f"{layer.name}: {warning}")
+    for number, warning in lost_additions(layer.settings for layer in layers):
+        log.warn(f"{layers[number].name}: {warning}")
+    merged = merge(layer.settings for layer in layers)
+    if any(key in merged for key in ACTED_ON):
+        from ebc_core.settings.schema.host import host_warnings
+        from ebc_core.settings.schema.settings import parse
+
+        try:
+            parsed = parse(merged)
+        except InvalidSetting as invalid:
+            at_fault = {name for path in invalid.paths for name in _layers_that_set(path, layers)}
+            names = ", ".join(layer.name for layer in layers if layer.name in at_fault)
+            raise InvalidSetting(f"{names}: {invalid}", *invalid.paths) from None
+        for warning in host_warnings(parsed.network, parsed.kernel):
+            log.warn(warning)
+    return merged
+
+
+def _layers_that_set(path: KeyPath, layers: Sequence[Layer]) -> list[str]:
+    """The layer whose value won or, for a table, every layer that adds to it."""
+    keys = [str(key) for key in itertools.takewhile(lambda key: isinstance(key, str), path[1:])]
+    names: list[str] = []
+    for layer in reversed(layers):
+        value = lookup(layer.settings, *keys)
+        if isinstance(value, dict):
+            names.append(layer.name)
+        elif value is not None:
+            return names or [layer.name]
+    return names or _layers_that_set(path[: len(keys)], layers)
+
+
+def warnings(settings: Table) -> list[str]:
+    """Valid TOML that probably does not say what its author meant."""
+    found = []
+    for path in _FLAT_MAPS:
+        table = lookup(settings, *path)
+        for key, value in table.items() if isinstance(table, dict) else ():
+            name = key
+            while isinstance(value, dict) and value:
+                part, value = next(iter(value.items()))
+                name += f".{part}"
+            if name != key:
+                found.append(
+                    f"{dotted(('settings', *path, key))} is a table; "
+                    f"put quotes around a key that holds dots: {dotted([name])} = ..."
+                )
+    for kind in ("files", "directories"):
+        table = lookup(settings, "provision", kind)
+        for key, entry in table.items() if isinstance(table, dict) else ():
+            if (mode := lookup(entry, "mode")) in (400, 440, 444, 500):
+                place = dotted(("settings", "provision", kind, key, "mode"))
+                found.append(f"{place} is decimal, and means {mode:04o}; did you mean 0o{mode}?")
+    if "settings" in settings:
+        found.append("settings.settings exists; under [settings], keys need no `settings.` prefix")
+    return found

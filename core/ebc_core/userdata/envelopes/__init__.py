@@ -1,0 +1,1 @@
+"""Wrappings around user data. Each takes bytes, and gives the bytes inside."""

@@ -1,1 +1,0 @@
-"""Getting what a URL names: referenced configs, CA bundles and files."""

@@ -1,0 +1,1 @@
+"""The languages of user data. Each takes bytes, and gives settings."""

@@ -1,0 +1,33 @@
+"""User data in files that are named on a command line."""
+
+import sys
+from collections.abc import Sequence
+
+from ebc_core.runtime import limits, log
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings.passed_on import near_misses
+from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.tree import Table
+from ebc_core.settings.validation import validated
+from ebc_core.userdata.decode import decode
+
+
+def load_files(names: Sequence[str], fetch: bool = False) -> tuple[list[tuple[str, bytes]], Table]:
+    """Files named on a command line, "-" for stdin: each name and content, and valid settings."""
+    inputs = [_read(name) for name in names]
+    layers = [Layer(name, name, decode(data, name, fetch) or {}) for name, data in inputs]
+    settings = validated(layers)
+    for warning in near_misses(settings):
+        log.warn(warning)
+    return inputs, settings
+
+
+def _read(name: str) -> tuple[str, bytes]:
+    if name == "-":
+        if sys.stdin is None:
+            raise Failure("stdin is closed; name a file, or pipe the user data to stdin")
+        return "stdin", sys.stdin.buffer.read(limits.USER_DATA + 1)
+    data = limits.read_file(name)
+    if data is None:
+        raise Failure(f"{name}: there is no such file")
+    return name, data

@@ -1,0 +1,39 @@
+"""Getting the user data that a reference points to."""
+
+from ebc_core.net import resource
+from ebc_core.net.options import Resource
+from ebc_core.runtime import limits, log
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata.pieces import Context, Piece, Reference
+
+# Some servers, such as OpenShift's, choose the Ignition spec from this header.
+_ACCEPT = "application/vnd.coreos.ignition+json;version=3.6.0, */*;q=0.1"
+
+
+def follow(reference: Reference, context: Context) -> list[Piece]:
+    """The piece at the URL, or nothing if the network may not be used."""
+    parent, wanted = reference
+    try:
+        resource.check(wanted)
+        name = resource.shown(wanted.source)
+        if wanted.source in parent.urls:
+            raise Failure(f"{name} is reached from itself; remove the cycle")
+        if len(parent.urls) >= limits.REFERENCE_DEPTH:
+            raise Failure(f"references are over the limit of {limits.REFERENCE_DEPTH} deep")
+        if resource.is_inline(wanted.source):
+            data = resource.inline(wanted, context.budget)
+        elif context.may_fetch:
+            data = _download(wanted, context)
+            log.info(f"read {len(data)} bytes from {name}")
+        else:
+            log.warn(f"{name} is not checked: only `early-boot-config check --fetch` follows it")
+            return []
+    except Failure as failure:
+        raise Failure(f"{parent.name} refers to another config: {failure}") from None
+    return [Piece(name, data, parent.depth + 1, (*parent.urls, wanted.source))]
+
+
+def _download(wanted: Resource, context: Context) -> bytes:
+    from ebc_core.net.client import Client  # It loads ssl, which data URLs do not need.
+
+    return Client(context.fetch_options, _ACCEPT).read(wanted, context.budget, context.deadline)
