@@ -3,9 +3,10 @@
 import gzip
 import sys
 import time
+from functools import partial
 
 from benchmarks._measure import Result, medians, megabytes, ratio, seconds
-from support.node import OK, USER_DATA, Node
+from support.node import OK, REPOSITORY, USER_DATA, Node
 from support.servers import Server, free_port, imds
 
 ENDPOINT = "AWS_EC2_METADATA_SERVICE_ENDPOINT"
@@ -26,6 +27,8 @@ def run(scratch):
         times = medians(lambda: node.run(*BOOT), lambda: node.run(sys.executable, "-c", SKELETON))
     yield ratio("aws variant / six bare interpreters", *times, 1.4)
 
+    yield from idle_providers(Node(scratch / "idle"))
+
     lags = [lag(node, wait) for wait in (0.53, 2.07, 9.01)]
     yield Result("lag after IMDS comes up (worst of 3)", max(lags), "s", 0.3)
 
@@ -33,6 +36,25 @@ def run(scratch):
     bomb = "local-file-user-data-provider"
     yield Result("1 GiB gzip bomb, refused in", seconds(lambda: node.run(bomb, code=1)), "s", 1)
     yield Result("1 GiB gzip bomb, memory", megabytes(node, bomb, code=1), "MB", 100)
+
+
+def idle_providers(node):
+    """On a machine that is no platform, with local user data. The providers are the image's."""
+    node.write(USER_DATA, OK)
+    node.dmi(sys_vendor="Dell Inc.", product_name="PowerEdge R650")
+    crowded = node / "crowded.d"
+    crowded.mkdir()
+    for link in (REPOSITORY / "data-providers.d/generic").iterdir():
+        (crowded / link.name).symlink_to(link.resolve())
+    for n in range(50):
+        conditions = f"# ebc-when: dmi sys_vendor=Acme {n}*\n# ebc-when: platform acme{n}\n"
+        node.write(f"/crowded.d/50-acme{n}", f"#!/bin/sh\n{conditions}exit 1\n", 0o755)
+    folders = [REPOSITORY / "data-providers.d" / name for name in ("metal", "generic")]
+    metal, generic, more = medians(
+        *(partial(node.ebc, "--providers-dir", folder) for folder in (*folders, crowded))
+    )
+    yield ratio("generic / metal, on no platform", generic, metal, 1.2)
+    yield ratio("the same, with 50 more providers", more, metal, 1.2)
 
 
 def lag(node, wait):

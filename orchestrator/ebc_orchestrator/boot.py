@@ -48,4 +48,5 @@ def _row(run: gather.Run) -> dict[str, object]:
         "seconds": round(run.seconds, 3),
         "desc": run.layer.desc if run.layer else None,
         "error": run.error,
+        "skipped": run.skipped,
     }

@@ -7,8 +7,9 @@ import click
 
 from ebc_core.runtime import log, options, report
 from ebc_core.runtime.entry import output, output_changes
-from ebc_core.runtime.errors import BadUsage, Failure
+from ebc_core.runtime.errors import BadUsage
 from ebc_orchestrator.discover import discover
+from ebc_orchestrator.listing import list_providers
 
 
 def _provider_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -68,21 +69,12 @@ def cli(socket_path: str | None) -> None:
 @options.common
 def show(key: str, form: str | None, explain: bool, reveal: bool, delivered: bool) -> None:
     """Print the merged settings, or one KEY, writing nothing."""
-    from ebc_core.settings.validation import validated
-    from ebc_orchestrator import delivery, gather, printing, records
+    from ebc_orchestrator.show import delivered_settings, gathered_settings, render
 
     if reveal and not explain:
         raise BadUsage("--reveal goes with --explain; without it nothing is hidden")
-    if delivered:
-        settings, layers = delivery.settings(), records.delivered_layers() if explain else []
-    else:
-        layers = gather.layers(gather.run_all(discover(*_chosen())))
-        settings = validated(layers)
-    path = printing.find(settings, key)
-    if explain:
-        output(printing.explained(layers, path, reveal, as_json=form == "json"))
-    else:
-        output(printing.plain(settings, path, as_toml=form == "toml"))
+    settings, layers = delivered_settings(explain) if delivered else gathered_settings(*_chosen())
+    output(render(settings, layers if explain else None, key, form, reveal))
 
 
 @cli.command()
@@ -96,27 +88,9 @@ def check(files: tuple[str, ...], fetch: bool, as_json: bool) -> None:
 
     FILES are layered in the order given; - is stdin.
     """
-    from ebc_core.settings.passed_on import acted_on, passed_on
-    from ebc_core.settings.schema.settings import parse
-    from ebc_core.userdata.named_files import load_files
-    from ebc_orchestrator import sizes
+    from ebc_orchestrator.check import check_files
 
-    inputs, settings = load_files(files, fetch)
-    if fetch:
-        from ebc_orchestrator import url_check
-
-        url_check.try_all(parse(settings).provision)
-    measured = [sizes.measure(name, data) for name, data in inputs]
-    ours, others = acted_on(settings), passed_on(settings)
-    if as_json:
-        found = {"files": measured, "settings": sorted(settings)}
-        output(report.as_json(found | {"acted_on": ours, "passed_on": others}))
-        return
-    nothing = "nothing that is acted on" if others else "nothing"
-    lines = [*map(sizes.as_text, measured), f"Valid. Sets {', '.join(ours) or nothing}."]
-    if others:
-        lines.append(f"Passed on, but not acted on: {', '.join(others)}.")
-    output("\n".join(lines))
+    check_files(files, fetch, as_json)
 
 
 @cli.command()
@@ -125,14 +99,7 @@ def check(files: tuple[str, ...], fetch: bool, as_json: bool) -> None:
 @options.common
 def providers(as_json: bool) -> None:
     """List the providers in order, and where each comes from."""
-    found = discover(*_chosen())
-    if as_json:
-        fields = ("name", "path", "target", "masked", "problem")
-        output(report.as_json([{key: getattr(p, key) for key in fields} for p in found]))
-    else:
-        output(report.columns([(p.name, p.path, "(masked)" if p.masked else "") for p in found]))
-    if problems := [provider.problem for provider in found if provider.problem]:
-        raise Failure("\n".join(problems))
+    list_providers(discover(*_chosen()), as_json)
 
 
 @cli.command()

@@ -1,5 +1,6 @@
 """Which of the suite's other commands the settings need, and whether the node has them."""
 
+import importlib.util
 import os
 
 from ebc_core.runtime import node
@@ -33,6 +34,4 @@ def _is_installed(part: str) -> bool:
     if os.path.isdir(node.path(PACKAGED)):
         return os.path.exists(node.path(f"/usr/bin/ebc-{part}"))
     # The node has no RPMs of ours, so it is served by the installation that is running now.
-    import importlib.util
-
     return importlib.util.find_spec(f"ebc_{part}") is not None

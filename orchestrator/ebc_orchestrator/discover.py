@@ -4,7 +4,7 @@ import os
 import sys
 from typing import NamedTuple
 
-from ebc_core.runtime import log, node
+from ebc_core.runtime import conditions, log, node
 from ebc_core.runtime.errors import BadUsage, Failure
 from ebc_orchestrator import launchers
 
@@ -33,17 +33,23 @@ class Provider(NamedTuple):
         # Run by the link's name where we can: one program may serve several links.
         return [self.path if os.path.realpath(self.path) == self.target else self.target]
 
-    @property
-    def problem(self) -> str | None:
-        if self.masked or self.launcher:
-            return None
+    def reason_to_skip(self) -> str | None:
+        """Why it need not be started, if that is so. Raises Failure if it cannot be."""
+        if not self.launcher:
+            self._check_executable()
+        return conditions.reason_to_skip(conditions.read(self.launcher or self.target))
+
+    def _check_executable(self) -> None:
         if not os.path.exists(self.target):
-            return f"{self.path} links to {self.target}, which does not exist; fix or remove it"
+            raise Failure(
+                f"{self.path} links to {self.target}, which does not exist; fix or remove it"
+            )
         if not os.path.isfile(self.target) or not os.access(self.target, os.X_OK):
-            return f"{self.path} is not an executable file; chmod +x it, or remove it"
+            raise Failure(f"{self.path} is not an executable file; chmod +x it, or remove it")
         if not node.is_live() and launchers.lacks_modules(self.target):
-            return f"{self.path} cannot run here; install early-boot-config-local on this machine"
-        return None
+            raise Failure(
+                f"{self.path} cannot run here; install early-boot-config-local on this machine"
+            )
 
 
 def discover(variant: str | None = None, folder: str | None = None) -> list[Provider]:

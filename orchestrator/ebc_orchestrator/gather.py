@@ -28,13 +28,24 @@ class Run:
     def __init__(self, provider: Provider) -> None:
         self.provider = provider
         self.layer: Layer | None = None
-        self.error: str | None = "it did not finish"
+        self.error: str | None = None
+        self.skipped: str | None = None  # Why it was not started.
         self.seconds = 0.0
         self._stdout = bytearray()
         self._stderr = bytearray()
         self._relayed = 0
 
+    def should_start(self) -> bool:
+        try:
+            self.skipped = self.provider.reason_to_skip()
+        except Failure as failure:
+            self.error = str(failure)
+        if self.skipped:
+            log.debug(f"{self.provider.name} is not started: {self.skipped}")
+        return not (self.skipped or self.error)
+
     def execute(self, environment: dict[str, str], cancelled: threading.Event) -> None:
+        self.error = "it did not finish"
         started = time.monotonic()
         try:
             with self._start(environment) as process:
@@ -56,8 +67,6 @@ class Run:
         self.seconds = time.monotonic() - started
 
     def _start(self, environment: dict[str, str]) -> subprocess.Popen[bytes]:
-        if problem := self.provider.problem:
-            raise Failure(problem)
         try:
             return subprocess.Popen(
                 self.provider.command,
@@ -144,14 +153,15 @@ def run_all(providers: Sequence[Provider]) -> list[Run]:
     }
     runs = [Run(provider) for provider in providers if not provider.masked]
     cancelled = threading.Event()
-    threads = [threading.Thread(target=r.execute, args=(environment, cancelled)) for r in runs]
+    threads = []
     try:
-        for thread in threads:
-            thread.start()
+        for run in filter(Run.should_start, runs):
+            threads.append(threading.Thread(target=run.execute, args=(environment, cancelled)))
+            threads[-1].start()
+        if threads:
+            import ebc_core.settings.schema.settings  # noqa: F401 - slow, and we must wait anyway
         for thread in threads:
             thread.join()
-            if any(other.is_alive() for other in threads):
-                import ebc_core.settings.schema.settings  # noqa: F401 - loaded while we wait anyway
     except KeyboardInterrupt:
         cancelled.set()
         time.sleep(2 * _TICK)  # An interrupted join cannot be repeated reliably.

@@ -3,6 +3,7 @@
 The image's launchers name the image's Python, so a workstation runs its own copies in their place.
 """
 
+import importlib.util
 import os
 import sys
 
@@ -14,7 +15,7 @@ PACKAGED = "/usr/libexec/early-boot-config/bin"
 def own_copy(target: str) -> str | None:
     """This installation's launcher for the one at `target`, if that is one of ours."""
     folder, name = os.path.split(target)
-    if not name.endswith("-user-data-provider"):
+    if not name.endswith("-provider"):
         return None
     if not (_is_launcher(target) or (folder == node.path(PACKAGED) and os.path.isfile(target))):
         return None
@@ -26,15 +27,11 @@ def own_copy(target: str) -> str | None:
 
 def lacks_modules(target: str) -> bool:
     """Whether `target` is a launcher of ours, and this installation has no providers at all."""
-    if not _is_launcher(target):
-        return False
-    import importlib.util
-
-    return importlib.util.find_spec("ebc_providers") is None
+    return _is_launcher(target) and importlib.util.find_spec("ebc_providers") is None
 
 
 def _is_launcher(path: str) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as file:
-        return b"\nfrom ebc_providers" in file.read(512)
+        return b"\nfrom ebc_providers" in file.read(2048)

@@ -27,6 +27,10 @@ class ProviderReport(Struct):
     seconds: _Seconds
     desc: str | None
     error: str | None
+    skipped: str | None = None
+
+    def detail(self) -> str:
+        return f"not started: {self.skipped}" if self.skipped else self.error or self.desc or ""
 
 
 class GatherReport(StepReport):

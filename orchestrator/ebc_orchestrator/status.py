@@ -71,9 +71,7 @@ def as_text(status: Status) -> str:
     lines = [_headline("gather", status.gather)]
     if status.gather:
         providers = status.gather.providers
-        rows = [
-            (p.name, p.outcome, f"{p.seconds:.2f} s", p.error or p.desc or "") for p in providers
-        ]
+        rows = [(p.name, p.outcome, f"{p.seconds:.2f} s", p.detail()) for p in providers]
         lines += [report.columns(rows, "  ")] if rows else []
         if status.gather.error and not any(p.error for p in providers):
             lines.append(f"  {status.gather.error}")

@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -82,6 +83,29 @@ def test_an_images_own_providers_run_from_this_installation(node, tmp_path):
     assert json.loads(node.ebc("show").stdout) == HI | {"site": 1}
     (folder / "30-not-in-the-image").symlink_to("/bin/true")
     assert "does not exist" in node.ebc("show", code=1).stderr
+
+
+def test_a_provider_whose_conditions_do_not_hold_is_not_started(node):
+    node.dmi(sys_vendor="Acme")
+    node.shell_provider(
+        "10-acme", f"# ebc-when: env A\n# ebc-when: dmi sys_vendor=Ac*\n{prints(HI)}"
+    )
+    node.shell_provider("20-other", "# ebc-when: dmi sys_vendor=Other*\nexit 1")
+    node.ebc()
+    assert node.settings() == HI
+    reason = "not started: DMI does not show sys_vendor=Other*"
+    status = node.ebc("status", code=1).stdout  # The motd has not been applied.
+    assert re.search(rf"20-other +no data .*{re.escape(reason)}", status)
+    assert [reason in line for line in node.ebc("providers").stdout.splitlines()] == [False, True]
+    malformed = node.shell_provider("30-typo", "# ebc-when: dmi Acme")
+    for command in ([], ["providers"]):
+        assert f"{malformed}, line 2: a dmi condition" in node.ebc(*command, code=1).stderr
+
+
+def test_generic_starts_no_provider_on_a_machine_that_is_no_platform(node):
+    listed = json.loads(node.ebc("--variant", "generic", "providers", "--format", "json").stdout)
+    assert len(listed) > 8
+    assert [each["name"] for each in listed if not each["skipped"]] == []
 
 
 def test_no_providers_and_dangling_links_are_errors(node):

@@ -14,15 +14,19 @@ _LONGEST_TIMEOUT = 1_000_000
 _MOST_LINKS = 40
 _ELOOP = 40
 
+_real_roots = {"/": "/"}  # Every path of the node needs the root, so it is resolved once.
+
 
 def root() -> str:
     given = os.environ.get(ROOT_VARIABLE, "/")
-    if given == "/":
-        return given
-    # An empty root is usually an unset shell variable, and must not mean this machine.
-    if not os.path.isdir(given):
-        raise BadUsage(f"the root '{given}' is not a directory; check --root or {ROOT_VARIABLE}")
-    return os.path.realpath(given)
+    if given not in _real_roots:
+        # An empty root is usually an unset shell variable, and must not mean this machine.
+        if not os.path.isdir(given):
+            raise BadUsage(
+                f"the root '{given}' is not a directory; check --root or {ROOT_VARIABLE}"
+            )
+        _real_roots[given] = os.path.realpath(given)
+    return _real_roots[given]
 
 
 def is_live() -> bool:

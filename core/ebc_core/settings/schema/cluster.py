@@ -1,5 +1,6 @@
 """`settings.cluster`: what ebc-cluster keeps in step, and how a node joins."""
 
+import ipaddress
 import itertools
 import re
 from typing import Annotated, Literal
@@ -117,8 +118,6 @@ class Cluster(Closed, frozen=True):
             raise ValueError('on-failure = "wipe-and-reboot" needs a state table: what to wipe')
 
     def _check_addresses(self) -> None:
-        import ipaddress
-
         if "%" in (self.node_ip or ""):
             raise ValueError("node-ip takes no %zone, which a certificate cannot hold")
         for key, parse, texts in (
@@ -169,7 +168,5 @@ class Cluster(Closed, frozen=True):
 
 def service_ip(cidrs: str) -> str:
     """The API's own service address: the first of the first range."""
-    import ipaddress
-
     networks = [ipaddress.ip_network(each.strip(), strict=False) for each in cidrs.split(",")]
     return str(networks[0][1])
