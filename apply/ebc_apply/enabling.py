@@ -22,7 +22,7 @@ _SEARCHED = (
 )
 from ebc_core.runtime import log, state
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.schema.provision import Provision
+from ebc_core.settings.schema.provision import Provision
 
 _RECORD = f"{state.DIRECTORY}/unit-links.json"
 _Links = dict[str, str]  # The target of each link, by the link's resolved path.

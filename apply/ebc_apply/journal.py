@@ -39,6 +39,12 @@ class Journal:
         self._save(self.marks)
         self.marks = {}
 
+    def move(self, old: str, new: str | None) -> None:
+        """A directory has moved with all that is in it, or has been removed."""
+        inside = [path for path in self._stored["paths"] if f"{path}/".startswith(f"{old}/")]
+        moved = {new + path[len(old) :]: self.earlier(path) for path in inside if new}
+        self._save({path: [] for path in inside} | moved)
+
     def activated(self) -> None:
         self.pending = []
         self._save({})

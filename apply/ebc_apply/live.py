@@ -17,14 +17,14 @@ _OURS = ("early-boot-config", "ebc-")  # Restarting these would run this boot's 
 
 def prepare(changed: Sequence[str]) -> None:
     """What must be in place before units are looked for."""
-    _relabel(changed)
+    relabel(changed)
     if _has_extension(changed):
         tools.run("systemd-sysext", "refresh")
 
 
 def activate(changed: Sequence[str]) -> None:
     units = _under(changed, UNITS)
-    _relabel(units)
+    relabel(units)
     if "/etc/hostname" in changed:
         _set_hostname()
     # The same faults would not fail a later boot either.
@@ -53,7 +53,7 @@ def _has_extension(changed: Sequence[str]) -> bool:
     return any(_under(changed, each) for each in (*_EXTENSIONS, *map(os.path.realpath, images)))
 
 
-def _relabel(paths: Sequence[str]) -> None:
+def relabel(paths: Sequence[str]) -> None:
     if paths and tools.find("restorecon"):
         tools.run("restorecon", "-F", "-i", "-0", "-f", "-", stdin="\0".join([*paths, ""]))
 

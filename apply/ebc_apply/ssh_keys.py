@@ -1,19 +1,62 @@
 """Each user's `~/.ssh/authorized_keys`."""
 
+from contextlib import suppress
+
 from ebc_apply.plan import Planner
-from ebc_core.settings.schema.provision import Directory, File, User
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings.schema.provision import Directory, File, User, place
 
 
 def plan(users: dict[str, User], planner: Planner) -> None:
+    if not users:
+        return
+    tree, accounts = planner.tree, planner.accounts
+    residents: dict[str, list[str]] = {}
+    for name, home in accounts.homes().items():
+        with suppress(Failure, OSError):
+            residents.setdefault(tree.resolve(home, follow=True), []).append(name)
+    keys: dict[str, dict[str, list[str]]] = {}  # By home, and then by user.
     for name, user in users.items():
         if user.should_exist:
-            _keys(name, user, planner)
+            home = tree.resolve(accounts.home_and_gid(name)[0], follow=True)
+            own = [key.strip() for key in user.ssh_authorized_keys if key.strip()]
+            keys.setdefault(home, {})[name] = own
+    names = accounts.names_by_uid()
+    for home, given in keys.items():
+        owners = _owners(home, residents.get(home, list(given)), given, names, planner)
+        for name in given.keys() - owners:
+            if given[name]:
+                raise Failure(
+                    f"{place('users', name)}: the home {home} is that of {owners[0]}, whose "
+                    f"account the keys would open; give {name} another home-dir"
+                )
+        if ours := [name for name in given if name in owners]:
+            _keys(ours[0], home, [key for name in ours for key in given[name]], planner)
 
 
-def _keys(name: str, user: User, planner: Planner) -> None:
-    keys = [key.strip() for key in user.ssh_authorized_keys if key.strip()]
-    home, gid = planner.accounts.home_and_gid(name)
-    home = planner.tree.resolve(home, follow=True).rstrip("/")
+def _owners(
+    home: str,
+    residents: list[str],
+    keys: dict[str, list[str]],
+    names: dict[int, list[str]],
+    planner: Planner,
+) -> list[str]:
+    """The user whose keys belong in this home, with any other names of the same uid."""
+    for path in (home, f"{home.rstrip('/')}/.ssh"):
+        if item := planner.tree.get(path):
+            owners = names.get(item.uid, [])
+            is_foreign = item.uid != 0 and path == home
+            if owners and (is_foreign or not set(owners).isdisjoint(residents)):
+                return owners
+    if "root" in residents:
+        return names.get(0, ["root"])
+    if planner.tree.get(home):  # It belongs to none of them, as with system users in /.
+        residents = [name for name in residents if keys.get(name)] or residents
+    return residents[:1]
+
+
+def _keys(name: str, home: str, keys: list[str], planner: Planner) -> None:
+    home, gid = home.rstrip("/"), planner.accounts.home_and_gid(name)[1]
     path = f"{home}/.ssh/authorized_keys"
     for folder in (home or "/", f"{home}/.ssh") if keys else ():
         found = planner.tree.get(folder)

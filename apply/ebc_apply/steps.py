@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
-from ebc_apply import commit, downloads, enabling, live, wanted
+from ebc_apply import account_commands, account_tools, commit, downloads, enabling, live, wanted
 from ebc_apply.accounts import Accounts
 from ebc_apply.journal import Journal
 from ebc_apply.plan import Planner
@@ -32,7 +32,7 @@ def apply(
             wanted.plan(settings, planner)
             return planner.finish()
 
-        tree, commands = planned(), accounts.commands()
+        tree, commands = planned(), account_commands.plan(accounts)
         actions = [Action(command.action, command.what) for command in commands]
         if dry_run:
             enabler.plan(tree)
@@ -40,7 +40,7 @@ def apply(
         commit.check(tree.changes())
         enabler.remember()
         if commands:
-            accounts.run(commands)
+            account_tools.run(commands, accounts, journal)
             tree = planned()  # Now with the real ids, and the homes that useradd filled.
         actions += _commit(tree, journal)
         if node.is_live():

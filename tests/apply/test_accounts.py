@@ -72,3 +72,38 @@ def test_a_key_that_moves_to_the_files_contents_stays(node, apply):
     apply('users.core.ssh-authorized-keys = ["a"]')
     apply(f'users.core = {{}}\nfiles."{KEYS}".contents = "a\\n"')
     assert (node / KEYS).read_text() == "a\n"
+
+
+@pytest.mark.parametrize(
+    "settings, reason",
+    [
+        (f"users.b.uid = {os.getuid()}", "users.b: the uid is taken by core"),
+        ("users = { b.uid = 7, c.uid = 7 }", "users.c: the uid is taken by b"),
+        ("groups.old.gid = 10", "groups.old: the gid is taken by wheel"),
+        ("users.b.groups = [12]", "there is no group 12"),
+        (
+            "users.b.primary-group = 11\ngroups.old.should-exist = false",
+            "it is the primary group of b",
+        ),
+        ('users.b.home-dir = "/etc/group/b"', "/etc/group is not a directory"),
+        ('users.b.home-dir = "/home/core/.ssh"', "among the SSH files of core"),
+        ('users.core.home-dir = "/etc"', "cannot move to /etc"),
+        ('users.core.home-dir = "/home/core/in"', "cannot move into itself"),
+        ('users.b = { home-dir = "/home/core", ssh-authorized-keys = ["k"] }', "is that of core"),
+    ],
+)
+def test_what_the_tools_would_refuse_is_found_first(node, apply, calls, settings, reason):
+    (node / "/home/core").mkdir(parents=True)
+    assert reason in apply(f"groups.a = {{}}\n{settings}", code=1).stderr
+    assert calls() == []
+
+
+def test_a_live_lock_is_refused_in_a_dry_run_too(node, apply):
+    node.write("/etc/group.lock", f"{os.getpid()}\0")
+    assert "group.lock" in apply("users.b = {}", "--dry-run", "--timeout=0.2", code=1).stderr
+
+
+def test_a_group_can_be_given_by_its_id(apply, calls):
+    assert apply("users.core.groups = [10]").stdout == ""
+    apply('users.core.groups = [11, "wheel"]')
+    assert calls() == ["usermod --groups=old,wheel core <>"]

@@ -1,0 +1,286 @@
+"""The commands that make the accounts match the settings, and what they would refuse.
+
+Each command is played through on a model of the ids, so that a later one sees the earlier ones.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ebc_apply import account_checks
+from ebc_apply.account_files import Database, Ids
+from ebc_apply.accounts import Accounts, Command, Step
+from ebc_apply.homes import Homes
+from ebc_apply.tree import Tree
+from ebc_core.runtime import tools
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings.schema.provision import Account, Group, User, place
+
+_NO_PASSWORD = "*"  # Not useradd's "!", which sshd takes for a locked account.
+_LONGEST_NAME = 32
+_LONGEST_FIELD = 8000  # The tools' line buffers hold little more.
+
+
+def plan(accounts: Accounts) -> list[Command]:
+    """Only for what differs."""
+    if not (accounts.users or accounts.groups):
+        return []
+    commands = list(_Commands(accounts).all())
+    for command in commands:
+        if tools.find(command.tool) is None:
+            raise Failure(f"{command.what} needs {command.tool}; add it to the image")
+    if commands:
+        account_checks.check_databases(any(not c.tool.startswith("group") for c in commands))
+    return commands
+
+
+@contextmanager
+def _blaming(table: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        raise Failure(f"{place(table, name)}: {failure}") from None
+
+
+class _Commands:
+    def __init__(self, accounts: Accounts) -> None:
+        self._accounts, self._passwd, self._group = accounts, accounts.passwd, accounts.group
+        self._uids, self._gids = Ids(self._passwd), Ids(self._group)
+        self._primary = self._passwd.ids(3)
+        self._homes = Homes(self._passwd)
+        self._fixed_uids = {user.uid for user in accounts.users.values()}
+        self._memberships: dict[str, set[str]] = {}
+        for group, row in self._group.rows.items():
+            for member in row[3].split(","):
+                self._memberships.setdefault(member, set()).add(group)
+        self._entries = Counter(
+            (each.path, row[0]) for each in (self._passwd, self._group) for row in each.lines
+        )
+
+    def all(self) -> Iterator[Command]:
+        """A group goes last, once its users have gone."""
+        yield from self._accounts.repairs
+        groups = sorted(self._accounts.groups.items())
+        # Fixed ids first, so that the tools do not hand one of them to another account.
+        for name, group in sorted(groups, key=lambda e: e[1].gid is None):
+            if group.should_exist:
+                with _blaming("groups", name):
+                    yield from self._for_group(name, group)
+        users = sorted(
+            self._accounts.users.items(),
+            key=lambda e: (
+                e[1].should_exist,
+                self._comes_with_user(e[1].primary_group),
+                e[1].uid is None,
+            ),
+        )
+        late = []
+        for name, user in users:
+            for each in (user.primary_group, *(user.groups or ())) if user.should_exist else ():
+                if each is not None:
+                    self._accounts.gid(each, place("users", name))
+            with _blaming("users", name):
+                if not user.should_exist:
+                    yield from self._removal(name)
+                    continue
+                is_late = any(not self._has_group(each) for each in user.groups or ())
+                late += [(name, user)] * is_late
+                yield from self._for_user(name, user, [] if is_late else self._joining(name, user))
+        for name, user in late:
+            with _blaming("users", name):
+                options = self._joining(name, user)
+            yield Command("set", f"groups of user {name}", "usermod", [*options, name])
+        for name, group in groups:
+            if not group.should_exist and (row := self._group.get(name)):
+                gid = int(row[2])
+                with _blaming("groups", name):
+                    self._check_entry(self._group, name)
+                    if user_name := next((u for u, g in self._primary.items() if g == gid), None):
+                        raise Failure(
+                            f"it is the primary group of {user_name}; "
+                            "remove that user, or give it another primary-group"
+                        )
+                yield Command("remove", f"group {name}", "groupdel", [name])
+
+    def _comes_with_user(self, group: str | int | None) -> bool:
+        """Whether this is a user's own group, which useradd has yet to make."""
+        name, accounts = str(group), self._accounts
+        return name in accounts.users and name not in accounts.groups and not self._group.get(name)
+
+    def _has_group(self, group: str | int) -> bool:
+        if isinstance(group, int):
+            return self._gids.holder(group) is not None
+        return group in self._gids.of or self._group.elsewhere(group) is not None
+
+    def _group_name(self, group: str | int) -> str:
+        if not self._has_group(group):
+            raise Failure(f"there is no group {group}; declare it under provision.groups")
+        return str(self._gids.holder(group) if isinstance(group, int) else group)
+
+    def _joining(self, name: str, user: User) -> list[str]:
+        names = list(dict.fromkeys(map(self._group_name, user.groups or ())))
+        now = self._memberships.get(name, set()) if self._passwd.get(name) else set()
+        return [] if user.groups is None or set(names) == now else [f"--groups={','.join(names)}"]
+
+    def _claim(self, kind: str, name: str, wanted: int | None, system: bool) -> int:
+        """Give the account its uid or gid in the model."""
+        ids = self._uids if kind == "uid" else self._gids
+        if len(name) > _LONGEST_NAME:
+            raise Failure(f"the name has over {_LONGEST_NAME} characters; shorten it")
+        if wanted is None:
+            wanted = ids.free(self._accounts.defaults.id_range(kind.upper(), system))
+            if wanted is None:
+                raise Failure(f"no {kind} is free in the range of /etc/login.defs; set {kind}")
+        elif (holder := ids.holder(wanted)) not in (None, name):
+            raise Failure(f"the {kind} is taken by {holder}; choose another {kind}")
+        ids.set(name, wanted)
+        return wanted
+
+    def _check_entry(self, database: Database, name: str) -> None:
+        if database.elsewhere(name):
+            raise Failure(f"it is not in {database.path}, so the account tools cannot change it")
+        if self._entries[database.path, name] > 1:
+            raise Failure(f"it is in {database.path} twice; remove one of the lines")
+
+    def _for_group(self, name: str, group: Group) -> Iterator[Command]:
+        row, what = self._group.get(name), f"group {name}"
+        gid = [] if group.gid is None else ["--gid", str(group.gid)]
+        if row is None:
+            self._claim("gid", name, group.gid, group.system)
+            arguments = [*gid, *["--system"] * group.system, name]
+            yield Command("create", what, "groupadd", arguments, step=Step("groupadd", name))
+        elif gid and gid[1] != row[2]:
+            self._check_entry(self._group, name)
+            new = self._claim("gid", name, group.gid, group.system)
+            self._primary |= {
+                user: new for user, old in self._primary.items() if old == int(row[2])
+            }
+            yield Command("adjust", what, "groupmod", [*gid, name])
+        yield from self._password(name, group, self._accounts.gshadow.rows.get(name))
+
+    def _removal(self, name: str) -> Iterator[Command]:
+        if not (row := self._passwd.get(name)):
+            return
+        self._check_entry(self._passwd, name)
+        account_checks.check_idle(uid := int(row[2]))
+        home, disk = self._homes.to_remove(name, row[5]), Tree()
+        # With --remove, userdel fails on a mailbox that is not the user's.
+        spool = self._accounts.defaults.text("MAIL_DIR", "/var/mail")
+        mailbox = disk.get(disk.resolve(f"{spool}/{name}"))
+        is_missing = not disk.get(disk.resolve(row[5])) if not home and row[5] else False
+        is_plain = (home or is_missing) and (mailbox is None or mailbox.uid == uid)
+        arguments = ["--remove", name] if is_plain else [name]
+        yield Command(
+            "remove", f"user {name}", "userdel", arguments, step=Step("userdel", name, home)
+        )
+        self._uids.set(name, None)
+        gid = self._primary.pop(name, None)
+        if self._accounts.group_goes_with_user(name):
+            self._gids.set(name, None)
+            if (group := self._accounts.groups.get(name)) and group.should_exist:
+                self._gids.set(name, gid)
+                yield Command("create", f"group {name}", "groupadd", ["--gid", str(gid), name])
+                yield from self._password(name, group, None)
+
+    def _for_user(self, name: str, user: User, joining: list[str]) -> Iterator[Command]:
+        for field in (user.gecos, user.shell, user.home_dir):
+            _check_field(field or "")
+        if row := self._passwd.get(name):
+            yield from self._adjustment(name, user, row, joining)
+        else:
+            yield self._creation(name, user, joining)
+        yield from self._password(name, user, self._accounts.shadow.rows.get(name) if row else None)
+
+    def _creation(self, name: str, user: User, joining: list[str]) -> Command:
+        defaults, primary = self._accounts.defaults, user.primary_group
+        uid = user.uid
+        if uid is None:
+            ids = defaults.id_range("UID", user.system)
+            if (first := self._uids.free(ids)) is not None and first in self._fixed_uids:
+                # useradd would hand out the uid of a user who has to come later.
+                free = (n for n in ids[ids.index(first) :] if not self._uids.holder(n))
+                uid = next((n for n in free if n not in self._fixed_uids), None)
+        options = _options(uid, user, None) + (["-d", user.home_dir] if user.home_dir else [])
+        uid = self._claim("uid", name, uid, user.system)
+        if primary is None and self._has_group(name) and not user.no_user_group:
+            primary = name  # useradd would refuse to make a second group of that name.
+        own_group = primary is None and not user.no_user_group
+        if primary is not None:
+            self._primary[name] = self._gids.of.get(self._group_name(primary), -1)
+            options.append(f"--gid={primary}")
+        elif own_group:
+            fits = uid in defaults.id_range("GID", user.system) and not self._gids.holder(uid)
+            self._primary[name] = self._claim("gid", name, uid if fits else None, user.system)
+        elif (default := defaults.text("GROUP", "100")).isdecimal():
+            self._primary[name] = int(default)
+        given = self._accounts.home_and_gid(name)[0]
+        home = "" if user.no_create_home else self._homes.to_make(name, given)
+        disk, unfinished = Tree(), self._accounts.half_made
+        has_home = not user.no_create_home and (home or disk.get(disk.resolve(given)))
+        flags = {
+            "--create-home": has_home,
+            "--no-create-home": not has_home,
+            "--no-user-group": user.no_user_group,
+            "--user-group": own_group,
+            "--no-log-init": user.no_log_init,
+            "--system": user.system,
+        }
+        options += [*joining, *(flag for flag, is_set in flags.items() if is_set)]
+        if unfinished and unfinished.name == name and unfinished.new_home == given:
+            home = given  # Older releases of useradd begin with the home.
+        step = Step("useradd", name, new_home=home, own_group=own_group)
+        arguments = [*options, "--password", _NO_PASSWORD, name]
+        return Command("create", f"user {name}", "useradd", arguments, step=step)
+
+    def _adjustment(
+        self, name: str, user: User, row: list[str], joining: list[str]
+    ) -> Iterator[Command]:
+        options, old_home, new_home = _options(user.uid, user, row), "", ""
+        old_ids = ids = (int(row[2]), self._primary.get(name, -1))
+        if user.uid not in (None, ids[0]):
+            account_checks.check_idle(ids[0])
+            ids = (self._claim("uid", name, user.uid, user.system), ids[1])
+        if user.home_dir and row[5] != user.home_dir:
+            account_checks.check_idle(old_ids[0])
+            old_home, new_home = self._homes.to_move(name, row[5], user.home_dir)
+            options += ["-d", user.home_dir, *(["--move-home"] if old_home else [])]
+        if user.primary_group is not None:
+            gid = self._gids.of.get(group := self._group_name(user.primary_group))
+            gid = self._accounts.gid(group, "") if gid is None else gid
+            if gid != self._primary.get(name, int(row[3]) if row[3].isdecimal() else -1):
+                options.append(f"--gid={user.primary_group}")
+                self._primary[name], ids = gid, (ids[0], gid)
+        if options:
+            self._check_entry(self._passwd, name)
+        if ids != old_ids:
+            self._homes.check_new_owner(name)
+        if options or joining:
+            new_home = "" if user.no_create_home and not old_home else new_home
+            step = Step("usermod", name, old_home, new_home, old_ids if ids != old_ids else None)
+            yield Command(
+                "adjust", f"user {name}", "usermod", [*options, *joining, name], step=step
+            )
+
+    def _password(self, name: str, account: Account, row: list[str] | None) -> Iterator[Command]:
+        hashed = account.password_hash or _NO_PASSWORD
+        if account.password_hash is not None and (row is None or row[1] != hashed):
+            is_user = isinstance(account, User)
+            _check_field(hashed)
+            self._check_entry(self._passwd if is_user else self._group, name)
+            what = f"password of {'user' if is_user else 'group'} {name}"
+            tool = "chpasswd" if is_user else "chgpasswd"
+            yield Command("set", what, tool, ["--encrypted"], f"{name}:{hashed}\n")
+
+
+def _options(uid: int | None, user: User, row: list[str] | None) -> list[str]:
+    fields = (("uid", uid, 2), ("comment", user.gecos, 4), ("shell", user.shell, 6))
+    return [
+        f"--{flag}={value}"
+        for flag, value, column in fields
+        if value is not None and (row is None or row[column] != str(value))
+    ]
+
+
+def _check_field(text: str) -> None:
+    if "\x7f" in text or len(text.encode()) > _LONGEST_FIELD:
+        raise Failure(f"a value has a control character or over {_LONGEST_FIELD} bytes")

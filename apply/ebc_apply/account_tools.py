@@ -1,0 +1,124 @@
+"""Running the account commands, and finishing the one that a killed run was in.
+
+The tools write the databases first and see to the home afterwards, so the databases alone cannot
+tell that a command was cut short. A record names the command while it runs.
+"""
+
+import os
+import posixpath
+from contextlib import suppress
+
+from ebc_apply import account_checks, commit, content, live, rooted
+from ebc_apply.account_files import Database, Defaults
+from ebc_apply.accounts import UNFINISHED, Accounts, Command, Step
+from ebc_apply.journal import Journal
+from ebc_apply.tree import Item, Tree
+from ebc_core.runtime import erase, files, log, node, state, tools
+from ebc_core.runtime.errors import Failure
+
+
+def run(commands: list[Command], accounts: Accounts, journal: Journal) -> None:
+    if Tree().read("/etc/passwd") is None:  # The tools would only say "try again later".
+        raise Failure(
+            f"{commands[0].what} needs {node.path('/etc/passwd')}; "
+            "give the root of an image, or use --dry-run"
+        )
+    for lock in account_checks.stale_locks():
+        files.remove(lock)
+    for command in commands:
+        try:
+            _carry_out(command, journal)
+        except Failure as failure:
+            raise Failure(f"cannot {command.action} {command.what}: {failure}") from None
+    accounts.forget()
+
+
+def _carry_out(command: Command, journal: Journal) -> None:
+    step = command.step
+    if command.tool == "groupdel" and not Database("group").get(command.arguments[-1]):
+        return  # It went with its user.
+    if step is None:
+        _tool(command.tool, *command.arguments, stdin=command.stdin)
+        return
+    state.write_struct(UNFINISHED, step)
+    is_resumed = command.action == "finish"
+    # useradd leaves a home alone that is there already as the parent of another's.
+    is_left = is_resumed or step.tool != "useradd" or Tree().get(step.new_home or "/") is not None
+    if step.new_home and not Tree().get(parent := posixpath.dirname(step.new_home)):
+        tree = Tree()
+        tree.put(parent, Item("directory", 0o755))
+        _commit(tree)
+    if not is_resumed:
+        _tool(command.tool, *command.arguments)
+    row = Database("passwd").get(step.name)
+    if step.tool == "userdel" and row is None and step.old_home:
+        folder, name = posixpath.split(step.old_home)
+        with suppress(FileNotFoundError), rooted.opened(folder) as descriptor:
+            erase.remove(descriptor, name)
+        journal.move(step.old_home, None)
+    elif row and step.tool in ("useradd", "usermod"):
+        if step.new_home and Tree().resolve(row[5], follow=True) == step.new_home:
+            if step.old_home:
+                if is_resumed:
+                    _finish_move(step, row)
+                journal.move(step.old_home, step.new_home)
+            elif is_left:
+                _fill(step.new_home, int(row[2]), int(row[3]))
+        if is_resumed and step.old_ids and step.old_ids != (int(row[2]), int(row[3])):
+            # Going back and forth makes usermod give the new ids to the rest of the home.
+            gids = Database("group").ids().values()
+            for uid, gid in (step.old_ids, (int(row[2]), int(row[3]))):
+                group = [f"--gid={gid}"] if gid in gids else []
+                _tool("usermod", "--non-unique", f"--uid={uid}", *group, step.name)
+    files.remove(node.path(UNFINISHED, follow=False))
+
+
+def _tool(name: str, *arguments: str, stdin: str = "") -> None:
+    # --root is a chroot, so links in the tree cannot lead out of it as with --prefix.
+    root = [] if node.is_live() else ["--root", node.root()]
+    tools.run(name, *root, *arguments, stdin=stdin)
+
+
+def _finish_move(step: Step, row: list[str]) -> None:
+    if Tree().get(step.old_home) and Tree().get(step.new_home):
+        log.warn(
+            f"copying {step.old_home} to {step.new_home} was cut short; "
+            "both are kept, so merge them by hand"
+        )
+    elif Tree().get(step.old_home):
+        _tool("usermod", "-d", step.old_home, step.name)
+        _tool("usermod", "-d", row[5], "--move-home", step.name)
+
+
+def _fill(home: str, uid: int, gid: int) -> None:
+    """Make the home as useradd does. What differs from the skeleton in it already is kept."""
+    defaults, disk, tree = Defaults(), Tree(), Tree()
+    mode = defaults.number("HOME_MODE", 0o777 & ~defaults.number("UMASK", 0o022))
+    tree.put(home, (disk.get(home) or Item("directory"))._replace(mode=mode, uid=uid, gid=gid))
+    folders = [(disk.resolve(defaults.text("SKEL", "/etc/skel"), follow=True), home)]
+    while folders:
+        source, target = folders.pop()
+        for name in disk.names(source):
+            model, path = disk.get(f"{source}/{name}"), f"{target}/{name}"
+            old = disk.get(path)
+            if model and model.kind != "special file" and (not old or _is_begun(old, model, uid)):
+                tree.put(path, model._replace(uid=uid, gid=gid, inode=None, names=1))
+                if model.kind == "directory":
+                    folders.append((f"{source}/{name}", path))
+    _commit(tree)
+
+
+def _is_begun(copy: Item, model: Item, uid: int) -> bool:
+    """Whether this is a skeleton's entry, or as much of it as useradd had copied."""
+    return (
+        (copy.kind, copy.target) == (model.kind, model.target)
+        and copy.uid in (os.geteuid(), uid)
+        and content.size(copy.content) <= content.size(model.content)
+        and content.whole(model.content).startswith(content.whole(copy.content))
+    )
+
+
+def _commit(tree: Tree) -> None:
+    commit.commit(changes := tree.changes())
+    if node.is_live():
+        live.relabel([change.path for change in changes])
