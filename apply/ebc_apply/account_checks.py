@@ -58,12 +58,12 @@ def stale_locks() -> list[str]:
 
 
 def _live_lock() -> str | None:
-    with suppress(FileNotFoundError, PermissionError):
-        with open(node.path("/etc/.pwd.lock"), "rb") as file:
-            try:
-                fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return "/etc/.pwd.lock"
+    shared = "/etc/.pwd.lock"
+    with suppress(FileNotFoundError, PermissionError), open(node.path(shared), "rb") as file:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return shared
     locks = (f"{path}.lock" for path in _DATABASES)
     return next((lock for lock in locks if _is_held(node.path(lock))), None)
 

@@ -183,8 +183,7 @@ def _link(name: str, path: str, target: str, kept: set[str], tree: Tree) -> bool
         if is_same_unit or real == tree.resolve(target, follow=True):
             return False
         is_dependency = posixpath.dirname(path).endswith(tuple(DEPENDENCIES.values()))
-        is_dangling = real != MASK and tree.get(real) is None
-        if old.kind != "link" or path in kept or not (is_dependency or is_dangling):
+        if old.kind != "link" or path in kept or not is_dependency:
             log.warn(f"{name} is enabled without {path}, since something else has that name")
             return False
     tree.put(path, Item("link", target=target))

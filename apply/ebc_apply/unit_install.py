@@ -132,7 +132,7 @@ class UnitFile:
         return {
             "%i": name.instance,
             "%j": name.prefix.rpartition("-")[2],
-            "%n": str(self.name),
+            "%n": str(name),
             "%N": str(name).rpartition(".")[0],
             "%p": name.prefix,
             "%a": _ARCHITECTURES.get(machine.machine, machine.machine),

@@ -135,3 +135,10 @@ def test_a_long_chain_of_also_is_followed(node, apply):
     assert list(links(node)) == ["m.target.wants/u1100.service"]
     apply('units."u0.service".enabled = false')
     assert links(node) == {}
+
+
+def test_a_unit_that_is_masked_and_disabled_loses_its_links(node, apply):
+    node.write(f"{USR}/a.service", WANTED)
+    apply('units."a.service".enabled = true')
+    apply('units."a.service" = { enabled = false, mask = true }')
+    assert links(node) == {"a.service": "/dev/null"}
