@@ -42,8 +42,6 @@ def _carry_out(command: Command, journal: Journal) -> None:
         return
     state.write_struct(UNFINISHED, step)
     is_resumed = command.action == "finish"
-    # useradd leaves a home alone that is there already as the parent of another's.
-    is_left = is_resumed or step.tool != "useradd" or Tree().get(step.new_home or "/") is not None
     if step.new_home and not Tree().get(parent := posixpath.dirname(step.new_home)):
         tree = Tree()
         tree.put(parent, Item("directory", 0o755))
@@ -62,7 +60,9 @@ def _carry_out(command: Command, journal: Journal) -> None:
                 if is_resumed:
                     _finish_move(step, row)
                 journal.move(step.old_home, step.new_home)
-            elif is_left:
+            else:
+                # Even after useradd. It skips a home that is there as another's parent, and in a
+                # root without /proc, version 4.13 stops at the skeleton's first directory.
                 _fill(step.new_home, int(row[2]), int(row[3]))
         if is_resumed and step.old_ids and step.old_ids != (int(row[2]), int(row[3])):
             # Going back and forth makes usermod give the new ids to the rest of the home.

@@ -42,7 +42,7 @@ def test_accounts_are_made_once_and_then_adjusted(node):
     node.run(
         "ebc-apply", "-", stdin='settings.provision.users.core = { home-dir = "/c", groups = [] }'
     )
-    assert (node / "/c/.ssh/authorized_keys").read_text() == "k\n"
+    assert (node / "/c/.ssh/authorized_keys").read_text() == ""  # It has no keys now.
     assert rows(node, "/etc/group")["app"][3] == ""
 
 
@@ -126,7 +126,7 @@ def test_mounts_are_noticed_in_a_dry_run(node, apply, mount, change, reason):
 
 @pytest.mark.parametrize(
     "call, nth",
-    [("mkdir", 1), ("mkdir", 2), ("unlink", 1), ("unlink", 5), ("rename", 2), ("rename", 4)],
+    [("mkdir", 1), ("mkdirat", 1), ("unlink", 1), ("unlink", 5), ("rename", 2), ("rename", 4)],
 )
 def test_a_killed_useradd_is_completed_by_the_next_run(node, apply, call, nth):
     kill = f"strace -o /dev/null -e inject={call}:signal=KILL:when={nth}"
