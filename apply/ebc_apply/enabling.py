@@ -10,7 +10,6 @@ from ebc_apply.journal import Journal
 from ebc_apply.tree import Item, Tree
 from ebc_apply.unit_files import UNITS
 from ebc_core.runtime import log
-from ebc_core.settings.schema.provision import Unit
 
 _SEARCHED = (
     UNITS,
@@ -20,7 +19,7 @@ _SEARCHED = (
     is_searched,
     link_target,
 )
-from ebc_core.runtime import log, state
+from ebc_core.runtime import state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.provision import Provision
 
