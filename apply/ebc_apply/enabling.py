@@ -8,10 +8,11 @@ import msgspec
 
 from ebc_apply.journal import Journal
 from ebc_apply.tree import Item, Tree
-from ebc_apply.unit_files import UNITS
-from ebc_core.runtime import log
-
-_SEARCHED = (
+from ebc_apply.unit_files import enabled_by_preset
+from ebc_apply.unit_install import (
+    DEPENDENCIES,
+    MASK,
+    SEARCHED,
     UNITS,
     Name,
     UnitFile,
@@ -19,7 +20,7 @@ _SEARCHED = (
     is_searched,
     link_target,
 )
-from ebc_core.runtime import state
+from ebc_core.runtime import log, state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.provision import Provision
 
