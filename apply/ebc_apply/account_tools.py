@@ -8,12 +8,12 @@ import os
 import posixpath
 from contextlib import suppress
 
-from ebc_apply import account_checks, commit, content, live, rooted
+from ebc_apply import account_checks, commit, content, rooted
 from ebc_apply.account_files import Database, Defaults
 from ebc_apply.accounts import UNFINISHED, Accounts, Command, Step
 from ebc_apply.journal import Journal
 from ebc_apply.tree import Item, Tree
-from ebc_core.runtime import erase, files, log, node, state, tools
+from ebc_core.runtime import erase, files, log, node, selinux, state, tools
 from ebc_core.runtime.errors import Failure
 
 
@@ -121,4 +121,4 @@ def _is_begun(copy: Item, model: Item, uid: int) -> bool:
 def _commit(tree: Tree) -> None:
     commit.commit(changes := tree.changes())
     if node.is_live():
-        live.relabel([change.path for change in changes])
+        selinux.relabel([change.path for change in changes])

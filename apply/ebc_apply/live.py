@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterable, Sequence
 
 from ebc_apply.unit_install import DEPENDENCIES, UNITS, Name
-from ebc_core.runtime import log, tools
+from ebc_core.runtime import log, selinux, tools
 from ebc_core.runtime.errors import Failure, describe_error
 
 _EXTENSIONS = ("/etc/extensions", "/run/extensions", "/var/lib/extensions")
@@ -17,14 +17,14 @@ _OURS = ("early-boot-config", "ebc-")  # Restarting these would run this boot's 
 
 def prepare(changed: Sequence[str]) -> None:
     """What must be in place before units are looked for."""
-    relabel(changed)
+    selinux.relabel(changed)
     if _has_extension(changed):
         tools.run("systemd-sysext", "refresh")
 
 
 def activate(changed: Sequence[str]) -> None:
     units = _under(changed, UNITS)
-    relabel(units)
+    selinux.relabel(units)
     if "/etc/hostname" in changed:
         _set_hostname()
     # The same faults would not fail a later boot either.
@@ -51,11 +51,6 @@ def _under(paths: Iterable[str], folder: str) -> list[str]:
 def _has_extension(changed: Sequence[str]) -> bool:
     images = [image for folder in _EXTENSIONS for image in glob.glob(f"{folder}/*")]
     return any(_under(changed, each) for each in (*_EXTENSIONS, *map(os.path.realpath, images)))
-
-
-def relabel(paths: Sequence[str]) -> None:
-    if paths and tools.find("restorecon"):
-        tools.run("restorecon", "-F", "-i", "-0", "-f", "-", stdin="\0".join([*paths, ""]))
 
 
 def _set_hostname() -> None:

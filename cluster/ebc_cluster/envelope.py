@@ -15,6 +15,10 @@ _Value = TypeVar("_Value")
 _VERSION = 1
 
 
+class _Unreadable(Failure):
+    """Its text follows the record's name."""
+
+
 class _Versioned(msgspec.Struct):
     version: int
 
@@ -43,20 +47,20 @@ def seal(plain: bytes, key: str, token: str, salt: bytes) -> bytes:
 
 
 def unseal(stored: bytes, key: str, token: str, kind: type[_Value]) -> tuple[_Value, bytes]:
-    """The value and its salt. A Failure's text follows the record's name."""
+    """The value and its salt."""
     try:
-        if msgspec.json.decode(stored, type=_Versioned).version != _VERSION:
-            raise Failure("is in a newer format; upgrade early-boot-config")
+        if msgspec.json.decode(stored, type=_Versioned).version > _VERSION:
+            raise _Unreadable("is in a newer format; upgrade early-boot-config")
         envelope = msgspec.json.decode(stored, type=_Envelope)
-        if envelope.checksum != envelope.sum():
+        if envelope.version != _VERSION or envelope.checksum != envelope.sum():
             raise ValueError
         cipher = AESGCM(tokens.derive(token, envelope.salt))
         plain = cipher.decrypt(envelope.nonce, envelope.ciphertext, _context(key))
         return msgspec.json.decode(plain, type=kind), envelope.salt
     except InvalidTag:
-        raise Failure("was encrypted with another token; give all servers the same") from None
+        raise _Unreadable("was encrypted with another token; give all servers the same") from None
     except (ValueError, msgspec.DecodeError, RecursionError):
-        raise Failure(
+        raise _Unreadable(
             "is damaged; delete it, and run `ebc-cluster reconcile` on a server that has the CAs"
         ) from None
 
@@ -75,7 +79,7 @@ class Slot(Generic[_Value]):
             return None
         try:
             value, self._salt = unseal(self.raw, self._key, self._token, self._kind)
-        except Failure as failure:
+        except _Unreadable as failure:
             where = f"the record '{self._key}' in the datastore {self.store.name}"
             raise Failure(f"{where} {failure}") from None
         return value

@@ -9,11 +9,13 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
+import msgspec
+
 from ebc_cluster import datastore, tokens
-from ebc_cluster.bootstrap import election
+from ebc_cluster.bootstrap import election, phases
 from ebc_cluster.envelope import Slot
 from ebc_cluster.member import Member
-from ebc_cluster.pki import disk, leaves, pem, renewal, shared
+from ebc_cluster.pki import chain, disk, leaves, pem, renewal, shared
 from ebc_cluster.pki.shared import Group
 from ebc_cluster.pki.zones import Policy
 from ebc_cluster.storage import mounts
@@ -62,8 +64,13 @@ class _Run:
         self._check_rotation(before)
         merged = self._agree(before)
         tokens.warn_if_example(self._member.token)
-        after = before if merged is None else self._restore(merged, before)
-        red = self._renew_leaves(before, after)
+        if merged is None:
+            self._check_authorities(None, before)
+        try:
+            after = before if merged is None else self._restore(merged, before)
+            red = self._renew_leaves(before, after)
+        finally:
+            self._writer.relabel()
         return {
             "dry_run": self._request.dry_run,
             "datastore": "unreachable" if merged is None else "in step",
@@ -90,7 +97,12 @@ class _Run:
                 continue
             if time.time() < copy.validity[0]:
                 raise Failure(f"the clock reads earlier than {group.name}'s start; set it first")
-            is_ours = shared.is_self_signed(pem.certificate(copy.files[group.paths[1]]))
+            issued = {n for n, spec in leaves.declared(self._member) if spec.issuer == group.name}
+            agreed, rotate = self._memory.agreed.get(group.name), self._request.rotate
+            is_external = copy.is_external and (not agreed or agreed.digest == copy.digest)
+            if is_external and (group.name in rotate or rotate <= issued):
+                raise Failure(f"{group.name} is an external CA, with no key here; renew with that")
+            is_ours = chain.is_self_signed(pem.certificate(copy.files[group.paths[1]]))
             if group.name in self._request.rotate and not is_ours:
                 raise Failure(f"{group.name} was signed by another CA; have that one renew it")
 
@@ -109,6 +121,7 @@ class _Run:
             while True:
                 old = slot.read(deadline.seconds)
                 merged = self._merge(old, before, deadline.seconds)
+                self._check_authorities(merged, before)
                 if request.dry_run:
                     return merged
                 election.restore_mark(self._member, store, deadline.seconds)
@@ -128,10 +141,27 @@ class _Run:
 
     def _is_sound(self, group: Group, own: Files) -> bool:
         copy, agreed = examined(group, own), self._memory.agreed.get(group.name)
+        if copy.is_external and agreed and agreed.digest != copy.digest:
+            return False  # The key may have been lost.
         return group.spec is None or (not copy.problem and (not agreed or agreed.key == copy.key))
+
+    def _check_authorities(self, merged: Merged | None, before: Mapping[str, Files]) -> None:
+        """Before anything is shared, taken or issued. k3s answers for its own CAs."""
+        for name in () if self._is_k3s_owned else self._member.profile.cas:
+            own = before[name]
+            issuer = _issuer(name, own, merged.record.entries[name].files if merged else own)
+            is_new = merged is not None and merged.verdicts[name].action != "keep"
+            renewal.check_authority(self._member, name, issuer, time.time(), is_new)
 
     def _merge(self, old: Record | None, before: Mapping[str, Files], wait: float) -> Merged:
         settings, request, store = self._member.settings, self._request, self._store
+        has_cluster = phases.read(self._member).phase in ("initialised", "finished")
+        is_protected = has_cluster and not request.force
+
+        def merged(theirs: Record | None, force: Force, policy: Policy | None) -> Merged:
+            groups, memory = self._groups, self._memory
+            return merge(groups, before, theirs, memory, store.name, force, policy, is_protected)
+
         if settings.profile == "k3s":
             from ebc_cluster.sync import k3s
 
@@ -141,12 +171,10 @@ class _Run:
             if theirs is not None:
                 if request.force == "push" or request.rotate:
                     raise Failure("k3s's own record rules these files; use `k3s certificate`")
-                old = k3s.mirrored(self._groups, theirs, old)
-                return merge(self._groups, before, old, self._memory, store.name, "pull", None)
+                return merged(k3s.mirrored(self._groups, theirs, old), "pull", None)
         if old is None and not self._memory.cluster and self._member.token == tokens.EXAMPLE:
             raise tokens.ExampleToken
-        policy = self._policy()
-        return merge(self._groups, before, old, self._memory, store.name, request.force, policy)
+        return merged(old, request.force, self._policy())
 
     def _back_up(self, old: Record | None, new: Record, before: Mapping[str, Files]) -> None:
         """What is about to leave the datastore, unless the disk has it and so will back it up."""
@@ -192,10 +220,18 @@ class _Run:
         issuers = {n: _issuer(n, before[n], after[n]) for n in member.profile.cas if after[n]}
         policy = self._policy()
         red = renewal.review_authorities(member, issuers, policy.now, self._is_k3s_owned)
-        outcomes = renewal.renew_leaves(member, issuers, memory.leaves, policy, self._writer)
+        outcomes = renewal.plan_leaves(member, issuers, memory.leaves, policy)
+        for name, outcome in outcomes.items():
+            if (last := memory.leaves.get(name)) and last.server != outcome.asked.server:
+                # After a kill, the server that we wrote must not pass for an operator's edit.
+                memory.leaves[name] = msgspec.structs.replace(last, server="")
+                self._save()
+            for path, data in outcome.files.items():
+                self._writer.write(path, data)
+                self._writer.note("issue", path, outcome.reason or "")
         memory.leaves |= {name: outcome.asked for name, outcome in outcomes.items()}
         self._save()
-        return red + [outcome.zones.red for outcome in outcomes.values()]
+        return red + [outcome.zones.red for outcome in outcomes.values() if outcome.zones]
 
     def _save(self) -> None:
         if not self._request.dry_run:
@@ -204,6 +240,10 @@ class _Run:
 
 def _issuer(name: str, before: Files, after: Files) -> leaves.Issuer:
     path = f"{name}.crt"
-    bundle, key = after[path].content, pem.private_key(after[f"{name}.key"].content)
+    bundle, key = after[path].content, after.get(f"{name}.key")
     was_renewed = path in before and before[path].content != bundle
-    return leaves.Issuer(bundle, pem.certificate(bundle), key, was_renewed)
+    certificates = pem.certificates(bundle)
+    if b"PRIVATE KEY-----" in bundle:  # It must not reach a kubeconfig.
+        bundle = b"".join(map(pem.dump_certificate, certificates))
+    private = pem.private_key(key.content) if key else None
+    return leaves.Issuer(bundle, chain.of(certificates), private, was_renewed)

@@ -6,7 +6,8 @@ from typing import Any
 from ebc_cluster import address
 from ebc_cluster.bootstrap import phases, recovery
 from ebc_cluster.member import Member
-from ebc_core.runtime import report, state
+from ebc_cluster.sync.record import Memory
+from ebc_core.runtime import report
 from ebc_core.runtime.errors import Failure
 
 
@@ -21,7 +22,7 @@ def collect(member: Member) -> dict[str, Any]:
         note = (
             f"the state is kept, since {obstacle}" if obstacle else "the next boot wipes the state"
         )
-    synced, ca_hash = state.read_record(state.CLUSTER_SYNC) or {}, None
+    synced, ca_hash = Memory.load(), None
     with suppress(Failure):  # `certs list` tells of a missing CA.
         ca_hash = member.ca_hash() if member.is_server else None
     return {
@@ -29,8 +30,8 @@ def collect(member: Member) -> dict[str, Any]:
         "phase": phase,
         "note": note,
         "address": member.settings.node_ip or address.remembered(),
-        "cluster": synced.get("cluster") or None,
-        "generation": synced.get("generation") or None,
+        "cluster": synced.cluster or None,
+        "generation": synced.generation or None,
         "ca_hash": ca_hash,
         "wipes": len(history.wiped),
         "failures": [{"time": each.time, "reason": each.reason} for each in history.failures],

@@ -62,7 +62,14 @@ def read(path: str) -> str:
 @lru_cache(maxsize=8)
 def derive(token: str, salt: bytes, size: int = 32) -> bytes:
     """These parameters are part of the record's format, and of the join token."""
-    return hashlib.scrypt(token.encode(), salt=salt, n=2**15, r=8, p=1, maxmem=2**26, dklen=size)
+    secret = token.encode()
+    try:
+        return hashlib.scrypt(secret, salt=salt, n=2**15, r=8, p=1, maxmem=2**26, dklen=size)
+    except (ValueError, AttributeError) as error:  # Python may also be built without scrypt.
+        raise Failure(
+            f"this system's OpenSSL cannot compute scrypt ({error}), which ebc-cluster needs for "
+            "the token; FIPS mode forbids scrypt, so run servers with FIPS mode off"
+        ) from None
 
 
 def join_token(token: str) -> str:

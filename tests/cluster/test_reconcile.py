@@ -9,7 +9,7 @@ from cluster.test_scenarios import own_ca, renew_by_hand
 from ebc_cluster.envelope import Slot
 from ebc_cluster.sync.record import KEY, File, Record
 from ebc_core.runtime.errors import Failure
-from support.cluster import OURS, TOKEN, backend, openssl
+from support.cluster import OURS, TOKEN, backend, flip_a_bit, openssl
 from support.datastores import k3s_row, stored
 from support.node import USER_DATA
 from support.servers import HANG, free_port
@@ -54,6 +54,11 @@ def test_an_idle_run_and_a_dry_run_write_nothing(new_server, store, tmp_path):
         ("ca.crt", lambda data: data[:-40], "ca.crt is cut short"),
         ("ca.crt", lambda data: data + data[:99], "ca.crt is cut short"),
         ("ca.crt", lambda data: data[:40] + data[104:], "ca.crt is damaged"),
+        ("ca.crt", lambda data: data + data[:8], "ca.crt is cut short"),
+        ("ca.crt", lambda data: data.strip() + data, "no line break between two PEM blocks"),
+        ("ca.crt", flip_a_bit, "ca.crt is damaged: its signature does not verify"),
+        ("ca.crt", lambda data: data + flip_a_bit(data), "the signature of certificate 2"),
+        ("ca.key", lambda data: data.replace(b"EC PR", b"ED25519 PR"), "label ED25519 PRIVATE KEY"),
         ("ca.key", lambda data: b"", "ca.key is empty"),
         ("ca.key", lambda data: bytes(len(data)), "holds no private key"),
         ("notes", lambda data: data[:4], "cut short"),

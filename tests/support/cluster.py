@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import ssl
 import subprocess
 import sys
 from pathlib import Path
@@ -44,6 +45,13 @@ def openssl(folder, arguments):
         ["openssl", *arguments.split()], cwd=folder, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def flip_a_bit(certificate, position=-1):
+    """The last byte is part of the signature."""
+    der = bytearray(ssl.PEM_cert_to_DER_cert(certificate.decode()))
+    der[position] ^= 1
+    return ssl.DER_cert_to_PEM_cert(bytes(der)).encode()
 
 
 class Server(Node):

@@ -3,7 +3,7 @@
 import os
 from functools import cached_property
 
-from ebc_core.runtime import files, limits, log, node, report, state
+from ebc_core.runtime import files, limits, log, node, report, selinux, state
 from ebc_core.runtime.errors import Failure
 
 _BACKUPS = f"{state.CLUSTER_DIRECTORY}/backups"
@@ -29,6 +29,7 @@ class Writer:
         self._dry_run, self._marker = dry_run, marker
         self.changed = False
         self.steps: list[dict[str, str]] = []
+        self._unlabelled: list[str] = []
 
     @cached_property
     def _backups(self) -> str:
@@ -58,9 +59,22 @@ class Writer:
             state.mark(self._marker)
         mode, owner = 0o644 if path.endswith((".crt", ".pub")) else 0o600, None
         if old is not None:
-            self.back_up(path, old)
+            self.back_up(os.path.normpath(path), old)
             found = os.stat(node.path(path))
             if (found.st_uid, found.st_gid) != (os.geteuid(), os.getegid()):
                 # It was handed to a service, which must still be able to read it.
                 mode, owner = mode | found.st_mode & 0o040, (found.st_uid, found.st_gid)
-        files.write(node.path(path, follow=False), data, mode, mtime, owner)
+        # An operator's link to a file elsewhere stays a link.
+        target = made = os.path.realpath(node.path(path))
+        self._unlabelled.append(target)
+        while not os.path.exists(made := os.path.dirname(made)):
+            self._unlabelled.append(made)
+        files.write(target, data, mode, mtime, owner)
+
+    def relabel(self) -> None:
+        """Give what was written, and the folders made for it, their SELinux labels."""
+        if node.is_live():
+            try:
+                selinux.relabel(self._unlabelled)
+            except Failure as failure:
+                log.warn(str(failure))

@@ -9,8 +9,10 @@ from cryptography import x509
 from cryptography.x509.oid import NameOID
 
 from ebc_cluster.member import Member
-from ebc_cluster.pki import disk, issue, kubeconfig, pem
+from ebc_cluster.pki import chain, disk, issue, kubeconfig, pem
 from ebc_cluster.pki.zones import Policy, Zones
+from ebc_core.runtime import log
+from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.profile import EXTRA_SANS, PLACEHOLDERS, Kubeconfig, Leaf
 
 
@@ -20,18 +22,28 @@ class Asked(msgspec.Struct):
     issuer: str  # A digest of the CA's certificate.
     names: list[str]
     organizations: list[str]
+    server: str = ""  # A kubeconfig's. Empty if it is not known.
 
 
 class Issuer(NamedTuple):
     bundle: bytes
-    certificate: x509.Certificate
-    key: pem.PrivateKey
+    chain: list[x509.Certificate]  # The CA's own certificate first.
+    key: pem.PrivateKey | None  # An external CA has none on the node.
     was_renewed: bool
+
+    @property
+    def certificate(self) -> x509.Certificate:
+        return self.chain[0]
+
+    @property
+    def intermediates(self) -> list[x509.Certificate]:
+        """What a peer that knows only the root needs beside a leaf."""
+        return [each for each in self.chain if not chain.is_self_signed(each)]
 
 
 class Outcome(NamedTuple):
     asked: Asked
-    zones: Zones
+    zones: Zones | None  # None for a file that is not ours to renew.
     reason: str | None = None
     files: Mapping[str, bytes] = {}
 
@@ -50,8 +62,12 @@ def paths(member: Member, name: str, spec: Leaf | Kubeconfig) -> list[str]:
 def on_disk(member: Member, name: str, spec: Leaf | Kubeconfig) -> kubeconfig.Credentials:
     found = [disk.content(path) for path in paths(member, name, spec)]
     if isinstance(spec, Kubeconfig):
-        return kubeconfig.load(found[0])
+        return kubeconfig.load(found[0], _common_name(member, spec))
     return kubeconfig.Credentials("", None, found[1], found[0])
+
+
+def _common_name(member: Member, spec: Leaf | Kubeconfig) -> str:
+    return member.fill(spec.common_name, PLACEHOLDERS).encode()[:64].decode(errors="ignore")
 
 
 class Plan:
@@ -59,7 +75,8 @@ class Plan:
 
     def __init__(self, member: Member, name: str, spec: Leaf | Kubeconfig, issuer: Issuer) -> None:
         self._member, self._name, self._spec, self._issuer = member, name, spec, issuer
-        self._common_name = self._fill(spec.common_name).encode()[:64].decode(errors="ignore")
+        self._common_name = _common_name(member, spec)
+        self._paths = paths(member, name, spec)
         self._server = self._fill(spec.server) if isinstance(spec, Kubeconfig) else ""
         self._usages = list(spec.usages or issue.USAGES) if isinstance(spec, Leaf) else ["client"]
         texts: list[str] = []
@@ -69,13 +86,38 @@ class Plan:
             hashlib.sha256(pem.dump_certificate(issuer.certificate)).hexdigest(),
             list(dict.fromkeys(str(issue.alternative_name(text).value) for text in texts)),
             [self._fill(each) for each in spec.organizations],
+            self._server,
         )
 
     def _fill(self, text: str) -> str:
         return self._member.fill(text, PLACEHOLDERS)
 
+    def check(self) -> None:
+        """Refuse a CA that may not sign what the settings ask for."""
+        self._check(self._asked.names, self._asked.organizations)
+
+    def _check(self, names: list[str], organizations: list[str]) -> None:
+        subject = issue.subject(self._common_name, organizations)
+        alternatives = [issue.alternative_name(name) for name in names]
+        for text in chain.objections_to_leaf(
+            self._issuer.chain, subject, alternatives, self._usages
+        ):
+            raise Failure(
+                f"{self._spec.issuer}.crt {text}, so a TLS peer would reject {self._name}; "
+                "use a CA that allows it"
+            )
+
     def decide(self, last: Asked | None, policy: Policy) -> Outcome:
         found = on_disk(self._member, self._name, self._spec)
+        if found.is_foreign and self._name not in policy.rotate:
+            log.warn(
+                f"{self._paths[0]} has no embedded certificate for {self._common_name} that can "
+                "be renewed in place, so it is left alone; remove it to have a new one made"
+            )
+            return Outcome(last or self._asked, None)
+        if found.server and last and last.server == self._server != found.server:
+            log.info(f"{self._paths[0]} was edited to name another server, which is kept")
+            self._server = found.server
         authority_start = pem.validity(self._issuer.certificate)[0]
         # A clock that reads earlier than the CA is wrong, and tells nothing of a leaf's age.
         is_behind = policy.now < authority_start
@@ -93,7 +135,7 @@ class Plan:
         names = list(dict.fromkeys([*names, *(n for n in _names(old) if n not in dropped)]))
         if last is None or last.organizations == organizations:
             organizations = pem.names(old.subject, NameOID.ORGANIZATION_NAME)
-        zones = Zones.of(pem.validity(old), self._spec.days)
+        zones = self._zones(old)
         reason = self._misfit(found, old, names, organizations)
         if last.issuer != self._asked.issuer if last else self._issuer.was_renewed:
             reason = reason or f"{self._spec.issuer} was renewed"
@@ -104,6 +146,13 @@ class Plan:
         if reason is None:
             return Outcome(self._asked, zones)
         return self._reissue(reason, names, organizations, now)
+
+    def _zones(self, leaf: x509.Certificate) -> Zones:
+        """Renewing gains nothing for a leaf that ends with its CA."""
+        validity, last_day = pem.validity(leaf), chain.end(self._issuer.chain)
+        if validity[1] >= last_day:
+            return Zones(last_day, last_day, last_day)
+        return Zones.of(validity, self._spec.days)
 
     def _misfit(
         self,
@@ -128,9 +177,16 @@ class Plan:
             return "its names no longer fit"
         if found.server != self._server:
             return "its server has changed"
+        if pem.validity(old)[1] > chain.end(self._issuer.chain):
+            return f"it would outlast {self._spec.issuer}"
+        sent = pem.certificates(found.certificate)
+        if "server" in self._usages and any(ca not in sent for ca in self._issuer.intermediates):
+            return f"it lacks the chain of {self._spec.issuer}"
+        if not self._server or found.has_own_trust:
+            return None
         try:
-            if self._server and pem.certificate(found.authority) != self._issuer.certificate:
-                return f"it holds another {self._spec.issuer}"
+            if pem.certificates(found.authority) != pem.certificates(self._issuer.bundle):
+                return f"the CAs that it trusts are not those in {self._spec.issuer}.crt"
         except pem.Unusable as problem:
             return f"its CA {problem}"
         return None
@@ -138,22 +194,28 @@ class Plan:
     def _reissue(
         self, reason: str, names: list[str], organizations: list[str], now: float
     ) -> Outcome:
+        assert self._issuer.key
+        self._check(names, organizations)
+        start, end = issue.span(now, self._spec.days)
         key = issue.new_key(self._spec.algorithm)
         made = issue.leaf(
             issue.subject(self._common_name, organizations),
             key,
             (self._issuer.certificate, self._issuer.key),
-            issue.span(now, self._spec.days),
+            (start, min(end, chain.end(self._issuer.chain))),
             self._usages,
             [issue.alternative_name(name) for name in names],
         )
-        private, public = pem.dump_private(key), pem.dump_certificate(made)
+        private = pem.dump_private(key)
+        public = b"".join(map(pem.dump_certificate, [made, *self._issuer.intermediates]))
         contents = [private, public]
         if self._server:
-            bundle = self._issuer.bundle
-            contents = [kubeconfig.dump(self._common_name, self._server, bundle, public, private)]
-        files = dict(zip(paths(self._member, self._name, self._spec), contents, strict=True))
-        return Outcome(self._asked, Zones.of(pem.validity(made), self._spec.days), reason, files)
+            old, bundle = disk.content(self._paths[0]), self._issuer.bundle
+            contents = [
+                kubeconfig.update(old, self._common_name, self._server, bundle, public, private)
+            ]
+        files = dict(zip(self._paths, contents, strict=True))
+        return Outcome(self._asked, self._zones(made), reason, files)
 
 
 def _names(certificate: x509.Certificate) -> list[str]:

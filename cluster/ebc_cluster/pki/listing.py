@@ -6,7 +6,7 @@ from typing import Any
 from cryptography.x509.oid import NameOID
 
 from ebc_cluster.member import Member
-from ebc_cluster.pki import disk, leaves, pem
+from ebc_cluster.pki import chain, disk, leaves, pem
 from ebc_cluster.pki.zones import DAY, Zones
 from ebc_core.runtime import report
 
@@ -25,7 +25,9 @@ def collect(member: Member) -> list[dict[str, Any]]:
 def _row(name: str, kind: str, data: bytes | None, days: float) -> dict[str, Any]:
     row = {"name": name, "kind": kind, "issuer": None, "expires": None, "days_left": None}
     try:
-        certificate = pem.certificate(data)
+        certificate, *_ = bundle = pem.certificates(data)
+        if kind == "ca":
+            chain.check_signatures(bundle)
     except pem.Unusable:
         return row | {"zone": "missing" if data is None else "damaged"}
     validity, now = pem.validity(certificate), time.time()

@@ -3,19 +3,32 @@
 import calendar
 import hashlib
 import re
+from contextlib import suppress
 from typing import Any
 
 import cryptography
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
+from cryptography.x509.oid import SignatureAlgorithmOID
 
 PrivateKey = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey
-BLOCK = re.compile(rb"-----BEGIN ([A-Z ]+)-----\r?\n(?:[\w-]+: .*\n){0,4}[^-]*-----END \1-----")
+BLOCK = re.compile(
+    rb"-----BEGIN ([A-Z0-9 ]{1,40})-----[ \t]*\r?\n(?:[\w-]+: .*\n){0,4}[^-#]*-----END \1-----"
+)
+# What is left of a block: one of its two marker lines, or the start of one at the end of the file.
+_REMNANT = re.compile(
+    rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*-----(?:BEGIN|END) |^(?:-{1,5}|-----(?:B|BE|BEG|BEGI|BEGIN))\Z"
+)
+# Kubernetes reads no others.
+_LABELS = {
+    *(b"CERTIFICATE", b"PUBLIC KEY", b"RSA PUBLIC KEY"),
+    *(b"PRIVATE KEY", b"RSA PRIVATE KEY", b"EC PRIVATE KEY", b"ENCRYPTED PRIVATE KEY"),
+}
 _PEM = serialization.Encoding.PEM
 _FAULTS = (
-    *(ValueError, TypeError, KeyError, UnsupportedAlgorithm),
+    *(ValueError, TypeError, KeyError, AttributeError, UnsupportedAlgorithm),
     *(x509.InvalidVersion, x509.DuplicateExtension, x509.UnsupportedGeneralNameType),
 )
 # Proving an RSA key's primes takes as long as making them.
@@ -33,21 +46,37 @@ class Unusable(Exception):
 def _blocks(data: bytes | None, label: bytes) -> list[bytes]:
     if not data:
         raise Unusable("is missing" if data is None else "is empty")
-    if re.search(rb"-----|\n-+\Z", BLOCK.sub(b"", data)):
-        raise Unusable("is cut short")
-    if not (found := [block[0] for block in BLOCK.finditer(data) if block[1].endswith(label)]):
+    if _REMNANT.search(BLOCK.sub(b"", data)):
+        is_whole = data.count(b"-----BEGIN ") == len(re.findall(rb"-----END [^-\n]+-----", data))
+        is_whole = is_whole and data.rstrip().endswith(b"-----") and not data.endswith(b"\n-----")
+        raise Unusable("is damaged: a PEM block is malformed" if is_whole else "is cut short")
+    if re.search(rb"-----END [A-Z0-9 ]{1,40}----------BEGIN ", data):
+        raise Unusable("has no line break between two PEM blocks")
+    if not (found := [block for block in BLOCK.finditer(data) if block[1].endswith(label)]):
         raise Unusable(f"holds no {label.decode().lower()} in PEM")
+    for block in found:
+        if block[1] not in _LABELS:
+            raise Unusable(f"has the PEM label {block[1].decode()}, not {label.decode()}")
+    return [block[0] for block in found]
+
+
+def certificates(data: bytes | None) -> list[x509.Certificate]:
+    """All in a file. Text outside the PEM blocks is ignored."""
+    try:
+        found = [x509.load_pem_x509_certificate(b) for b in _blocks(data, b"CERTIFICATE")]
+        for each in found:  # These are parsed only when they are asked for.
+            _ = each.public_key(), each.extensions, each.subject, each.issuer, validity(each)
+            # The byte before the signature counts its unused bits, and peers accept only 0.
+            if not each.public_bytes(serialization.Encoding.DER).endswith(b"\0" + each.signature):
+                raise ValueError
+    except _FAULTS:
+        raise Unusable("is damaged") from None
     return found
 
 
 def certificate(data: bytes | None) -> x509.Certificate:
     """The first in a file, all of whose certificates must be whole."""
-    try:
-        first, *_ = [x509.load_pem_x509_certificate(b) for b in _blocks(data, b"CERTIFICATE")]
-        _ = first.public_key(), first.extensions, first.subject, first.issuer, validity(first)
-    except _FAULTS:
-        raise Unusable("is damaged") from None
-    return first
+    return certificates(data)[0]
 
 
 def private_key(data: bytes | None, thoroughly: bool = False) -> PrivateKey:
@@ -105,15 +134,29 @@ def names(name: x509.Name, oid: x509.ObjectIdentifier) -> list[str]:
 
 
 def is_signed_by(given: x509.Certificate, issuer: x509.Certificate) -> bool:
-    key: Any = issuer.public_key()
-    try:
-        algorithm: Any = given.signature_hash_algorithm
-        if isinstance(key, rsa.RSAPublicKey):
-            chosen = getattr(given, "signature_algorithm_parameters", None)
-            how: list[Any] = [chosen or padding.PKCS1v15(), algorithm]
-        else:
-            how = [ec.ECDSA(algorithm)] if isinstance(key, ec.EllipticCurvePublicKey) else []
-        key.verify(given.signature, given.tbs_certificate_bytes, *how)
-    except (InvalidSignature, *_FAULTS):
-        return False
-    return given.issuer == issuer.subject
+    return given.issuer == issuer.subject and has_signature_over(
+        given, given.tbs_certificate_bytes, issuer.public_key()
+    )
+
+
+def has_signature_over(given: x509.Certificate, content: bytes, key: Any) -> bool:
+    """Whether the certificate's signature is one that this public key made of `content`."""
+    with suppress(*_FAULTS):
+        for arguments in _signature_schemes(given, key):
+            with suppress(InvalidSignature):
+                key.verify(given.signature, content, *arguments)
+                return True
+    return False
+
+
+def _signature_schemes(given: x509.Certificate, key: Any) -> list[tuple[Any, ...]]:
+    if given.signature_algorithm_oid == SignatureAlgorithmOID.RSASSA_PSS:
+        # cryptography 38 does not tell which hash it was.
+        digests = hashes.SHA256(), hashes.SHA384(), hashes.SHA512()
+        return [(padding.PSS(padding.MGF1(each), padding.PSS.AUTO), each) for each in digests]
+    digest: Any = given.signature_hash_algorithm
+    if isinstance(key, rsa.RSAPublicKey):
+        return [(padding.PKCS1v15(), digest)]
+    if isinstance(key, ec.EllipticCurvePublicKey):
+        return [(ec.ECDSA(digest),)]
+    return [(digest,) if digest else ()]  # DSA takes a hash, and the Edwards curves do not.

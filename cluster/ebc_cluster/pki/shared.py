@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cryptography import x509
 
-from ebc_cluster.pki import issue, pem
+from ebc_cluster.pki import chain, issue, pem
 from ebc_core.settings.schema.profile import Authority, Profile, SharedKey
 
 
@@ -35,6 +35,7 @@ class Copy(NamedTuple):
     problem: str | None = None
     key: str = ""
     validity: tuple[int, int] = (0, 0)
+    is_external: bool = False  # A CA's certificate with no key beside it.
 
     @property
     def digest(self) -> str:
@@ -53,14 +54,18 @@ def examine(group: Group, files: Mapping[str, bytes], timestamp: int, thoroughly
         if group.spec is None:
             _check_plain(path, files.get(path))
             return copy
-        copy = copy._replace(
-            key=pem.key_id(pem.private_key(files.get(path), thoroughly).public_key())
-        )
+        if isinstance(group.spec, Authority) and list(files) == [group.paths[1]]:
+            copy = copy._replace(is_external=True)
+        else:
+            key = pem.private_key(files.get(path), thoroughly)
+            copy = copy._replace(key=pem.key_id(key.public_key()))
         for path in group.paths[1:]:
             if isinstance(group.spec, Authority):
-                certificate = _authority(files.get(path))
-                copy = copy._replace(validity=pem.validity(certificate))
-                holders = [pem.key_id(certificate.public_key())]
+                bundle = _authorities(files.get(path))
+                holders = [pem.key_id(each.public_key()) for each in bundle]
+                copy = copy._replace(key=copy.key or holders[0], validity=pem.validity(bundle[0]))
+                if copy.key in holders and copy.key != holders[0]:
+                    raise pem.Unusable(f"does not start with the certificate of {group.paths[0]}")
             else:
                 holders = pem.public_key_ids(files.get(path))
             if copy.key not in holders:
@@ -80,12 +85,13 @@ def _check_plain(path: str, data: bytes | None) -> None:
         raise pem.Unusable("is cut short, or not JSON") from None
 
 
-def _authority(data: bytes | None) -> x509.Certificate:
-    certificate = pem.certificate(data)
-    constraints = pem.extension(certificate, x509.BasicConstraints)
-    if certificate.version != x509.Version.v1 and not (constraints and constraints.ca):
+def _authorities(data: bytes | None) -> list[x509.Certificate]:
+    bundle = pem.certificates(data)
+    chain.check_signatures(bundle)
+    constraints = pem.extension(bundle[0], x509.BasicConstraints)
+    if bundle[0].version != x509.Version.v1 and not (constraints and constraints.ca):
         raise pem.Unusable("is not a CA: it lacks basicConstraints=CA:TRUE")
-    return certificate
+    return bundle
 
 
 def create(group: Group, key_file: bytes | None, now: float) -> dict[str, bytes]:
@@ -97,10 +103,6 @@ def create(group: Group, key_file: bytes | None, now: float) -> dict[str, bytes]
         name, validity = issue.subject(group.spec.common_name), issue.span(now, group.spec.days)
         public = pem.dump_certificate(issue.authority(name, key, validity))
     return dict(zip(group.paths, (key_file or pem.dump_private(key), public), strict=False))
-
-
-def is_self_signed(certificate: x509.Certificate) -> bool:
-    return pem.is_signed_by(certificate, certificate)
 
 
 def renew(group: Group, files: Mapping[str, bytes], now: float) -> dict[str, bytes]:

@@ -21,13 +21,23 @@ def is_adopting(
     datastore: str,
     pairs: Mapping[str, tuple[Copy, Copy]],
     force: Force,
+    is_protected: bool,
 ) -> bool:
-    """Whether this node's memory no longer applies. Each pair is the disk's copy, and theirs."""
+    """Whether this node's memory no longer applies. Each pair is the disk's copy, and theirs.
+
+    A protected node runs a cluster, which another cluster's CAs would break.
+    """
     if record.cluster == memory.cluster or force == "push":
         return False
-    keys = [(own.key, other.key) for own, other in pairs.values() if own.key and other.key]
-    has_same_keys = keys and all(own == other for own, other in keys)
-    if has_same_keys or force == "pull" or not memory.cluster or datastore != memory.datastore:
+    remembered = {name: agreed.key for name, agreed in memory.agreed.items()}
+    keys = [(own.key or remembered.get(name), other.key) for name, (own, other) in pairs.items()]
+    matches = [own == other for own, other in keys if own and other]
+    if matches and all(matches):
+        return True
+    if is_protected:
+        if not matches and not memory.cluster:
+            return True  # It has nothing to lose.
+    elif force == "pull" or not memory.cluster or datastore != memory.datastore:
         return True
     raise Failure(
         f"the datastore {datastore} holds another cluster's CAs, so nothing was changed; "
@@ -39,7 +49,7 @@ def for_absent(group: Group, disk: Copy, agreed: Agreed | None, force: Force) ->
     """The datastore does not have this group."""
     if disk.problem is None:
         if agreed and disk.key != agreed.key and force != "push":
-            raise _changed_key(group)
+            raise _changed_key(group, disk)
         return Verdict("push", "the datastore does not have it")
     if group.spec is None:
         return Verdict("skip", disk.problem if disk.files else "")
@@ -63,6 +73,8 @@ def for_present(
         return Verdict("keep")
     if disk.problem:
         return Verdict("pull", disk.problem)
+    if stored.is_external and not disk.is_external and disk.key == stored.key and not force:
+        return Verdict("push", "this server has the key of the external CA")
     if force:
         return Verdict(force, "asked for")
     if agreed is None:
@@ -70,10 +82,10 @@ def for_present(
             return Verdict("push", "it is a later certificate for the cluster's key")
         return Verdict("pull", "this node is taking on the cluster's files")
     has_changed = disk.digest != agreed.digest
-    if has_changed and (staleness := _staleness(disk, stored, entry, agreed)):
+    if has_changed and (staleness := _staleness(group, disk, stored, entry, agreed)):
         return Verdict("pull", f"the copy on disk is {staleness}; --push would save it")
     if disk.key not in (agreed.key, stored.key):
-        raise _changed_key(group)
+        raise _changed_key(group, disk)
     if entry.revision < agreed.revision:
         return Verdict("push", "the datastore has gone back to an older copy")
     if stored.digest == agreed.digest:
@@ -85,17 +97,19 @@ def for_present(
     return Verdict("pull", "both sides changed, and the datastore's is newer")
 
 
-def _staleness(disk: Copy, stored: Copy, entry: Entry, agreed: Agreed) -> str | None:
+def _staleness(group: Group, disk: Copy, stored: Copy, entry: Entry, agreed: Agreed) -> str | None:
     """A restore gives old content a fresh mtime, so the content itself must tell."""
     if disk.digest in entry.retired or (disk.key == agreed.key and disk.validity < agreed.validity):
         return "an older one"
-    if all(stored.files.get(path, b"").startswith(data) for path, data in disk.files.items()):
-        return "cut short"
+    # PEM shows by itself whether it is whole, so a shorter bundle is an edit. Other files do not.
+    if group.spec is None and stored.files.get(group.name, b"").startswith(disk.files[group.name]):
+        return "only the start of the datastore's, as if cut short"
     return None
 
 
-def _changed_key(group: Group) -> Failure:
+def _changed_key(group: Group, disk: Copy) -> Failure:
+    what = f"{group.paths[1]} is not for" if disk.is_external else f"{group.paths[0]} is not"
     return Failure(
-        f"{group.paths[0]} is not the cluster's key, so nothing was changed; `ebc-cluster "
+        f"{what} the cluster's key, so nothing was changed; `ebc-cluster "
         "reconcile --push` gives it to all servers, and `--pull` restores the datastore's"
     )

@@ -63,7 +63,7 @@ def parse(value: bytes, token: str) -> Files:
         plain = AESGCM(key).decrypt(sealed[:12], sealed[12:], None)
         fields = msgspec.json.decode(plain, type=dict[str, bytes | _Stamped | None])
         found = {path: _file(fields.get(field)) for field, path in _PATHS.items()}
-    except (ValueError, InvalidTag, msgspec.DecodeError):
+    except (ValueError, OverflowError, RecursionError, InvalidTag, msgspec.DecodeError):
         raise Failure(
             "k3s's record in the datastore is damaged; restore it from a backup"
         ) from None
@@ -88,8 +88,9 @@ def mirrored(groups: Sequence[Group], found: Files, old: Record | None) -> Recor
     for group in groups:
         theirs = {path: found[path] for path in group.paths if path in found}
         entry, copy = entries.get(group.name), examined(group, theirs)
-        if theirs and copy.problem:
-            raise Failure(f"in k3s's record, {copy.problem}; restore it from a backup")
+        problem = f"{group.paths[0]} is missing" if copy.is_external else copy.problem
+        if theirs and problem:
+            raise Failure(f"in k3s's record, {problem}; restore it from a backup")
         if theirs and entry is None:
             entries[group.name] = Entry(theirs, 1)
         elif theirs and entry and entry.files != theirs:

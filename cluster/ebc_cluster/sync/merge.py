@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ebc_cluster.pki import pem, shared
+from ebc_cluster.pki import chain, pem, shared
 from ebc_cluster.pki.shared import Copy, Group
 from ebc_cluster.pki.zones import Policy, Zones
 from ebc_cluster.sync import decide
@@ -37,13 +37,17 @@ def merge(
     datastore: str,
     force: Force,
     policy: Policy | None,
+    is_protected: bool,
 ) -> Merged:
     """Without a policy the record is k3s's, and only restores. Entries of other profiles stay."""
     if old is None and force == "pull":
         raise Failure(f"the datastore {datastore} is empty, so there is nothing to pull")
     old = old or Record(memory.cluster or os.urandom(16).hex(), 0, {})
-    pairs = {g.name: _both(g, on_disk[g.name], old.entries.get(g.name)) for g in groups}
-    is_adopting = decide.is_adopting(old, memory, datastore, pairs, force)
+    pairs = {
+        g.name: _both(g, on_disk[g.name], old.entries.get(g.name), memory.agreed.get(g.name), force)
+        for g in groups
+    }
+    is_adopting = decide.is_adopting(old, memory, datastore, pairs, force, is_protected)
     if is_adopting:
         memory = Memory()
     merged = Merged(
@@ -57,13 +61,30 @@ def merge(
     return merged
 
 
-def _both(group: Group, own: Files, entry: Entry | None) -> tuple[Copy, Copy]:
+def _both(
+    group: Group, own: Files, entry: Entry | None, agreed: Agreed | None, force: Force
+) -> tuple[Copy, Copy]:
     stored = examined(group, entry.files if entry else {})
+    is_same = {path: file.content for path, file in own.items()} == stored.files
+    disk = stored if is_same else examined(group, own, thoroughly=True)
+    if disk.is_external and not disk.problem:
+        had_key = agreed and agreed.digest != disk.digest and force != "push"
+        if not stored.is_external if entry else had_key:
+            disk = disk._replace(problem=f"{group.paths[0]} is missing")
     if entry and stored.problem:
-        raise Failure(f"in the datastore, {stored.problem}; do all servers have the same profile?")
-    if {path: file.content for path, file in own.items()} == stored.files:
-        return stored, stored
-    return examined(group, own, thoroughly=True), stored
+        if force != "push" or disk.problem:
+            raise Failure(
+                f"in the datastore, {stored.problem}; check that all servers have the same "
+                "profile, or run `ebc-cluster reconcile --push` on one whose files are sound"
+            )
+    elif entry and isinstance(group.spec, Authority) and not is_same and not disk.problem:
+        path = group.paths[1]
+        was_shared = disk.digest in entry.retired or (agreed and agreed.digest == disk.digest)
+        bundles = pem.certificates(disk.files[path]), pem.certificates(stored.files[path])
+        if not was_shared and chain.has_altered_copy(*bundles):
+            problem = f"{path} is damaged: a certificate no longer fits its signature"
+            disk = disk._replace(problem=problem)
+    return disk, stored
 
 
 def _merge_group(
@@ -114,10 +135,10 @@ def _revision(entry: Entry | None, stored: Copy, agreed: Agreed | None, final: C
 
 
 def _renewal(group: Group, copy: Copy, policy: Policy) -> str | None:
-    if not isinstance(group.spec, Authority) or policy.now < copy.validity[0]:
+    if not isinstance(group.spec, Authority) or copy.is_external or policy.now < copy.validity[0]:
         return None
     reason = policy.reason(group.name, Zones.of(copy.validity, group.spec.days))
-    is_ours = reason and shared.is_self_signed(pem.certificate(copy.files[group.paths[1]]))
+    is_ours = reason and chain.is_self_signed(pem.certificate(copy.files[group.paths[1]]))
     return reason if is_ours else None
 
 
