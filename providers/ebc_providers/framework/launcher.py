@@ -7,7 +7,14 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 
-from ebc_core.runtime import conditions, entry, log, node
+from ebc_core.runtime import cloud_init, conditions, entry, log, node
+
+# Where cloud-init is enabled, it reads the platform and checks in, and we must not do so as well.
+# These sources run even there: the first release read them, or their data is addressed to us.
+_BESIDE_CLOUD_INIT = (
+    *("local.", "kernel_url.", "credential.", "cd_rom.", "qemu."),
+    *("ec2.user_data", "ec2.identity_document", "gce.user_data", "vmware.user_data"),
+)
 
 
 def main(source: str, hint: str = "") -> None:
@@ -38,6 +45,8 @@ def _provide(source: str, hint: str) -> None:
     node.root()
     if reason := conditions.reason_to_skip(conditions.read(sys.argv[0])):
         log.info("; ".join(filter(None, [f"no data: {reason}", hint])))
+    elif not source.startswith(_BESIDE_CLOUD_INIT) and cloud_init.is_enabled():
+        log.info("no data: cloud-init is enabled, so this platform is left to it")
     elif found := _load(source)():
         entry.output(str(found))
 

@@ -1,8 +1,10 @@
 """From a source's bytes to the settings that its provider prints."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from ebc_core.runtime import limits, log
+from ebc_core.runtime.errors import Failure
 from ebc_core.settings import settings_json
 from ebc_core.settings.merge import lost_additions, merge
 from ebc_core.settings.tree import Table
@@ -17,6 +19,13 @@ class Found(NamedTuple):
 
     def __str__(self) -> str:
         return settings_json.dumps(self.settings, self.desc)
+
+
+class Facts(NamedTuple):
+    """What a platform says about the machine, for user data that is a template."""
+
+    platform: Table  # As in `settings.platform`.
+    meta_data: Mapping[str, Any]  # The platform's own document, with its own names.
 
 
 def from_bytes(data: bytes | None, desc: str) -> Found | None:
@@ -35,8 +44,38 @@ def from_file(name: str) -> Found | None:
 def from_documents(documents: dict[str, bytes], desc: str) -> Found | None:
     """Several documents of one source, merged in order. `desc` names the place if it is empty."""
     found = [each for name, data in documents.items() if (each := from_bytes(data, name))]
+    return _merged(found) if documents else from_bytes(None, desc)
+
+
+def from_platform(
+    user_data: Mapping[str, bytes | None],
+    facts: Callable[[], Facts],
+    vendor_data: Mapping[str, bytes | None] | None = None,
+) -> Found | None:
+    """A platform's user data, over its vendor data. Each maps a document's name to its bytes.
+
+    `facts` may ask the platform, so it is called only for a document that needs them. Nobody can
+    edit vendor data, so what is unusable in it is skipped with a warning.
+    """
+    found = [each for name, data in user_data.items() if (each := from_bytes(data, name))]
+    for name, data in reversed(list((vendor_data or {}).items())):
+        try:
+            settings = decode(data, name) if data else None
+        except Failure as failure:
+            log.warn(f"skipping vendor data: {failure}")
+            continue
+        if settings:
+            from ebc_providers.framework import vendor_settings  # It loads the schema: slow.
+
+            above = merge(each.settings for each in found)
+            if settings := vendor_settings.usable(settings, above, name):
+                found.insert(0, Found(settings, name))
+    return _merged(found)
+
+
+def _merged(found: list[Found]) -> Found | None:
     if not found:
-        return None if documents else from_bytes(None, desc)
+        return None
     tables = [each.settings for each in found]
     for number, warning in lost_additions(tables):
         log.warn(f"{found[number].desc}: {warning}")
