@@ -139,6 +139,6 @@ def reset() -> None:
 @options.common
 def schema() -> None:
     """Print the JSON Schema of the settings that this suite acts on."""
-    from ebc_core.settings.schema.settings import json_schema
+    from ebc_core.settings.schema.full import json_schema
 
     output(report.as_json(json_schema()))

@@ -4,24 +4,20 @@ import importlib.util
 import os
 
 from ebc_core.runtime import node
-from ebc_core.settings.tree import Table, lookup
+from ebc_core.settings.phases import PHASES, Phase
+from ebc_core.settings.tree import Table
 from ebc_orchestrator.launchers import PACKAGED
 
-_HOST_TABLES = (("network", "hostname"), ("kernel", "sysctl"), ("kernel", "modules"))
-_PROVISION_TABLES = ("files", "directories", "links", "units", "groups", "users")
 
-
-def needs_apply(settings: Table, sent_to_api: bool) -> bool:
-    """Where there is a Bottlerocket API, that takes care of the host settings."""
-    if any(lookup(settings, "provision", table) for table in _PROVISION_TABLES):
-        return True
-    for_host = "motd" in settings or any(lookup(settings, *path) for path in _HOST_TABLES)
-    return for_host and not sent_to_api
+def needed_phases(settings: Table, sent_to_api: bool) -> list[Phase]:
+    """Where there is a Bottlerocket API, that takes care of all but `provision`."""
+    ours = {"provision": settings.get("provision")} if sent_to_api else settings
+    return [phase for phase in PHASES if phase.has_work(ours)]
 
 
 def missing(settings: Table, sent_to_api: bool) -> list[str]:
     """A sentence for each command that the settings need and the node lacks."""
-    needed = {"apply": needs_apply(settings, sent_to_api), "cluster": "cluster" in settings}
+    needed = {"apply": needed_phases(settings, sent_to_api), "cluster": "cluster" in settings}
     return [
         f"nothing will apply {'settings.cluster' if part == 'cluster' else 'these settings'}: "
         f"ebc-{part} is not installed; add the package early-boot-config-{part} to the image"

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from ebc_core.runtime import files, node, state
+from ebc_core.runtime import node, state
 from ebc_core.runtime.errors import Failure
+from ebc_core.settings import phases
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table
 
 
 def store(layers: Sequence[Layer], settings: Table, sent_to_api: bool) -> None:
     # The new settings have not been applied, whatever became of the ones before them.
-    state.unmark(state.APPLIED)
-    files.remove(node.path(state.APPLY_REPORT, follow=False))
+    phases.start_over(settings)
     stored = [layer._asdict() for layer in layers]
     record = {"machine": machine(), "layers": stored, "sent_to_api": sent_to_api}
     state.write_record(state.DELIVERY, record)

@@ -4,6 +4,7 @@ import msgspec
 
 from ebc_core.runtime import files, log, node, report, state
 from ebc_core.runtime.errors import Failure
+from ebc_core.settings.phases import FILES, PHASES
 from ebc_core.settings.tree import lookup
 from ebc_orchestrator import consumers, records
 from ebc_orchestrator.records import GatherReport, StepReport
@@ -14,7 +15,7 @@ _RESET = (
     state.SETTINGS,
     state.DELIVERY,
     state.RUN_REPORT,
-    state.APPLY_REPORT,
+    *(name for phase in PHASES for name in (phase.report, phase.due_marker)),
 )
 _CLUSTER_SECRETS = (state.CLUSTER_DIRECTORY, "/etc/kubernetes/pki", "/var/lib/rancher/k3s/server")
 _SECRET_SETTINGS = (("pki-dir",), ("token-file",), ("state", "path"))
@@ -22,7 +23,8 @@ _SECRET_SETTINGS = (("pki-dir",), ("token-file",), ("state", "path"))
 
 class Status(msgspec.Struct):
     gather: GatherReport | None
-    apply: StepReport | None
+    apply: StepReport | None  # The files phase.
+    phases: dict[str, StepReport]  # Each phase that has run, in the order of a boot.
     done: bool
     moved: bool
     next_boot_gathers: bool
@@ -31,21 +33,24 @@ class Status(msgspec.Struct):
 
 def collect() -> Status:
     gather = state.read_struct(state.RUN_REPORT, GatherReport)
-    apply = state.read_struct(state.APPLY_REPORT, StepReport)
+    phases = {p.name: run for p in PHASES if (run := state.read_struct(p.report, StepReport))}
     delivery = records.read_delivery()
     moved, marked = delivery.has_moved(), state.exists(state.GATHERED)
+    apply = phases.get(FILES.name)
     if apply and apply.outcome == "ok" and marked and not state.exists(state.APPLIED):
-        apply = None  # Release 0.1.0 kept the report of an earlier apply when it gathered again.
-    problems = _problems(gather, apply, delivery.sent_to_api)
+        # Release 0.1.0 kept the report of an earlier apply when it gathered again.
+        apply = None
+        del phases[FILES.name]
+    problems = _problems(gather, phases, delivery.sent_to_api)
     if moved:
         problems.append(
             "This disk has moved to another machine since its settings were delivered. "
             "To use this machine's user data, run `early-boot-config reset` and reboot."
         )
-    return Status(gather, apply, marked and not problems, moved, not marked, problems)
+    return Status(gather, apply, phases, marked and not problems, moved, not marked, problems)
 
 
-def _problems(gather: GatherReport | None, apply: StepReport | None, sent: bool) -> list[str]:
+def _problems(gather: GatherReport | None, phases: dict[str, StepReport], sent: bool) -> list[str]:
     problems = []
     settings = state.read_settings()
     if gather is None:
@@ -56,9 +61,12 @@ def _problems(gather: GatherReport | None, apply: StepReport | None, sent: bool)
         problems.append(f"{state.SETTINGS} is gone; run `early-boot-config` to gather again.")
     missing = consumers.missing(settings or {}, sent)
     problems += [f"{text[0].upper()}{text[1:]}." for text in missing]
-    if apply and apply.outcome != "ok":
-        problems.append("The last apply has not succeeded.")
-    elif apply is None and not missing and consumers.needs_apply(settings or {}, sent):
+    failed = [name for name, run in phases.items() if run.outcome != "ok"]
+    problems += [f"The last {_label(name)} has not succeeded." for name in failed]
+    waiting = [
+        p.name for p in consumers.needed_phases(settings or {}, sent) if p.name not in phases
+    ]
+    if waiting and not missing and not failed:
         problems.append("The latest settings have not been applied; run `ebc-apply`.")
     return problems
 
@@ -75,11 +83,16 @@ def as_text(status: Status) -> str:
         lines += [report.columns(rows, "  ")] if rows else []
         if status.gather.error and not any(p.error for p in providers):
             lines.append(f"  {status.gather.error}")
-    lines.append(_headline("apply", status.apply))
-    if status.apply and status.apply.error:
-        lines.append(f"  {status.apply.error}")
+    for phase in PHASES:
+        if (run := status.phases.get(phase.name)) or phase == FILES:
+            lines.append(_headline(_label(phase.name), run))
+            lines += [f"  {run.error}"] if run and run.error else []
     verb = "reads" if status.next_boot_gathers else "does not read"
     return log.printable("\n".join([*lines, f"The next boot {verb} user data.", *status.problems]))
+
+
+def _label(phase: str) -> str:
+    return "apply" if phase == FILES.name else f"apply ({phase})"
 
 
 def _headline(step: str, run: StepReport | None) -> str:

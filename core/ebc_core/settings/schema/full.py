@@ -1,0 +1,36 @@
+"""The whole `settings` table, with the sections that are too slow to load at every boot."""
+
+import msgspec
+
+from ebc_core.settings.schema import provision
+from ebc_core.settings.schema.base import convert
+from ebc_core.settings.schema.cluster import Cluster
+from ebc_core.settings.schema.settings import Settings
+from ebc_core.settings.tree import Table
+
+
+class Provision(provision.Provision, frozen=True):
+    """What ebc-apply makes of a node."""
+
+
+class AllSettings(Settings, frozen=True):
+    """The settings that early-boot-config acts on. Others are allowed, and pass through."""
+
+    provision: Provision = Provision()
+    cluster: Cluster | None = None
+
+
+def parse(settings: Table) -> AllSettings:
+    parsed = convert(settings, AllSettings, ("settings",))
+    provision.check(parsed.provision)
+    return parsed
+
+
+def json_schema() -> Table:
+    """For the `settings` table itself, as in settings.json, and for a whole TOML file."""
+    schema = msgspec.json.schema(AllSettings)
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "properties": {"settings": {"$ref": schema["$ref"]}},
+        **schema,
+    }
