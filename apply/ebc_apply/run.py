@@ -6,7 +6,8 @@ from ebc_apply.steps import Action, apply
 from ebc_core.runtime import files, log, node, report, state
 from ebc_core.runtime.entry import output, output_changes
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.settings import Settings, parse
+from ebc_core.settings.schema.parsing import parse
+from ebc_core.settings.schema.settings import Settings
 from ebc_core.settings.tree import Table, dotted
 from ebc_core.settings.validation import ACTED_ON
 from ebc_core.userdata.named_files import load_files

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ebc_core.runtime import report
 from ebc_core.runtime.entry import output
 from ebc_core.settings.passed_on import acted_on, passed_on
-from ebc_core.settings.schema.settings import parse
+from ebc_core.settings.schema.parsing import parse
 from ebc_core.userdata.named_files import load_files
 from ebc_orchestrator import sizes, url_check
 

@@ -159,7 +159,7 @@ def run_all(providers: Sequence[Provider]) -> list[Run]:
             threads.append(threading.Thread(target=run.execute, args=(environment, cancelled)))
             threads[-1].start()
         if threads:
-            import ebc_core.settings.schema.settings  # noqa: F401 - slow, and we must wait anyway
+            import ebc_core.settings.schema.parsing  # noqa: F401 - slow, and we must wait anyway
         for thread in threads:
             thread.join()
     except KeyboardInterrupt:

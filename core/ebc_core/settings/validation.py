@@ -23,7 +23,7 @@ def validated(layers: Sequence[Layer]) -> Table:
     merged = merge(layer.settings for layer in layers)
     if any(key in merged for key in ACTED_ON):
         from ebc_core.settings.schema.host import host_warnings
-        from ebc_core.settings.schema.settings import parse
+        from ebc_core.settings.schema.parsing import parse
 
         try:
             parsed = parse(merged)

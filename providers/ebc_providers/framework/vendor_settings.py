@@ -4,7 +4,7 @@ import itertools
 
 from ebc_core.runtime import log
 from ebc_core.settings.merge import merge
-from ebc_core.settings.schema.settings import parse
+from ebc_core.settings.schema.parsing import parse
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted, lookup
 
 # A fault costs its whole entry, such as provision.files.PATH: a file must not lose only its hash.
