@@ -2,7 +2,8 @@ import gzip
 
 import pytest
 
-from ebc_providers.framework import imds as client
+from ebc_providers.framework.metadata import Session
+from ebc_providers.sources.ec2 import IMDS
 from support.node import HI, OK
 from support.servers import HANG, RESET, free_port, imds
 
@@ -71,13 +72,13 @@ def test_waits_for_the_network_and_says_so(node, serve):
 @pytest.mark.parametrize("reply", [RESET, HANG])
 def test_either_address_family_will_do(serve, reply):
     urls = [serve(lambda _: reply).url, serve(imds(OK), ("::1", 0)).url]
-    assert client.get(urls, "user-data") == OK
+    assert Session(IMDS, urls).get("/latest/user-data") == OK
 
 
 def test_a_literal_address_needs_no_resolver(serve, monkeypatch):
     url = serve(imds(OK)).url
     monkeypatch.delattr("socket.getaddrinfo")
-    assert client.get([url], "user-data") == OK
+    assert Session(IMDS, [url]).get("/latest/user-data") == OK
 
 
 def test_region_comes_from_the_file_then_from_imds_and_is_never_guessed(node, serve):

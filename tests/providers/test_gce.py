@@ -36,10 +36,10 @@ def test_user_data(node, serve, service, expected):
 @pytest.mark.parametrize(
     ("service", "requests", "message"),
     [
-        (metadata(OK, first=[(403, "")]), 1, "HTTP 403 for user-data: it is turned off"),
+        (metadata(OK, first=[(403, "")]), 1, "/user-data: it is turned off"),
         (metadata(OK, first=[(400, "")]), 1, "HTTP 400"),
-        (metadata(OK, first=[(302, "", {"Location": "/"})]), 1, "really GCE"),
-        (metadata(OK, first=[(200, OK), (403, "")]), 2, "HTTP 403 for user-data-encoding"),
+        (metadata(OK, first=[(302, "", {"Location": "/"})]), 1, "really the GCE"),
+        (metadata(OK, first=[(200, OK), (403, "")]), 2, "/user-data-encoding: it is turned off"),
         (metadata(OK, "rot13"), 2, "unknown encoding"),
         (metadata(b'settings.motd="CANARY"', "base64"), 2, "must be base64"),
         (metadata(base64.b64encode(OK)), 2, "still base64"),

@@ -1,131 +1,177 @@
-"""Plain HTTP to a metadata service: no proxy, no redirect, and quick to see the network come up."""
+"""Describing a platform's metadata service, and asking it."""
 
-import errno
-import http.client
 import os
-import select
-import socket
+import re
 import threading
-import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
-from urllib.parse import urlsplit
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
-from ebc_core.net.http import addresses, make_strict, read_body
-from ebc_core.runtime import limits, log, node
+from ebc_core.runtime import log, node
 from ebc_core.runtime.deadline import Deadline
-from ebc_core.runtime.errors import BadUsage, Failure, describe_error
-from ebc_core.runtime.retry import POLL, Transient, Unreachable, retry
+from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.retry import Transient, retry
+from ebc_providers.framework.endpoint import Endpoint, with_scheme
 
-_CONNECT_TIMEOUT = 2.0
-_LONGEST_REPLY = 16.0
+URL_VARIABLE = "EARLY_BOOT_CONFIG_METADATA_URL"
+LINK_LOCAL = "169.254.169.254"
+LINK_LOCAL_IPV6 = "[fe80::a9fe:a9fe]"
+_OFFLINE_VARIABLE = "EARLY_BOOT_CONFIG_OFFLINE"
 
-
-class Endpoint:
-    """One address of a service."""
-
-    def __init__(self, url: str, deadline: Deadline) -> None:
-        try:
-            parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
-            self._port = parts.port or 80
-            if parts.scheme != "http" or not parts.hostname or not parts.hostname.isascii():
-                raise ValueError
-        except ValueError:
-            raise BadUsage("a metadata endpoint must look like http://HOST[:PORT]") from None
-        self._host = parts.hostname
-        self._deadline = deadline
-        self._patience = 1.0
-        self.name = parts.netloc.rpartition("@")[2]
-
-    def request(
-        self, method: str, path: str, headers: dict[str, str], silence: str = ""
-    ) -> tuple[int, bytes]:
-        """A final status and its body. `silence` is the likely cause if no reply comes."""
-        try:
-            with closing(http.client.HTTPConnection(self._host, self._port)) as connection:
-                make_strict(connection, self._seconds_left)
-                connection.sock = _connect(self._host, self._port, self._deadline)
-                connection.sock.settimeout(self._deadline.cap(self._patience))
-                connection.request(method, path, headers=headers)
-                reply = connection.getresponse()
-                body = read_body(reply, limits.USER_DATA)
-        except TimeoutError:
-            self._patience = min(2 * self._patience, _LONGEST_REPLY)
-            raise Unreachable(f"no reply to {method} {path}{silence}") from None
-        except OSError as error:
-            raise Unreachable(describe_error(error)) from None
-        except http.client.InvalidURL:
-            raise BadUsage("a metadata endpoint must look like http://HOST[:PORT]") from None
-        except http.client.HTTPException:
-            raise Transient(f"the reply to {method} {path} is cut short, or not HTTP") from None
-        if len(body) > limits.USER_DATA:
-            raise Failure(f"{self.name}: {limits.TOO_LARGE}")
-        if reply.status == 429 or reply.status >= 500:
-            raise Transient(f"HTTP {reply.status} for {method} {path}")
-        return reply.status, body
-
-    def _seconds_left(self) -> float:
-        return min(self._patience, self._deadline.remaining())
+# HOST[:PORT], a base URL, or a Unix socket's path. A function finds one anew for each attempt, and
+# raises Unreachable until it can.
+Address = str | Callable[[], str]
+Headers = Mapping[str, str]
 
 
-def default_addresses(addresses: list[str], variable: str) -> list[str]:
-    """A platform's own addresses, or none under --root. `variable` names another."""
-    if node.is_live():
-        return addresses
-    log.info(f"no data: no default address is contacted under --root; set {variable} to one")
-    return []
+class Token(NamedTuple):
+    """A token that is fetched with a PUT, and sent with each later request."""
+
+    path: str
+    request_headers: Headers
+    sent_as: str
+    causes: Mapping[int, str] = {}  # What a refusal of the PUT means.
+    silence: str = ""  # What no reply to the PUT may mean.
+    optional: bool = False  # Whether to go on without one where the service offers none.
 
 
-def fetch(
-    service: str, urls: Sequence[str], conversation: Callable[[Endpoint], bytes | None]
-) -> bytes | None:
-    """Hold the conversation with every address at once. The first final answer counts."""
-    deadline = Deadline()
-    outcomes: list[bytes | Failure | None] = []
-    settled = threading.Semaphore(0)
+class Service(NamedTuple):
+    """A status that is not listed here is a failure, except that 429 and 5xx mean "not yet"."""
 
-    def ask(endpoint: Endpoint) -> None:
-        try:
-            what = f"{service} at {endpoint.name}"
-            outcomes.append(retry(lambda: conversation(endpoint), what, deadline))
-        except Failure as failure:
-            outcomes.append(failure)
-        finally:
-            settled.release()
+    name: str  # As in "waiting for NAME at ADDRESS".
+    addresses: Sequence[Address] = (LINK_LOCAL,)
+    headers: Mapping[str, str] = {}
+    token: Token | None = None
+    none: Sequence[int] = (204, 404)
+    not_yet: Sequence[int] = ()
+    causes: Mapping[int, str] = {}  # What a failure's status means.
+    variable: str = ""  # The platform's own variable for another address, which wins over ours.
+    low_port: bool = False  # Whether requests must come from a port below 1024.
 
-    for endpoint in [Endpoint(url, deadline) for url in urls]:
-        threading.Thread(target=ask, args=[endpoint], daemon=True).start()
-    for _ in urls:
-        settled.acquire()
-        for outcome in outcomes:
-            if not isinstance(outcome, Transient):
-                deadline.cancel()
-                if isinstance(outcome, Failure):
-                    raise outcome
-                return outcome
-    raise Failure("; ".join(map(str, outcomes)) or f"{service} could not be asked")
+    def session(self) -> "Session | None":
+        """None, with the reason logged, where the service must not be asked."""
+        if os.environ.get(_OFFLINE_VARIABLE) == "1":
+            log.info(f"no data: {self.name} is not asked while {_OFFLINE_VARIABLE} is set")
+            return None
+        if own := os.environ.get(self.variable):
+            # These variables name a host, and a path in them has never counted.
+            return Session(self, ["/".join(with_scheme(own).split("/")[:3])])
+        if url := os.environ.get(URL_VARIABLE):
+            return Session(self, [with_scheme(url)])
+        # A socket's path is inside the root, so it is never this machine's.
+        if usable := [a for a in self.addresses if node.is_live() or str(a).startswith("/")]:
+            return Session(self, usable)
+        variable = self.variable or URL_VARIABLE
+        log.info(f"no data: no default address is contacted under --root; set {variable} to one")
+        return None
 
 
-def _connect(host: str, port: int, deadline: Deadline) -> socket.socket:
-    """The kernel repeats a lost SYN only after a second, so start a new attempt at every poll."""
-    targets = addresses(host, port, deadline.remaining)
-    end = time.monotonic() + deadline.cap(_CONNECT_TIMEOUT)
-    pending: list[socket.socket] = []
-    with ExitStack() as sockets:
-        while time.monotonic() < end:
-            code = 0
-            for family, address in targets:
-                attempt = sockets.enter_context(socket.socket(family))
-                attempt.setblocking(False)
-                code = attempt.connect_ex(address)
-                if code in (0, errno.EINPROGRESS):
-                    pending.append(attempt)
-            while pending and (ready := select.select([], pending, [], POLL)[1]):
-                for attempt in ready:
-                    code = attempt.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
-                    if not code:
-                        return attempt.dup()
-                    pending.remove(attempt)
-            if not pending:
-                raise Unreachable(os.strerror(code))
-    raise Unreachable("the connection timed out")
+class _Request(NamedTuple):
+    method: str
+    path: str
+    headers: Headers
+    body: bytes | None
+    none: Sequence[int]
+
+
+class Session:
+    """Requests that share a deadline, a token, and the address that answered first."""
+
+    def __init__(self, service: Service, addresses: Sequence[Address]) -> None:
+        self._service = service
+        self._lines = [_Line(service, address) for address in addresses]
+
+    def get(self, path: str, headers: Headers | None = None) -> bytes | None:
+        """An item, or None if the service says that there is none."""
+        return self._ask(_Request("GET", path, headers or {}, None, self._service.none))
+
+    def send(self, method: str, path: str, body: bytes, headers: Headers) -> None:
+        """Tell the service something. Only a 2xx status is a success."""
+        self._ask(_Request(method, path, headers, body, none=range(201, 300)))
+
+    def _ask(self, request: _Request) -> bytes | None:
+        """Ask at every address at once. The first final answer counts."""
+        if len(self._lines) == 1:
+            return self._lines[0].ask(request)
+        outcomes: list[tuple[_Line, bytes | Failure | None]] = []
+        settled = threading.Semaphore(0)
+
+        def ask(line: _Line) -> None:
+            try:
+                outcomes.append((line, line.ask(request)))
+            except Failure as failure:
+                outcomes.append((line, failure))
+            finally:
+                settled.release()
+
+        for line in self._lines:
+            threading.Thread(target=ask, args=[line], daemon=True).start()
+        for _ in self._lines:
+            settled.acquire()
+            for winner, outcome in outcomes:
+                if not isinstance(outcome, Transient):
+                    for loser in set(self._lines) - {winner}:
+                        loser.deadline.cancel()
+                    self._lines = [winner]
+                    if isinstance(outcome, Failure):
+                        raise outcome
+                    return outcome
+        reasons = "; ".join(str(outcome) for _, outcome in outcomes)
+        raise Failure(reasons or f"{self._service.name} could not be asked")
+
+
+class _Line:
+    """The conversation with one address."""
+
+    def __init__(self, service: Service, address: Address) -> None:
+        self.deadline = Deadline()
+        self._service, self._address = service, address
+        self._endpoints: dict[str, Endpoint] = {}
+        self._token_header: Headers | None = None
+        self._what = service.name
+        if isinstance(address, str):
+            self._what += f" at {self._endpoint().name}"
+
+    def ask(self, request: _Request) -> bytes | None:
+        return retry(lambda: self._attempt(request), self._what, self.deadline)
+
+    def _endpoint(self) -> Endpoint:
+        url = self._address if isinstance(self._address, str) else self._address()
+        if url not in self._endpoints:
+            self._endpoints[url] = Endpoint(url, self.deadline, self._service.low_port)
+        return self._endpoints[url]
+
+    def _attempt(self, request: _Request) -> bytes | None:
+        service, endpoint = self._service, self._endpoint()
+        if self._token_header is None:
+            self._token_header = self._new_token(endpoint, service.token) if service.token else {}
+        headers = {**service.headers, **self._token_header, **request.headers}
+        status, body = endpoint.request(request.method, request.path, headers, request.body)
+        if status == 200:
+            return body
+        if status in request.none:
+            return None
+        if status == 401 and service.token:
+            self._token_header = None
+            raise Transient("HTTP 401: the token was not accepted")
+        if status in service.not_yet:
+            raise Transient(f"HTTP {status} for {request.method} {request.path}")
+        raise self._refusal(endpoint, status, request.path, service.causes)
+
+    def _new_token(self, endpoint: Endpoint, token: Token) -> Headers:
+        status, body = endpoint.request(
+            "PUT", token.path, token.request_headers, silence=token.silence
+        )
+        if status == 401:
+            raise Transient("HTTP 401 for the token")
+        if status == 200 and re.fullmatch(rb"[!-~]+", body.strip()):
+            return {token.sent_as: body.strip().decode()}
+        if token.optional and status in (403, 404, 405):
+            return {}
+        raise self._refusal(endpoint, status, "the token", token.causes)
+
+    def _refusal(
+        self, endpoint: Endpoint, status: int, item: str, causes: Mapping[int, str]
+    ) -> Failure:
+        name = self._service.name
+        cause = causes.get(status, f"is this really {name}?")
+        return Failure(f"{name} at {endpoint.name} gave HTTP {status} for {item}: {cause}")

@@ -6,12 +6,22 @@ from ebc_core.runtime import conditions, limits, log, node
 from ebc_core.runtime.errors import BadUsage, Failure
 from ebc_core.settings import tree
 from ebc_core.userdata.formats import json_reader
-from ebc_providers.framework import imds, metadata
+from ebc_providers.framework.metadata import LINK_LOCAL, Service, Session, Token
 from ebc_providers.framework.results import Found, from_bytes
 
 _ENDPOINT = "AWS_EC2_METADATA_SERVICE_ENDPOINT"
-_ADDRESSES = {"ipv4": "http://169.254.169.254", "ipv6": "http://[fd00:ec2::254]"}
+_ADDRESSES = {"ipv4": LINK_LOCAL, "ipv6": "[fd00:ec2::254]"}
 _LOCAL_DOCUMENT = "/etc/early-boot-config/identity-document"
+_FORBIDDEN = "the request is not allowed, or IMDS is turned off in the instance's metadata options"
+_NO_TOKENS = "the endpoint does not offer IMDSv2, and IMDSv1 is never used"
+_TOKEN = Token(
+    "/latest/api/token",
+    {"X-aws-ec2-metadata-token-ttl-seconds": "60"},
+    sent_as="X-aws-ec2-metadata-token",
+    causes={400: "the request is invalid", 403: _FORBIDDEN, 404: _NO_TOKENS, 405: _NO_TOKENS},
+    silence=" (from a container, the instance's metadata hop limit must be 2 or more)",
+)
+IMDS = Service("IMDS", token=_TOKEN, none=[404], causes={403: _FORBIDDEN}, variable=_ENDPOINT)
 
 
 def user_data() -> Found | None:
@@ -19,9 +29,9 @@ def user_data() -> Found | None:
 
     AWS_EC2_METADATA_SERVICE_ENDPOINT names another endpoint, and skips the test for EC2.
     """
-    if not (urls := endpoints()):
+    if not (session := _session()):
         return None
-    return from_bytes(imds.get(urls, "user-data"), "EC2 user data")
+    return from_bytes(session.get("/2021-07-15/user-data"), "EC2 user data")
 
 
 def identity_document() -> Found | None:
@@ -33,10 +43,10 @@ def identity_document() -> Found | None:
     desc = _LOCAL_DOCUMENT
     data = limits.read_node_file(desc)
     if data is None:
-        if not (urls := endpoints()):
+        if not (session := _session()):
             return None
         desc = "EC2 identity document"
-        data = imds.get(urls, "dynamic/instance-identity/document")
+        data = session.get("/2021-07-15/dynamic/instance-identity/document")
     if data is None:
         raise Failure(f"IMDS has no identity document; put the region in {_LOCAL_DOCUMENT}")
     try:
@@ -48,22 +58,20 @@ def identity_document() -> Found | None:
     return Found({"aws": {"region": region.strip()}}, desc)
 
 
-def endpoints() -> list[str]:
-    if url := os.environ.get(_ENDPOINT):
-        return [url]
+def _session() -> Session | None:
+    if os.environ.get(_ENDPOINT):
+        return IMDS.session()
     if os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true":
         log.info("no data: AWS_EC2_METADATA_DISABLED is true")
-        return []
+        return None
     mode = os.environ.get(f"{_ENDPOINT}_MODE", "").lower()
     if mode and mode not in _ADDRESSES:
         raise BadUsage(f"{_ENDPOINT}_MODE must be IPv4 or IPv6")
     if not (_is_ec2() or conditions.is_named_platform("aws")):
         variable = conditions.PLATFORM_VARIABLE
         log.info(f"no data: DMI does not show aws; set {variable}=aws to look anyway")
-        return []
-    return metadata.default_addresses(
-        [_ADDRESSES[mode]] if mode else [*_ADDRESSES.values()], _ENDPOINT
-    )
+        return None
+    return IMDS._replace(addresses=[_ADDRESSES[mode]] if mode else [*_ADDRESSES.values()]).session()
 
 
 def _is_ec2() -> bool:
