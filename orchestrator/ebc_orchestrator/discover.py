@@ -4,7 +4,7 @@ import os
 import sys
 from typing import NamedTuple
 
-from ebc_core.runtime import conditions, log, node
+from ebc_core.runtime import conditions, drop_ins, log, node
 from ebc_core.runtime.errors import BadUsage, Failure
 from ebc_orchestrator import launchers
 
@@ -12,7 +12,6 @@ _FOLDERS = [
     f"{prefix}/early-boot-config/data-providers.d"
     for prefix in ("/usr/share", "/usr/libexec", "/etc")
 ]
-_LEFTOVERS = ("~", "#", ".bak", ".orig", ".swp", ".rpmnew", ".rpmsave", ".rpmorig")
 
 
 class Provider(NamedTuple):
@@ -65,7 +64,7 @@ def discover(variant: str | None = None, folder: str | None = None) -> list[Prov
     for each in folders:
         for name in os.listdir(node.path(each) if on_node else each):
             path = os.path.join(each, name)
-            if name.startswith(".") or name.endswith(_LEFTOVERS) or ".dpkg-" in name:
+            if drop_ins.is_leftover(name):
                 log.debug(f"skipping the leftover {path}")
             elif on_node and not node.is_live():
                 found[name] = _in_image(name, path)

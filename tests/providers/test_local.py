@@ -23,6 +23,28 @@ def test_reads_its_file(node, name, path):
     assert (json.loads(done.stdout), done.stderr) == ({"json": HI, "desc": path}, "")
 
 
+def test_drop_ins_merge_by_name_and_etc_replaces_or_masks(node):
+    lib, etc = (f"{prefix}/early-boot-config/user-data.d" for prefix in ("/usr/lib", "/etc"))
+    node.write(f"{etc}/10-first.toml", "settings = { order = 1, first = true }")
+    node.write(f"{lib}/20-second", "settings.order = 2")
+    node.write(f"{lib}/30-replaced.toml", "settings.replaced = true")
+    node.write(f"{etc}/30-replaced.toml", "settings.replacement = true")
+    node.write(f"{lib}/40-masked.toml", "settings.masked = true")
+    (node / f"{etc}/40-masked.toml").symlink_to("/dev/null")
+    node.write(f"{etc}/50-old.toml.rpmsave", "not user data")
+    assert node.provide("local-drop-ins") == {"order": 2, "first": True, "replacement": True}
+    node.write(f"{etc}/60-broken.toml", "[settings")
+    assert f"{etc}/60-broken.toml" in node.refusal("local-drop-ins")
+
+
+def test_every_variant_has_the_local_sources_and_generic_has_all():
+    variants = (REPOSITORY / "data-providers.d").iterdir()
+    links = {variant.name: {link.name for link in variant.iterdir()} for variant in variants}
+    assert all("-local-" in name for name in links["metal"])
+    for name, own in links.items():
+        assert links["metal"] <= own <= links["generic"], name
+
+
 def test_a_broken_file_is_not_an_absent_one(node):
     (node / USER_DATA).mkdir(parents=True)
     assert "Is a directory" in node.refusal("local-file")
