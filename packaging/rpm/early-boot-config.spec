@@ -65,7 +65,9 @@ BuildRequires:  systemd-rpm-macros
 Requires:       python(abi) = %{python3_version}
 %endif
 Requires:       python3dist(click) >= 8.1
+Requires:       python3dist(jinja2) >= 3.1
 Requires:       python3dist(msgspec) >= 0.18.6
+Requires:       python3dist(pyyaml) >= 6
 # Only for writing TOML. Fedora no longer has it.
 Recommends:     python3dist(toml) >= 0.10.2
 # As meta requirements these set no order, and so form no loop with the variants.

@@ -8,7 +8,9 @@ BuildArch:      noarch
 Provides:       /bin/sh /usr/bin/python3 coreutils e2fsprogs kmod shadow-utils systemd-udev util-linux
 Provides:       python(abi) = 3.11
 Provides:       python3dist(click) = 8.1.3
+Provides:       python3dist(jinja2) = 3.1.2
 Provides:       python3dist(msgspec) = 0.18.6
+Provides:       python3dist(pyyaml) = 6.0
 
 %description
 %files
