@@ -3,33 +3,13 @@
 import itertools
 import os
 import posixpath
-import stat
 from collections.abc import Sequence
 from contextlib import suppress
 
 from ebc_apply import content, rooted
 from ebc_apply.tree import Change, Item
-from ebc_core.runtime import files, log, node
+from ebc_core.runtime import erase, files, log
 from ebc_core.runtime.errors import Failure
-
-_LONGEST_NAME = 255
-
-
-def check(changes: Sequence[Change]) -> None:
-    """Do not start what cannot be finished."""
-    made = {change.path for change in changes if change.action in ("create", "replace")}
-    for change in changes:
-        folder, name = posixpath.split(change.path)
-        if len(os.fsencode(name)) > _LONGEST_NAME:
-            raise Failure(f"{change.path} has a name of over {_LONGEST_NAME} bytes; shorten it")
-        written = change.path if change.action in ("adjust", "empty") else folder
-        if written not in made and os.statvfs(node.path(written)).f_flag & os.ST_RDONLY:
-            raise Failure(f"{change.path} is on a read-only filesystem; choose another path")
-    if uid := os.geteuid():
-        groups = {os.getegid(), *os.getgroups()}
-        for change in changes:
-            if change.new and (change.new.uid != uid or change.new.gid not in groups):
-                raise Failure(f"{change.path} is to have another owner; run as root")
 
 
 def commit(changes: Sequence[Change]) -> None:
@@ -47,26 +27,26 @@ def commit(changes: Sequence[Change]) -> None:
 def _carry_out(change: Change, parent: int) -> None:
     name, old, new = posixpath.basename(change.path), change.old, change.new
     if new is None:
-        _remove(name, parent)
+        erase.remove(parent, name)
     elif change.action in ("adjust", "empty"):
         with rooted.opened(change.path) as descriptor:
             found = os.fstat(descriptor)
             if old is None or (found.st_dev, found.st_ino) != old.inode:
                 raise Failure(f"{change.path} changed while it was being planned; run again")
             for inner in os.listdir(descriptor) if change.action == "empty" else ():
-                _remove(inner, descriptor)
+                erase.remove(descriptor, inner)
             _finish(descriptor, new)
     else:
         temporary = files.temporary_name(name)
-        _remove(temporary, parent)
+        erase.remove(parent, temporary)
         try:
             _make(temporary, parent, new)
             if old is not None and "directory" in (old.kind, new.kind):
-                _remove(name, parent)
+                erase.remove(parent, name)
             os.rename(temporary, name, src_dir_fd=parent, dst_dir_fd=parent)
         finally:
             with suppress(OSError):
-                _remove(temporary, parent)
+                erase.remove(parent, temporary)
 
 
 def _make(name: str, parent: int, item: Item) -> None:
@@ -91,22 +71,11 @@ def _make(name: str, parent: int, item: Item) -> None:
             file.writelines(content.chunks(item.content))
             file.flush()
             _finish(file.fileno(), item)
-        for part in item.content:
-            if isinstance(part, content.Span) and not isinstance(part.source, str):
-                part.source.close()  # Frees the download's space for the next file.
+        for download in content.downloads(item.content):
+            download.close()  # Frees its space for the next file.
 
 
 def _finish(descriptor: int, item: Item) -> None:
     os.fchown(descriptor, item.uid, item.gid)  # First, since it clears setuid.
     os.fchmod(descriptor, item.mode)
     os.fsync(descriptor)
-
-
-def _remove(name: str, parent: int) -> None:
-    with suppress(FileNotFoundError):
-        if stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):
-            import shutil
-
-            shutil.rmtree(name, dir_fd=parent)
-        else:
-            os.unlink(name, dir_fd=parent)

@@ -24,6 +24,11 @@ def size(content: Content) -> int:
     return sum(len(part) if isinstance(part, bytes) else part.size for part in content)
 
 
+def downloads(content: Content) -> list[IO[bytes]]:
+    spans = (part for part in content if isinstance(part, Span))
+    return [span.source for span in spans if not isinstance(span.source, str)]
+
+
 def chunks(content: Content) -> Iterator[bytes]:
     for part in content:
         if isinstance(part, bytes):

@@ -1,29 +1,70 @@
 """What earlier runs did, where the tree cannot tell.
 
-Each path has marks: `file:` or `link:` and a digest (we made this, so it may be replaced although
-overwrite is false), `append:OFFSET:SIZE:DIGEST`, `line:TEXT`, and `emptied`. `pending` lists the
-changed paths that the running system has not been told of yet.
+Each path has marks:
+
+- `file:DIGEST` or `link:DIGEST`: we made this, so it may be replaced although overwrite is false.
+- `append:OFFSET:SIZE:DIGEST` and `line:TEXT`: what we added to a file that others write too.
+- `setting:DIGEST:ORIGIN`: a host setting in the settings file ORIGIN wrote this.
+- `emptied`: this directory has been emptied once.
+
+`pending` lists the changed paths that the running system has not been told of yet.
 """
 
 from collections.abc import Iterable
+from typing import Annotated
+
+import msgspec
 
 from ebc_core.runtime import state
 
 EMPTIED = "emptied"
+# Marks of these kinds last until `record` replaces them. Others last until the path is next marked.
+_LASTING = ("append", "line", "setting")
+_Mark = Annotated[
+    str, msgspec.Meta(pattern=r"^(?!append:)|^append:[0-9]{1,19}:[0-9]{1,19}:[0-9a-f]{64}\Z")
+]
+_Path = Annotated[str, msgspec.Meta(pattern=r"^/[^\x00]*\Z")]
+
+
+class _Record(msgspec.Struct, frozen=True):
+    paths: dict[str, list[_Mark]]
+    pending: list[_Path]
 
 
 class Journal:
     def __init__(self) -> None:
-        self._stored = state.read_record(state.APPLY_JOURNAL) or {"paths": {}, "pending": []}
-        self.pending: list[str] = self._stored["pending"]
+        self._stored = state.read_struct(state.APPLY_JOURNAL, _Record) or _Record({}, [])
+        self.pending = self._stored.pending
         self.marks: dict[str, list[str]] = {}  # As they will be once the plan is carried out.
 
     def earlier(self, path: str) -> list[str]:
-        marks: list[str] = self._stored["paths"].get(path, [])
-        return marks
+        return self._stored.paths.get(path, [])
+
+    def recorded(self, path: str, kind: str) -> list[str]:
+        """What follows `KIND:` in each of the path's earlier marks of that kind."""
+        return [mark.partition(":")[2] for mark in self.earlier(path) if _kind(mark) == kind]
+
+    def has_any(self, kind: str) -> bool:
+        return any(self.recorded(path, kind) for path in self._stored.paths)
 
     def mark(self, path: str, *marks: str) -> None:
-        self.marks.setdefault(path, []).extend(marks)
+        if path not in self.marks:
+            self.marks[path] = [mark for mark in self.earlier(path) if _kind(mark) in _LASTING]
+        self.marks[path].extend(marks)
+
+    def record(self, path: str, kind: str, values: Iterable[str]) -> None:
+        """Replace the path's marks of one kind."""
+        marks = [f"{kind}:{value}" for value in values]
+        present = self.marks.get(path, self.earlier(path))
+        if marks or any(_kind(mark) == kind for mark in present):
+            self.mark(path)
+            self.marks[path] = [mark for mark in self.marks[path] if _kind(mark) != kind] + marks
+
+    def size(self, changing: Iterable[str]) -> int:
+        """At most how many bytes `begin` writes."""
+        marks = [*self._stored.paths.items(), *self.marks.items()]
+        texts = [*self.pending, *changing, *(x for path, each in marks for x in (path, *each))]
+        return sum(len(text.encode(errors="replace")) + 32 for text in texts)
 
     def begin(self, changing: Iterable[str]) -> None:
         """Until `end`, a path may be in its old state or its new one, so both are recorded."""
@@ -41,7 +82,7 @@ class Journal:
 
     def move(self, old: str, new: str | None) -> None:
         """A directory has moved with all that is in it, or has been removed."""
-        inside = [path for path in self._stored["paths"] if f"{path}/".startswith(f"{old}/")]
+        inside = [path for path in self._stored.paths if f"{path}/".startswith(f"{old}/")]
         moved = {new + path[len(old) :]: self.earlier(path) for path in inside if new}
         self._save({path: [] for path in inside} | moved)
 
@@ -50,7 +91,11 @@ class Journal:
         self._save({})
 
     def _save(self, marks: dict[str, list[str]]) -> None:
-        paths = {path: each for path, each in (self._stored["paths"] | marks).items() if each}
-        if (record := {"paths": paths, "pending": self.pending}) != self._stored:
-            state.write_record(state.APPLY_JOURNAL, record)
+        paths = {path: each for path, each in (self._stored.paths | marks).items() if each}
+        if (record := _Record(paths, self.pending)) != self._stored:
+            state.write_record(state.APPLY_JOURNAL, msgspec.structs.asdict(record))
             self._stored = record
+
+
+def _kind(mark: str) -> str:
+    return mark.partition(":")[0]

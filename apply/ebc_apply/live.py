@@ -10,6 +10,7 @@ from ebc_core.runtime import log, selinux, tools
 from ebc_core.runtime.errors import Failure, describe_error
 
 _EXTENSIONS = ("/etc/extensions", "/run/extensions", "/var/lib/extensions")
+_KEYFILES = [f"{top}/NetworkManager/system-connections" for top in ("/etc", "/run", "/usr/lib")]
 # Modules come first, since they bring sysctls with them.
 _LOADERS = {"/etc/modules-load.d": "systemd-modules-load", "/etc/sysctl.d": "systemd-sysctl"}
 _OURS = ("early-boot-config", "ebc-")  # Restarting these would run this boot's steps again.
@@ -25,7 +26,7 @@ def prepare(changed: Sequence[str]) -> None:
 def activate(changed: Sequence[str]) -> None:
     units = _under(changed, UNITS)
     selinux.relabel(units)
-    if "/etc/hostname" in changed:
+    if "/etc/hostname" in changed and os.path.exists("/etc/hostname"):
         _set_hostname()
     # The same faults would not fail a later boot either.
     for folder, tool in _LOADERS.items():
@@ -42,6 +43,9 @@ def activate(changed: Sequence[str]) -> None:
         _cycle([posixpath.relpath(path, UNITS) for path in units if path != UNITS])
     if _under(changed, "/etc/systemd/network"):
         _queue("try-reload-or-restart", ["systemd-networkd.service"])
+    # NetworkManager does not watch its keyfiles, and reloading its unit does not read them.
+    if any(_under(changed, folder) for folder in _KEYFILES) and _is_up("NetworkManager.service"):
+        _try("nmcli", "connection", "reload")
 
 
 def _under(paths: Iterable[str], folder: str) -> list[str]:
@@ -115,6 +119,11 @@ def _is_in_boot(unit: str) -> bool:
     shown = _systemctl("show", "--property=ActiveState,Job", "--", unit)
     state = dict(line.partition("=")[::2] for line in shown.splitlines())
     return state.get("ActiveState") in ("active", "activating") or bool(state.get("Job"))
+
+
+def _is_up(unit: str) -> bool:
+    state = _systemctl("show", "--property=ActiveState", "--", unit).strip().partition("=")[2]
+    return state in ("active", "activating", "reloading")
 
 
 def _queue(verb: str, units: Iterable[str]) -> None:

@@ -1,11 +1,13 @@
 """What a file, a directory or a link entry does to the tree, given what is there already."""
 
+import functools
 import posixpath
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from ebc_apply import content
+from ebc_apply import appends, content
 from ebc_apply.accounts import Accounts
+from ebc_apply.appends import Appended
 from ebc_apply.content import Content, Span
 from ebc_apply.journal import EMPTIED, Journal
 from ebc_apply.tree import Item, Tree, ancestors
@@ -19,27 +21,44 @@ class Planner:
         self, tree: Tree, accounts: Accounts, journal: Journal, fetched: Mapping[int, Span]
     ) -> None:
         self.tree, self.accounts = tree, accounts
-        self._journal, self._fetched = journal, fetched
+        self.journal, self._fetched = journal, fetched
         self._guarded: list[str] = []
+        self._without_contents: dict[str, File] = {}
         journal.marks.clear()
 
     def finish(self) -> Tree:
         for path in self._guarded:
             if item := self.tree.get(path):
-                self._journal.mark(path, _fingerprint(item))
+                self.journal.mark(path, _fingerprint(item))
         return self.tree
 
     def file(self, path: str, file: File) -> None:
         path = self._unclaimed(path)
-        added = tuple(map(self._part, file.append))
         if file.contents is not None:
-            item = Item("file", 0o644, content=(self._part(file.contents), *added))
-            self._replace(path, self._owned(path, item, file), file.overwrite)
+            item = Item("file", 0o644, content=(self._part(file.contents),))
+            self._replace(path, self._amended(path, item, file), file.overwrite)
             return
+        self._without_contents[path] = file
         item = self._kept(path)
-        if added:
-            item = item._replace(content=self._appended(path, item, added))
-        self.tree.put(path, self._owned(path, item, file))
+        after: Content = ()
+        if item.content:
+            earlier = list(map(Appended.parse, self.journal.recorded(path, "append")))
+            before, after = appends.split(path, content.size(item.content), earlier)
+            item = item._replace(content=before)
+        self.tree.put(path, self._amended(path, item, file, after))
+
+    def gives_contents(self, path: str) -> bool:
+        """Whether an entry says all that is to be at this resolved path."""
+        return path in self.tree.planned and path not in self._without_contents
+
+    def withdraw(self, path: str) -> None:
+        """Remove a file that a setting wrote. If an entry still needs the file, it is emptied."""
+        if file := self._without_contents.get(path):
+            self.tree.put(path, self._amended(path, Item("file", 0o644), file))
+        elif any(item and item.hard == path for item in self.tree.planned.values()):
+            self.tree.put(path, Item("file", 0o644))
+        else:
+            self.tree.put(path, None)
 
     def lines(self, path: str, wanted: Sequence[str], default: File) -> None:
         """Keep these lines in a file that others write too. They replace those added earlier."""
@@ -47,19 +66,19 @@ class Planner:
         is_new, item = self.tree.get(path) is None, self._kept(path)
         text = content.whole(item.content).decode(errors="surrogateescape")
         present = text.removesuffix("\n").split("\n") if text else []
-        ours = {mark[5:] for mark in self._journal.earlier(path) if mark.startswith("line:")}
+        ours = set(self.journal.recorded(path, "line"))
         if not any(isinstance(part, Span) and part.source == path for part in item.content):
             ours = set()  # The text is new, so no line in it is left from an earlier run.
         theirs = set(present) - ours
         added = list(dict.fromkeys(line for line in wanted if line not in theirs))
-        self._journal.mark(path, *(f"line:{line}" for line in added))
+        self.journal.record(path, "line", added)
         if added != [line for line in present if line in ours]:
             text = "".join(f"{line}\n" for line in [*(x for x in present if x in theirs), *added])
             item = item._replace(content=(text.encode(errors="surrogateescape"),))
             self.tree.put(path, self._owned(path, item, default) if is_new else item)
 
     def has_lines(self, path: str) -> bool:
-        return any(m.startswith("line:") for m in self._journal.earlier(self.tree.resolve(path)))
+        return bool(self.journal.recorded(self.tree.resolve(path), "line"))
 
     def directory(self, path: str, directory: Directory) -> None:
         path = self.tree.resolve(path)
@@ -71,9 +90,9 @@ class Planner:
                 if self.tree.get(parent) is None:
                     self.tree.put_empty(parent, fresh)
         if directory.overwrite:
-            self._journal.mark(path, EMPTIED)
+            self.journal.mark(path, EMPTIED)
         # It is emptied once: by the next run it may hold what the node has made since.
-        must_empty = directory.overwrite and EMPTIED not in self._journal.earlier(path)
+        must_empty = directory.overwrite and EMPTIED not in self.journal.earlier(path)
         if old is None or old.kind != "directory" or must_empty:
             self.tree.put_empty(path, fresh)
         else:
@@ -86,6 +105,18 @@ class Planner:
                 path = self.tree.resolve(path)
                 self.tree.expect_hard_link(path, self._hard_target(path, link))
 
+    def hard_links(self, links: Mapping[str, Link]) -> None:
+        """Plan each after the one that it points to, in whatever order they are given."""
+        waiting = dict(links)
+        given_as = {self.tree.resolve(path): path for path in links}
+        for path in links:
+            chain = []
+            while link := waiting.pop(path, None):
+                chain.append((path, link))
+                path = given_as.get(self._hard_target(self.tree.resolve(path), link), "")
+            for each in reversed(chain):
+                self.link(*each)
+
     def link(self, path: str, link: Link) -> None:
         path = self._unclaimed(path)
         item = self._owned(path, Item("link", target=link.target), link)
@@ -97,13 +128,22 @@ class Planner:
             item = found._replace(hard=found.hard or other)
         self._replace(path, item, link.overwrite)
 
-    def setting(self, name: str, path: str, item: Item) -> None:
-        """A file or link that a setting implies. It wins over an entry for the same path."""
+    def setting(self, name: str, path: str, item: Item) -> Item:
+        """A file or link that a setting implies, as it will be written.
+
+        It wins over an entry for the same path. A file entry without contents is no rival: its
+        mode, owner and appends apply to the setting's text.
+        """
         path = self.tree.resolve(path)
         rival = self.tree.planned.get(path)
-        if rival and (rival.target != item.target or not content.same(rival.content, item.content)):
-            log.warn(f"{path} is given twice; {name} wins")
+        if item.kind == "file" and (file := self._without_contents.get(path)):
+            item = self._amended(path, item, file)
+        elif rival and (
+            rival.target != item.target or not content.same(rival.content, item.content)
+        ):
+            _warn_once(f"{path} is given twice; {name} wins")
         self._replace(path, item, None)
+        return item
 
     def _hard_target(self, path: str, link: Link) -> str:
         return self.tree.resolve(posixpath.join(posixpath.dirname(path), link.target))
@@ -123,12 +163,17 @@ class Planner:
             )
         if overwrite is False:
             self._guarded.append(path)
-            if old and _fingerprint(old) not in (*self._journal.earlier(path), _fingerprint(item)):
+            if old and _fingerprint(old) not in (*self._our_own(path), _fingerprint(item)):
                 raise Failure(
                     f"{path} exists and differs, and overwrite is false (the default in Ignition "
                     "spec 3, and for links in spec 2); set overwrite to true"
                 )
         self.tree.put(path, item)
+
+    def _our_own(self, path: str) -> list[str]:
+        """The fingerprints of what earlier runs wrote here, for an entry or for a host setting."""
+        digests = (mark.partition(":")[0] for mark in self.journal.recorded(path, "setting"))
+        return [*self.journal.earlier(path), *(f"file:{digest}" for digest in digests)]
 
     def _kept(self, path: str) -> Item:
         item = self.tree.get(path) or Item("file", 0o644)
@@ -138,20 +183,18 @@ class Planner:
             raise Failure(f"{path} is a hard link that a user could have planted; remove it")
         return item
 
-    def _appended(self, path: str, item: Item, added: Content) -> Content:
-        """The file with `added` at its end, or in place of what an earlier run appended."""
-        length = content.size(item.content)
-        start, before = length, item.content
-        after: Content = ()
-        marks = [m.split(":") for m in self._journal.earlier(path) if m.startswith("append:")]
-        for _, offset, size, digest in sorted(marks, key=lambda mark: -int(mark[2])):
-            earlier = Span(path, int(offset), int(size))
-            if earlier.start + earlier.size <= length and content.digest((earlier,)) == digest:
-                start, end = earlier.start, earlier.start + earlier.size
-                before, after = (Span(path, 0, start),), (Span(path, end, length - end),)
-                break
-        self._journal.mark(path, f"append:{start}:{content.size(added)}:{content.digest(added)}")
-        return (*before, *added, *after)
+    def _amended(self, path: str, item: Item, file: File, after: Content = ()) -> Item:
+        """The item with the entry's mode, owner and appends, and then the text `after`."""
+        added = tuple(map(self._part, file.append))
+        size, start = content.size(added), content.size(item.content)
+        marks = [str(Appended(start, size, content.digest(added)))] if size else []
+        self.journal.record(path, "append", marks)
+        if size and appends.lacks_line_break((*item.content, *added), len(item.content)):
+            _warn_once(
+                f"{path}: appended text continues a line that has no final newline; "
+                "to start a new line, begin the text with one"
+            )
+        return self._owned(path, item._replace(content=(*item.content, *added, *after)), file)
 
     def _part(self, part: str | Resource) -> bytes | Span:
         return part.encode() if isinstance(part, str) else self._fetched[id(part)]
@@ -163,6 +206,12 @@ class Planner:
             uid=item.uid if entry.user is None else self.accounts.uid(entry.user, path),
             gid=item.gid if entry.group is None else self.accounts.gid(entry.group, path),
         )
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    """The plan is made again once the accounts exist."""
+    log.warn(message)
 
 
 def _fingerprint(item: Item) -> str:

@@ -1,5 +1,6 @@
 """Where the settings come from, and what a run leaves for `status` and the next boot."""
 
+import os
 from contextlib import suppress
 
 from ebc_apply.steps import Action, apply
@@ -18,16 +19,25 @@ def run(file: str | None = None, dry_run: bool = False, as_json: bool = False) -
     node.timeout()
     if file is not None:
         settings = load_files([file], fetch=True)[1]
-        actions = apply(parse(settings), dry_run, files.lock(node.path(state.DIRECTORY)))
+        actions = apply(
+            parse(settings), _origin(file), dry_run, files.lock(node.path(state.DIRECTORY))
+        )
     elif not state.exists(state.SETTINGS):
         log.info(f"nothing to do: there is no {node.path(state.SETTINGS)}")
         settings, actions = {}, []
     elif dry_run:
         settings = state.delivered_settings() or {}
-        actions = apply(_parse_delivered(settings), dry_run)
+        actions = apply(_parse_delivered(settings), state.SETTINGS, dry_run)
     else:
         settings, actions = _boot()
     _report(actions, _left_to_others(settings), dry_run, as_json)
+
+
+def _origin(file: str) -> str | None:
+    """A name by which a later run knows the same settings file. A stream has none."""
+    if file == "-" or not os.path.isfile(file):
+        return None
+    return os.fsencode(os.path.realpath(file)).decode(errors="replace")
 
 
 def _boot() -> tuple[Table, list[Action]]:
@@ -35,7 +45,7 @@ def _boot() -> tuple[Table, list[Action]]:
         try:
             with state.recording(state.APPLY_REPORT):
                 settings = state.delivered_settings() or {}
-                actions = apply(_parse_delivered(settings), dry_run=False)
+                actions = apply(_parse_delivered(settings), state.SETTINGS, dry_run=False)
         except (Failure, OSError):
             with suppress(OSError):
                 state.request_first_boot()  # So that corrected user data takes effect.

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import stat
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -36,7 +37,8 @@ class Change(NamedTuple):
 
 
 def ancestors(path: str) -> Iterator[str]:
-    while (path := posixpath.dirname(path)) != "/":
+    """The directories above a resolved path, nearest first, without the root."""
+    while path := path.rpartition("/")[0]:
         yield path
 
 
@@ -58,13 +60,23 @@ class Tree:
 
     def put(self, path: str, item: Item | None) -> None:
         """Plan an item, and the directories that it needs."""
-        for parent in reversed(list(ancestors(path))):
-            self.parents.add(parent)
-            if (found := self.get(parent)) is None:
-                self.put_empty(parent, Item("directory", 0o755))
-                self.implied.add(parent)
+        missing = []
+        for parent in ancestors(path):
+            found = self.get(parent)
+            if found is None:
+                missing.append(parent)
             elif found.kind != "directory":
                 raise Failure(f"{path} cannot be made, since {parent} is not a directory")
+            elif parent in self.parents:
+                break
+            self.parents.add(parent)
+        for parent in reversed(missing):
+            self._set(parent, Item("directory", 0o755))
+            self._new.add(parent)
+            self.implied.add(parent)
+        self._set(path, item)
+
+    def _set(self, path: str, item: Item | None) -> None:
         self.planned[path] = item
         self.implied.discard(path)
         folder, name = posixpath.split(path)
@@ -75,11 +87,15 @@ class Tree:
         self._new.add(path)
 
     def on_disk(self, path: str) -> Item | None:
-        if self._new and not self._new.isdisjoint(ancestors(path)):
-            return None
         try:
             found = os.lstat(self._root + path)
         except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError:
+            if self._is_hidden(path):
+                return None
+            raise
+        if self._is_hidden(path):
             return None
         kind = _KINDS.get(stat.S_IFMT(found.st_mode), "special file")
         return Item(
@@ -92,6 +108,10 @@ class Tree:
             inode=(found.st_dev, found.st_ino),
             names=found.st_nlink,
         )
+
+    def _is_hidden(self, path: str) -> bool:
+        """Whether the plan erases what the disk has at this path."""
+        return bool(self._new) and not self._new.isdisjoint(ancestors(path))
 
     def resolve(self, path: str, follow: bool = False) -> str:
         """Resolve links and `..` inside the root; a link in the last place only with `follow`."""
@@ -139,14 +159,27 @@ class Tree:
     def changes(self) -> list[Change]:
         """How the plan differs from the disk. Parents come first, and hard links last."""
         found: dict[str, Change] = {}
+        olds = {path: self.on_disk(path) for path in self.planned}
+        # Entries that are to be files of their own, and are names of one file now.
+        entries_of = Counter(
+            old.inode
+            for path, new in self.planned.items()
+            if new and not new.hard and (old := olds[path])
+        )
         for path, new in sorted(self.planned.items(), key=_order):
-            old = self.on_disk(path)
-            if action := self._action(path, old, new, found):
+            old = olds[path]
+            is_shared = old is not None and old.names > 1 and entries_of[old.inode] > 1
+            if action := self._action(path, old, new, found, is_shared):
                 found[path] = Change(action, path, old, new)
         return list(found.values())
 
     def _action(
-        self, path: str, old: Item | None, new: Item | None, earlier: dict[str, Change]
+        self,
+        path: str,
+        old: Item | None,
+        new: Item | None,
+        earlier: dict[str, Change],
+        is_shared: bool,
     ) -> str | None:
         if old is None or new is None:
             return "create" if new else "remove" if old else None
@@ -160,9 +193,14 @@ class Tree:
             return "empty"
         if not content.same(old.content, new.content):
             return "replace"
+        is_given_whole = new.inode is None  # A kept file carries the inode that it was read from.
         if (old.mode, old.uid, old.gid) == (new.mode, new.uid, new.gid):
-            return None
-        return "replace" if old.kind == "link" or self.is_planted(path, old) else "adjust"
+            return "replace" if old.kind == "file" and is_shared and is_given_whole else None
+        # A new mode or owner would reach the file's other names too.
+        must_part = old.kind == "file" and old.names > 1 and (is_shared or is_given_whole)
+        return (
+            "replace" if old.kind == "link" or must_part or self.is_planted(path, old) else "adjust"
+        )
 
     def expect_hard_link(self, path: str, target: str) -> None:
         """If an earlier run made this link, neither of its names is a stranger's."""

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ebc_core.runtime import log, report
-from ebc_core.settings.merge import merge
 from ebc_core.settings.settings_json import Layer
-from ebc_core.settings.tree import dotted
+from ebc_core.settings.tree import Table, dotted
 from ebc_orchestrator.masking import masked, masked_key
 
 _WIDEST = 64
@@ -25,8 +24,9 @@ class Origin(NamedTuple):
     overridden: list[Claim]  # Latest first.
 
 
-def origins(layers: Sequence[Layer], under: tuple[str, ...], reveal: bool) -> list[Origin]:
-    merged = merge(layer.settings for layer in layers)
+def origins(
+    merged: Table, layers: Sequence[Layer], under: tuple[str, ...], reveal: bool
+) -> list[Origin]:
     claims = [Claim(layer.name, layer.settings) for layer in layers]
     found = [o for o in _walk((), merged, claims) if o.path and o.path[: len(under)] == under]
     found.sort(key=lambda origin: (origin.path[:-1], origin.path))

@@ -68,7 +68,8 @@ def read_delivery() -> Delivery:
 def delivered_layers() -> list[Layer]:
     delivered = delivery.settings()
     stored = [Layer(each.name, each.desc, each.settings) for each in read_delivery().layers]
-    if merge(layer.settings for layer in stored) == delivered:
+    tables = [layer.settings for layer in stored]
+    if merge(tables) == delivered or merge(tables, keep_rivals=True) == delivered:
         return stored
     log.warn("settings.json is not what the last run delivered, so its origins are unknown")
     return [Layer("settings.json", state.SETTINGS, delivered)]

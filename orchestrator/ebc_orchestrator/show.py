@@ -29,7 +29,7 @@ def render(
     """With layers, an explanation. Otherwise JSON gives the value, and TOML a whole document."""
     path = _find(settings, key)
     if layers is not None:
-        found = explain.origins(layers, path, reveal)
+        found = explain.origins(settings, layers, path, reveal)
         if form == "json":
             return report.as_json(explain.as_data(found))
         return explain.as_text(layers, found)

@@ -33,7 +33,7 @@ def test_properties(seed):
         assert tables == before
         assert merge([merge(tables[:2]), {}, tables[2], tables[2]]) == merged
         layers = [Layer(str(index), "", table) for index, table in enumerate(tables)]
-        for path, winner, _ in origins(layers, (), reveal=True):
+        for path, winner, _ in origins(merged, layers, (), reveal=True):
             holders = [layer for layer in layers if lookup(layer.settings, *path) is not None]
             assert winner.provider == holders[-1].name
             assert winner.value == lookup(merged, *path) == lookup(holders[-1].settings, *path)

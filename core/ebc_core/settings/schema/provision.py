@@ -14,6 +14,10 @@ from ebc_core.settings.merge import PATH_TABLES
 from ebc_core.settings.schema.base import Closed, matching
 from ebc_core.settings.tree import InvalidSetting, KeyPath, clean_path, dotted
 
+# Linux's limits, in bytes.
+LONGEST_NAME = 255
+LONGEST_PATH = 4095
+
 NodePath = Annotated[
     str,
     matching(
@@ -170,7 +174,9 @@ def invalid(message: str, *paths: KeyPath) -> InvalidSetting:
 
 def check(provision: Provision) -> None:
     """The rules that span entries, or need more than a type."""
+    _check_lengths(provision)
     _check_paths(provision)
+    _check_hard_links(provision)
     fetch = provision.fetch
     authorities = [
         (("fetch", "ca-certificates", n), c) for n, c in enumerate(fetch.ca_certificates)
@@ -214,3 +220,62 @@ def _check_paths(provision: Provision) -> None:
             if path in claimed and claimed[path][0] != "directories":
                 message = f"{place(*entry)} is under {place(*claimed[path])}, not a directory"
                 raise invalid(message, entry, claimed[path])
+
+
+def _check_lengths(provision: Provision) -> None:
+    """The types count characters, and the kernel counts bytes."""
+    paths: list[tuple[tuple[str, ...], str]] = [
+        ((kind, path), path) for kind in PATH_TABLES for path in getattr(provision, kind)
+    ]
+    for name, unit in provision.units.items():
+        paths.append((("units", name), name))
+        paths += [(("units", name, "dropins", each), f"{name}.d/{each}") for each in unit.dropins]
+    for key, path in paths:
+        encoded = path.encode(errors="replace")
+        if max(map(len, encoded.split(b"/"))) > LONGEST_NAME:
+            raise invalid(f"{place(*key)} has a name of over {LONGEST_NAME} bytes; shorten it", key)
+        if len(encoded) > LONGEST_PATH:
+            raise invalid(f"{place(*key)} is over {LONGEST_PATH} bytes long; shorten it", key)
+    for path, link in provision.links.items():
+        if len(link.target.encode(errors="replace")) > LONGEST_PATH:
+            key = ("links", path, "target")
+            raise invalid(f"{place(*key)} is over {LONGEST_PATH} bytes long; shorten it", key)
+
+
+def _check_hard_links(provision: Provision) -> None:
+    """Refuse a target that these very settings keep from being a file."""
+    hard = {_normal(path): path for path, link in provision.links.items() if link.hard}
+    if not hard:
+        return
+    targets = {
+        path: _normal(posixpath.join(posixpath.dirname(path), provision.links[given].target))
+        for path, given in hard.items()
+    }
+    files = {_normal(path) for path in provision.files}
+    directories = {"/", *map(_normal, provision.directories)}
+    for path in (*directories, *files, *map(_normal, provision.links)):
+        while (path := posixpath.dirname(path)) not in directories:
+            directories.add(path)
+    ending_in_a_file: set[str] = set()
+    for path, target in targets.items():
+        key = ("links", hard[path])
+        if target in directories:
+            raise invalid(f"{place(*key)} is a hard link to a directory; use a symbolic link", key)
+        while (target := posixpath.dirname(target)) not in directories:
+            if target in files:
+                raise invalid(
+                    f"{place(*key)} is a hard link to a path under a file; correct its target", key
+                )
+        chain = set()
+        while path in targets and path not in ending_in_a_file:
+            if path in chain:
+                raise invalid(
+                    f"{place(*key)} is in a loop of hard links; give a file as its target", key
+                )
+            chain.add(path)
+            path = targets[path]
+        ending_in_a_file |= chain
+
+
+def _normal(path: str) -> str:
+    return posixpath.normpath(clean_path(path))

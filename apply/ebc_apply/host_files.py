@@ -1,0 +1,73 @@
+"""The files that the host settings write, and their removal once a setting is gone."""
+
+from collections.abc import Iterable
+
+from ebc_apply import content
+from ebc_apply.plan import Planner
+from ebc_apply.tree import Item
+from ebc_core.runtime import log
+from ebc_core.settings import setting_files
+from ebc_core.settings.schema.settings import Settings
+
+_MARK = "setting"
+
+
+def plan(settings: Settings, planner: Planner, origin: str | None) -> None:
+    """`origin` is the file that the settings came from, or None for a stream.
+
+    Only settings from the same origin take a file back. Any others are about something else.
+    """
+    motd, modules = settings.motd, settings.kernel.modules
+    hostname = settings.network.kernel_hostname()
+    sysctls = "".join(f"{name} = {value}\n" for name, value in settings.kernel.sysctls().items())
+    loaded = _loading(name for name, each in modules.items() if each.is_loaded())
+    barred = _barring(name for name, each in modules.items() if not each.allowed)
+    for name, path, text, withdrawn in (
+        ("motd", setting_files.MOTD, motd and motd.removesuffix("\n") + "\n", ""),
+        ("network.hostname", setting_files.HOSTNAME, hostname and f"{hostname}\n", ""),
+        ("kernel.sysctl", setting_files.SYSCTL, sysctls or None, ""),
+        ("kernel.modules", setting_files.MODULES_LOAD, loaded or None, _loading(modules)),
+        ("kernel.modules", setting_files.MODPROBE, barred or None, _barring(modules)),
+    ):
+        if text is not None:
+            _write(f"settings.{name}", path, text, planner, origin)
+        elif withdrawn or planner.journal.has_any(_MARK):
+            _take_back(f"settings.{name}", path, withdrawn, planner, origin)
+
+
+def _loading(modules: Iterable[str]) -> str:
+    return "".join(f"{name}\n" for name in modules)
+
+
+def _barring(modules: Iterable[str]) -> str:
+    return "".join(f"blacklist {name}\ninstall {name} /bin/false\n" for name in modules)
+
+
+def _write(name: str, path: str, text: str, planner: Planner, origin: str | None) -> None:
+    written = planner.setting(name, path, Item("file", 0o644, content=(text.encode(),)))
+    marks = [f"{content.digest(written.content)}:{origin}"] if origin else []
+    planner.journal.record(planner.tree.resolve(path), _MARK, marks)
+
+
+def _take_back(name: str, path: str, withdrawn: str, planner: Planner, origin: str | None) -> None:
+    """`withdrawn` has the lines that the settings speak against, whoever wrote them."""
+    tree, journal = planner.tree, planner.journal
+    path = tree.resolve(path)
+    marks = [mark.partition(":") for mark in journal.recorded(path, _MARK)]
+    if digests := [digest for digest, _, source in marks if source == origin]:
+        journal.record(path, _MARK, [])
+    found = tree.on_disk(path)
+    if found is None or found.kind != "file" or planner.gives_contents(path):
+        return
+    if digests and content.digest(found.content) in digests:
+        planner.withdraw(path)
+        return
+    if withdrawn and path not in tree.planned:
+        unwanted = set(withdrawn.encode().splitlines())
+        lines = content.whole(found.content).splitlines(keepends=True)
+        kept = [line for line in lines if line.strip() not in unwanted]
+        if kept != lines:
+            tree.put(path, found._replace(content=(b"".join(kept),)) if kept else None)
+            return
+    if digests:
+        log.warn(f"{path} stays, although {name} no longer asks for it: it has been edited since")
