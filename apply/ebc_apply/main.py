@@ -1,6 +1,9 @@
-"""The executable. A boot passes no arguments, and so does not pay for loading click."""
+"""The executable. A boot passes at most --phase, and does not pay for loading click."""
+
+import sys
 
 from ebc_core.runtime import entry
+from ebc_core.settings.phases import PHASES
 
 
 def main() -> None:
@@ -8,11 +11,12 @@ def main() -> None:
 
 
 def _start() -> None:
-    if entry.needs_click():
+    phase = next((p.name for p in PHASES if sys.argv[1:] == ["--phase", p.name]), None)
+    if entry.needs_click() and not phase:
         from ebc_apply.cli import cli
 
         cli()
     else:
         from ebc_apply.run import run
 
-        run()
+        run(only=phase)

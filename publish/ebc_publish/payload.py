@@ -4,10 +4,9 @@ import base64
 import gzip
 import hashlib
 import json
-import os
 import tomllib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 from ebc_core.runtime import limits, log
@@ -33,7 +32,7 @@ class Payload(NamedTuple):
 
 def load(names: Sequence[str]) -> Payload:
     inputs, settings = load_files(names)
-    with _quiet():
+    with log.errors_only():  # Decoding again would repeat each warning.
         blank = [each for each in inputs if decode(each[1], each[0], fetch=False) is None]
         documents = [each[1] for each in inputs if each not in blank]
         absence = f"there is no user data in {', '.join(name for name, _ in blank)}"
@@ -135,14 +134,3 @@ def _difference(one: object, other: object, path: KeyPath = ("settings",)) -> Ke
         return () if one == other else path
     found = (_difference(one.get(key), other.get(key), (*path, key)) for key in one | other)
     return next(filter(None, found), ())
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Decoding again would repeat each warning."""
-    level = log.level()
-    os.environ[log.VARIABLE] = "error"
-    try:
-        yield
-    finally:
-        os.environ[log.VARIABLE] = level

@@ -1,6 +1,8 @@
 """Log lines on stderr. The `logging` module would cost each provider more than its work does."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ebc_core.runtime.errors import BadUsage
 
@@ -52,6 +54,16 @@ def write(text: str) -> None:
 def _log(name: str, message: str) -> None:
     if LEVELS.index(name) <= LEVELS.index(level()):
         write(f"{name}: {message}")
+
+
+@contextmanager
+def errors_only() -> Iterator[None]:
+    """Around work that is done twice, so that its warnings are given once."""
+    earlier, os.environ[VARIABLE] = level(), "error"
+    try:
+        yield
+    finally:
+        os.environ[VARIABLE] = earlier
 
 
 def error(message: str) -> None:

@@ -30,6 +30,12 @@ class Phase(NamedTuple):
         """
         return f"{state.DIRECTORY}/due/{self.name}"
 
+    def mark_done(self) -> None:
+        if self.name == "files":
+            state.mark(state.APPLIED)
+        else:
+            state.unmark(self.due_marker)
+
 
 def _has_files(settings: Table) -> bool:
     provision = lookup(settings, "provision")

@@ -1,52 +1,30 @@
 """The order of the work: download, plan, and only then change anything."""
 
-import os
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import NamedTuple
-
-from ebc_apply import (
-    account_commands,
-    account_tools,
-    commit,
-    downloads,
-    enabling,
-    live,
-    preflight,
-    wanted,
-)
-from ebc_apply.accounts import Accounts
-from ebc_apply.journal import Journal
-from ebc_apply.plan import Planner
-from ebc_apply.tree import Change, Tree
+from ebc_apply.accounts import commands as account_commands
+from ebc_apply.accounts import shadow_tools
+from ebc_apply.accounts.lookup import Accounts
+from ebc_apply.files import desired_state, enabling, live
+from ebc_apply.files.planner import Planner
+from ebc_apply.job import Action, Job
+from ebc_apply.tree import commit, preflight
+from ebc_apply.tree.content import Span
+from ebc_apply.tree.journal import Journal
+from ebc_apply.tree.view import Change, Tree
 from ebc_core.runtime import log, node
-from ebc_core.settings.schema.settings import Settings
+from ebc_core.settings.schema.provision import Provision, Resource
 
 
-class Action(NamedTuple):
-    action: str
-    what: str
-
-
-def apply(
-    settings: Settings,
-    origin: str | None,
-    dry_run: bool,
-    turn: AbstractContextManager[None] | None = None,
-) -> list[Action]:
-    """`origin` is the file that the settings came from, or None for a stream.
-
-    `turn` is the lock, if the caller does not hold it yet. Taking it may create a folder.
-    """
+def apply(job: Job) -> list[Action]:
+    settings, origin, dry_run = job.settings, job.origin, job.dry_run
     provision = settings.provision
-    fetched = downloads.fetch_all(provision, beside_targets=not dry_run)
-    with turn if turn and not dry_run else nullcontext():
+    fetched = _download(provision, beside_targets=not dry_run)
+    with job.lock():
         journal, accounts = Journal(), Accounts(provision)
         enabler = enabling.Enabler(provision, journal)
 
         def planned() -> Tree:
             planner = Planner(Tree(), accounts, journal, fetched)
-            wanted.plan(settings, planner, origin)
+            desired_state.plan(settings, planner, origin)
             return planner.finish()
 
         tree, commands = planned(), account_commands.plan(accounts)
@@ -57,13 +35,13 @@ def apply(
             preflight.check(changes, dry_run=True)
             return actions + _listed(changes)
         changes = tree.changes()
-        with _without_warnings():  # The units are planned again below, and warned of then.
+        with log.errors_only():  # The units are planned again below, and warned of then.
             enabler.plan(tree)
         with_unit_links = tree.changes() if provision.units else changes
         preflight.check(with_unit_links, journal.size(_to_activate(with_unit_links)))
         enabler.remember()
         if commands:
-            account_tools.run(commands, accounts, journal)
+            shadow_tools.run(commands, accounts, journal)
             changes = planned().changes()  # With the real ids, and the homes that useradd filled.
             preflight.check(changes)
         actions += _commit(changes, journal)
@@ -80,13 +58,13 @@ def apply(
         return actions
 
 
-@contextmanager
-def _without_warnings() -> Iterator[None]:
-    level, os.environ[log.VARIABLE] = log.level(), "error"
-    try:
-        yield
-    finally:
-        os.environ[log.VARIABLE] = level
+def _download(provision: Provision, beside_targets: bool) -> dict[int, Span]:
+    jobs = [(path, part) for path, part in provision.file_parts() if isinstance(part, Resource)]
+    if not jobs:
+        return {}
+    from ebc_apply.files.downloads import fetch_all  # The HTTP client is slow to load.
+
+    return fetch_all(jobs, provision.fetch, beside_targets)
 
 
 def _to_activate(changes: list[Change]) -> list[str]:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from ebc_apply import account_checks
-from ebc_apply.account_files import Database, Defaults
-from ebc_apply.tree import Tree
+from ebc_apply.accounts import checks
+from ebc_apply.accounts.databases import Database, Defaults
+from ebc_apply.tree.view import Tree
 from ebc_core.runtime import state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.provision import Account, Provision
@@ -57,7 +57,7 @@ class Accounts:
         databases = [self.passwd, self.shadow] if is_user else []
         databases += [self.group, self.gshadow] if step.own_group or not is_user else []
         has_it = [name in each.rows for each in databases if Tree().get(each.path)]
-        is_locked = any(lock.endswith("/passwd.lock") for lock in account_checks.stale_locks())
+        is_locked = any(lock.endswith("/passwd.lock") for lock in checks.stale_locks())
         is_torn = step.tool.endswith("add") and any(has_it) and (is_locked or not all(has_it))
         wanted = (self.users if is_user else self.groups).get(name)
         if not (is_torn and has_it[0] and wanted and wanted.should_exist):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ebc_apply import content
-from ebc_apply.content import Content, Span
+from ebc_apply.tree import content
+from ebc_apply.tree.content import Content, Span
 
 _LARGEST_SEARCHED = 4 << 20
 _MOST_HASHED = 256 << 20

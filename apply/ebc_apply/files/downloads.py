@@ -1,36 +1,33 @@
 """Getting every file's content, in parallel, into nameless files that a kill leaves no trace of."""
 
 import io
+import queue
+import resource as rlimits
+import tempfile
+import threading
 from collections.abc import Iterator
 from typing import IO
 
-from ebc_apply.content import Span
-from ebc_apply.tree import Tree, ancestors
+from ebc_apply.tree.content import Span
+from ebc_apply.tree.view import Tree, ancestors
+from ebc_core.net import resource
+from ebc_core.net.client import Client
 from ebc_core.runtime import node
+from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.settings.schema.provision import Provision, Resource, place
+from ebc_core.settings.schema.provision import Fetch, Resource, place
 from ebc_core.settings.tree import KeyPath
 
 _AT_ONCE = 32
 
 
-def fetch_all(provision: Provision, beside_targets: bool) -> dict[int, Span]:
+def fetch_all(
+    jobs: list[tuple[KeyPath, Resource]], options: Fetch, beside_targets: bool
+) -> dict[int, Span]:
     """Each Resource's verified content, by the Resource's id. The first failure ends all."""
-    jobs = [(path, part) for path, part in provision.file_parts() if isinstance(part, Resource)]
-    if not jobs:
-        return {}
-    import queue
-    import resource as rlimits
-    import tempfile
-    import threading
-
-    from ebc_core.net import resource
-    from ebc_core.net.client import Client
-    from ebc_core.runtime.deadline import Deadline
-
     _, most_files = rlimits.getrlimit(rlimits.RLIMIT_NOFILE)
     rlimits.setrlimit(rlimits.RLIMIT_NOFILE, (most_files, most_files))
-    client, tree = Client(provision.fetch.for_download()), Tree()
+    client, tree = Client(options.for_download()), Tree()
     waiting = iter(jobs)
     results: queue.SimpleQueue[tuple[int, Span] | Exception] = queue.SimpleQueue()
 

@@ -6,10 +6,8 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
-from ebc_apply.journal import Journal
-from ebc_apply.tree import Item, Tree
-from ebc_apply.unit_files import enabled_by_preset
-from ebc_apply.unit_install import (
+from ebc_apply.files.unit_files import enabled_by_preset
+from ebc_apply.files.unit_install import (
     DEPENDENCIES,
     MASK,
     SEARCHED,
@@ -20,6 +18,8 @@ from ebc_apply.unit_install import (
     is_searched,
     link_target,
 )
+from ebc_apply.tree.journal import Journal
+from ebc_apply.tree.view import Item, Tree
 from ebc_core.runtime import log, state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.provision import Provision

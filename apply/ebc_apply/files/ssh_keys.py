@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from ebc_apply.plan import Planner
+from ebc_apply.files.planner import Planner
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.provision import Directory, File, User, place
 

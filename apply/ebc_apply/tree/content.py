@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import IO, NamedTuple
 
-from ebc_apply import rooted
+from ebc_apply.tree import rooted
 from ebc_core.runtime.errors import Failure
 
 _CHUNK = 1 << 20

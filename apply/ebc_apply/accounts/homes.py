@@ -6,8 +6,8 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ebc_apply.account_files import Database
-from ebc_apply.tree import Tree, ancestors
+from ebc_apply.accounts.databases import Database
+from ebc_apply.tree.view import Tree, ancestors
 from ebc_core.runtime import log, mounts, node
 from ebc_core.runtime.errors import Failure
 

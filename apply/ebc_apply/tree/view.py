@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ebc_apply import content
-from ebc_apply.content import Content, Span
+from ebc_apply.tree import content
+from ebc_apply.tree.content import Content, Span
 from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
 

@@ -1,9 +1,9 @@
 """What `units` asks of the file tree: unit files, drop-ins, masks and the preset file."""
 
-from ebc_apply.journal import Journal
-from ebc_apply.plan import Planner
-from ebc_apply.tree import Item
-from ebc_apply.unit_install import UNITS, Name
+from ebc_apply.files.planner import Planner
+from ebc_apply.files.unit_install import UNITS, Name
+from ebc_apply.tree.journal import Journal
+from ebc_apply.tree.view import Item
 from ebc_core.runtime import log
 from ebc_core.settings.schema.provision import File, Unit, place
 

@@ -5,7 +5,7 @@ import posixpath
 import re
 from typing import NamedTuple
 
-from ebc_apply.tree import Tree
+from ebc_apply.tree.view import Tree
 from ebc_core.runtime import log
 
 UNITS = "/etc/systemd/system"

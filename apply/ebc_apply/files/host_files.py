@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from ebc_apply import content
-from ebc_apply.plan import Planner
-from ebc_apply.tree import Item
+from ebc_apply.files.planner import Planner
+from ebc_apply.tree import content
+from ebc_apply.tree.view import Item
 from ebc_core.runtime import log
 from ebc_core.settings import setting_files
 from ebc_core.settings.schema.settings import Settings

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ebc_apply import account_checks
-from ebc_apply.account_files import Database, Ids
-from ebc_apply.accounts import Accounts, Command, Step
-from ebc_apply.homes import Homes
-from ebc_apply.tree import Tree
+from ebc_apply.accounts import checks
+from ebc_apply.accounts.databases import Database, Ids
+from ebc_apply.accounts.homes import Homes
+from ebc_apply.accounts.lookup import Accounts, Command, Step
+from ebc_apply.tree.view import Tree
 from ebc_core.runtime import tools
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.provision import Account, Group, User, place
@@ -30,7 +30,7 @@ def plan(accounts: Accounts) -> list[Command]:
         if tools.find(command.tool) is None:
             raise Failure(f"{command.what} needs {command.tool}; add it to the image")
     if commands:
-        account_checks.check_databases(any(not c.tool.startswith("group") for c in commands))
+        checks.check_databases(any(not c.tool.startswith("group") for c in commands))
     return commands
 
 
@@ -162,7 +162,7 @@ class _Commands:
         if not (row := self._passwd.get(name)):
             return
         self._check_entry(self._passwd, name)
-        account_checks.check_idle(uid := int(row[2]))
+        checks.check_idle(uid := int(row[2]))
         home, disk = self._homes.to_remove(name, row[5]), Tree()
         # With --remove, userdel fails on a mailbox that is not the user's.
         spool = self._accounts.defaults.text("MAIL_DIR", "/var/mail")
@@ -238,10 +238,10 @@ class _Commands:
         options, old_home, new_home = _options(user.uid, user, row), "", ""
         old_ids = ids = (int(row[2]), self._primary.get(name, -1))
         if user.uid not in (None, ids[0]):
-            account_checks.check_idle(ids[0])
+            checks.check_idle(ids[0])
             ids = (self._claim("uid", name, user.uid, user.system), ids[1])
         if user.home_dir and row[5] != user.home_dir:
-            account_checks.check_idle(old_ids[0])
+            checks.check_idle(old_ids[0])
             old_home, new_home = self._homes.to_move(name, row[5], user.home_dir)
             options += ["-d", user.home_dir, *(["--move-home"] if old_home else [])]
         if user.primary_group is not None:

@@ -2,8 +2,8 @@
 
 import posixpath
 
-from ebc_apply import host_files, ssh_keys, unit_files
-from ebc_apply.plan import Planner
+from ebc_apply.files import host_files, ssh_keys, unit_files
+from ebc_apply.files.planner import Planner
 from ebc_core.settings.schema.provision import Provision
 from ebc_core.settings.schema.settings import Settings
 

@@ -6,7 +6,7 @@ import os
 import time
 from contextlib import suppress
 
-from ebc_apply.homes import check_writable
+from ebc_apply.accounts.homes import check_writable
 from ebc_core.runtime import mounts, node
 from ebc_core.runtime.errors import Failure
 

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ebc_apply import content, rooted
-from ebc_apply.space import Space
-from ebc_apply.tree import Change, ancestors
+from ebc_apply.tree import content, rooted
+from ebc_apply.tree.space import Space
+from ebc_apply.tree.view import Change, ancestors
 from ebc_core.runtime import mounts, node, state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.provision import LONGEST_PATH

@@ -8,11 +8,12 @@ import os
 import posixpath
 from contextlib import suppress
 
-from ebc_apply import account_checks, commit, content, rooted
-from ebc_apply.account_files import Database, Defaults
-from ebc_apply.accounts import UNFINISHED, Accounts, Command, Step
-from ebc_apply.journal import Journal
-from ebc_apply.tree import Item, Tree
+from ebc_apply.accounts import checks
+from ebc_apply.accounts.databases import Database, Defaults
+from ebc_apply.accounts.lookup import UNFINISHED, Accounts, Command, Step
+from ebc_apply.tree import commit, content, rooted
+from ebc_apply.tree.journal import Journal
+from ebc_apply.tree.view import Item, Tree
 from ebc_core.runtime import erase, files, log, node, selinux, state, tools
 from ebc_core.runtime.errors import Failure
 
@@ -23,7 +24,7 @@ def run(commands: list[Command], accounts: Accounts, journal: Journal) -> None:
             f"{commands[0].what} needs {node.path('/etc/passwd')}; "
             "give the root of an image, or use --dry-run"
         )
-    for lock in account_checks.stale_locks():
+    for lock in checks.stale_locks():
         files.remove(lock)
     for command in commands:
         try:

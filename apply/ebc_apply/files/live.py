@@ -5,7 +5,7 @@ import os
 import posixpath
 from collections.abc import Iterable, Sequence
 
-from ebc_apply.unit_install import DEPENDENCIES, UNITS, Name
+from ebc_apply.files.unit_install import DEPENDENCIES, UNITS, Name
 from ebc_core.runtime import log, selinux, tools
 from ebc_core.runtime.errors import Failure, describe_error
 

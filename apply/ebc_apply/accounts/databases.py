@@ -1,9 +1,11 @@
 """The account databases and the defaults of the shadow tools, as they are on the node."""
 
+import grp
+import pwd
 import re
 from functools import cached_property
 
-from ebc_apply.tree import Tree
+from ebc_apply.tree.view import Tree
 from ebc_core.runtime import node
 
 
@@ -36,9 +38,6 @@ class Database:
         """An image may keep its own accounts outside /etc, as Flatcar does under /usr."""
         if not node.is_live():
             return None
-        import grp
-        import pwd
-
         try:
             if self.path == "/etc/passwd":
                 found = [*(pwd.getpwuid(who) if isinstance(who, int) else pwd.getpwnam(who))]

@@ -5,12 +5,13 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from ebc_apply import appends, content
-from ebc_apply.accounts import Accounts
-from ebc_apply.appends import Appended
-from ebc_apply.content import Content, Span
-from ebc_apply.journal import EMPTIED, Journal
-from ebc_apply.tree import Item, Tree, ancestors
+from ebc_apply.accounts.lookup import Accounts
+from ebc_apply.files import appends
+from ebc_apply.files.appends import Appended
+from ebc_apply.tree import content
+from ebc_apply.tree.content import Content, Span
+from ebc_apply.tree.journal import EMPTIED, Journal
+from ebc_apply.tree.view import Item, Tree, ancestors
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.provision import Directory, File, Link, Owned, Resource, WithMode

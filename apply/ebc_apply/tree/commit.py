@@ -6,8 +6,8 @@ import posixpath
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ebc_apply import content, rooted
-from ebc_apply.tree import Change, Item
+from ebc_apply.tree import content, rooted
+from ebc_apply.tree.view import Change, Item
 from ebc_core.runtime import erase, files, log
 from ebc_core.runtime.errors import Failure
 

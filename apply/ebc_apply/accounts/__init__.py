@@ -1,0 +1,1 @@
+"""Users and groups, which the distribution's shadow tools make."""

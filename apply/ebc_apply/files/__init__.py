@@ -1,0 +1,1 @@
+"""The files phase: accounts, files, units and host settings."""

@@ -1,0 +1,1 @@
+"""The node's file tree: planning changes to it, checking them, and carrying them out."""
