@@ -21,7 +21,10 @@ def load() -> "Member | None":
     settings = state.delivered_settings()
     if (table := lookup(settings, "cluster")) is None:
         return None
-    cluster = convert(table, Cluster, ("settings", "cluster"))
+    try:
+        cluster = convert(table, Cluster, ("settings", "cluster"))
+    except Failure as failure:  # The gather has validated what it wrote.
+        raise state.damaged(state.SETTINGS, str(failure)) from None
     return Member(cluster, lookup(settings, "network", "hostname"))
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ebc_cluster import datastore, tokens
-from ebc_cluster.bootstrap import election, phases
+from ebc_cluster.bootstrap import election, existing, phases
 from ebc_cluster.envelope import Slot
 from ebc_cluster.member import Member
 from ebc_cluster.pki import chain, disk, leaves, pem, renewal, shared
@@ -156,7 +156,7 @@ class _Run:
     def _merge(self, old: Record | None, before: Mapping[str, Files], wait: float) -> Merged:
         settings, request, store = self._member.settings, self._request, self._store
         has_cluster = phases.read(self._member).phase in ("initialised", "finished")
-        is_protected = has_cluster and not request.force
+        is_protected = not request.force and (has_cluster or bool(existing.foreign(self._member)))
 
         def merged(theirs: Record | None, force: Force, policy: Policy | None) -> Merged:
             groups, memory = self._groups, self._memory

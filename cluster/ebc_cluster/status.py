@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from ebc_cluster import address
-from ebc_cluster.bootstrap import phases, recovery
+from ebc_cluster.bootstrap import existing, phases, recovery
 from ebc_cluster.member import Member
 from ebc_cluster.sync.record import Memory
 from ebc_core.runtime import report
@@ -16,7 +16,9 @@ def collect(member: Member) -> dict[str, Any]:
     phase: str = mark.phase
     if phase in phases.AT_WORK and not phases.is_at_work(member):
         phase = "interrupted"
-    note = history.waiting if phase in ("new", "initialised") else None
+    note = existing.foreign(member) or (
+        history.waiting if phase in ("new", "initialised") else None
+    )
     if phase in ("interrupted", phases.FAILED):
         obstacle = recovery.obstacle_to_wiping(member, mark)
         note = (

@@ -116,3 +116,8 @@ def test_new_files_and_folders_are_relabelled(node, tmp_path, monkeypatch):
     writer.relabel()
     expected = [str(node / path) for path in (f"{PKI}/ca.crt", PKI, "/etc/kubernetes")]
     assert (tmp_path / "asked").read_text().split("\0") == [*expected, ""]
+
+
+def test_invalid_stored_settings_are_named(new_server):
+    message = new_server(role="chief").do("status", code=1).stderr
+    assert "settings.json is damaged: settings.cluster.role must be" in message

@@ -178,3 +178,16 @@ def test_a_finished_server_takes_another_clusters_cas_only_with_pull(new_server,
     assert server.everything() == before
     server.reconcile("--pull")
     assert server.shared() == stranger.shared()
+
+
+def test_a_cluster_that_we_did_not_start_keeps_its_cas_until_pull(new_server):
+    server, stranger = new_server(), new_server()
+    stranger.reconcile()
+    own_ca(server)
+    server.write("/etc/kubernetes/kubelet.conf", "")
+    before = server.everything()
+    assert "another cluster's CAs" in server.reconcile(code=1)
+    assert server.everything() == before
+    assert "/etc/kubernetes/kubelet.conf" in server.report("status")["note"]
+    server.reconcile("--pull")
+    assert server.shared() == stranger.shared()
