@@ -1,4 +1,6 @@
-"""The command line. Each command imports what it alone needs."""
+"""The command line. A command imports its module only once it has work to do: four units run this
+at every boot, and loading the PKI code would nearly double the time that an idle one takes.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,9 +8,13 @@ from typing import Any
 
 import click
 
+from ebc_cluster.host import tokens
+from ebc_cluster.host.member import load, load_or_idle, load_server
+from ebc_cluster.watch import FILES_CHANGED
 from ebc_core.runtime import log, options, report
 from ebc_core.runtime.entry import output
 from ebc_core.runtime.errors import BadUsage, Failure
+from ebc_core.settings.tree import suggestion
 
 
 def _usual(command: Callable[..., None]) -> Callable[..., None]:
@@ -25,11 +31,9 @@ _token_file = click.option(
 
 
 def _token(path: str | None) -> str:
-    from ebc_cluster import member, tokens
-
     if path is not None:
         token = tokens.read(path)
-    elif (found := member.load()) and found.is_server:
+    elif (found := load()) and found.is_server:
         token = found.token
     else:
         raise BadUsage("this machine has no cluster token; give --token-file")
@@ -67,13 +71,10 @@ def reconcile(
     dry_run: bool, push: bool, pull: bool, spare_yellow: bool, mark_change: bool, as_json: bool
 ) -> None:
     """Bring disk and datastore into step, then renew what is due."""
-    from ebc_cluster.member import load_or_idle
-
     if push and pull:
         raise BadUsage("give --push or --pull, not both")
     if (member := load_or_idle()) and member.is_server:
         from ebc_cluster.reconcile import Request, reconcile
-        from ebc_cluster.watch import FILES_CHANGED
 
         marker = FILES_CHANGED if mark_change else None
         request = Request(
@@ -99,7 +100,6 @@ def certs() -> None:
 @_usual
 def list_certs(as_json: bool) -> None:
     """Show each certificate's issuer, expiry and zone."""
-    from ebc_cluster.member import load_server
     from ebc_cluster.pki import listing
 
     rows = listing.collect(load_server())
@@ -117,9 +117,7 @@ def rotate(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     The default is every leaf and kubeconfig. A CA that you name keeps its key, and all that it
     signed is renewed too.
     """
-    from ebc_cluster.member import load_server
     from ebc_cluster.reconcile import Request, reconcile
-    from ebc_core.settings.tree import suggestion
 
     member = load_server()
     own = [*member.profile.leaves, *member.profile.kubeconfigs]
@@ -139,7 +137,6 @@ def rotate(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
 @_usual
 def watch() -> None:
     """Renew and restart when the address or the clock changes, or expiry nears."""
-    from ebc_cluster.member import load_or_idle
     from ebc_cluster.watch import watcher
 
     if member := load_or_idle():
@@ -153,10 +150,8 @@ def watch() -> None:
 @_usual
 def prepare() -> None:
     """Mount the state, and wipe it if bootstrap has failed."""
-    from ebc_cluster.member import load_or_idle
-
     if member := load_or_idle():
-        from ebc_cluster.storage.prepare import prepare
+        from ebc_cluster.bootstrap.prepare import prepare
 
         prepare(member)
 
@@ -168,8 +163,6 @@ def prepare() -> None:
 @_usual
 def bootstrap(retry: bool) -> None:
     """Init the cluster or join it, once."""
-    from ebc_cluster.member import load_or_idle
-
     if member := load_or_idle():
         from ebc_cluster.bootstrap.routines import bootstrap
 
@@ -191,8 +184,7 @@ def init(server: str, token_file: str | None) -> None:
 @_usual
 def forget() -> None:
     """Clear the datastore's mark that the cluster is ready, for a rebuild. The CAs stay."""
-    from ebc_cluster.bootstrap.election import Election
-    from ebc_cluster.member import load_server
+    from ebc_cluster.sync.election import Election
 
     was_ready = Election(load_server(), "").forget()
     log.info("the next new server inits" if was_ready else "nothing to do: it is not marked ready")
@@ -203,7 +195,6 @@ def forget() -> None:
 @_usual
 def status(as_json: bool) -> None:
     """Show this node's phase and its last failures. Exits 1 if its bootstrap has failed."""
-    from ebc_cluster.member import load_or_idle
     from ebc_cluster.status import as_text, collect
 
     found = collect(member) if (member := load_or_idle()) else {"phase": None, "failures": []}
@@ -219,8 +210,6 @@ def status(as_json: bool) -> None:
 @_usual
 def token(join: bool, token_file: str | None) -> None:
     """Print a new cluster token."""
-    from ebc_cluster import tokens
-
     if token_file and not join:
         raise BadUsage("--token-file goes with --join")
     output(tokens.join_token(_token(token_file)) if join else tokens.generate())

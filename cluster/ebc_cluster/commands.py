@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ebc_cluster import guardian
-from ebc_cluster.member import Member
+from ebc_cluster.host.member import Member
 from ebc_core.runtime import files, log, node, report, state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.cluster import COMMAND_PLACEHOLDERS
@@ -20,6 +20,10 @@ _LOCKS = f"{state.CLUSTER_DIRECTORY}/running"
 
 
 def filled(member: Member, command: Sequence[str]) -> list[str]:
+    if any("{ca-hash}" in argument for argument in command):
+        from ebc_cluster.pki.listing import ca_hash  # It would add 11 MB to an idle watcher.
+
+        command = [argument.replace("{ca-hash}", ca_hash(member)) for argument in command]
     return [member.fill(argument, COMMAND_PLACEHOLDERS) for argument in command]
 
 

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ebc_cluster import datastore, tokens
-from ebc_cluster.bootstrap import election, existing, phases
-from ebc_cluster.envelope import Slot
-from ebc_cluster.member import Member
+from ebc_cluster import datastore
+from ebc_cluster.datastore.envelope import Slot
+from ebc_cluster.host import existing, phases, tokens
+from ebc_cluster.host.member import Member
 from ebc_cluster.pki import chain, disk, leaves, pem, renewal, shared
 from ebc_cluster.pki.shared import Group
 from ebc_cluster.pki.zones import Policy
 from ebc_cluster.storage import mounts
-from ebc_cluster.sync import record
+from ebc_cluster.sync import election, k3s, record
 from ebc_cluster.sync.decide import Force
 from ebc_cluster.sync.merge import Files, Merged, examined, merge
 from ebc_cluster.sync.record import File, Memory, Record
@@ -163,8 +163,6 @@ class _Run:
             return merge(groups, before, theirs, memory, store.name, force, policy, is_protected)
 
         if settings.profile == "k3s":
-            from ebc_cluster.sync import k3s
-
             both = self._member.token, (settings.token or "").strip()
             theirs = datastore.call(store, lambda: k3s.files(store.k3s_rows(), both), wait)
             self._is_k3s_owned = theirs is not None

@@ -3,9 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
-from ebc_cluster import address
-from ebc_cluster.bootstrap import existing, phases, recovery
-from ebc_cluster.member import Member
+from ebc_cluster.bootstrap import recovery
+from ebc_cluster.host import address, existing, phases
+from ebc_cluster.host.member import Member
+from ebc_cluster.pki import listing
 from ebc_cluster.sync.record import Memory
 from ebc_core.runtime import report
 from ebc_core.runtime.errors import Failure
@@ -26,7 +27,7 @@ def collect(member: Member) -> dict[str, Any]:
         )
     synced, ca_hash = Memory.load(), None
     with suppress(Failure):  # `certs list` tells of a missing CA.
-        ca_hash = member.ca_hash() if member.is_server else None
+        ca_hash = listing.ca_hash(member) if member.is_server else None
     return {
         "role": member.settings.role,
         "phase": phase,

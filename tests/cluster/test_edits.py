@@ -8,7 +8,7 @@ import re
 import pytest
 
 from cluster.test_scenarios import EC
-from ebc_cluster import envelope
+from ebc_cluster.datastore import envelope
 from ebc_cluster.pki import disk, kubeconfig, pem
 from ebc_core.runtime import node as runtime_node
 from ebc_core.runtime.errors import Failure

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from cluster.test_scenarios import EC, own_ca
-from ebc_cluster.envelope import Slot
+from ebc_cluster.datastore.envelope import Slot
 from ebc_cluster.pki import chain, issue, pem, shared
 from ebc_cluster.sync.merge import examined
 from ebc_cluster.sync.record import KEY, File, Record

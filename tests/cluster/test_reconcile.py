@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from cluster.test_scenarios import own_ca, renew_by_hand
-from ebc_cluster.envelope import Slot
+from ebc_cluster.datastore.envelope import Slot
 from ebc_cluster.sync.record import KEY, File, Record
 from ebc_core.runtime.errors import Failure
 from support.cluster import OURS, TOKEN, backend, flip_a_bit, openssl

@@ -5,8 +5,7 @@ import shutil
 
 import pytest
 
-from ebc_cluster import member, tokens
-from ebc_cluster.bootstrap import existing
+from ebc_cluster.host import existing, member, tokens
 from ebc_cluster.reconcile import Request, reconcile
 from support.cluster import OURS, TOKEN, Server
 from support.node import wait_for

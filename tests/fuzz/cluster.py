@@ -10,8 +10,9 @@ import time
 import msgspec
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from ebc_cluster import datastore, member
-from ebc_cluster.envelope import seal, unseal
+from ebc_cluster import datastore
+from ebc_cluster.datastore.envelope import seal, unseal
+from ebc_cluster.host import member
 from ebc_cluster.pki import listing, pem, shared
 from ebc_cluster.reconcile import Request, reconcile
 from ebc_cluster.sync import k3s

@@ -5,7 +5,7 @@ import ssl
 import msgspec
 
 from ebc_cluster.bootstrap import messages, mtls
-from ebc_cluster.member import host_port, split_host_port
+from ebc_cluster.host.member import host_port, split_host_port
 from ebc_core.net import http
 from ebc_core.runtime import log
 from ebc_core.runtime.deadline import Deadline

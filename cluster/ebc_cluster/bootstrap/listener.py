@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 
 from ebc_cluster.bootstrap import messages, mtls
-from ebc_cluster.member import split_host_port
+from ebc_cluster.host.member import split_host_port
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 

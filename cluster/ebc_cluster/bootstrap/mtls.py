@@ -6,7 +6,7 @@ import ssl
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from ebc_cluster import tokens
+from ebc_cluster.host import tokens
 from ebc_cluster.pki import issue, pem
 
 _ALWAYS = (0, 253402300799)  # From 1970 to 9999, so that no clock matters.

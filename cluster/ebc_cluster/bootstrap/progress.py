@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from ebc_cluster.bootstrap.listener import Listener
-from ebc_cluster.bootstrap.phases import History
+from ebc_cluster.host.phases import History
 from ebc_core.runtime import log
 
 

@@ -4,9 +4,9 @@ import time
 from typing import NoReturn
 
 from ebc_cluster import commands
-from ebc_cluster.bootstrap import existing, phases
-from ebc_cluster.bootstrap.phases import History, Mark, Setback
-from ebc_cluster.member import Member
+from ebc_cluster.host import existing, phases
+from ebc_cluster.host.member import Member
+from ebc_cluster.host.phases import History, Mark, Setback
 from ebc_core.runtime import log, mounts, node, report, state
 from ebc_core.runtime.errors import Failure, describe_error
 

@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 
-from ebc_cluster import commands, tokens
-from ebc_cluster.bootstrap import existing, phases, recovery
-from ebc_cluster.bootstrap.phases import History, Mark
+from ebc_cluster import commands
+from ebc_cluster.bootstrap import prepare, recovery
 from ebc_cluster.bootstrap.progress import Progress
 from ebc_cluster.bootstrap.waiting import Routine, Waiter, may_init
-from ebc_cluster.member import Member
+from ebc_cluster.host import existing, phases, tokens
+from ebc_cluster.host.member import Member
+from ebc_cluster.host.phases import History, Mark
 from ebc_cluster.reconcile import Request, reconcile
-from ebc_cluster.storage import prepare
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure, describe_error
 

@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
-from ebc_cluster import commands, tokens
-from ebc_cluster.bootstrap import endpoint, existing
-from ebc_cluster.bootstrap.election import Election
+from ebc_cluster import commands
+from ebc_cluster.bootstrap import endpoint
 from ebc_cluster.bootstrap.listener import Listener
 from ebc_cluster.bootstrap.progress import Progress
-from ebc_cluster.member import Member
+from ebc_cluster.host import existing, tokens
+from ebc_cluster.host.member import Member
 from ebc_cluster.reconcile import Request, reconcile
+from ebc_cluster.sync.election import Election
 from ebc_core.runtime.errors import Failure, describe_error
 
 Routine = Literal["init", "join"]

@@ -9,7 +9,7 @@ from urllib.parse import SplitResult
 import msgspec
 
 from ebc_cluster.datastore import K3S_PREFIX, session, tls
-from ebc_cluster.member import host_port
+from ebc_cluster.host.member import host_port
 from ebc_core.net import resource
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient

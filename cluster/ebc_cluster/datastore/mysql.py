@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, unquote
 from ebc_cluster.datastore import CONNECT_TIMEOUT
 from ebc_cluster.datastore.sql import Sql, split_login
 from ebc_cluster.datastore.tls import context
-from ebc_cluster.member import split_host_port
+from ebc_cluster.host.member import split_host_port
 from ebc_core.runtime.errors import Failure, missing_library
 from ebc_core.runtime.retry import Transient
 from ebc_core.settings.schema.cluster import Cluster

@@ -8,7 +8,7 @@ import msgspec
 from cryptography import x509
 from cryptography.x509.oid import NameOID
 
-from ebc_cluster.member import Member
+from ebc_cluster.host.member import Member
 from ebc_cluster.pki import chain, disk, issue, kubeconfig, pem
 from ebc_cluster.pki.zones import Policy, Zones
 from ebc_core.runtime import log

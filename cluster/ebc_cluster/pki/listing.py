@@ -1,14 +1,24 @@
-"""`certs list`."""
+"""What is shown of this server's certificates: `certs list`, and the hash of the CA."""
 
 import time
 from typing import Any
 
 from cryptography.x509.oid import NameOID
 
-from ebc_cluster.member import Member
+from ebc_cluster.host.member import Member
 from ebc_cluster.pki import chain, disk, leaves, pem
 from ebc_cluster.pki.zones import DAY, Zones
 from ebc_core.runtime import report
+from ebc_core.runtime.errors import Failure
+
+
+def ca_hash(member: Member) -> str:
+    """What `kubeadm join --discovery-token-ca-cert-hash` takes."""
+    path = member.path(f"{next(iter(member.profile.cas))}.crt")
+    try:
+        return f"sha256:{pem.key_id(pem.certificate(disk.content(path)).public_key())}"
+    except pem.Unusable as problem:
+        raise Failure(f"{path} {problem}; run `ebc-cluster reconcile`") from None
 
 
 def collect(member: Member) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from cryptography import x509
 
-from ebc_cluster.member import Member
+from ebc_cluster.host.member import Member
 from ebc_cluster.pki import chain, disk, leaves, pem
 from ebc_cluster.pki.zones import Policy, Zones
 from ebc_core.runtime import log, report

@@ -3,7 +3,7 @@
 import os
 import stat
 
-from ebc_cluster.bootstrap.phases import History
+from ebc_cluster.host.phases import History
 from ebc_cluster.storage import mounts
 from ebc_core.runtime import files, log, node, tools
 from ebc_core.runtime.deadline import Deadline

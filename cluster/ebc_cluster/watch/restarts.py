@@ -5,9 +5,9 @@ import time
 
 import msgspec
 
-from ebc_cluster import address, commands
-from ebc_cluster.bootstrap import phases
-from ebc_cluster.member import Member
+from ebc_cluster import commands
+from ebc_cluster.host import address, phases
+from ebc_cluster.host.member import Member
 from ebc_cluster.watch import FILES_CHANGED
 from ebc_cluster.watch.pacing import Limit, Timer
 from ebc_core.runtime import log, state

@@ -6,8 +6,8 @@ import socket
 import time
 from contextlib import ExitStack
 
-from ebc_cluster import address, netlink
-from ebc_cluster.member import Member
+from ebc_cluster.host import address, netlink
+from ebc_cluster.host.member import Member
 from ebc_cluster.watch.child import Child
 from ebc_cluster.watch.clock import Clock
 from ebc_cluster.watch.pacing import SETTLE, Timer

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import msgspec
 
-from ebc_cluster import netlink
+from ebc_cluster.host import netlink
 from ebc_core.runtime import files, log, node, state
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure

@@ -8,7 +8,8 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from ebc_cluster import datastore, tokens
+from ebc_cluster import datastore
+from ebc_cluster.host import tokens
 from ebc_core.runtime.errors import Failure
 
 _Value = TypeVar("_Value")

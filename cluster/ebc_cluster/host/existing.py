@@ -2,9 +2,9 @@
 
 import os
 
-from ebc_cluster.bootstrap import phases
-from ebc_cluster.bootstrap.phases import History
-from ebc_cluster.member import Member
+from ebc_cluster.host import phases
+from ebc_cluster.host.member import Member
+from ebc_cluster.host.phases import History
 from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
 

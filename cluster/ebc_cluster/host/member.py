@@ -5,7 +5,7 @@ import socket
 import tomllib
 from functools import cached_property
 
-from ebc_cluster import address, tokens
+from ebc_cluster.host import address, tokens
 from ebc_core.runtime import limits, log, node, state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.base import convert
@@ -15,6 +15,7 @@ from ebc_core.settings.schema.profile import Profile
 from ebc_core.settings.tree import lookup
 
 _API_PORT = 6443
+_PROFILES = os.path.join(os.path.dirname(os.path.dirname(__file__)), "profiles")
 
 
 def load() -> "Member | None":
@@ -71,9 +72,7 @@ class Member:
     def profile(self) -> Profile:
         if not isinstance(name := self.settings.profile, str):
             return name
-        with open(
-            os.path.join(os.path.dirname(__file__), "profiles", f"{name}.toml"), "rb"
-        ) as file:
+        with open(f"{_PROFILES}/{name}.toml", "rb") as file:
             return convert(tomllib.load(file), Profile, (name,))
 
     @cached_property
@@ -116,7 +115,6 @@ class Member:
             "service-ip": lambda: service_ip(self.settings.service_cidr),
             "cluster-domain": lambda: self.settings.cluster_domain,
             "join-token": lambda: tokens.join_token(self.token),
-            "ca-hash": self.ca_hash,
         }[placeholder]()
 
     def fill(self, text: str, placeholders: tuple[str, ...]) -> str:
@@ -126,13 +124,3 @@ class Member:
             name, brace, after = piece.partition("}")
             first += self.value(name) + after if brace and name in placeholders else f"{{{piece}"
         return first
-
-    def ca_hash(self) -> str:
-        """What `kubeadm join --discovery-token-ca-cert-hash` takes."""
-        from ebc_cluster.pki import disk, pem
-
-        path = self.path(f"{next(iter(self.profile.cas))}.crt")
-        try:
-            return f"sha256:{pem.key_id(pem.certificate(disk.content(path)).public_key())}"
-        except pem.Unusable as problem:
-            raise Failure(f"{path} {problem}; run `ebc-cluster reconcile`") from None

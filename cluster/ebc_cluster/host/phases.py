@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from ebc_cluster.member import Member
+from ebc_cluster.host.member import Member
 from ebc_core.runtime import files, node, state
 from ebc_core.runtime.errors import Failure
 

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from msgspec import Struct
 
 from ebc_cluster import datastore
-from ebc_cluster.bootstrap import phases
-from ebc_cluster.envelope import Slot
-from ebc_cluster.member import Member
+from ebc_cluster.datastore.envelope import Slot
+from ebc_cluster.host import phases
+from ebc_cluster.host.member import Member
 from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure, describe_error
 

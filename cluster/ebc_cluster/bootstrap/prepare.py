@@ -3,9 +3,10 @@
 import os
 
 from ebc_cluster import commands
-from ebc_cluster.bootstrap import existing, phases, recovery
-from ebc_cluster.bootstrap.phases import History, Mark
-from ebc_cluster.member import Member
+from ebc_cluster.bootstrap import recovery
+from ebc_cluster.host import existing, phases
+from ebc_cluster.host.member import Member
+from ebc_cluster.host.phases import History, Mark
 from ebc_cluster.storage import device, mounts
 from ebc_core.runtime import erase, files, log, state
 from ebc_core.runtime.errors import Failure

@@ -1,0 +1,1 @@
+"""What this node knows by itself: its settings, address, token and bootstrap phase."""
