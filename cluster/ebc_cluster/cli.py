@@ -17,7 +17,7 @@ from ebc_core.runtime.errors import BadUsage, Failure
 from ebc_core.settings.tree import suggestion
 
 
-def _usual(command: Callable[..., None]) -> Callable[..., None]:
+def _common_options(command: Callable[..., None]) -> Callable[..., None]:
     """Taken before or after the subcommand."""
     timeout = options.timeout("How long to wait for a datastore, an address or a server")
     return options.root(timeout(options.common(command)))
@@ -51,7 +51,7 @@ def _print_steps(result: dict[str, Any], as_json: bool) -> None:
 
 
 @click.group("ebc-cluster")
-@_usual
+@_common_options
 def cli() -> None:
     """Keep a cluster's CAs in step and its certificates fresh, and init or join it.
 
@@ -66,7 +66,7 @@ def cli() -> None:
 @click.option("--spare-yellow", is_flag=True, hidden=True)
 @click.option("--mark-change", is_flag=True, hidden=True)
 @options.report_format
-@_usual
+@_common_options
 def reconcile(
     dry_run: bool, push: bool, pull: bool, spare_yellow: bool, mark_change: bool, as_json: bool
 ) -> None:
@@ -90,14 +90,14 @@ def reconcile(
 
 
 @cli.group()
-@_usual
+@_common_options
 def certs() -> None:
     """List or renew this server's certificates."""
 
 
 @certs.command("list")
 @options.report_format
-@_usual
+@_common_options
 def list_certs(as_json: bool) -> None:
     """Show each certificate's issuer, expiry and zone."""
     from ebc_cluster.pki import listing
@@ -110,7 +110,7 @@ def list_certs(as_json: bool) -> None:
 @click.argument("names", nargs=-1)
 @click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
 @options.report_format
-@_usual
+@_common_options
 def rotate(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     """Renew certificates now.
 
@@ -134,7 +134,7 @@ def rotate(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
 
 
 @cli.command()
-@_usual
+@_common_options
 def watch() -> None:
     """Renew and restart when the address or the clock changes, or expiry nears."""
     from ebc_cluster.watch import watcher
@@ -147,7 +147,7 @@ def watch() -> None:
 
 
 @cli.command()
-@_usual
+@_common_options
 def prepare() -> None:
     """Mount the state, and wipe it if bootstrap has failed."""
     if member := load_or_idle():
@@ -160,11 +160,11 @@ def prepare() -> None:
 @click.option(
     "--retry", is_flag=True, help="After a failure, clean up and try again, with no wipe."
 )
-@_usual
+@_common_options
 def bootstrap(retry: bool) -> None:
     """Init the cluster or join it, once."""
     if member := load_or_idle():
-        from ebc_cluster.bootstrap.routines import bootstrap
+        from ebc_cluster.bootstrap.attempt import bootstrap
 
         bootstrap(member, retry)
 
@@ -172,7 +172,7 @@ def bootstrap(retry: bool) -> None:
 @cli.command()
 @click.argument("server", metavar="HOST:PORT")
 @_token_file
-@_usual
+@_common_options
 def init(server: str, token_file: str | None) -> None:
     """Tell a server that waits for its operator to init the cluster."""
     from ebc_cluster.bootstrap import caller
@@ -181,7 +181,7 @@ def init(server: str, token_file: str | None) -> None:
 
 
 @cli.command()
-@_usual
+@_common_options
 def forget() -> None:
     """Clear the datastore's mark that the cluster is ready, for a rebuild. The CAs stay."""
     from ebc_cluster.sync.election import Election
@@ -192,7 +192,7 @@ def forget() -> None:
 
 @cli.command()
 @options.report_format
-@_usual
+@_common_options
 def status(as_json: bool) -> None:
     """Show this node's phase and its last failures. Exits 1 if its bootstrap has failed."""
     from ebc_cluster.status import as_text, collect
@@ -207,7 +207,7 @@ def status(as_json: bool) -> None:
 @cli.command()
 @click.option("--join", is_flag=True, help="Print what {join-token} stands for, for the workers.")
 @_token_file
-@_usual
+@_common_options
 def token(join: bool, token_file: str | None) -> None:
     """Print a new cluster token."""
     if token_file and not join:

@@ -84,7 +84,7 @@ class Running:
                     stderr=output,
                     env=environment,
                     start_new_session=True,
-                    # Told by the child, so that no kill can come between the start and the telling.
+                    # The child reports its own id, so the guardian has it even if we are killed.
                     preexec_fn=lambda: os.write(pipe, b"%d" % os.getpid()),
                 )
             except OSError as error:
@@ -116,7 +116,7 @@ class Running:
         self._dismiss_guardian()
 
     def _dismiss_guardian(self) -> None:
-        """What a command leaves running when it ends by itself may be a service, and stays."""
+        """Stop the guardian alone. What a finished command left running may be a service."""
         with self._guardian:
             self._guardian.kill()
 

@@ -1,6 +1,6 @@
 """`reconcile`: the shared files first, then this server's leaves.
 
-The datastore is written before the disk, and the node's memory last. A kill in between leaves a
+The datastore is written before the disk, and sync.json last. A kill in between leaves a
 state that the next run takes for "changed in the datastore".
 """
 
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ebc_cluster import datastore
-from ebc_cluster.datastore.envelope import Slot
+from ebc_cluster.datastore.envelope import StoredValue
 from ebc_cluster.host import existing, phases, tokens
 from ebc_cluster.host.member import Member
 from ebc_cluster.pki import chain, disk, leaves, pem, renewal, shared
@@ -22,20 +22,20 @@ from ebc_cluster.storage import mounts
 from ebc_cluster.sync import election, k3s, record
 from ebc_cluster.sync.decide import Force
 from ebc_cluster.sync.merge import Files, Merged, examined, merge
-from ebc_cluster.sync.record import File, Memory, Record
+from ebc_cluster.sync.record import File, Record, SyncState
 from ebc_core.runtime import files, log, node, state
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient
 
-_WAIT_WITH_FILES = 30.0  # Services wait for us, and such a server can start without the datastore.
+_WAIT_WITH_FILES = 30.0  # kubelet waits for us, and a server with its CAs can start regardless.
 
 
 class Request(NamedTuple):
     dry_run: bool = False
     force: Force = None
     spare_yellow: bool = False
-    marker: str | None = None  # To leave if a file changes.
+    marker: str | None = None  # A file to create before anything on disk changes.
     rotate: frozenset[str] = frozenset()
     needs_datastore: bool = False
 
@@ -54,7 +54,7 @@ class _Run:
         self._groups = shared.groups(member.profile)
         # A record may name any path. Only the profile's are written.
         self._paths = {group.name: group.paths for group in self._groups}
-        self._memory = Memory.load()
+        self._memory = SyncState.load()
         self._writer = disk.Writer(request.dry_run, request.marker)
         self._store = datastore.backend(member.settings)
         self._is_k3s_owned = False
@@ -62,7 +62,7 @@ class _Run:
     def run(self) -> dict[str, Any]:
         before = {group.name: self._read(group) for group in self._groups}
         self._check_rotation(before)
-        merged = self._agree(before)
+        merged = self._sync_record(before)
         tokens.warn_if_example(self._member.token)
         if merged is None:
             self._check_authorities(None, before)
@@ -106,8 +106,8 @@ class _Run:
             if group.name in self._request.rotate and not is_ours:
                 raise Failure(f"{group.name} was signed by another CA; have that one renew it")
 
-    def _agree(self, before: Mapping[str, Files]) -> Merged | None:
-        """Settle the record. None if the datastore is away, and this server can do without."""
+    def _sync_record(self, before: Mapping[str, Files]) -> Merged | None:
+        """Update the record. None if the datastore is unreachable and the disk's files suffice."""
         request, store = self._request, self._store
         can_do_without = not (
             request.force
@@ -115,7 +115,7 @@ class _Run:
             or request.rotate.intersection(self._member.profile.cas)
             or not all(self._is_sound(group, before[group.name]) for group in self._groups)
         )
-        slot = Slot(store, record.KEY, self._member.token, Record)
+        slot = StoredValue(store, record.KEY, self._member.token, Record)
         deadline = Deadline(min(node.timeout(), _WAIT_WITH_FILES) if can_do_without else None)
         try:
             while True:
@@ -146,7 +146,7 @@ class _Run:
         return group.spec is None or (not copy.problem and (not agreed or agreed.key == copy.key))
 
     def _check_authorities(self, merged: Merged | None, before: Mapping[str, Files]) -> None:
-        """Before anything is shared, taken or issued. k3s answers for its own CAs."""
+        """Refuse unfit CAs before they are used or shared. Those of k3s are not checked."""
         for name in () if self._is_k3s_owned else self._member.profile.cas:
             own = before[name]
             issuer = _issuer(name, own, merged.record.entries[name].files if merged else own)
@@ -175,7 +175,7 @@ class _Run:
         return merged(old, request.force, self._policy())
 
     def _back_up(self, old: Record | None, new: Record, before: Mapping[str, Files]) -> None:
-        """What is about to leave the datastore, unless the disk has it and so will back it up."""
+        """Back up the files that the new record drops, unless the disk has a copy of them."""
         for name, entry in old.entries.items() if old else ():
             for path, file in entry.files.items():
                 kept = (new.entries[name].files.get(path), before.get(name, {}).get(path))
@@ -220,14 +220,14 @@ class _Run:
         red = renewal.review_authorities(member, issuers, policy.now, self._is_k3s_owned)
         outcomes = renewal.plan_leaves(member, issuers, memory.leaves, policy)
         for name, outcome in outcomes.items():
-            if (last := memory.leaves.get(name)) and last.server != outcome.asked.server:
+            if (last := memory.leaves.get(name)) and last.server != outcome.requested.server:
                 # After a kill, the server that we wrote must not pass for an operator's edit.
                 memory.leaves[name] = msgspec.structs.replace(last, server="")
                 self._save()
             for path, data in outcome.files.items():
                 self._writer.write(path, data)
                 self._writer.note("issue", path, outcome.reason or "")
-        memory.leaves |= {name: outcome.asked for name, outcome in outcomes.items()}
+        memory.leaves |= {name: outcome.requested for name, outcome in outcomes.items()}
         self._save()
         return red + [outcome.zones.red for outcome in outcomes.values() if outcome.zones]
 

@@ -7,7 +7,7 @@ from ebc_cluster.bootstrap import recovery
 from ebc_cluster.host import address, existing, phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.pki import listing
-from ebc_cluster.sync.record import Memory
+from ebc_cluster.sync.record import SyncState
 from ebc_core.runtime import report
 from ebc_core.runtime.errors import Failure
 
@@ -22,10 +22,9 @@ def collect(member: Member) -> dict[str, Any]:
     )
     if phase in ("interrupted", phases.FAILED):
         obstacle = recovery.obstacle_to_wiping(member, mark)
-        note = (
-            f"the state is kept, since {obstacle}" if obstacle else "the next boot wipes the state"
-        )
-    synced, ca_hash = Memory.load(), None
+        kept = f"the state is kept, since {obstacle}"
+        note = kept if obstacle else "the next boot wipes the state"
+    synced, ca_hash = SyncState.load(), None
     with suppress(Failure):  # `certs list` tells of a missing CA.
         ca_hash = listing.ca_hash(member) if member.is_server else None
     return {

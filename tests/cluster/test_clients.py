@@ -37,7 +37,7 @@ def test_a_cut_reply_from_etcd_is_tried_again(serve, reply):
 
 @pytest.mark.parametrize("start", [OK + b"X: ", OK + b"Content-Length: 99999\r\n\r\n"])
 def test_an_etcd_that_trickles_gives_way_to_the_next(serve, monkeypatch, start):
-    monkeypatch.setattr(session, "_PATIENCE", 0.5)
+    monkeypatch.setattr(session, "_TIMEOUT", 0.5)
     monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
     slow, well = serve(raw(start, then_trickle=b"x")), serve(lambda _: (200, EMPTY))
     store = backend(f"{slow.url},{well.url}")
@@ -99,7 +99,7 @@ def test_the_database_that_postgres_is_asked_for(profile, path, database):
 
 
 def test_an_endpoint_that_stalls_does_not_answer(monkeypatch):
-    monkeypatch.setattr(endpoint, "_PATIENCE", 0.2)
+    monkeypatch.setattr(endpoint, "_TIMEOUT", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert not endpoint.answers(*silent.getsockname())
 
@@ -113,7 +113,7 @@ def test_an_endpoint_that_stalls_does_not_answer(monkeypatch):
     ],
 )
 def test_the_operators_call_takes_only_whole_messages(monkeypatch, reply, trickle, message):
-    monkeypatch.setattr(caller, "_SILENCE", 0.5)
+    monkeypatch.setattr(caller, "_LONGEST_SILENCE", 0.5)
     context, done = mtls.context(TOKEN, "server"), threading.Event()
 
     def answer():

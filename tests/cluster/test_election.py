@@ -6,7 +6,31 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ebc_cluster.host.member import Member
+from ebc_cluster.sync.election import Election
+from ebc_core.settings.schema.cluster import Bootstrap, Cluster
+from support.cluster import TOKEN
 from support.node import wait_for
+
+
+def candidates(store, timeout=60):
+    settings = Cluster(token=TOKEN, datastore=store.url, bootstrap=Bootstrap(claim_timeout=timeout))
+    return [Election(Member(settings, None), name) for name in "ab"]
+
+
+def test_of_two_who_saw_a_free_claim_only_one_takes_it(store):
+    a, b = candidates(store)
+    seen = a.look(), b.look()
+    assert (a.take(seen[0]), b.take(seen[1]), b.take(b.look())) == (True, False, False)
+    a.release()
+    assert b.take(b.look())
+
+
+def test_a_claim_that_is_not_renewed_is_taken_over_and_its_holder_cannot_found(store):
+    a, b = candidates(store, timeout=0.2)
+    assert a.take(a.look()) and not b.take(b.look())
+    wait_for(lambda: b.take(b.look()))
+    assert (a.mark_ready(), b.mark_ready(), a.look().founder) == (False, True, "b")
 
 
 @pytest.mark.slow

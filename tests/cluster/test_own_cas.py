@@ -7,7 +7,7 @@ import time
 import pytest
 
 from cluster.test_scenarios import EC, own_ca
-from ebc_cluster.datastore.envelope import Slot
+from ebc_cluster.datastore.envelope import StoredValue
 from ebc_cluster.pki import chain, issue, pem, shared
 from ebc_cluster.sync.merge import examined
 from ebc_cluster.sync.record import KEY, File, Record
@@ -117,7 +117,7 @@ def test_damage_to_an_intermediate_is_found_without_its_root(new_server, store):
 
 def test_damage_in_the_datastore_is_not_taken_and_push_mends_it(pair, store):
     a, b = pair
-    good, slot = a.shared(), Slot(backend(store.url), KEY, TOKEN, Record)
+    good, slot = a.shared(), StoredValue(backend(store.url), KEY, TOKEN, Record)
     record = slot.read()
     record.entries["ca"].files["ca.crt"].content = flip_a_bit(good["ca.crt"])
     assert slot.swap(record)
@@ -167,7 +167,8 @@ def test_a_finished_server_takes_another_clusters_cas_only_with_pull(new_server,
     server, stranger = new_server(datastore=new_store().url), new_server()
     server.reconcile()
     stranger.reconcile()
-    server.write(f"{OURS}/bootstrap/mark.json", '{"version": 1, "phase": "finished"}')
+    mark = '{"version": 1, "phase": "finished", "attempt": "a"}'
+    server.write(f"{OURS}/bootstrap/mark.json", mark)
     server.configure(datastore=stranger.cluster["datastore"])
     if lost == "its memory":
         (server / f"{OURS}/sync.json").unlink()

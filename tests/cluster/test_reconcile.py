@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from cluster.test_scenarios import own_ca, renew_by_hand
-from ebc_cluster.datastore.envelope import Slot
+from ebc_cluster.datastore.envelope import StoredValue
 from ebc_cluster.sync.record import KEY, File, Record
 from ebc_core.runtime.errors import Failure
 from support.cluster import OURS, TOKEN, backend, flip_a_bit, openssl
@@ -219,7 +219,7 @@ def test_a_lost_memory_is_a_first_run(pair):
 
 
 def store_in_ca(server, path, timestamp):
-    slot = Slot(backend(server.cluster["datastore"]), KEY, TOKEN, Record)
+    slot = StoredValue(backend(server.cluster["datastore"]), KEY, TOKEN, Record)
     record = slot.read()
     files = record.entries["ca"].files
     files[path] = File(files[path].content if path in files else b"a", timestamp)

@@ -25,7 +25,7 @@ def renew_by_hand(server, days=10000):
     openssl(server.pki, f"x509 -req -days {days} -in ../ca.csr -signkey ca.key -out ca.crt")
 
 
-def test_the_contract(store):
+def test_swap_succeeds_only_on_the_current_value_and_k3s_rows_are_read(store):
     one = backend(store.url)
     large = os.urandom(300_000)
     assert (one.get("k"), one.k3s_rows()) == (None, {})
@@ -49,7 +49,7 @@ def test_the_contract(store):
     assert one.k3s_rows() == {"/bootstrap/a": b"2", "/bootstrap/lock": b""}
 
 
-def test_1_deleted_files_come_back(new_server):
+def test_deleted_files_come_back(new_server):
     server = new_server(profile="kubeadm")
     server.reconcile()
     shared = server.shared()
@@ -63,7 +63,7 @@ def test_1_deleted_files_come_back(new_server):
 
 
 @pytest.mark.parametrize("kind", ["rsa", "ec", "intermediate"])
-def test_2_own_cas_are_kept(new_server, kind):
+def test_an_operators_own_cas_are_kept_and_shared(new_server, kind):
     a, b = new_server(), new_server()
     own_ca(a, "-newkey rsa:2048 -nodes" if kind == "rsa" else EC)
     if kind == "intermediate":
@@ -84,7 +84,7 @@ def test_2_own_cas_are_kept(new_server, kind):
 
 
 @pytest.mark.slow
-def test_3_twenty_servers_at_once(new_server):
+def test_twenty_servers_starting_at_once_agree_on_one_ca(new_server):
     servers = [new_server() for _ in range(20)]
     with ThreadPoolExecutor(20) as pool:
         list(pool.map(lambda server: server.reconcile(), servers))
@@ -93,7 +93,7 @@ def test_3_twenty_servers_at_once(new_server):
         server.verify()
 
 
-def test_4_a_server_moves_to_another_datastore(new_server, new_store, store):
+def test_a_server_moved_to_another_datastore_takes_its_cas(new_server, new_store, store):
     a, b = new_server(), new_server(datastore=new_store().url)
     a.reconcile()
     b.reconcile()
@@ -106,7 +106,7 @@ def test_4_a_server_moves_to_another_datastore(new_server, new_store, store):
     b.verify()
 
 
-def test_5_an_operator_renews_a_ca(pair):
+def test_a_ca_renewed_by_hand_reaches_every_server(pair):
     a, b = pair
     old, leaf = (a.pki / "ca.crt").read_bytes(), b.certificate("apiserver")
     renew_by_hand(a)
@@ -122,7 +122,7 @@ def test_5_an_operator_renews_a_ca(pair):
         server.verify()
 
 
-def test_6_eleven_years_later_and_back(pair):
+def test_an_expired_ca_is_renewed_and_survives_the_clock_going_back(pair):
     a, b = pair
     old = a.certificate("ca")
     assert "renew /etc/kubernetes/pki/ca.crt: it has expired" in a.reconcile(days=ELEVEN_YEARS)
@@ -138,7 +138,7 @@ def test_6_eleven_years_later_and_back(pair):
 
 
 @pytest.mark.parametrize("form", ["old", "new"])
-def test_7_a_k3s_record_is_migrated(new_server, new_store, store, form):
+def test_a_k3s_record_is_migrated(new_server, new_store, store, form):
     source = new_server(profile="k3s", datastore=new_store().url)
     source.reconcile()
     folder = "/var/lib/rancher/k3s/server"
@@ -178,7 +178,7 @@ def test_7_a_k3s_record_is_migrated(new_server, new_store, store, form):
     assert expected.items() <= on_disk(late).items()
 
 
-def test_8_a_datastore_that_lost_its_record_is_filled_again(pair, new_server, store):
+def test_a_datastore_that_lost_its_record_is_filled_again(pair, new_server, store):
     a, b = pair
     backup, first = stored(store), a.report("status")["generation"]
     a.do("certs", "rotate", "ca")
@@ -195,7 +195,7 @@ def test_8_a_datastore_that_lost_its_record_is_filled_again(pair, new_server, st
 
 @pytest.mark.parametrize("situation", ["first", "moved", "renewal"])
 @pytest.mark.slow
-def test_9_a_kill_at_any_write(new_server, new_store, store, situation):
+def test_a_kill_at_any_write_loses_no_key(new_server, new_store, store, situation):
     founder = new_server()
     founder.reconcile()
 

@@ -12,7 +12,7 @@ from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import BadUsage, Failure, describe_error
 from ebc_core.runtime.retry import Transient, retry
 
-_SILENCE = 60.0  # The server shows that it lives every ten seconds.
+_LONGEST_SILENCE = 60.0  # The server shows that it lives every ten seconds.
 
 
 class _Line(msgspec.Struct):
@@ -53,7 +53,7 @@ def call(target: str, token: str) -> str:
     try:
         with connection:
             connection.sendall(messages.REQUEST)
-            for text in messages.lines(connection, _SILENCE):
+            for text in messages.lines(connection, _LONGEST_SILENCE):
                 line = msgspec.json.decode(text, type=_Line)
                 if line.outcome == "ok":
                     return line.message

@@ -5,7 +5,7 @@ import ssl
 from ebc_core.net import http
 from ebc_core.runtime.deadline import Deadline
 
-_PATIENCE = 3.0
+_TIMEOUT = 3.0
 
 
 def answers(host: str, port: int) -> bool:
@@ -14,7 +14,7 @@ def answers(host: str, port: int) -> bool:
     context.check_hostname = False
     context.verify_mode = ssl.CERT_NONE  # Nothing is sent or trusted.
     try:
-        plain = http.connect(host, port, Deadline(_PATIENCE).remaining)
+        plain = http.connect(host, port, Deadline(_TIMEOUT).remaining)
     except (OSError, UnicodeError):
         return False
     try:

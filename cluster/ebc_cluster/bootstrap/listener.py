@@ -12,8 +12,8 @@ from ebc_cluster.host.member import split_host_port
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 
-_PATIENCE = 10.0
-_MOST_STRANGERS = 64  # One more, and the one that has waited longest is dropped.
+_TIMEOUT = 10.0
+_MOST_UNVERIFIED = 64  # One more, and the one that has waited longest is dropped.
 
 
 class Listener:
@@ -28,17 +28,17 @@ class Listener:
         except OSError as error:
             raise Failure(f"cannot listen on port {port}: {error.strerror}") from None
         self.asked = threading.Event()
-        self._news = threading.Condition()
+        self._changed = threading.Condition()
         self._lines: list[dict[str, str]] = []
-        self._strangers: dict[ssl.SSLSocket, None] = {}
+        self._unverified: dict[ssl.SSLSocket, None] = {}
         self._callers: list[threading.Thread] = []
         threading.Thread(target=self._accept, daemon=True).start()
         log.info(f"waiting for `ebc-cluster init` on port {port}")
 
     def tell(self, **line: str) -> None:
-        with self._news:
+        with self._changed:
             self._lines.append(line)
-            self._news.notify_all()
+            self._changed.notify_all()
 
     def close(self, outcome: str, message: str) -> None:
         """Stop listening, and give the callers their answer."""
@@ -46,26 +46,26 @@ class Listener:
             self._socket.shutdown(socket.SHUT_RDWR)
         self.tell(outcome=outcome, message=message)
         for caller in list(self._callers):
-            caller.join(_PATIENCE)
+            caller.join(_TIMEOUT)
 
     def _accept(self) -> None:
         with self._socket:
             while not any("outcome" in line for line in self._lines[-1:]):
                 try:
                     plain = self._socket.accept()[0]
-                    plain.settimeout(_PATIENCE)
+                    plain.settimeout(_TIMEOUT)
                     connection = self._context.wrap_socket(
                         plain, True, do_handshake_on_connect=False
                     )
                 except OSError:
                     time.sleep(0.01)
                     continue
-                with self._news:
-                    if len(self._strangers) >= _MOST_STRANGERS:
-                        del self._strangers[oldest := next(iter(self._strangers))]
+                with self._changed:
+                    if len(self._unverified) >= _MOST_UNVERIFIED:
+                        del self._unverified[oldest := next(iter(self._unverified))]
                         with suppress(OSError):
                             socket.socket.shutdown(oldest, socket.SHUT_RDWR)
-                    self._strangers[connection] = None
+                    self._unverified[connection] = None
                 threading.Thread(target=self._serve, args=[connection], daemon=True).start()
 
     def _serve(self, connection: ssl.SSLSocket) -> None:
@@ -73,21 +73,21 @@ class Listener:
             try:
                 connection.do_handshake()
             finally:
-                with self._news:
-                    self._strangers.pop(connection, None)
-            if next(messages.lines(connection, _PATIENCE)) == messages.REQUEST:
-                connection.settimeout(_PATIENCE)
+                with self._changed:
+                    self._unverified.pop(connection, None)
+            if next(messages.lines(connection, _TIMEOUT)) == messages.REQUEST:
+                connection.settimeout(_TIMEOUT)
                 self._callers.append(threading.current_thread())
                 self.asked.set()
                 self._stream(connection)
 
     def _stream(self, connection: ssl.SSLSocket) -> None:
-        """From the start, so that a caller who comes back misses nothing."""
+        """Send all progress from its first line, so that a caller who reconnects misses nothing."""
         sent = 0
         while True:
-            with self._news:
+            with self._changed:
                 if len(self._lines) == sent:
-                    self._news.wait(_PATIENCE)
+                    self._changed.wait(_TIMEOUT)
                 lines, sent = self._lines[sent:], len(self._lines)
             for line in lines or [{}]:
                 connection.sendall(json.dumps(line).encode() + b"\n")

@@ -23,7 +23,7 @@ def prepare(member: Member) -> None:
     if phases.is_at_work(member):
         log.info("nothing to do: bootstrap is at work on the state")
         return
-    with phases.preparing():
+    with phases.state_lock():
         commands.wait_for_abandoned()
         mount(member)
         mark = phases.read(member)
@@ -40,7 +40,7 @@ def prepare(member: Member) -> None:
 
 
 def mount(member: Member) -> None:
-    """Everything but the wipe."""
+    """Mount the device and the binds, and claim the state folder if it is empty."""
     declared = member.settings.state
     assert declared
     if declared.device:

@@ -13,7 +13,7 @@ class Progress:
         self._waiting: str | None = None
 
     def wait(self, reason: str) -> None:
-        """Said once, however long it lasts."""
+        """Report what we are waiting for, unless it is the same as last time."""
         if reason != self._waiting:
             self._waiting = reason
             log.info(reason)
@@ -27,7 +27,7 @@ class Progress:
             self.listener.tell(progress=progress)
 
     def answer(self, outcome: str, message: str) -> None:
-        """Only the first answer is heard."""
+        """Give the operator the outcome. Later calls do nothing."""
         if self.listener:
             self.listener.close(outcome, message)
             self.listener = None

@@ -6,7 +6,7 @@ from typing import NoReturn
 from ebc_cluster import commands
 from ebc_cluster.host import existing, phases
 from ebc_cluster.host.member import Member
-from ebc_cluster.host.phases import History, Mark, Setback
+from ebc_cluster.host.phases import FailureRecord, History, Mark
 from ebc_core.runtime import log, mounts, node, report, state
 from ebc_core.runtime.errors import Failure, describe_error
 
@@ -63,7 +63,7 @@ def _file_system_of(name: str) -> str | None:
 
 
 def withdraw_markers(member: Member) -> None:
-    """Should the power fail from here on, the next boot is a first boot."""
+    """Remove the first-boot markers, so that a power cut from now on leads to a first boot."""
     if member.settings.wipes:
         earlier, markers = History.load().withdrawn, (state.GATHERED, state.APPLIED)
         History.update(withdrawn=[m for m in markers if m in earlier or state.exists(m)])
@@ -71,13 +71,13 @@ def withdraw_markers(member: Member) -> None:
 
 
 def restore_markers() -> None:
-    """Also those that an earlier attempt withdrew, or a mended node would be provisioned again."""
+    """Put back the first-boot markers that any attempt removed, so that no first boot repeats."""
     for marker in History.load().withdrawn:
         state.mark(marker)
 
 
 def clean_up(member: Member) -> None:
-    """Its failure must not stand in the way of a wipe, or of another try."""
+    """Run cleanup-command. If it fails, that is only a warning: a wipe or a retry goes ahead."""
     if command := member.settings.bootstrap.cleanup_command:
         try:
             commands.run(member, "cleanup", command)
@@ -88,8 +88,8 @@ def clean_up(member: Member) -> None:
 def mark_failed(member: Member, mark: Mark, reason: str, must_clean: bool = False) -> None:
     log.error(reason)
     history = History.load()
-    setback = Setback(report.timestamp(), reason, _boot_id())
-    history.failures, history.waiting = [*history.failures, setback][-_FAILURES_KEPT:], None
+    failure = FailureRecord(report.timestamp(), reason, _boot_id())
+    history.failures, history.waiting = [*history.failures, failure][-_FAILURES_KEPT:], None
     history.save()
     if must_clean or not obstacle_to_wiping(member, mark):
         clean_up(member)
@@ -98,7 +98,7 @@ def mark_failed(member: Member, mark: Mark, reason: str, must_clean: bool = Fals
 
 
 def reboot_or_stay(member: Member) -> NoReturn:
-    """For a node that is marked as failed."""
+    """Reboot a failed node so that it is wiped, or say why it stays as it is."""
     history, mark = History.load(), phases.read(member)
     failures, steps = history.failures, member.settings.bootstrap
     story = f"bootstrap has failed ({failures[-1].reason})" if failures else "bootstrap has failed"

@@ -16,13 +16,13 @@ from ebc_cluster.reconcile import Request, reconcile
 from ebc_cluster.sync.election import Election
 from ebc_core.runtime.errors import Failure, describe_error
 
-Routine = Literal["init", "join"]
+Action = Literal["init", "join"]
 _Result = TypeVar("_Result")
 _LONGEST_PAUSE = 30.0
 
 
-class _Hopeless(Failure):
-    """Waiting cannot help."""
+class _PermanentFailure(Failure):
+    """An error that waiting and trying again cannot fix."""
 
 
 def may_init(member: Member) -> bool:
@@ -32,7 +32,7 @@ def may_init(member: Member) -> bool:
 
 class Waiter:
     def __init__(self, member: Member, attempt: str, progress: Progress) -> None:
-        self.member = member  # As it was last looked up.
+        self.member = member  # With the address and token of the last try.
         self.election: Election | None = None
         self._id, self._progress = attempt, progress
         self._steps = member.settings.bootstrap
@@ -40,22 +40,22 @@ class Waiter:
         self._may_init = may_init(member)
         self._is_reconciled = self._is_token_checked = False
 
-    def for_turn(self) -> tuple[Routine, list[str]]:
-        """The routine that comes first, and its command. A server then holds the claim."""
-        return self.persist(self._servers_turn if self.member.is_server else self._workers_turn)
+    def for_turn(self) -> tuple[Action, list[str]]:
+        """Wait, then return "init" or "join" and its command. A server then holds the claim."""
+        return self.keep_trying(self._servers_turn if self.member.is_server else self._workers_turn)
 
     def to_mark_ready(self) -> bool:
         """False if another server has taken over."""
-        return self.persist(lambda: self._elect().mark_ready())
+        return self.keep_trying(lambda: self._current_election().mark_ready())
 
-    def persist(self, step: Callable[[], _Result | None]) -> _Result:
+    def keep_trying(self, step: Callable[[], _Result | None]) -> _Result:
         pause = self.poll
         while True:
             try:
                 if (result := step()) is not None:
                     return result
                 pause = self.poll
-            except (_Hopeless, existing.ForeignCluster, tokens.ExampleToken) as failure:
+            except (_PermanentFailure, existing.ForeignCluster, tokens.ExampleToken) as failure:
                 self._progress.answer("failed", str(failure))
                 raise
             except (Failure, OSError) as error:
@@ -64,25 +64,25 @@ class Waiter:
                 pause = min(2 * pause, _LONGEST_PAUSE)
             time.sleep(pause)
 
-    def _workers_turn(self) -> tuple[Routine, list[str]] | None:
+    def _workers_turn(self) -> tuple[Action, list[str]] | None:
         existing.refuse_foreign(self.member)
         if endpoint.answers(*self.member.endpoint):
             return "join", self._command("join")
         self._progress.wait("waiting for the endpoint to answer")
         return None
 
-    def _servers_turn(self) -> tuple[Routine, list[str]] | None:
-        """One look on behalf of both routines."""
+    def _servers_turn(self) -> tuple[Action, list[str]] | None:
+        """Look at the datastore once, and take the claim if this server may init or join now."""
         existing.refuse_foreign(self.member)  # Someone may make one by hand while we wait.
         self._check_token()
         progress = self._progress
         if self._may_init and self._steps.init == "operator" and not progress.listener:
             progress.listener = Listener(self._steps.listen, self.member.token)
-        election = self._elect()
+        election = self._current_election()
         claim = election.look()
-        routine: Routine = "join" if claim.founder else "init"
+        action: Action = "join" if claim.founder else "init"
         if claim.founder and self._steps.join_command is None:
-            raise _Hopeless(
+            raise _PermanentFailure(
                 "the cluster has been initialised already, and there is no join-command; "
                 "add one, or run `ebc-cluster forget` to build it anew"
             )
@@ -95,7 +95,7 @@ class Waiter:
             progress.wait("waiting for the cluster to be initialised")
             return None
         if claim.holder not in (None, self._id):
-            progress.wait(f"waiting for another server's {routine}")
+            progress.wait(f"waiting for another server's {action}")
             return None
         if not self._is_reconciled:
             progress.tell("reconciling the CAs")
@@ -103,9 +103,9 @@ class Waiter:
             reconcile(self.member, Request(needs_datastore=True))
             self._is_reconciled = True
             claim = election.look()
-        command = self._command(routine)
-        if bool(claim.founder) == (routine == "join") and election.take(claim):
-            return routine, command
+        command = self._command(action)
+        if bool(claim.founder) == (action == "join") and election.take(claim):
+            return action, command
         self._is_reconciled = False
         return None
 
@@ -115,16 +115,16 @@ class Waiter:
             reconcile(self.member.fresh(), Request(dry_run=True, needs_datastore=True))
         self._is_token_checked = True
 
-    def _elect(self) -> Election:
+    def _current_election(self) -> Election:
         if self.election is None or self.election.token != self.member.token:
             self.election = Election(self.member, self._id)
         return self.election
 
-    def _command(self, routine: Routine) -> list[str]:
+    def _command(self, action: Action) -> list[str]:
         """Ready to run. A program that is not there yet is no reason to wipe the node."""
-        given = self._steps.init_command if routine == "init" else self._steps.join_command
+        given = self._steps.init_command if action == "init" else self._steps.join_command
         filled = commands.filled(self.member, given or ())
         if shutil.which(filled[0]) is None:
-            raise Failure(f"the program of {routine}-command is not installed, or not executable")
-        os.close(commands.open_log(routine))  # Nor is a log that cannot be written.
+            raise Failure(f"the program of {action}-command is not installed, or not executable")
+        os.close(commands.open_log(action))  # Nor is a log that cannot be written.
         return filled

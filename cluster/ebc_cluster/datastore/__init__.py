@@ -1,4 +1,4 @@
-"""Where servers meet: a few values, each replaced only by compare-and-swap."""
+"""The database that the servers share: a few values, each replaced only by compare-and-swap."""
 
 import queue
 import threading
@@ -17,20 +17,21 @@ _LONGEST_CALL = 30
 
 
 class Backend(Protocol):
-    """A call raises Transient if the server is away, else Failure."""
+    """A call raises Transient if the server is unreachable or busy, and Failure if it refuses."""
 
     name: str  # For messages, and to tell one datastore from another. Holds no password.
 
     def get(self, key: str) -> bytes | None: ...
 
     def swap(self, key: str, old: bytes | None, new: bytes) -> bool:
-        """Store `new` only if the value is still `old`, where None is absent. They differ."""
+        """Store `new` only if the value is still `old` (None for absent). `new` is never `old`."""
 
     def k3s_rows(self) -> dict[str, bytes]:
         """k3s's live values under K3S_PREFIX."""
 
 
 def backend(settings: Cluster) -> Backend:
+    """Only the driver in use is imported: some are optional, and all are slow to load."""
     url = (settings.datastore or "").strip()
     if url.startswith(("http://", "https://")):
         from ebc_cluster.datastore.etcd import Etcd

@@ -17,7 +17,7 @@ _VERSION = 1
 
 
 class _Unreadable(Failure):
-    """Its text follows the record's name."""
+    """Its message completes a sentence that starts with the record's name."""
 
 
 class _Versioned(msgspec.Struct):
@@ -35,7 +35,7 @@ class _Envelope(_Versioned):
 
 
 def _context(key: str) -> bytes:
-    """Authenticated, so that one key's value cannot pass for another's."""
+    """AES-GCM's associated data, so that a value copied to another key does not decrypt."""
     return f"early-boot-config {_VERSION} {key}".encode()
 
 
@@ -66,7 +66,7 @@ def unseal(stored: bytes, key: str, token: str, kind: type[_Value]) -> tuple[_Va
         ) from None
 
 
-class Slot(Generic[_Value]):
+class StoredValue(Generic[_Value]):
     """One key of a datastore. `swap` succeeds only if nobody has written since our last look."""
 
     def __init__(self, store: datastore.Backend, key: str, token: str, kind: type[_Value]) -> None:

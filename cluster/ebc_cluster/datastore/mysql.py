@@ -19,7 +19,7 @@ except ImportError:
     raise missing_library("this datastore", "PyMySQL", "mysql") from None
 
 # Too many connections, shutting down, a lock wait, a deadlock, read-only, not ready, killed.
-_PASSING = (1040, 1053, 1205, 1213, 1290, 1047, 1927)
+_TRANSIENT_ERRORS = (1040, 1053, 1205, 1213, 1290, 1047, 1927)
 _CLIENT_ERRORS = range(2000, 3000)
 _URL = (
     r"(?:unix\((?P<socket>[^)]+)\)|(?:tcp\()?(?P<host>(?:[\w.-]*|\[[\w:.]+\])(?::\d{1,5})?)\)?)"
@@ -58,7 +58,7 @@ class Mysql(Sql):
 
     def failure(self, error: Exception) -> Failure:
         code, reason = error.args[0] if error.args else 0, error.args[-1] if error.args else error
-        is_away = code in _PASSING or code in _CLIENT_ERRORS
+        is_away = code in _TRANSIENT_ERRORS or code in _CLIENT_ERRORS
         return Transient(str(reason)) if is_away else self.refusal(reason)
 
 

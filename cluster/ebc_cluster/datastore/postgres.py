@@ -16,7 +16,7 @@ except ImportError:
     raise missing_library("this datastore", "psycopg", "postgres") from None
 
 # An error while connecting has no SQLSTATE, only its text.
-_FINAL = (
+_PERMANENT_ERRORS = (
     r"authentication failed|no password|pg_hba|(database|role) .* does not exist|invalid \w+ value"
 )
 
@@ -51,6 +51,6 @@ class Postgres(Sql):
         reason = str(error).strip().partition("\n")[0].rpartition("failed: ")[2]
         # A standby is read-only until a failover has ended.
         is_away = psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction
-        if isinstance(error, is_away) and not re.search(_FINAL, str(error)):
+        if isinstance(error, is_away) and not re.search(_PERMANENT_ERRORS, str(error)):
             return Transient(reason)
         return self.refusal(reason)

@@ -15,14 +15,14 @@ from ebc_core.runtime.errors import describe_error
 from ebc_core.runtime.retry import Transient
 
 # For connecting, and again for the whole reply. Short, since the next endpoint may be well.
-_PATIENCE = 3
+_TIMEOUT = 3
 _LARGEST_REPLY = 32 << 20
 
 
 class _StrictConnection(HTTPConnection):
     def getresponse(self) -> Any:
         """`requests` alone restarts its timeout at each byte, and takes cut headers as whole."""
-        make_strict(self, Deadline(_PATIENCE).remaining)
+        make_strict(self, Deadline(_TIMEOUT).remaining)
         return super().getresponse()
 
 
@@ -30,7 +30,7 @@ class _StrictTlsConnection(_StrictConnection, HTTPSConnection):
     def connect(self) -> None:
         """urllib3 1.26 keeps an IP address from our context, which then cannot check the name."""
         assert self.ssl_context
-        plain = connect(self.host, self.port, Deadline(_PATIENCE).remaining)
+        plain = connect(self.host, self.port, Deadline(_TIMEOUT).remaining)
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.sock = self.ssl_context.wrap_socket(plain, server_hostname=self.host)
         self.is_verified = True
@@ -61,7 +61,7 @@ class Session:
         body = bytearray()
         try:
             request = requests.Request("POST", url, data=text.encode()).prepare()
-            with self._adapter.send(request, stream=True, timeout=_PATIENCE) as reply:
+            with self._adapter.send(request, stream=True, timeout=_TIMEOUT) as reply:
                 reply.raw.enforce_content_length = True  # Not the default in urllib3 1.26.
                 for chunk in reply.iter_content(1 << 16):
                     body += chunk

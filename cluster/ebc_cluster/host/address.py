@@ -50,10 +50,11 @@ def all_present() -> set[str]:
     return {each.text for each in netlink.addresses()}
 
 
-def choose(previous: str | None, familiar: set[str] | None = None) -> str | None:
-    """`familiar` is what the machine had beside its previous address; by default, all it has now.
+def choose(previous: str | None, earlier: set[str] | None = None) -> str | None:
+    """The best address now. `earlier` are those that the machine had together with `previous`.
 
-    Of the other family, those are passed over, or a DHCP outage would move a node to IPv6 for good.
+    An address of the other family counts only if it is new, or a DHCP outage would move a node to
+    IPv6 for good. Without `earlier`, none is new.
     """
     present = netlink.addresses()
     if previous in [each.text for each in present]:
@@ -63,7 +64,7 @@ def choose(previous: str | None, familiar: set[str] | None = None) -> str | None
             each
             for each in present
             if not changes_family(previous, each.text)
-            or (familiar is not None and each.text not in familiar)
+            or (earlier is not None and each.text not in earlier)
         ]
     routes = netlink.default_routes()
 
@@ -78,7 +79,7 @@ def choose(previous: str | None, familiar: set[str] | None = None) -> str | None
         (changes_family(previous, a.text), route_rank(a), name == "lo", a.is_secondary, n, a.text)
         for n, a in enumerate(present)
         for name in [_name(a.interface)]
-        if a.is_fit
+        if a.is_usable
         and (route_rank(a) < 2 * len(routes) or not re.match(_CONTAINER_INTERFACE, name))
     ]
     return min(ranked)[-1] if ranked else None
@@ -91,15 +92,15 @@ def _name(interface: int) -> str:
 
 
 def wait(remember: bool) -> str:
-    """The address, once there is one. A node that has had one does not wait long for the next."""
+    """Wait for an address. If none comes soon, a node goes on with the one that it last had."""
     previous = remembered()
-    patient_until = time.monotonic() + min(OTHER_FAMILY_WAIT, node.timeout() / 2)
+    wait_until = time.monotonic() + min(OTHER_FAMILY_WAIT, node.timeout() / 2)
 
     def attempt() -> str:
-        found, is_patient = choose(previous), time.monotonic() < patient_until
-        if found and not (is_patient and changes_family(previous, found)):
+        found, may_wait = choose(previous), time.monotonic() < wait_until
+        if found and not (may_wait and changes_family(previous, found)):
             return found
-        if previous and not is_patient:
+        if previous and not may_wait:
             log.warn(f"this node has no address; going on with its last, {previous}")
             return previous
         raise Unreachable("there is none yet")

@@ -48,7 +48,7 @@ def refuse_foreign(member: Member) -> None:
 
 
 def foreign(member: Member) -> str | None:
-    """What was found, unless an attempt of this node may have left it there."""
+    """A sentence that lists the signs. None if there are none, or if we may have left them."""
     mark, history = phases.read(member), History.load()
     if mark.phase in ("initialised", "finished"):
         return None

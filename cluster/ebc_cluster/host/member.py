@@ -65,7 +65,7 @@ class Member:
         self._hostname = hostname
 
     def fresh(self) -> "Member":
-        """The same member, with its address, name and token yet to be looked up."""
+        """A copy that looks up its address, name and token again."""
         return Member(self.settings, self._hostname)
 
     @cached_property
@@ -105,7 +105,7 @@ class Member:
         return split_host_port(given) if given else (self.node_ip, _API_PORT)
 
     def value(self, placeholder: str) -> str:
-        """Each is worked out only when it is used, so that nothing waits for a needless address."""
+        """A placeholder's value. It is worked out on demand, since an address may take a wait."""
         return {
             "node-name": lambda: self.node_name,
             "node-ip": lambda: self.node_ip,
@@ -118,7 +118,7 @@ class Member:
         }[placeholder]()
 
     def fill(self, text: str, placeholders: tuple[str, ...]) -> str:
-        """Other braces stay as they are, and so does a value that looks like a placeholder."""
+        """Replace these placeholders in one pass. Any other braces stay as they are."""
         first, *rest = text.split("{")
         for piece in rest:
             name, brace, after = piece.partition("}")

@@ -21,7 +21,7 @@ _MAIN_TABLE, _UNICAST = 254, 1
 class Address(NamedTuple):
     text: str
     interface: int
-    is_fit: bool  # To become a node's address: global, settled and not about to go.
+    is_usable: bool  # To become a node's address: global, settled and not about to go.
     is_secondary: bool
 
 

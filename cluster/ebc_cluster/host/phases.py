@@ -1,7 +1,7 @@
 """How far this node's bootstrap has come, and what has gone wrong so far.
 
-The mark lives in the state, if one is declared, so that it is true of the data beside it. The
-history lives outside, so that it outlasts a wipe.
+The mark holds the phase. It is kept in the state folder, if one is declared, with the data that it
+describes. The history is kept outside that folder, so that it survives a wipe.
 """
 
 from contextlib import AbstractContextManager
@@ -34,18 +34,18 @@ class Mark(Struct, frozen=True):
 NEW = Mark("new", "")
 
 
-class Setback(Struct):
+class FailureRecord(Struct):
     time: str
     reason: str
     boot: str
 
 
 class History(Struct):
-    attempt: str = ""  # The last that began on this node. No other's state may be wiped.
+    attempt: str = ""  # The id of this node's last attempt. Only its state may be wiped.
     wiped: list[str] = []  # The attempts wiped in a row.
     rebooted: list[str] = []  # The attempts that ended in a reboot, in a row.
     may_have_leftovers: bool = True  # Whether signs of a cluster may be that attempt's own.
-    failures: list[Setback] = []
+    failures: list[FailureRecord] = []
     waiting: str | None = None
     withdrawn: list[str] = []  # The first-boot markers that a success puts back.
     formatting: str | None = None
@@ -92,13 +92,13 @@ def _lock(name: str) -> AbstractContextManager[None]:
     return files.lock(node.path(f"{_FOLDER}/{name}"))
 
 
-def turn() -> AbstractContextManager[None]:
+def bootstrap_lock() -> AbstractContextManager[None]:
     """Held for the whole of a bootstrap."""
     return _lock("turn")
 
 
-def preparing() -> AbstractContextManager[None]:
-    """The node's lock: held by whoever changes the state."""
+def state_lock() -> AbstractContextManager[None]:
+    """Held by whoever changes the state folder."""
     return _lock("work")
 
 

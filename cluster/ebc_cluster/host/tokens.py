@@ -73,7 +73,7 @@ def derive(token: str, salt: bytes, size: int = 32) -> bytes:
 
 
 def join_token(token: str) -> str:
-    """In kubeadm's form."""
+    """The token that nodes join with: derived from the cluster token, in kubeadm's form."""
     number = int.from_bytes(derive(token, b"early-boot-config join token 1"))
     digits = "".join(
         "0123456789abcdefghijklmnopqrstuvwxyz"[number // 36**n % 36] for n in range(22)

@@ -45,9 +45,7 @@ def check_signatures(bundle: Sequence[x509.Certificate]) -> None:
         if any(pem.is_signed_by(each, issuer) for issuer in (each, *named)):
             continue
         if any(_may_have_signed(issuer, each) for issuer in named) or _is_misnamed_root(each):
-            which = (
-                "its signature" if len(bundle) == 1 else f"the signature of certificate {number}"
-            )
+            which = f"the signature of certificate {number}" if bundle[1:] else "its signature"
             raise pem.Unusable(f"is damaged: {which} does not verify")
 
 
@@ -62,10 +60,8 @@ def _may_have_signed(issuer: x509.Certificate, given: x509.Certificate) -> bool:
 
 def _is_misnamed_root(given: x509.Certificate) -> bool:
     """Damage to one of a root's two names makes it look as if another CA had signed it."""
-    names, signed = (
-        (given.subject.public_bytes(), given.issuer.public_bytes()),
-        given.tbs_certificate_bytes,
-    )
+    names = given.subject.public_bytes(), given.issuer.public_bytes()
+    signed = given.tbs_certificate_bytes
     return any(
         pem.has_signature_over(given, signed.replace(wrong, right), given.public_key())
         for wrong, right in (names, names[::-1])

@@ -16,8 +16,8 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.profile import EXTRA_SANS, PLACEHOLDERS, Kubeconfig, Leaf
 
 
-class Asked(msgspec.Struct):
-    """What the last run wanted of a leaf. Whatever else it holds is someone else's, and is kept."""
+class RequestedNames(msgspec.Struct):
+    """What the settings asked of a leaf. Any other name in it was added by others, and is kept."""
 
     issuer: str  # A digest of the CA's certificate.
     names: list[str]
@@ -42,7 +42,7 @@ class Issuer(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    asked: Asked
+    requested: RequestedNames
     zones: Zones | None  # None for a file that is not ours to renew.
     reason: str | None = None
     files: Mapping[str, bytes] = {}
@@ -71,7 +71,7 @@ def _common_name(member: Member, spec: Leaf | Kubeconfig) -> str:
 
 
 class Plan:
-    """One leaf or kubeconfig: what is wanted, against what is there."""
+    """Compares one leaf or kubeconfig on disk with what the settings ask for."""
 
     def __init__(self, member: Member, name: str, spec: Leaf | Kubeconfig, issuer: Issuer) -> None:
         self._member, self._name, self._spec, self._issuer = member, name, spec, issuer
@@ -82,7 +82,7 @@ class Plan:
         texts: list[str] = []
         for each in spec.sans if isinstance(spec, Leaf) else ():
             texts += member.settings.extra_sans if each == EXTRA_SANS else [self._fill(each)]
-        self._asked = Asked(
+        self._requested = RequestedNames(
             hashlib.sha256(pem.dump_certificate(issuer.certificate)).hexdigest(),
             list(dict.fromkeys(str(issue.alternative_name(text).value) for text in texts)),
             [self._fill(each) for each in spec.organizations],
@@ -94,7 +94,7 @@ class Plan:
 
     def check(self) -> None:
         """Refuse a CA that may not sign what the settings ask for."""
-        self._check(self._asked.names, self._asked.organizations)
+        self._check(self._requested.names, self._requested.organizations)
 
     def _check(self, names: list[str], organizations: list[str]) -> None:
         subject = issue.subject(self._common_name, organizations)
@@ -107,14 +107,14 @@ class Plan:
                 "use a CA that allows it"
             )
 
-    def decide(self, last: Asked | None, policy: Policy) -> Outcome:
+    def decide(self, last: RequestedNames | None, policy: Policy) -> Outcome:
         found = on_disk(self._member, self._name, self._spec)
         if found.is_foreign and self._name not in policy.rotate:
             log.warn(
                 f"{self._paths[0]} has no embedded certificate for {self._common_name} that can "
                 "be renewed in place, so it is left alone; remove it to have a new one made"
             )
-            return Outcome(last or self._asked, None)
+            return Outcome(last or self._requested, None)
         if found.server and last and last.server == self._server != found.server:
             log.info(f"{self._paths[0]} was edited to name another server, which is kept")
             self._server = found.server
@@ -122,7 +122,7 @@ class Plan:
         # A clock that reads earlier than the CA is wrong, and tells nothing of a leaf's age.
         is_behind = policy.now < authority_start
         now = authority_start + issue.BACKDATED if is_behind else policy.now
-        names, organizations = self._asked.names, self._asked.organizations
+        names, organizations = self._requested.names, self._requested.organizations
         try:
             old = pem.certificate(found.certificate)
         except pem.Unusable as problem:
@@ -136,25 +136,25 @@ class Plan:
         if last is None or last.organizations == organizations:
             organizations = pem.names(old.subject, NameOID.ORGANIZATION_NAME)
         zones = self._zones(old)
-        reason = self._misfit(found, old, names, organizations)
-        if last.issuer != self._asked.issuer if last else self._issuer.was_renewed:
+        reason = self._mismatch(found, old, names, organizations)
+        if last.issuer != self._requested.issuer if last else self._issuer.was_renewed:
             reason = reason or f"{self._spec.issuer} was renewed"
         if not is_behind and policy.now < pem.validity(old)[0]:
             reason = reason or "it is not valid yet"
         if not is_behind:
             reason = reason or policy.reason(self._name, zones)
         if reason is None:
-            return Outcome(self._asked, zones)
+            return Outcome(self._requested, zones)
         return self._reissue(reason, names, organizations, now)
 
     def _zones(self, leaf: x509.Certificate) -> Zones:
-        """Renewing gains nothing for a leaf that ends with its CA."""
+        """A leaf that expires with its CA stays green, since a new one would last no longer."""
         validity, last_day = pem.validity(leaf), chain.end(self._issuer.chain)
         if validity[1] >= last_day:
             return Zones(last_day, last_day, last_day)
         return Zones.of(validity, self._spec.days)
 
-    def _misfit(
+    def _mismatch(
         self,
         found: kubeconfig.Credentials,
         old: x509.Certificate,
@@ -215,7 +215,7 @@ class Plan:
                 kubeconfig.update(old, self._common_name, self._server, bundle, public, private)
             ]
         files = dict(zip(self._paths, contents, strict=True))
-        return Outcome(self._asked, self._zones(made), reason, files)
+        return Outcome(self._requested, self._zones(made), reason, files)
 
 
 def _names(certificate: x509.Certificate) -> list[str]:

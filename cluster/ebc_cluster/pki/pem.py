@@ -32,7 +32,7 @@ _FAULTS = (
     *(x509.InvalidVersion, x509.DuplicateExtension, x509.UnsupportedGeneralNameType),
 )
 # Proving an RSA key's primes takes as long as making them.
-_QUICKLY: dict[str, Any] = (
+_NO_CHECK: dict[str, Any] = (
     {"unsafe_skip_rsa_key_validation": True}
     if int(cryptography.__version__.split(".")[0]) >= 39
     else {}
@@ -40,7 +40,7 @@ _QUICKLY: dict[str, Any] = (
 
 
 class Unusable(Exception):
-    """Its text follows a file's name: "is cut short"."""
+    """Its message completes a sentence that starts with a file's name, as in "is cut short"."""
 
 
 def _blocks(data: bytes | None, label: bytes) -> list[bytes]:
@@ -84,7 +84,7 @@ def private_key(data: bytes | None, thoroughly: bool = False) -> PrivateKey:
     if b"ENCRYPTED" in block:
         raise Unusable("is encrypted with a passphrase")
     try:
-        key = serialization.load_pem_private_key(block, None, **({} if thoroughly else _QUICKLY))
+        key = serialization.load_pem_private_key(block, None, **({} if thoroughly else _NO_CHECK))
     except _FAULTS:
         raise Unusable("is damaged") from None
     if not isinstance(key, PrivateKey):

@@ -17,7 +17,7 @@ _LIMITS_ON_LEAVES = (x509.NameConstraints, x509.ExtendedKeyUsage)
 def check_authority(
     member: Member, name: str, issuer: leaves.Issuer, now: float, is_new: bool
 ) -> None:
-    """Refuse a CA whose leaves no peer would accept. `is_new` if it is about to move."""
+    """Refuse a CA whose leaves no peer would accept. `is_new` if it is about to be copied."""
     own = [(leaf, spec) for leaf, spec in leaves.declared(member) if spec.issuer == name]
     for text in chain.objections(issuer.chain, now) if own or is_new else ():
         raise Failure(
@@ -73,7 +73,7 @@ def _check_leaf(
 def review_authorities(
     member: Member, issuers: Mapping[str, leaves.Issuer], now: float, is_k3s_owned: bool
 ) -> list[float]:
-    """Warn of what we cannot mend. Returns when each CA that we can renew turns red."""
+    """Warn of CAs that we cannot renew. Returns when each CA that we can renew turns red."""
     red = []
     for name, issuer in issuers.items():
         path = f"{name}.crt"
@@ -94,7 +94,7 @@ def review_authorities(
 def plan_leaves(
     member: Member,
     issuers: Mapping[str, leaves.Issuer],
-    last: Mapping[str, leaves.Asked],
+    last: Mapping[str, leaves.RequestedNames],
     policy: Policy,
 ) -> dict[str, leaves.Outcome]:
     """The leaves of an external CA are left out, with a warning for each that is due."""

@@ -25,7 +25,7 @@ class Zones(NamedTuple):
 
 
 class Policy(NamedTuple):
-    """What one run renews."""
+    """Which certificates this run renews."""
 
     now: float
     spare_yellow: bool = False

@@ -1,10 +1,10 @@
-"""Which side wins. Nothing here reads or writes anything."""
+"""Whether the disk's or the datastore's copy wins. Nothing here reads or writes anything."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from ebc_cluster.pki.shared import Copy, Group
-from ebc_cluster.sync.record import Agreed, Entry, Memory, Record
+from ebc_cluster.sync.record import Agreed, Entry, Record, SyncState
 from ebc_core.runtime.errors import Failure
 
 Force = Literal["push", "pull"] | None
@@ -17,15 +17,15 @@ class Verdict(NamedTuple):
 
 def is_adopting(
     record: Record,
-    memory: Memory,
+    memory: SyncState,
     datastore: str,
     pairs: Mapping[str, tuple[Copy, Copy]],
     force: Force,
     is_protected: bool,
 ) -> bool:
-    """Whether this node's memory no longer applies. Each pair is the disk's copy, and theirs.
+    """Whether this node must start afresh with the record's cluster, and forget its sync state.
 
-    A protected node runs a cluster, which another cluster's CAs would break.
+    Each pair is (disk, datastore). A protected node runs a cluster, which other CAs would break.
     """
     if record.cluster == memory.cluster or force == "push":
         return False

@@ -1,4 +1,4 @@
-"""The cluster's one claim: to init it or, once it is ready, to join it.
+"""The claim: a lock in the datastore that lets one server at a time init the cluster or join it.
 
 The holder keeps rewriting the record. Another server takes over when it has itself watched the
 record stand still for the holder's timeout, so no two clocks are ever compared.
@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from msgspec import Struct
 
 from ebc_cluster import datastore
-from ebc_cluster.datastore.envelope import Slot
+from ebc_cluster.datastore.envelope import StoredValue
 from ebc_cluster.host import phases
 from ebc_cluster.host.member import Member
 from ebc_core.runtime import log, node
@@ -30,17 +30,17 @@ class Claim(Struct):
 
 
 def restore_mark(member: Member, store: datastore.Backend, wait: float) -> None:
-    """Without the record, the next new server would init a second cluster. `forget` leaves one."""
+    """Put back a lost `bootstrap` record, or the next new server would init a second cluster."""
     mark = phases.read(member)
     if mark.phase != "finished" or datastore.call(store, lambda: store.get(KEY), wait) is not None:
         return
-    if Slot(store, KEY, member.token, Claim).swap(Claim(mark.attempt), wait):
+    if StoredValue(store, KEY, member.token, Claim).swap(Claim(mark.attempt), wait):
         log.warn("the datastore had lost the mark that the cluster is ready; put it back")
 
 
 class Election:
     def __init__(self, member: Member, attempt: str) -> None:
-        self._slot = Slot(datastore.backend(member.settings), KEY, member.token, Claim)
+        self._slot = StoredValue(datastore.backend(member.settings), KEY, member.token, Claim)
         self._attempt, self.token = attempt, member.token
         self._timeout = member.settings.bootstrap.claim_timeout
         self._wait = min(node.timeout(), _LONGEST_CALL)
@@ -63,7 +63,7 @@ class Election:
         return claim
 
     def take(self, seen: Claim) -> bool:
-        """`seen` is from the last look."""
+        """Try to take the claim. `seen` is what the last `look` returned."""
         if seen.holder not in (None, self._attempt):
             return False
         return self._slot.swap(Claim(seen.founder, self._attempt, self._timeout), self._wait)
@@ -116,7 +116,7 @@ class Election:
         return was_ready
 
     def _change(self, change: Callable[[Claim], Claim | None]) -> Claim:
-        """The record once it is changed, or once `change` sees nothing to change."""
+        """Apply `change` by compare-and-swap, unless it returns None. Returns the result."""
         while True:
             claim = self._slot.read(self._wait) or Claim()
             new = change(claim)

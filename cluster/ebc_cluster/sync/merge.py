@@ -1,4 +1,4 @@
-"""From the disk, the record and the node's memory, the record as it should be."""
+"""Working out the new record from the disk, the old record and the node's sync state."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from ebc_cluster.pki.shared import Copy, Group
 from ebc_cluster.pki.zones import Policy, Zones
 from ebc_cluster.sync import decide
 from ebc_cluster.sync.decide import Force, Verdict
-from ebc_cluster.sync.record import Agreed, Entry, File, Memory, Record
+from ebc_cluster.sync.record import Agreed, Entry, File, Record, SyncState
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.profile import Authority
 
@@ -33,23 +33,25 @@ def merge(
     groups: Sequence[Group],
     on_disk: Mapping[str, Files],
     old: Record | None,
-    memory: Memory,
+    memory: SyncState,
     datastore: str,
     force: Force,
     policy: Policy | None,
     is_protected: bool,
 ) -> Merged:
-    """Without a policy the record is k3s's, and only restores. Entries of other profiles stay."""
+    """With no policy (k3s owns the files) nothing is made or renewed. Unknown entries stay."""
     if old is None and force == "pull":
         raise Failure(f"the datastore {datastore} is empty, so there is nothing to pull")
     old = old or Record(memory.cluster or os.urandom(16).hex(), 0, {})
     pairs = {
-        g.name: _both(g, on_disk[g.name], old.entries.get(g.name), memory.agreed.get(g.name), force)
+        g.name: _examine_both(
+            g, on_disk[g.name], old.entries.get(g.name), memory.agreed.get(g.name), force
+        )
         for g in groups
     }
     is_adopting = decide.is_adopting(old, memory, datastore, pairs, force, is_protected)
     if is_adopting:
-        memory = Memory()
+        memory = SyncState()
     merged = Merged(
         Record(memory.cluster or old.cluster, 0, dict(old.entries)), {}, {}, is_adopting
     )
@@ -61,7 +63,7 @@ def merge(
     return merged
 
 
-def _both(
+def _examine_both(
     group: Group, own: Files, entry: Entry | None, agreed: Agreed | None, force: Force
 ) -> tuple[Copy, Copy]:
     stored = examined(group, entry.files if entry else {})
@@ -92,7 +94,7 @@ def _merge_group(
     group: Group,
     own: Files,
     pair: tuple[Copy, Copy],
-    memory: Memory,
+    memory: SyncState,
     force: Force,
     policy: Policy | None,
 ) -> None:
@@ -112,11 +114,8 @@ def _merge_group(
     elif policy and (reason := _renewal(group, winner, policy)):
         merged.verdicts[group.name] = Verdict("renew", reason)
         files = _stamped(shared.renew(group, winner.files, policy.now), files, policy.now)
-    final = (
-        winner
-        if merged.verdicts[group.name].action in ("keep", "push", "pull")
-        else examined(group, files)
-    )
+    is_new = merged.verdicts[group.name].action in ("create", "renew")
+    final = examined(group, files) if is_new else winner
     revision = _revision(entry, stored, agreed, final)
     if entry is None:
         entry = Entry(files, revision)
@@ -127,7 +126,7 @@ def _merge_group(
 
 
 def _revision(entry: Entry | None, stored: Copy, agreed: Agreed | None, final: Copy) -> int:
-    """Content that is put back keeps its number, so that a server with a later one still wins."""
+    """Content that we restore keeps its revision, so that a server with a later one still wins."""
     theirs, ours = entry.revision if entry else 0, agreed.revision if agreed else 0
     if agreed and final.digest == agreed.digest and ours > theirs:
         return ours

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from ebc_cluster.pki.leaves import Asked
+from ebc_cluster.pki.leaves import RequestedNames
 from ebc_core.runtime import state
 
 KEY = "pki"
@@ -41,15 +41,17 @@ class Agreed(Struct):
     validity: tuple[int, int]
 
 
-class Memory(Struct):
+class SyncState(Struct):
+    """sync.json: what this node last agreed with the datastore, and asked of its leaves."""
+
     cluster: str = ""
     datastore: str = ""
     generation: int = 0
     agreed: dict[str, Agreed] = {}
-    leaves: dict[str, Asked] = {}
+    leaves: dict[str, RequestedNames] = {}
 
     @classmethod
-    def load(cls) -> "Memory":
+    def load(cls) -> "SyncState":
         return state.read_struct(state.CLUSTER_SYNC, cls) or cls()
 
     def save(self) -> None:

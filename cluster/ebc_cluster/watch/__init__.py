@@ -2,5 +2,5 @@
 
 from ebc_core.runtime import state
 
-# The watcher's reconcile leaves this before it writes, since it may not live to give its report.
+# The watcher's reconcile creates this before it writes, since it may be killed before it reports.
 FILES_CHANGED = f"{state.CLUSTER_DIRECTORY}/files-changed"

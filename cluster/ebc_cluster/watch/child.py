@@ -8,7 +8,7 @@ import msgspec
 from ebc_core.runtime import node
 
 # A new address often cuts a node off from its datastore, which the leaves can do without.
-_HASTY_TIMEOUT = 0.5
+_URGENT_TIMEOUT = 0.5
 
 
 class Report(msgspec.Struct):
@@ -17,13 +17,13 @@ class Report(msgspec.Struct):
 
 
 class Child:
-    """Readable when it is about to end."""
+    """A running `reconcile`. select() finds it readable when it is about to end."""
 
-    def __init__(self, spare_yellow: bool, is_hasty: bool) -> None:
+    def __init__(self, spare_yellow: bool, is_urgent: bool) -> None:
         command = [sys.executable, "-I" if sys.flags.isolated else "-P", "-m", "ebc_cluster.main"]
         command += ["reconcile", "--format=json", "--mark-change"]
         command += ["--spare-yellow"] * spare_yellow
-        command += [f"--timeout={min(node.timeout(), _HASTY_TIMEOUT)}"] * is_hasty
+        command += [f"--timeout={min(node.timeout(), _URGENT_TIMEOUT)}"] * is_urgent
         self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
 
     def fileno(self) -> int:

@@ -1,4 +1,4 @@
-"""Hearing of clock steps, and of a wall-clock time, from a timerfd."""
+"""A timerfd that wakes the watcher when the clock is stepped, or reaches a given time."""
 
 import ctypes
 import math
@@ -11,7 +11,7 @@ _NEVER = 2**31 - 1 if ctypes.sizeof(ctypes.c_long) == 4 else 2**33
 
 
 def _offset() -> float:
-    """Only a step moves this: both clocks are slewed alike, and both count a suspend."""
+    """Wall time minus uptime. Only a step changes it: slewing and suspend move both alike."""
     while True:
         before = time.clock_gettime(time.CLOCK_BOOTTIME)
         wall = time.clock_gettime(time.CLOCK_REALTIME)
@@ -20,7 +20,7 @@ def _offset() -> float:
 
 
 class Clock:
-    """Readable after a step or a resume, and from the alarm's time on."""
+    """select() finds it readable after a step or a resume, and once the alarm's time has come."""
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None, use_errno=True)  # Python 3.11 has no os.timerfd_create.
@@ -35,7 +35,7 @@ class Clock:
         return self._descriptor
 
     def set_alarm(self, when: float | None) -> None:
-        """This swallows the news of a step, so call `step` afterwards."""
+        """Setting the timer clears a pending notice of a step, so call `step` afterwards."""
         seconds = _NEVER if when is None else min(max(math.ceil(when), 1), _NEVER)
         setting = (ctypes.c_long * 4)(0, 0, seconds, 0)
         self._libc.timerfd_settime(self._descriptor, _ABSOLUTE | _CANCEL_ON_SET, setting, None)

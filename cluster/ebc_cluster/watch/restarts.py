@@ -1,4 +1,4 @@
-"""Running restart-command. What is owed is kept on disk, so that a crash loses nothing."""
+"""Running restart-command. A pending restart is kept on disk, so that a crash does not lose it."""
 
 import ipaddress
 import time
@@ -16,12 +16,12 @@ from ebc_core.runtime.errors import Failure, describe_error
 _RECORD = f"{state.CLUSTER_DIRECTORY}/watch.json"
 
 
-class _Owed(msgspec.Struct):
+class _Restart(msgspec.Struct):
     address: str | None = None  # The one that the services were last started with.
     reasons: list[str] = []
 
     def __post_init__(self) -> None:
-        """Both reach the command's environment."""
+        """Check both fields, since they are put in the command's environment."""
         ipaddress.ip_address(self.address or "::")
         if not all(reason.isalpha() for reason in self.reasons):
             raise ValueError("not a reason")
@@ -30,8 +30,8 @@ class _Owed(msgspec.Struct):
 class Restarter:
     def __init__(self, member: Member) -> None:
         self._member = member
-        self._owed = state.read_struct(_RECORD, _Owed) or _Owed(address.remembered())
-        self._doing = _Owed()
+        self._pending = state.read_struct(_RECORD, _Restart) or _Restart(address.remembered())
+        self._under_way = _Restart()
         self._limit = Limit()
         self.timer = Timer()
         self.running: commands.Running | None = None
@@ -39,31 +39,31 @@ class Restarter:
 
     @property
     def address(self) -> str | None:
-        return self._owed.address
+        return self._pending.address
 
-    def owe(self, reason: str) -> None:
-        self._owed.reasons = sorted({*self._owed.reasons, reason})
-        if reason in self._doing.reasons:
-            self._doing.reasons.remove(reason)  # The restart under way came too early for this.
+    def request(self, reason: str) -> None:
+        self._pending.reasons = sorted({*self._pending.reasons, reason})
+        if reason in self._under_way.reasons:
+            self._under_way.reasons.remove(reason)  # It began too early to count for this.
         self._save()
 
     def notice_changed_files(self, current_address: str | None) -> None:
         if state.exists(FILES_CHANGED):
-            if self.address in (None, current_address):  # Otherwise a restart is owed already.
-                self.owe("certificates")
+            if self.address in (None, current_address):  # Otherwise a restart is pending already.
+                self.request("certificates")
             state.unmark(FILES_CHANGED)
 
     def start(self, new_address: str | None) -> None:
-        """Start the command, if anything is owed and now is the time."""
-        now, old_address = time.monotonic(), self._owed.address or new_address
+        """Start the command, if a restart is pending and may happen now."""
+        now, old_address = time.monotonic(), self._pending.address or new_address
         self.timer.started()
-        reasons = sorted({*self._owed.reasons, *["address"] * (old_address != new_address)})
-        self._doing = _Owed(new_address, list(reasons))
+        reasons = sorted({*self._pending.reasons, *["address"] * (old_address != new_address)})
+        self._under_way = _Restart(new_address, list(reasons))
         command = self._member.settings.restart_command
         if not reasons or command is None:
             if reasons:
                 log.warn(f"a restart is due ({', '.join(reasons)}), but restart-command is not set")
-            self._settle()
+            self._mark_done()
         elif wait := self._limit.wait(now):
             log.warn(f"restarts are too frequent; the next is in {wait:.0f} s")
             self.timer.due = now + wait
@@ -71,8 +71,8 @@ class Restarter:
             log.info(f"the restart waits for bootstrap to end, for {self.timer.failed(now):g} s")
         else:
             log.info(f"restarting: {', '.join(reasons)}")
-            # A restart that is left half done is owed even if the old address comes back.
-            self._owed.reasons = reasons
+            # A restart that is left half done is pending even if the old address comes back.
+            self._pending.reasons = reasons
             self._save()
             variables = {
                 "EBC_REASON": " ".join(reasons),
@@ -92,25 +92,27 @@ class Restarter:
             if self.running and self.running.has_succeeded():
                 self.running = None
                 self._limit.count(time.monotonic())
-                self._settle()
+                self._mark_done()
                 log.info("restarted")
         except Failure as failure:
             self.running = None
             self._failed(failure)
 
     def _failed(self, error: Exception) -> None:
-        log.error(
-            f"{describe_error(error)}; trying again in {self.timer.failed(time.monotonic()):g} s"
-        )
+        pause = self.timer.failed(time.monotonic())
+        log.error(f"{describe_error(error)}; trying again in {pause:g} s")
 
-    def _settle(self) -> None:
-        left = [reason for reason in self._owed.reasons if reason not in self._doing.reasons]
-        self._owed, self._doing = _Owed(self._doing.address, left), _Owed()
+    def _mark_done(self) -> None:
+        left = [reason for reason in self._pending.reasons if reason not in self._under_way.reasons]
+        self._pending, self._under_way = (
+            _Restart(self._under_way.address, left),
+            _Restart(),
+        )
         self.timer.succeeded()
         self._save()
 
     def _save(self) -> None:
         try:
-            state.write_struct(_RECORD, self._owed)
+            state.write_struct(_RECORD, self._pending)
         except OSError as error:  # A full disk is no reason to leave the services broken.
             log.warn(describe_error(error))

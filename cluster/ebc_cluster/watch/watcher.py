@@ -30,7 +30,7 @@ class Watcher:
         self._netlink, self._clock = netlink.listen(), Clock()
         self._restarter = Restarter(member)
         self._seen = self._restarter.address
-        self._familiar = address.all_present()
+        self._earlier_addresses = address.all_present()
         self._check = Timer()  # For the next reconcile.
         self._child: Child | None = None
         self._is_urgent = False  # An event's restart waits for the next reconcile.
@@ -74,9 +74,9 @@ class Watcher:
 
     def _look_at_address(self, is_first: bool = False) -> None:
         previous = address.remembered()
-        found = self._member.settings.node_ip or address.choose(previous, self._familiar)
+        found = self._member.settings.node_ip or address.choose(previous, self._earlier_addresses)
         if found == previous:
-            self._familiar = address.all_present()
+            self._earlier_addresses = address.all_present()
         old, self._seen = self._seen, found
         if found is None and (old or is_first):
             family = "" if not previous else "IPv6 " if ":" in previous else "IPv4 "
@@ -87,16 +87,14 @@ class Watcher:
                 log.info(f"the address is {found} again")
             elif old:
                 log.info(f"the address changed from {old} to {found}")
-            is_foreign = not self._member.settings.node_ip and address.changes_family(
-                previous, found
-            )
-            self._event(address.OTHER_FAMILY_WAIT if is_foreign else SETTLE)
+            may_wait = not self._member.settings.node_ip and address.changes_family(previous, found)
+            self._event(address.OTHER_FAMILY_WAIT if may_wait else SETTLE)
 
     def _look_at_clock(self) -> None:
         step = self._clock.step()
         if abs(step) > _LARGE_STEP:
             log.info(f"the clock was stepped by {step:+.1f} s")
-            self._restarter.owe("clock")
+            self._restarter.request("clock")
             self._event(SETTLE)
         elif abs(step) > _NOTICEABLE_STEP:
             log.warn(f"the clock was stepped by {step:+.1f} s, too little to restart for")
@@ -125,13 +123,13 @@ class Watcher:
         self._check.started()
         if not self._member.settings.node_ip:
             # Its route may have come after the address did, and may tell of a better one.
-            self._seen = address.choose(address.remembered(), self._familiar)
+            self._seen = address.choose(address.remembered(), self._earlier_addresses)
             if self._seen:
                 address.remember_as(self._seen)
         if not self._member.is_server:
             self._reconciled()
             return
-        self._child = Child(spare_yellow=not self._is_red, is_hasty=self._is_urgent)
+        self._child = Child(spare_yellow=not self._is_red, is_urgent=self._is_urgent)
 
     def _finish_reconcile(self, child: Child) -> None:
         report, now = child.finish(), time.monotonic()
@@ -151,7 +149,7 @@ class Watcher:
         self._reconciled()
 
     def _reconciled(self) -> None:
-        """Even after a failure: the event still calls for its restart."""
+        """Let a pending restart go ahead, even if the reconcile has failed."""
         self._is_urgent = False
         self._restarter.timer.due = self._restarter.timer.due or time.monotonic()
 

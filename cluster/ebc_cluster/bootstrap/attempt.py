@@ -1,4 +1,4 @@
-"""`bootstrap`: wait until this node may init or join, and then do whichever comes first."""
+"""`bootstrap`: wait until this node may init or join the cluster, and then run that command."""
 
 import os
 import time
@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 from ebc_cluster import commands
 from ebc_cluster.bootstrap import prepare, recovery
 from ebc_cluster.bootstrap.progress import Progress
-from ebc_cluster.bootstrap.waiting import Routine, Waiter, may_init
+from ebc_cluster.bootstrap.waiting import Action, Waiter, may_init
 from ebc_cluster.host import existing, phases, tokens
 from ebc_cluster.host.member import Member
 from ebc_cluster.host.phases import History, Mark
@@ -19,7 +19,7 @@ from ebc_core.runtime.errors import Failure, describe_error
 _JOIN_TRIES = 3
 
 
-class _Lost(Failure):
+class _ClaimLost(Failure):
     def __init__(self) -> None:
         super().__init__("this server lost its claim to init, and another has taken over")
 
@@ -28,11 +28,11 @@ def bootstrap(member: Member, retry: bool) -> None:
     if not may_init(member) and member.settings.bootstrap.join_command is None:
         log.info("nothing to do: there is no command to init or join with")
         return
-    with phases.turn():
+    with phases.bootstrap_lock():
         commands.wait_for_abandoned()
         existing.refuse_foreign(member)  # Before a bind mount covers a running cluster's files.
         if member.settings.state:
-            with phases.preparing():
+            with phases.state_lock():
                 prepare.mount(member)
             existing.refuse_foreign(member)
         mark = phases.read(member)
@@ -42,7 +42,7 @@ def bootstrap(member: Member, retry: bool) -> None:
             log.info("nothing to do: this node has finished its bootstrap")
             return
         if mark.phase in phases.AT_WORK:
-            with phases.preparing():
+            with phases.state_lock():
                 recovery.mark_failed(member, mark, recovery.interruption(mark))
         if retry and phases.read(member).phase == phases.FAILED:
             _start_over(member)
@@ -60,7 +60,7 @@ def _start_over(member: Member) -> None:
 
 
 class _Attempt:
-    """Ends with the node marked as finished or as failed."""
+    """One try at an init or a join. It ends with the node marked as finished or as failed."""
 
     def __init__(self, member: Member, mark: Mark) -> None:
         self._member, self._mark = member, mark
@@ -73,21 +73,21 @@ class _Attempt:
             if self._mark.phase == "initialised":
                 self._conclude(self._announce)
             else:
-                routine, command = self._waiter.for_turn()
+                action, command = self._waiter.for_turn()
                 self._member = self._waiter.member
-                self._conclude(lambda: self._work(routine, command))
+                self._conclude(lambda: self._work(action, command))
         finally:
             self._progress.answer(
                 "failed", "this server has stopped waiting; see `ebc-cluster status` there"
             )
 
     def _conclude(self, work: Callable[[], None]) -> None:
-        with phases.preparing():
+        with phases.state_lock():
             try:
                 work()
             except (Failure, OSError) as error:
                 self._progress.answer("failed", describe_error(error))
-                mark, has_lost = phases.read(self._member), isinstance(error, _Lost)
+                mark, has_lost = phases.read(self._member), isinstance(error, _ClaimLost)
                 if mark.phase not in phases.AT_WORK:
                     raise  # Nothing has been touched yet, or it has all been done.
                 recovery.mark_failed(self._member, mark, describe_error(error), must_clean=has_lost)
@@ -95,40 +95,39 @@ class _Attempt:
                 if self._waiter.election and phases.read(self._member).phase != "initialised":
                     self._waiter.election.release()
 
-    def _work(self, routine: Routine, command: list[str]) -> None:
+    def _work(self, action: Action, command: list[str]) -> None:
         existing.refuse_foreign(self._member)
         History.update(attempt=self._id, waiting=None, may_have_leftovers=True)
         recovery.withdraw_markers(self._member)
-        phases.write(self._member, Mark(routine, self._id))
+        phases.write(self._member, Mark(action, self._id))
         election = self._waiter.election
-        with election.renewing(routine == "init") if election else nullcontext():
-            if routine == "init":
+        with election.renewing(action == "init") if election else nullcontext():
+            if action == "init":
                 self._run("init", command)
             else:
                 self._join(command)
             # The command has succeeded, so a full disk is waited out, with the claim held.
-            self._waiter.persist(lambda: self._note_success(routine))
-        if routine == "init":
+            self._waiter.keep_trying(lambda: self._note_success(action))
+        if action == "init":
             self._announce()
         else:
             self._finish("this node has joined the cluster")
 
-    def _note_success(self, routine: Routine) -> bool:
+    def _note_success(self, action: Action) -> bool:
         recovery.restore_markers()
-        phases.write(
-            self._member, Mark("initialised" if routine == "init" else "finished", self._id)
-        )
+        mark = Mark("initialised" if action == "init" else "finished", self._id)
+        phases.write(self._member, mark)
         return True
 
-    def _run(self, routine: Routine, command: list[str]) -> None:
-        self._progress.tell(f"running {routine}-command")
+    def _run(self, action: Action, command: list[str]) -> None:
+        self._progress.tell(f"running {action}-command")
         election = self._waiter.election
-        running = commands.Running(routine, command, self._member.settings.command_timeout)
+        running = commands.Running(action, command, self._member.settings.command_timeout)
         try:
             while not running.has_succeeded(self._waiter.poll):
                 # A join that has lost its turn is better finished than broken off.
-                if routine == "init" and election and election.lost.is_set():
-                    raise _Lost
+                if action == "init" and election and election.lost.is_set():
+                    raise _ClaimLost
         finally:
             running.stop()
 
@@ -150,9 +149,9 @@ class _Attempt:
     def _announce(self) -> None:
         self._progress.tell("marking the cluster ready")
         if not self._waiter.to_mark_ready():
-            # The cleanup undoes the init, so a kill from here on must not find it good.
+            # The cleanup will undo the init, so it must not count as done after a kill.
             phases.write(self._member, Mark("init", self._id))
-            raise _Lost
+            raise _ClaimLost
         self._finish("the cluster is initialised")
 
     def _finish(self, message: str) -> None:
