@@ -13,18 +13,22 @@ from ebc_publish.store import Place, Store
 _LONGEST = 7 * 86400  # In both stores.
 
 
-def publish(place: Place, data: bytes, seconds: int) -> str:
-    """A signed URL for `data`."""
-    if seconds > _LONGEST:
-        raise BadUsage("--expires is over the store's maximum of 7d")
+def publish(place: Place, data: bytes, seconds: int | None) -> str:
+    """A URL for `data` that is signed for so many seconds or, for None, an s3:// or gs:// one."""
+    if seconds and seconds > _LONGEST:
+        raise BadUsage("--expires is over the store's maximum of 7d; or give --expires never")
     store = _open(place)
     # Named by its content, an object never changes under a stub that points to it.
     key = _prefix(place) + hashlib.sha256(data).hexdigest()
     exists = store.is_ours()
     if not exists and place.bucket is not None:
         raise Failure(f"{_not_ours(place)}; create it there, or leave --bucket out")
+
+    def make_url() -> str:
+        return store.sign(key, seconds) if seconds else place.uri(key)
+
     # Credentials that cannot sign should leave nothing behind.
-    end, url = time.time() + seconds, store.sign(key, seconds)
+    signed_at, url = time.time(), make_url()
     if not exists and store.create():
         log.info(f"created the private bucket {place.uri()}")
     elif not exists and not store.is_ours():
@@ -35,10 +39,17 @@ def publish(place: Place, data: bytes, seconds: int) -> str:
     elif store.is_public():
         raise Failure(f"{place.uri()} is public; nothing was uploaded: make it private")
     elif not exists:
-        url = store.sign(key, seconds)  # Another run has just created it, maybe in another region.
+        url = make_url()  # Another run has just created it, maybe in another region.
     store.upload(key, data)
     log.info(f"uploaded {len(data):,} bytes to {place.uri(key)}")
-    log.info(f"the URL expires at {report.timestamp(end)}; boot the machine before then")
+    if seconds:
+        end = report.timestamp(signed_at + seconds)
+        log.info(f"the URL expires at {end}; boot the machine before then")
+    else:
+        log.info(f"the machine's own role or service account must be allowed to read {url}")
+        if place.endpoint_url:
+            variable = "AWS_ENDPOINT_URL" if place.store == "s3" else "STORAGE_EMULATOR_HOST"
+            log.warn(f"this URL does not name the store, so the image must set {variable}")
     return url
 
 

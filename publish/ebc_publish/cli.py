@@ -14,12 +14,14 @@ _files = click.argument("files", nargs=-1, type=click.Path(allow_dash=True))
 _timeout = options.timeout("How long to wait for the server")
 
 
-def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) -> int:
+def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) -> int | None:
+    if text.lower() == "never":
+        return None
     if re.fullmatch(r"(?:[0-9]{1,9}[dhms]){1,4}", text):
         terms = re.findall(r"(\d+)(\w)", text)
         if seconds := sum(int(number) * _UNITS[unit] for number, unit in terms):
             return seconds
-    raise click.BadParameter("give a time above zero with its unit, such as 30m, 1h30m or 7d")
+    raise click.BadParameter("give a time above zero with its unit, such as 1h30m or 7d, or never")
 
 
 def _not_with(flag: str, *names: str) -> None:
@@ -83,7 +85,8 @@ def cli() -> None:
     default="1h",
     callback=_seconds,
     metavar="TIME",
-    help="How long the URL works, such as 30m or 7d (default 1h).",
+    help="How long the URL works, such as 30m or 7d (default 1h). With `never` it is an s3:// or "
+    "gs:// URL, which the machine reads with its own role or service account.",
 )
 @click.option(
     "--ignition-version",
@@ -108,7 +111,7 @@ def cli() -> None:
 @options.common
 def bucket(
     files: tuple[str, ...],
-    expires: int,
+    expires: int | None,
     ignition_version: str | None,
     proxy: str | None,
     no_proxy: tuple[str, ...],
@@ -127,6 +130,8 @@ def bucket(
 
     if where["store"] == "s3":
         _not_with("--store s3", "project", "sign_as")
+    if expires is None:
+        _not_with("--expires never", "sign_as")
     place = Place(**where)
     place.check()
     if delete:
@@ -138,6 +143,8 @@ def bucket(
     network = stub.network(proxy, no_proxy, ca_file)
     config = payload.load(_or_stdin(files))
     version = stub.version(ignition_version, config.generation, network)
+    if expires is None and place.store == "gcs" and config.generation == 3 and not ignition_version:
+        version = max(version, stub.FIRST_WITH_GS_URLS)
     # Ignition takes no gzip from a reference before spec 3.1.
     data = payload.unpacked(config.data) if config.generation else config.data
     output(stub.text(version, network, buckets.publish(place, data, expires), data))

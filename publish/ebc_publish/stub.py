@@ -14,6 +14,7 @@ from ebc_core.runtime.errors import BadUsage, Failure
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats.ignition.config import VERSIONS
 
+FIRST_WITH_GS_URLS = "3.2.0"
 _DEFAULT = {2: "2.3.0", 3: "3.0.0"}
 # The flags behind each section, and the first spec of each generation that has it.
 _SECTIONS = {

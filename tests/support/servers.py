@@ -114,3 +114,16 @@ def imds(user_data, region="eu-west-1", put=(), get=()):
         return 404, ""
 
     return handle
+
+
+def with_role(handler, access_key, secret_key, token):
+    """An `imds` handler whose instance has a role with these keys."""
+    roles = "/latest/meta-data/iam/security-credentials/"
+    keys = {"AccessKeyId": access_key, "SecretAccessKey": secret_key, "Token": token}
+    pages = {roles: "node", f"{roles}node": json.dumps(keys)}
+
+    def handle(request):
+        reply = handler(request)
+        return (200, pages[request.path]) if reply[0] == 404 and request.path in pages else reply
+
+    return handle

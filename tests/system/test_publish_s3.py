@@ -10,8 +10,9 @@ import pytest
 
 from support import servers
 from support.ignition import config, data, file, refers
-from support.node import HI, OK, wait_for
+from support.node import DEFAULTS, HI, OK, wait_for
 from support.publishing import PROGRAM, aws, instance, reference, refusal
+from support.servers import imds, with_role
 from support.tls import PROXIED_HOST
 from system.rig import peers, publishing
 from system.rig.publishing import PASSWORD, USER
@@ -76,6 +77,29 @@ def test_through_gce_metadata_and_a_real_proxy(node, serve, operator, tmp_path):
     assert settings.pop("provision")["fetch"]["no-proxy"] == ["a.test", ".b.test"]
     assert settings == HI | {"a": {"b": 1}}
     assert f"CONNECT {endpoint}" in (tmp_path / "proxy/log").read_text()
+
+
+def test_a_stub_that_never_expires_is_read_with_the_instances_role(node, serve, operator):
+    odd_key = "a b/c+d=é.txt"
+    stub = operator.publish("--expires", "never")
+    assert f'"s3://{operator.bucket}/early-boot-config/' in stub
+    operator.s3.put_object(Bucket=operator.bucket, Key=odd_key, Body=b"content")
+    role = operator.client("sts").assume_role(
+        RoleArn="arn:x:x:x:x:role/node", RoleSessionName="node"
+    )
+    keys = role["Credentials"]
+    service = with_role(
+        imds(stub), keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"]
+    )
+    node.env = {"AWS_EC2_METADATA_SERVICE_ENDPOINT": serve(service).url}
+    node.env["AWS_ENDPOINT_URL"] = operator.minio.url
+    source = f"s3://{operator.bucket}/{odd_key}"
+    node.write(DEFAULTS, f'settings.provision.files."/a".contents.source = "{source}"')
+    node.ebc("--variant", "aws")
+    node.run("ebc-apply")
+    assert [(node / name).read_text() for name in ("/a", "/etc/motd")] == ["content", "hi\n"]
+    without_role = {"AWS_EC2_METADATA_SERVICE_ENDPOINT": serve(imds(stub)).url}
+    assert "(AccessDenied); this machine has no role" in node.refusal("ec2-imds", env=without_role)
 
 
 def test_a_config_of_many_megabytes(node, serve, operator):

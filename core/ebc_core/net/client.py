@@ -1,4 +1,4 @@
-"""Downloads over http and https.
+"""Downloads over http and https, and from buckets.
 
 This is `http.client` because `requests` and urllib3 rewrite a URL's escapes and dot segments,
 which can break a signature.
@@ -15,13 +15,14 @@ from urllib.parse import SplitResult, quote, unquote_to_bytes, urljoin
 
 from ebc_core import __version__
 from ebc_core.net import proxies, refusals, resource
+from ebc_core.net.buckets import Buckets, Request
 from ebc_core.net.http import make_strict
 from ebc_core.net.options import FetchOptions, Resource
 from ebc_core.net.transfer import Transfer, network_errors
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
-from ebc_core.runtime.retry import Transient, retry
+from ebc_core.runtime.retry import Transient, Unreachable, retry
 
 _Result = TypeVar("_Result")
 _REDIRECTS = 10
@@ -38,6 +39,7 @@ class Client:
             self._headers["Accept"] = accept
         self._context: ssl.SSLContext | None = None
         self._lock = threading.Lock()
+        self._buckets = Buckets()
 
     def read(self, wanted: Resource, budget: Budget, deadline: Deadline) -> bytes:
         """A small resource, whole, within the deadline."""
@@ -75,9 +77,14 @@ class Client:
     def _reply(
         self, wanted: Resource, deadline: Deadline, body: Transfer
     ) -> Iterator[http.client.HTTPResponse]:
-        url, headers = wanted.source.strip(), dict(wanted.headers)
+        source = wanted.source.strip()
+        in_bucket = resource.is_in_bucket(source)
+        url, credentials, region = self._buckets.request(source) if in_bucket else Request(source)
+        headers = {**wanted.headers, **credentials}
         for _ in range(_REDIRECTS + 1):
-            connection, target, implied = self._route(resource.split(url), deadline)
+            # Over plain http, a proxy would see the credentials.
+            direct = bool(credentials) and not url.startswith("https:")
+            connection, target, implied = self._route(resource.split(url), direct, deadline)
             with closing(connection):
                 with network_errors():
                     patience = self._options.response_timeout
@@ -94,16 +101,23 @@ class Client:
                         return
             if reply.status in (408, 429) or reply.status >= 500:
                 raise Transient(f"HTTP {reply.status}")
+            if in_bucket and self._buckets.learn_region(
+                source, region, reply.headers["X-Amz-Bucket-Region"]
+            ):
+                raise Unreachable("the bucket is in another region")
+            if in_bucket and reply.status in (401, 403):
+                advice = self._buckets.advice(source)
+                raise Failure(f"{refusals.answer(reply.status, complaint)}; {advice}")
             if reply.status not in (301, 302, 303, 307, 308) or not reply.headers["Location"]:
                 raise Failure(refusals.explain(url, reply.status, complaint))
             url, headers = _redirected(url, reply.headers["Location"]), {}
         raise Failure(f"it redirects more than {_REDIRECTS} times")
 
     def _route(
-        self, url: SplitResult, deadline: Deadline
+        self, url: SplitResult, direct: bool, deadline: Deadline
     ) -> tuple[http.client.HTTPConnection, str, dict[str, str]]:
         """A connection, the request target for it, and the headers that the route implies."""
-        proxy = proxies.choose(self._options, url)
+        proxy = None if direct else proxies.choose(self._options, url)
         host, port = _address(url)
         target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), _VERBATIM)
         headers = self._headers | _basic(url, "Authorization")

@@ -8,20 +8,25 @@ from urllib.parse import parse_qsl, urlsplit
 from ebc_core.runtime import report
 
 
-def explain(url: str, status: int, body: bytes) -> str:
+def answer(status: int, body: bytes) -> str:
+    """The status, with an object store's code for the error."""
     code = re.search(rb"<Code>([A-Za-z.]{1,60})</Code>", body)
-    answer = f"HTTP {status} ({code[1].decode()})" if code else f"HTTP {status}"
+    return f"HTTP {status} ({code[1].decode()})" if code else f"HTTP {status}"
+
+
+def explain(url: str, status: int, body: bytes) -> str:
+    said = answer(status, body)
     end = _expiry(url)
     if status in (400, 401, 403) and end is not None:
         if end <= time.time():
-            return f"{answer}: the signed URL expired at {report.timestamp(end)}; publish it again"
+            return f"{said}: the signed URL expired at {report.timestamp(end)}; publish it again"
         if b"expired" in body.lower():
-            return f"{answer}: the signed URL, or the key that signed it, expired; publish it again"
-    if code and code[1] == b"SignatureDoesNotMatch":
-        return f"{answer}: the signature is wrong; the URL was changed after it was signed"
+            return f"{said}: the signed URL, or the key that signed it, expired; publish it again"
+    if "(SignatureDoesNotMatch)" in said:
+        return f"{said}: the signature is wrong; the URL was changed after it was signed"
     if status == 407:
-        return f"{answer}: the proxy wants another user name and password"
-    return f"{answer}; check the URL, and that this machine may read it"
+        return f"{said}: the proxy wants another user name and password"
+    return f"{said}; check the URL, and that this machine may read it"
 
 
 def _expiry(url: str) -> int | None:

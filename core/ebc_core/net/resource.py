@@ -18,11 +18,15 @@ def is_inline(url: str) -> bool:
     return url[:5].lower() == "data:"
 
 
+def is_in_bucket(url: str) -> bool:
+    return url.strip()[:5].lower() in ("s3://", "gs://")
+
+
 def shown(url: str) -> str:
     """A URL fit for a log: without its password and its query."""
     if is_inline(url):
         return "a data URL"
-    parts = split(url)
+    parts = _split_bucket_url(url) if is_in_bucket(url) else split(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"[:300]
 
 
@@ -31,10 +35,10 @@ def split(url: str) -> SplitResult:
     # The scheme is shown, so what may be the start of a pasted USER:PASSWORD is not taken for one.
     scheme = re.match(r"(?ai)(https?|arn|[a-z][a-z0-9+.-]{0,15}(?=://)):", url.strip())
     if not scheme:
-        raise Failure("the source must be an http, https or data URL")
+        raise Failure("the source must be an s3, gs, http, https or data URL")
     if scheme[1].lower() not in ("http", "https"):
         raise Failure(
-            f"{scheme[0]} URLs are not supported, only http, https and data; "
+            f"{scheme[0]} URLs are not supported, only http, https, s3, gs and data; "
             "publish a signed URL, for example with `ebc-publish bucket`"
         )
     try:
@@ -51,9 +55,17 @@ def split(url: str) -> SplitResult:
     return parts
 
 
+def _split_bucket_url(url: str) -> SplitResult:
+    if not re.fullmatch(r"(?a)..://\w[\w.-]{1,221}/[^\x00-\x1f#?]+(\?[\w.=%&+-]+)?", url.strip()):
+        raise Failure("write s3://BUCKET/KEY or gs://BUCKET/KEY, with %3F for ? and %23 for #")
+    return urlsplit(url.strip())
+
+
 def check(resource: Resource) -> None:
     """Refuse what is wrong before anything is asked for."""
-    if not is_inline(resource.source):
+    if is_in_bucket(resource.source):
+        _split_bucket_url(resource.source)
+    elif not is_inline(resource.source):
         split(resource.source)
     digest = resource.hash
     if digest and not re.fullmatch(r"(?ai)sha256-[0-9a-f]{64}|sha512-[0-9a-f]{128}", digest):
