@@ -14,7 +14,8 @@ from ebc_apply.accounts.lookup import Accounts, Command, Step
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime import tools
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.provision import Account, Group, User, place
+from ebc_core.settings.schema.accounts import Account, Group, User
+from ebc_core.settings.schema.provision import place
 
 _NO_PASSWORD = "*"  # Not useradd's "!", which sshd takes for a locked account.
 _LONGEST_NAME = 32

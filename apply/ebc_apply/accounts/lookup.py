@@ -9,7 +9,8 @@ from ebc_apply.accounts.databases import Database, Defaults
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime import state
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.provision import Account, Provision
+from ebc_core.settings.schema.accounts import Account
+from ebc_core.settings.schema.provision import Provision
 
 UNFINISHED = f"{state.DIRECTORY}/unfinished-account.json"
 _NOT_YET = 2**32 - 2  # Stands for the id of an account that is still to be made.

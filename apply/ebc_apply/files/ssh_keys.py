@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from ebc_apply.files.planner import Planner
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.provision import Directory, File, User, place
+from ebc_core.settings.schema.accounts import User
+from ebc_core.settings.schema.provision import Directory, File, place
 
 
 def plan(users: dict[str, User], planner: Planner) -> None:

@@ -28,7 +28,10 @@ def parse(settings: Table) -> AllSettings:
 
 def json_schema() -> Table:
     """For the `settings` table itself, as in settings.json, and for a whole TOML file."""
+    from ebc_core.settings.schema import descriptions  # It reads source files; no boot needs it.
+
     schema = msgspec.json.schema(AllSettings)
+    descriptions.add(schema["$defs"], AllSettings)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "properties": {"settings": {"$ref": schema["$ref"]}},

@@ -11,7 +11,17 @@ from ebc_core.net import options
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.merge import PATH_TABLES
+from ebc_core.settings.schema.accounts import DefaultUser, Group, Id, Name, User
 from ebc_core.settings.schema.base import Closed, matching
+from ebc_core.settings.schema.system import (
+    CaCertificates,
+    HostNames,
+    Hosts,
+    Locale,
+    Ntp,
+    Ssh,
+    Timezone,
+)
 from ebc_core.settings.tree import InvalidSetting, KeyPath, clean_path, dotted
 
 # Linux's limits, in bytes.
@@ -25,14 +35,6 @@ NodePath = Annotated[
         "an absolute path that ends in a name, with no control characters",
     ),
 ]
-Name = Annotated[
-    str,
-    matching(
-        r"(?![0-9]+$)[A-Za-z0-9_][A-Za-z0-9_.@-]{0,31}\$?",
-        "one user or group name: up to 32 letters, digits, dots, _ and -, and not a number",
-    ),
-]
-Id = Annotated[int, Meta(ge=0, le=2**32 - 2, description="an id from 0 to 4294967294")]
 Mode = (
     Annotated[int, Meta(ge=0, le=0o7777, description="a mode up to 0o7777, such as 0o644")]
     | Annotated[str, matching(r"0?o?[0-7]{3,4}", 'an octal mode, such as 0o644 or "0644"')]
@@ -46,9 +48,6 @@ UnitName = Annotated[
     ),
 ]
 DropinName = Annotated[str, matching(r"[^/\x00-\x1f]{1,200}\.conf", "a file name ending in .conf")]
-Field = Annotated[str, matching(r"[^:\x00-\x1f]*", "one line of text without a colon")]
-FieldPath = Annotated[str, matching(r"/[^:\x00-\x1f]*", "an absolute path without a colon")]
-Key = Annotated[str, matching(r"[^\x00\r\n]*[\r\n]*", "one key, on one line")]
 # As bits, these would be sticky or setgid on something that its owner can hardly use.
 _DECIMAL = {*range(512, 778), 1777, 2755, 2770, 2775}
 Seconds = Annotated[float, Meta(ge=0, le=1e6, description="seconds, from 0 to 1000000")]
@@ -88,6 +87,8 @@ class File(WithMode, frozen=True):
 
     contents: str | Resource | None = None
     append: list[str | Resource] = []
+    template: bool = False
+    """Replace each {platform.NAME} in the text of `contents` and `append` with that fact."""
 
 
 class Directory(WithMode, frozen=True):
@@ -106,29 +107,6 @@ class Unit(Closed, frozen=True):
     mask: bool | None = None
     contents: str | None = None
     dropins: dict[DropinName, str] = {}
-
-
-class Account(Closed, frozen=True):
-    password_hash: Field | None = None
-    system: bool = False
-    should_exist: bool = True
-
-
-class Group(Account, frozen=True):
-    gid: Id | None = None
-
-
-class User(Account, frozen=True):
-    uid: Id | None = None
-    gecos: Field | None = None
-    home_dir: FieldPath | None = None
-    shell: FieldPath | None = None
-    primary_group: Name | Id | None = None
-    groups: list[Name | Id] | None = None
-    ssh_authorized_keys: list[Key] = []
-    no_create_home: bool = False
-    no_user_group: bool = False
-    no_log_init: bool = False
 
 
 class Fetch(Closed, frozen=True):
@@ -153,6 +131,24 @@ class Provision(Closed, frozen=True):
     units: dict[UnitName, Unit] = {}
     groups: dict[Name, Group] = {}
     users: dict[Name, User] = {}
+    default_user: DefaultUser | None = None
+    """The account that gets the platform's SSH keys. It takes any key of `users.NAME`."""
+    ssh: Ssh | None = None
+    """The SSH server's password login and host keys."""
+    platform_hostname: bool = False
+    """Take the host name from the platform, when no layer sets one."""
+    hostname: HostNames | None = None
+    """The short and the full host name. `settings.network.hostname` wins over them."""
+    hosts: Hosts | None = None
+    """Lines for /etc/hosts."""
+    timezone: Timezone | None = None
+    """A name under /usr/share/zoneinfo, such as Europe/Oslo."""
+    locale: Locale | None = None
+    """The system's LANG, such as en_US.UTF-8."""
+    ca_certificates: CaCertificates | None = None
+    """The certificate authorities that the whole system trusts."""
+    ntp: Ntp | None = None
+    """Where the clock gets its time."""
     fetch: Fetch = Fetch()
 
     def file_parts(self) -> Iterator[tuple[KeyPath, str | Resource]]:

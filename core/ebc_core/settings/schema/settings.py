@@ -1,5 +1,7 @@
 """The `settings` table, as far as most nodes use it."""
 
+from typing import Any
+
 from ebc_core.settings.schema.base import Open
 from ebc_core.settings.schema.host import Kernel, Network
 from ebc_core.settings.schema.provision import Provision
@@ -12,3 +14,6 @@ class Settings(Open, frozen=True):
     network: Network = Network()
     kernel: Kernel = Kernel()
     provision: Provision = Provision()
+    platform: Any = None
+    """The platform's facts: name, instance-id, hostname, region, zone, instance-type,
+    private-ipv4, public-ipv4, ipv6, tags, ssh-keys and users. Anything else here is ignored."""
