@@ -32,7 +32,7 @@ def send(socket_path: str, layers: Sequence[Layer], merged: Table) -> None:
         if not 200 <= status < 300:
             raise Failure(
                 f"the API refused {layer.name} ({layer.desc}) with HTTP {status}: "
-                f"{_without_values(body, settings)}; nothing was committed"
+                f"{_hide_values(body, settings)}; nothing was committed"
             )
         log.info(f"sent {layer.name} to the API")
 
@@ -64,8 +64,8 @@ def _patch(socket_path: str, body: bytes) -> tuple[int, str]:
         return reply.status, read_body(reply, 1 << 22).decode(errors="replace").strip()
 
 
-def _without_values(body: str, settings: object) -> str:
-    """The API quotes the value that it refuses. Very short ones would match ordinary words."""
+def _hide_values(body: str, settings: object) -> str:
+    """The API quotes a value that it refuses. Very short values stay, or plain words would go."""
     for value in sorted(set(_strings(settings)), key=len, reverse=True):
         if len(value) > 3:
             body = body.replace(value, "***").replace(json.dumps(value)[1:-1], "***")

@@ -26,7 +26,7 @@ def settings() -> Table:
 
 
 def machine() -> dict[str, str]:
-    """What the firmware calls this machine. On EC2 the asset tag is the instance id."""
+    """The ids by which the firmware knows this machine. On EC2 the asset tag is the instance id."""
     identity = {
         "product_uuid": node.dmi("product_uuid").lower(),
         "board_asset_tag": node.dmi("board_asset_tag"),

@@ -1,4 +1,4 @@
-"""Finding the providers. The file system is the registry."""
+"""Finding the providers: each file in a data-providers.d folder is one."""
 
 import os
 import sys

@@ -13,47 +13,47 @@ from ebc_orchestrator.masking import masked, masked_key
 _WIDEST = 64
 
 
-class Claim(NamedTuple):
+class LayerValue(NamedTuple):
     provider: str
     value: Any
 
 
 class Origin(NamedTuple):
     path: tuple[str, ...]
-    winner: Claim
-    overridden: list[Claim]  # Latest first.
+    winner: LayerValue
+    overridden: list[LayerValue]  # Latest first.
 
 
 def origins(
     merged: Table, layers: Sequence[Layer], under: tuple[str, ...], reveal: bool
 ) -> list[Origin]:
-    claims = [Claim(layer.name, layer.settings) for layer in layers]
-    found = [o for o in _walk((), merged, claims) if o.path and o.path[: len(under)] == under]
+    values = [LayerValue(layer.name, layer.settings) for layer in layers]
+    found = [o for o in _walk((), merged, values) if o.path and o.path[: len(under)] == under]
     found.sort(key=lambda origin: (origin.path[:-1], origin.path))
     return found if reveal else list(map(_hide, found))
 
 
-def _walk(path: tuple[str, ...], value: Any, claims: list[Claim]) -> Iterator[Origin]:
+def _walk(path: tuple[str, ...], value: Any, values: list[LayerValue]) -> Iterator[Origin]:
     if not (isinstance(value, dict) and value):
-        if claims:
-            yield Origin(path, Claim(claims[-1].provider, value), claims[-2::-1])
+        if values:
+            yield Origin(path, LayerValue(values[-1].provider, value), values[-2::-1])
         return
-    by_key: dict[str, list[Claim]] = {key: [] for key in value}
-    for claim in claims:
-        if isinstance(claim.value, dict):
-            for key, item in claim.value.items():
+    by_key: dict[str, list[LayerValue]] = {key: [] for key in value}
+    for given in values:
+        if isinstance(given.value, dict):
+            for key, item in given.value.items():
                 if key in by_key and item is not None:
-                    by_key[key].append(Claim(claim.provider, item))
+                    by_key[key].append(LayerValue(given.provider, item))
         else:  # A plain value that this table replaced: shown once, under its first key.
-            by_key[next(iter(value))].append(claim)
+            by_key[next(iter(value))].append(given)
     for key, item in value.items():
         yield from _walk((*path, key), item, by_key[key])
 
 
 def _hide(origin: Origin) -> Origin:
     winner, *overridden = (
-        Claim(claim.provider, masked(origin.path, claim.value))
-        for claim in (origin.winner, *origin.overridden)
+        LayerValue(given.provider, masked(origin.path, given.value))
+        for given in (origin.winner, *origin.overridden)
     )
     return Origin(tuple(map(masked_key, origin.path)), winner, overridden)
 
@@ -63,7 +63,7 @@ def as_data(found: Sequence[Origin]) -> list[dict[str, Any]]:
         {
             "key": dotted(origin.path),
             **origin.winner._asdict(),
-            "overrides": [claim._asdict() for claim in origin.overridden],
+            "overrides": [given._asdict() for given in origin.overridden],
         }
         for origin in found
     ]

@@ -19,7 +19,7 @@ from ebc_orchestrator.discover import Provider
 _GRACE = 1.0
 _TICK = 0.1
 _STDERR_LIMIT = 1 << 20
-_NOTICE_SILENCE = 5.0
+_SECONDS_OF_SILENCE_TO_REPORT = 5.0
 
 
 class Run:
@@ -50,15 +50,15 @@ class Run:
         try:
             with self._start(environment) as process:
                 try:
-                    self._follow(process, started, cancelled)
+                    self._read_until_exit(process, started, cancelled)
                 except Failure as failure:
                     with suppress(ProcessLookupError):
                         os.killpg(process.pid, signal.SIGKILL)
-                    raise Failure(f"stopped: {failure}{self._last_words()}") from None
+                    raise Failure(f"stopped: {failure}{self._last_log_line()}") from None
                 finally:
-                    self._relay(len(self._stderr))
+                    self._pass_on_log(len(self._stderr))
             if process.returncode:
-                raise Failure(self._reason(process.returncode))
+                raise Failure(self._describe_exit(process.returncode))
             self.layer = settings_json.loads(self.provider.name, bytes(self._stdout))
             self.error = None
         except Failure as failure:
@@ -82,20 +82,20 @@ class Run:
                 "a script needs a #! line that names an installed program, and LF line ends"
             ) from None
 
-    def _follow(
+    def _read_until_exit(
         self, process: subprocess.Popen[bytes], started: float, cancelled: threading.Event
     ) -> None:
         assert process.stdout and process.stderr
         budget = node.timeout()
-        alive = heard = started
+        last_seen_running = last_output = started
         with selectors.PollSelector() as selector:
             selector.register(process.stdout, selectors.EVENT_READ, self._stdout)
             selector.register(process.stderr, selectors.EVENT_READ, self._stderr)
-            while selector.get_map() or not _exits(process):
+            while selector.get_map() or not _exits_soon(process):
                 events = selector.select(_TICK) if selector.get_map() else []
                 now = time.monotonic()
                 for key, _ in events:
-                    heard = now
+                    last_output = now
                     if chunk := os.read(key.fd, 1 << 16):
                         key.data.extend(chunk)
                     else:
@@ -106,31 +106,31 @@ class Run:
                     )
                 if len(self._stderr) > _STDERR_LIMIT:
                     raise Failure(f"it logged over the limit of {_STDERR_LIMIT >> 20} MiB")
-                self._relay(self._stderr.rfind(b"\n", self._relayed) + 1)
+                self._pass_on_log(self._stderr.rfind(b"\n", self._relayed) + 1)
                 if process.poll() is None:
-                    alive = now
-                elif now - alive > _GRACE and not events:
+                    last_seen_running = now
+                elif now - last_seen_running > _GRACE and not events:
                     raise Failure("it exited, but left a child process that holds its output open")
                 if now - started > budget + _GRACE:
                     raise Failure(f"it timed out after {budget:g} s (see --timeout)")
                 if cancelled.is_set():
                     raise Failure("the run was interrupted")
-                if now - heard > _NOTICE_SILENCE:
+                if now - last_output > _SECONDS_OF_SILENCE_TO_REPORT:
                     log.info(f"waiting for {self.provider.name} ({now - started:.0f} s)")
-                    heard = now
+                    last_output = now
 
-    def _relay(self, end: int) -> None:
+    def _pass_on_log(self, end: int) -> None:
         for line in self._stderr[self._relayed : end].decode(errors="replace").splitlines():
             log.write(f"[{self.provider.name}] {line}")
         self._relayed = max(self._relayed, end)
 
-    def _last_words(self) -> str:
+    def _last_log_line(self) -> str:
         lines = self._stderr[-2000:].decode(errors="replace").strip().splitlines()
         return f": {lines[-1].removeprefix('error: ')}" if lines else ""
 
-    def _reason(self, code: int) -> str:
+    def _describe_exit(self, code: int) -> str:
         reason = f"exit {code}" if code > 0 else f"killed by signal {-code}"
-        reason += self._last_words()
+        reason += self._last_log_line()
         # Bottlerocket's providers print their error on stdout. JSON there could be settings.
         printed = self._stdout[:2000].decode(errors="replace").strip()
         lines = (line.lstrip() for line in printed.splitlines())
@@ -139,7 +139,7 @@ class Run:
         return reason
 
 
-def _exits(process: subprocess.Popen[bytes]) -> bool:
+def _exits_soon(process: subprocess.Popen[bytes]) -> bool:
     with suppress(subprocess.TimeoutExpired):
         process.wait(_TICK)
     return process.returncode is not None

@@ -24,7 +24,7 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) ->
     raise click.BadParameter("give a time above zero with its unit, such as 1h30m or 7d, or never")
 
 
-def _not_with(flag: str, *names: str) -> None:
+def _refuse_flags_with(flag: str, *names: str) -> None:
     """Refuse the parameters that `flag` would leave without effect."""
     context = click.get_current_context()
     for each in context.command.params:
@@ -35,7 +35,7 @@ def _not_with(flag: str, *names: str) -> None:
             raise click.UsageError(f"{flag} does not go with {other}")
 
 
-def _or_stdin(files: tuple[str, ...]) -> tuple[str, ...]:
+def _files_or_stdin(files: tuple[str, ...]) -> tuple[str, ...]:
     if not files and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("name a file, or pipe the user data to stdin")
     return files or ("-",)
@@ -129,19 +129,19 @@ def bucket(
     from ebc_publish.store import Place
 
     if where["store"] == "s3":
-        _not_with("--store s3", "project", "sign_as")
+        _refuse_flags_with("--store s3", "project", "sign_as")
     if expires is None:
-        _not_with("--expires never", "sign_as")
+        _refuse_flags_with("--expires never", "sign_as")
     place = Place(**where)
     place.check()
     if delete:
         for_publishing = ("expires", "sign_as", "ignition_version", "proxy", "no_proxy", "ca_file")
-        _not_with("--delete", "files", *for_publishing)
+        _refuse_flags_with("--delete", "files", *for_publishing)
         for removed in buckets.delete(place):
             output(removed)
         return
     network = stub.network(proxy, no_proxy, ca_file)
-    config = payload.load(_or_stdin(files))
+    config = payload.load(_files_or_stdin(files))
     version = stub.version(ignition_version, config.generation, network)
     if expires is None and place.store == "gcs" and config.generation == 3 and not ignition_version:
         version = max(version, stub.FIRST_WITH_GS_URLS)
@@ -175,10 +175,10 @@ def vsphere(
     from ebc_publish import guestinfo, payload, sdk
 
     if show:
-        _not_with("--show", "files", "power_on", "clear")
+        _refuse_flags_with("--show", "files", "power_on", "clear")
     elif clear:
-        _not_with("--clear", "files")
-    wanted = guestinfo.values(None if show or clear else payload.load(_or_stdin(files)))
+        _refuse_flags_with("--clear", "files")
+    wanted = guestinfo.values(None if show or clear else payload.load(_files_or_stdin(files)))
     with sdk.importing("vsphere", "pyvmomi", extra=None):
         from ebc_publish import machines, vcenter
 
@@ -209,7 +209,7 @@ def iso(files: tuple[str, ...], path: str, ovf: bool) -> None:
     """Write a CD image for the CD-ROM provider, and print its path."""
     from ebc_publish import payload, sdk
 
-    config = payload.load(_or_stdin(files))
+    config = payload.load(_files_or_stdin(files))
     with sdk.importing("iso", "pycdlib", extra="iso"):
         from ebc_publish import disc
 

@@ -38,8 +38,8 @@ class Gcs:
         self._endpoint = place.endpoint_url and place.endpoint_url.rstrip("/")
         self._server = self._endpoint or "Google Cloud Storage"
         self._limits = {
-            "timeout": (sdk.patience(), node.timeout()),
-            "retry": DEFAULT_RETRY.with_deadline(sdk.patience()),
+            "timeout": (sdk.connect_timeout(), node.timeout()),
+            "retry": DEFAULT_RETRY.with_deadline(sdk.connect_timeout()),
         }
         self._credentials, project = _log_in()
         if not (project := place.project or project):

@@ -87,7 +87,7 @@ def find(content: Any, wanted: str) -> Machine:
 
 
 def _inventory(content: Any) -> _Inventory:
-    """Each VM and all that can hold one, in one request however many there are."""
+    """Every VM, folder and vApp, fetched in one request."""
     wanted = {
         vim.VirtualMachine: ["name", "parent", "parentVApp", *_UUIDS],
         vim.VirtualApp: ["name", "parentFolder", "parentVApp"],
@@ -106,7 +106,7 @@ def _inventory(content: Any) -> _Inventory:
 
 
 def _path(entity: Any, inventory: _Inventory) -> str:
-    """As govc prints it: the root folder, which the inventory lacks, has no part in it."""
+    """An inventory path as govc prints it, which leaves out the root folder."""
     if (properties := inventory.get(entity)) is None:
         return ""
     parent = next(filter(None, map(properties.get, ("parentVApp", "parentFolder", "parent"))), None)

@@ -79,13 +79,13 @@ def envelope(documents: Sequence[bytes]) -> bytes:
 
 
 def _layered(documents: list[bytes], settings: Table) -> bytes:
-    """The first form that is seen to decode to `settings`."""
-    for form in _plain_forms(documents, settings):
+    """One document for all of them: the first form that decodes back to `settings`."""
+    for form in _portable_forms(documents, settings):
         with suppress(Failure):
-            if not _difference(decode(form, _TOGETHER, fetch=False), settings):
+            if not _first_difference(decode(form, _TOGETHER, fetch=False), settings):
                 return form
     form = envelope(documents)
-    if path := _difference(decode(form, _TOGETHER, fetch=False), settings):
+    if path := _first_difference(decode(form, _TOGETHER, fetch=False), settings):
         raise Failure(
             f"{dotted(path)} would not layer on the machine as it does in `check`; "
             "set it in only one of the files"
@@ -93,9 +93,9 @@ def _layered(documents: list[bytes], settings: Table) -> bytes:
     return form
 
 
-def _plain_forms(documents: list[bytes], settings: Table) -> Iterator[bytes]:
-    """Forms that Ignition or Bottlerocket read too. Neither is right for what is not yet seen."""
-    if not all(map(_is_complete, documents)):
+def _portable_forms(documents: list[bytes], settings: Table) -> Iterator[bytes]:
+    """Forms that Ignition or Bottlerocket read too. Neither can carry a reference to a URL."""
+    if not all(map(_has_no_references, documents)):
         return
     generations = set(map(_generation, documents))
     if len(generations) == 1 and (generation := generations.pop()):
@@ -104,7 +104,7 @@ def _plain_forms(documents: list[bytes], settings: Table) -> Iterator[bytes]:
         yield toml_writer.dumps({"settings": settings}).encode()
 
 
-def _is_complete(data: bytes) -> bool:
+def _has_no_references(data: bytes) -> bool:
     """Whether it is certain that a valid document refers to no other."""
     if config := _ignition(data):
         return is_empty(lookup(config, "ignition", "config"))
@@ -128,9 +128,9 @@ def _generation(data: bytes) -> int | None:
     return int(config["ignition"]["version"][0]) if config else None
 
 
-def _difference(one: object, other: object, path: KeyPath = ("settings",)) -> KeyPath:
+def _first_difference(one: object, other: object, path: KeyPath = ("settings",)) -> KeyPath:
     """The first key at which two values differ, or nothing."""
     if not (isinstance(one, dict) and isinstance(other, dict)):
         return () if one == other else path
-    found = (_difference(one.get(key), other.get(key), (*path, key)) for key in one | other)
+    found = (_first_difference(one.get(key), other.get(key), (*path, key)) for key in one | other)
     return next(filter(None, found), ())

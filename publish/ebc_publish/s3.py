@@ -44,7 +44,7 @@ class S3:
         def client(**settings: Any) -> Any:
             config = Config(
                 signature_version="s3v4",
-                connect_timeout=sdk.patience(),
+                connect_timeout=sdk.connect_timeout(),
                 read_timeout=node.timeout(),
                 retries={"mode": "standard"},
                 **settings,

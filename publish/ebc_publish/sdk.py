@@ -1,4 +1,4 @@
-"""Living with the vendors' libraries: their absence, their logs and their errors."""
+"""Importing the vendors' libraries, silencing their logs, and putting their errors in words."""
 
 import logging
 import re
@@ -26,7 +26,7 @@ def importing(feature: str, library: str, extra: str | None) -> Iterator[None]:
         raise missing_library(feature, library, extra) from None
 
 
-def patience() -> float:
+def connect_timeout() -> float:
     """The seconds that a server may take to accept a connection."""
     return min(node.timeout(), 10)
 

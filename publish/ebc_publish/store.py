@@ -80,7 +80,7 @@ class Store(Protocol):
     """One bucket. Each method turns the library's errors into a Failure."""
 
     def is_ours(self) -> bool:
-        """Whether our own account or project lists it. A stranger can forge all else."""
+        """Whether our own account or project lists it. Any other sign could be a stranger's."""
 
     def is_public(self) -> bool:
         """Whether the store says so. False where we may not ask."""
@@ -93,9 +93,9 @@ class Store(Protocol):
     def sign(self, key: str, seconds: int) -> str: ...
 
     def objects(self, prefix: str) -> list[Stored]:
-        """Old versions included."""
+        """The objects whose keys start with `prefix`, with their old versions."""
 
     def remove(self, stored: Stored) -> None: ...
 
     def remove_bucket(self) -> bool:
-        """Only if it has LABEL and is empty."""
+        """Remove the bucket if it has LABEL and is empty. Says whether it did."""

@@ -24,7 +24,7 @@ _NETWORK_ERRORS = (OSError, http.client.HTTPException, vim.fault.HostConnectFaul
 
 @contextmanager
 def session(insecure: bool) -> Iterator[Any]:
-    """The service's content. What goes wrong while it is in use becomes a Failure."""
+    """Log in, and give vSphere's ServiceContent. An error in the block becomes a Failure."""
     url = _url()
     user = os.environ.get("GOVC_USERNAME") or unquote(url.username or "")
     password = os.environ.get("GOVC_PASSWORD") or unquote(url.password or "")

@@ -26,7 +26,7 @@ from ebc_core.runtime.retry import Transient, Unreachable, retry
 
 _Result = TypeVar("_Result")
 _REDIRECTS = 10
-_VERBATIM = "".join(map(chr, range(33, 127)))
+_UNESCAPED = "".join(map(chr, range(33, 127)))
 
 
 class Client:
@@ -84,17 +84,19 @@ class Client:
         for _ in range(_REDIRECTS + 1):
             # Over plain http, a proxy would see the credentials.
             direct = bool(credentials) and not url.startswith("https:")
-            connection, target, implied = self._route(resource.split(url), direct, deadline)
+            connection, target, route_headers = self._route(resource.split(url), direct, deadline)
             with closing(connection):
                 with network_errors():
-                    patience = self._options.response_timeout
-                    body.expect_reply(10 if patience is None else patience or deadline.seconds)
+                    response_timeout = self._options.response_timeout
+                    body.expect_reply(
+                        10 if response_timeout is None else response_timeout or deadline.seconds
+                    )
                     make_strict(connection, body.seconds_left)
-                    fields = {name.lower(): v for name, v in (implied | headers).items()}
+                    fields = {name.lower(): v for name, v in (route_headers | headers).items()}
                     encoded = {name.title(): v.strip().encode() for name, v in fields.items()}
                     connection.request("GET", target, headers=encoded)
                     reply = connection.getresponse()
-                    complaint = reply.read(4096) if reply.status >= 400 else b""
+                    error_body = reply.read(4096) if reply.status >= 400 else b""
                 with reply:
                     if reply.status in (200, 204):
                         yield reply
@@ -107,9 +109,9 @@ class Client:
                 raise Unreachable("the bucket is in another region")
             if in_bucket and reply.status in (401, 403):
                 advice = self._buckets.advice(source)
-                raise Failure(f"{refusals.answer(reply.status, complaint)}; {advice}")
+                raise Failure(f"{refusals.answer(reply.status, error_body)}; {advice}")
             if reply.status not in (301, 302, 303, 307, 308) or not reply.headers["Location"]:
-                raise Failure(refusals.explain(url, reply.status, complaint))
+                raise Failure(refusals.explain(url, reply.status, error_body))
             url, headers = _redirected(url, reply.headers["Location"]), {}
         raise Failure(f"it redirects more than {_REDIRECTS} times")
 
@@ -119,19 +121,19 @@ class Client:
         """A connection, the request target for it, and the headers that the route implies."""
         proxy = None if direct else proxies.choose(self._options, url)
         host, port = _address(url)
-        target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), _VERBATIM)
+        target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), _UNESCAPED)
         headers = self._headers | _basic(url, "Authorization")
-        pass_proxy = _basic(proxy, "Proxy-Authorization") if proxy else {}
+        proxy_login = _basic(proxy, "Proxy-Authorization") if proxy else {}
         if url.scheme == "https":
             context = self._tls(deadline)
             secure = http.client.HTTPSConnection(*_address(proxy or url), context=context)
             if proxy:
-                secure.set_tunnel(host, port, pass_proxy)
+                secure.set_tunnel(host, port, proxy_login)
             return secure, target, headers
         if proxy:
             authority = (f"[{host}]" if ":" in host else host) + (f":{port}" if url.port else "")
             target = f"http://{authority}{target}"
-        return http.client.HTTPConnection(*_address(proxy or url)), target, headers | pass_proxy
+        return http.client.HTTPConnection(*_address(proxy or url)), target, headers | proxy_login
 
     def _tls(self, deadline: Deadline) -> ssl.SSLContext:
         with self._lock:
@@ -174,7 +176,7 @@ def _basic(url: SplitResult, header: str) -> dict[str, str]:
 
 
 def _redirected(url: str, location: str) -> str:
-    location = quote(location.strip(), _VERBATIM, "latin-1")
+    location = quote(location.strip(), _UNESCAPED, "latin-1")
     try:
         return location if "://" in location[:8] else urljoin(url, location)
     except ValueError:

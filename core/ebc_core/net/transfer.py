@@ -15,7 +15,7 @@ _NOT_YET_VALID = 9  # OpenSSL's code. Our clock may be about to be set.
 
 
 class Transfer:
-    """The body of each attempt in turn, as a stream that never ends early in silence."""
+    """A reply's body as a stream, which raises an error if it is cut short. It spans retries."""
 
     def __init__(self, deadline: Deadline, extend: bool, total: float | None) -> None:
         self._deadline, self._extend, self._total = deadline, extend, total
@@ -54,7 +54,7 @@ class Transfer:
             while len(data) < size and self._reply.length != 0 and not self._reply.isclosed():
                 data += (chunk := self._reply.read1(size - len(data)))
                 self._received += len(chunk)
-                # Only new ground counts, or a server that always breaks at one place never fails.
+                # Bytes that an earlier attempt got are no progress: a server may always stop there.
                 if self._extend and self._received > self._furthest:
                     self._furthest = self._received
                     self._deadline.restart()

@@ -46,7 +46,7 @@ def _exit_code(main: "Callable[[], object]") -> int:
 
 
 def _occupy_closed_streams() -> None:
-    """Or the next file opened would get a stream's number, and our logs would be written into it.
+    """Open /dev/null in place of a closed stream, so that no file gets its number and our logs.
 
     sys.stdin and sys.stdout stay None, which is how a command that needs one can tell.
     """
@@ -60,7 +60,7 @@ def _occupy_closed_streams() -> None:
 
 
 def needs_click() -> bool:
-    """A boot passes no arguments, and is spared the import. Nor does a shell that completes."""
+    """Whether there are arguments to parse, or a shell asks for completions. click loads slowly."""
     completing = (name.startswith("_") and name.endswith("_COMPLETE") for name in os.environ)
     return len(sys.argv) > 1 or any(completing)
 

@@ -8,7 +8,7 @@ _RPM_NAMES = {"psycopg": "python3-psycopg3"}  # Any other is python3-LIBRARY.
 
 
 class Failure(Exception):
-    """A sentence that names the source, the place and the fix, and holds no setting's value."""
+    """An expected error. Its message names the source, the place and the fix, and no secret."""
 
     exit_code = 1
 

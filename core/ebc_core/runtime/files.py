@@ -44,7 +44,7 @@ def _make_one_directory(path: str, mode: int) -> None:
 
 
 def temporary_name(name: str) -> str:
-    """A fixed name, so that the next run removes what a killed one left. Writers take `lock`."""
+    """The name is fixed, so that a run, holding `lock`, can remove what a killed run left."""
     return f".{name[:60]}.ebc-new"
 
 

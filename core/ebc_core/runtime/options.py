@@ -12,7 +12,7 @@ from ebc_core.runtime import log, node
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
-def _exported(
+def _flag_for_variable(
     flag: str, variable: str, check: Callable[[], object], **settings: Any
 ) -> Callable[[_Command], _Command]:
     """A flag that sets its environment variable, and so works before or after a subcommand."""
@@ -27,7 +27,7 @@ def _exported(
 
 
 def root(command: _Command) -> _Command:
-    return _exported(
+    return _flag_for_variable(
         "--root",
         node.ROOT_VARIABLE,
         node.root,
@@ -38,7 +38,7 @@ def root(command: _Command) -> _Command:
 
 
 def timeout(meaning: str) -> Callable[[_Command], _Command]:
-    return _exported(
+    return _flag_for_variable(
         "--timeout",
         node.TIMEOUT_VARIABLE,
         node.timeout,
@@ -51,7 +51,7 @@ def common(command: _Command) -> _Command:
     """--log-level, --version and --help."""
     command = click.help_option("-h", "--help")(command)
     command = click.version_option(__version__, message="%(prog)s %(version)s")(command)
-    return _exported(
+    return _flag_for_variable(
         "--log-level",
         log.VARIABLE,
         log.level,

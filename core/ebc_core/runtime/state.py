@@ -102,7 +102,7 @@ def damaged(name: str, reason: str = "") -> Failure:
 
 
 def write_struct(name: str, struct: Any) -> None:
-    """Only if it differs from what is there."""
+    """Write a msgspec struct as a record, unless the file holds the same already."""
     import msgspec
 
     if read_struct(name, type(struct)) != struct:
