@@ -98,6 +98,10 @@ def _displace(base: Table, layer: Table) -> None:
                     _drop(base, "provision", other, path)
             if lookup(entry, "contents", "source") is not None:
                 _drop(base, "provision", kind, path, "contents")
+    for name, entry in entries(layer, "provision", "commands"):
+        if lookup(entry, "run") is not None or lookup(entry, "script") is not None:
+            _drop(base, "provision", "commands", name, "run")
+            _drop(base, "provision", "commands", name, "script")
 
 
 def _drop_with_empty_parents(table: Table, key: _Key) -> None:

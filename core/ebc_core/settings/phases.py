@@ -8,7 +8,13 @@ from ebc_core.settings.tree import Table, lookup
 
 _HOST_SETTINGS = (("network", "hostname"), ("kernel", "sysctl"), ("kernel", "modules"))
 # The keys under `provision` that other phases act on, or none does. The rest are the files phase's.
-_NOT_FOR_FILES = ("fetch",)
+_NOT_FOR_FILES = (
+    "fetch",
+    "commands",
+    "packages",
+    "power",
+    "script-folders",
+)
 
 
 class Phase(NamedTuple):

@@ -87,6 +87,7 @@ class File(WithMode, frozen=True):
 
     contents: str | Resource | None = None
     append: list[str | Resource] = []
+    defer: Annotated[bool, Meta(description="Write it after packages, before commands.")] = False
     template: bool = False
     """Replace each {platform.NAME} in the text of `contents` and `append` with that fact."""
 
@@ -181,7 +182,7 @@ def check(provision: Provision) -> None:
     for path, part in (*provision.file_parts(), *authorities):
         try:
             if isinstance(part, Resource):
-                _check_resource(part.for_download(), budget)
+                check_resource(part.for_download(), budget)
             elif path[0] == "fetch" and "-----BEGIN CERTIFICATE-----" not in part:
                 raise Failure('it must be PEM text, or { source = "URL" }')
         except Failure as failure:
@@ -196,7 +197,7 @@ def check(provision: Provision) -> None:
                 raise invalid(f"{place('fetch', key)}: {failure}", ("fetch", key)) from None
 
 
-def _check_resource(wanted: options.Resource, budget: Budget) -> None:
+def check_resource(wanted: options.Resource, budget: Budget) -> None:
     from ebc_core.net import resource
 
     resource.check(wanted)
