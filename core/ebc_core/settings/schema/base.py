@@ -97,6 +97,9 @@ def _keys_named(message: str, value: Any, above: KeyPath) -> list[KeyPath]:
 
 
 def _options(kind: Any) -> tuple[Any, ...]:
+    wrapped = typing.get_origin(kind.__origin__) if typing.get_origin(kind) is Annotated else None
+    if wrapped in (typing.Union, types.UnionType, Literal):
+        kind = kind.__origin__  # The annotation only describes the key.
     is_union = typing.get_origin(kind) in (typing.Union, types.UnionType)
     return typing.get_args(kind) if is_union else (kind,)
 
