@@ -16,6 +16,7 @@ class Namespace(ExitStack):
         holder = self._keep(["unshare", "--net", "--mount", "sleep", "infinity"])
         wait_for(lambda: os.readlink(f"/proc/{holder.pid}/exe").endswith("sleep"))
         self.prefix = ("nsenter", f"--target={holder.pid}", "--net", "--mount")
+        self.taps = {}
         self.ip("link set lo up")
         self.add_link("eth0")
         return self
@@ -42,3 +43,15 @@ class Namespace(ExitStack):
             f"link set {name}p up",
             f"link set {name} up",
         )
+
+    def add_tap(self, address=None):
+        """A link to a guest, with a documentation address such as 192.0.2.1/24 on this side.
+
+        Returns its name. In the guest, tap0 has the MAC 52:54:00:00:00:01, and so on.
+        """
+        name = f"tap{len(self.taps)}"
+        self.taps[name] = f"52:54:00:00:00:{len(self.taps) + 1:02x}"
+        self.ip(f"tuntap add {name} mode tap", f"link set {name} up")
+        if address:
+            self.ip(f"address add {address} dev {name}")
+        return name
