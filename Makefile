@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-SOURCE := $(wildcard */ebc_*) $(wildcard providers/bin/*) $(wildcard packaging/*.py)
+SOURCE := $(wildcard */ebc_*) $(wildcard providers/bin/* orchestrator/bin/* packaging/*.py)
 RPM_DIR ?= build/rpm
 
 .PHONY: run test test-system fuzz lint format bench dist rpm clean
@@ -40,11 +40,13 @@ dist: $(VENV)/.dev
 # With the distribution's Python, and offline. Where rpm did not install that Python, it cannot
 # check the build requirements.
 rpm:
-	rm -rf $(addprefix $(RPM_DIR)/,BUILD BUILDROOT RPMS SOURCES SRPMS)
+	rm -rf $(addprefix $(RPM_DIR)/,BUILD BUILDROOT RPMS SOURCES SPECS SRPMS)
+	mkdir -p $(RPM_DIR)/SPECS
+	/usr/bin/python3 -B packaging/rpm_spec.py >$(RPM_DIR)/SPECS/early-boot-config.spec
 	/usr/bin/python3 -m hatchling build --target sdist --directory $(RPM_DIR)/SOURCES
 	chmod 0644 $(RPM_DIR)/SOURCES/*
 	rpmbuild -ba --quiet --define '_topdir $(abspath $(RPM_DIR))' $(RPM_FLAGS) \
-		$$(rpm --quiet -qf /usr/bin/python3 || echo --nodeps) packaging/rpm/early-boot-config.spec
+		$$(rpm --quiet -qf /usr/bin/python3 || echo --nodeps) $(RPM_DIR)/SPECS/early-boot-config.spec
 	@ls $(RPM_DIR)/SRPMS/*.rpm $(RPM_DIR)/RPMS/*/*.rpm
 
 clean:

@@ -1,3 +1,6 @@
+# This is a template. `make rpm` runs packaging/rpm_spec.py, which fills in the parts marked
+# "generated" from data-providers.d. The source RPM holds the result.
+
 # One distribution feeds every subpackage, so generated dependencies would give each of them all.
 %{?python_disable_dependency_generator}
 
@@ -26,13 +29,6 @@
 %global provider_bin %{_libexecdir}/%{name}/bin
 %global provider_links %{_datadir}/%{name}/data-providers.d
 %global cluster_units ebc-cluster-prepare.service ebc-cluster-reconcile.service ebc-cluster-bootstrap.service ebc-cluster-watch.service
-%global dropins %{_unitdir}/%{name}.service.d
-
-# What every variant's package needs.
-%define variant_requires %{expand:
-Requires:       %{name}-local = %{version}-%{release}
-Recommends:     %{name}-apply = %{version}-%{release}
-}
 
 # The files of one of pyproject.toml's commands. Arguments: its name and its Python package.
 %define command_files() %{expand:
@@ -46,7 +42,7 @@ Recommends:     %{name}-apply = %{version}-%{release}
 
 Name:           early-boot-config
 Version:        0.1.0
-Release:        1%{?dist}
+Release:        2%{?dist}
 Summary:        First-boot configuration for Linux images
 License:        Apache-2.0
 # Made by `make rpm`.
@@ -71,12 +67,7 @@ Requires:       python3dist(pyyaml) >= 6
 # Only for writing TOML. Fedora no longer has it.
 Recommends:     python3dist(toml) >= 0.10.2
 # As meta requirements these set no order, and so form no loop with the variants.
-Requires(meta): (%{name}-aws if variant-platform(aws))
-Requires(meta): (%{name}-gcp if variant-platform(gcp))
-Requires(meta): (%{name}-generic if variant-platform(generic))
-Requires(meta): (%{name}-metal if variant-platform(metal))
-Requires(meta): (%{name}-qemu if variant-platform(qemu))
-Requires(meta): (%{name}-vmware if variant-platform(vmware))
+# generated: variant-platforms
 # In a new image, the scriptlets can enable the units only if systemd is installed first.
 %{?systemd_ordering}
 
@@ -85,66 +76,7 @@ At first boot, runs one provider for each source of user data, merges their
 settings in name order, and delivers the result. This package holds the
 orchestrator; install a variant's package to get providers.
 
-%package local
-Summary:        Providers of user data from files in the image
-Requires:       %{name} = %{version}-%{release}
-
-%description local
-Reads the image's defaults, its user data and its overrides. Every variant
-includes these providers.
-
-%package metal
-Summary:        First-boot configuration for bare metal
-%{variant_requires}
-
-%description metal
-The variant that reads user data from local files only.
-
-%package aws
-Summary:        First-boot configuration for Amazon EC2
-%{variant_requires}
-
-%description aws
-The variant that also reads user data and the region from the EC2 instance
-metadata service.
-
-%package gcp
-Summary:        First-boot configuration for Google Compute Engine
-%{variant_requires}
-
-%description gcp
-The variant that also reads user data from the GCE metadata server.
-
-%package qemu
-Summary:        First-boot configuration for QEMU
-%{variant_requires}
-Requires:       kmod
-
-%description qemu
-The variant that also reads user data from the QEMU firmware configuration
-device.
-
-%package vmware
-Summary:        First-boot configuration for VMware
-%{variant_requires}
-Requires:       open-vm-tools
-Requires:       systemd-udev
-Requires:       util-linux
-
-%description vmware
-The variant that also reads user data from a CD-ROM and from the VMware host.
-
-%package generic
-Summary:        First-boot configuration for any supported platform
-%{variant_requires}
-Requires:       %{name}-aws = %{version}-%{release}
-Requires:       %{name}-gcp = %{version}-%{release}
-Requires:       %{name}-qemu = %{version}-%{release}
-Requires:       %{name}-vmware = %{version}-%{release}
-
-%description generic
-The variant with every provider, for one image that boots anywhere.
-
+# generated: packages
 %package apply
 Summary:        Makes the files, units and users that the settings ask for
 Requires:       %{name} = %{version}-%{release}
@@ -214,27 +146,27 @@ cp -a staged/ebc_* staged/*.dist-info %{buildroot}%{python3_sitelib}
 %endif
 # The packages decide which providers an image has, so the wheel's copies of them all must go.
 rm -r %{buildroot}%{python3_sitelib}/ebc_orchestrator/variants
-rm -f %{buildroot}%{_bindir}/*-user-data-provider
+for launcher in providers/bin/*; do rm -f "%{buildroot}%{_bindir}/${launcher##*/}"; done
 
 install -d %{buildroot}%{provider_bin} \
     %{buildroot}{%{_datadir},%{_libexecdir},%{_sysconfdir}}/%{name}/data-providers.d \
     %{buildroot}%{_sharedstatedir}/{%{name},bottlerocket}
-packaging/rpm/install-providers %{buildroot} %{provider_bin} %{provider_links}
-sed -i '1s|.*|#!%{python3} -I|' %{buildroot}{%{_bindir},%{provider_bin}}/*
+# generated: install
+install -p -t %{buildroot}%{_libexecdir}/%{name} orchestrator/bin/mount-discs
+find %{buildroot}{%{_bindir},%{_libexecdir}} -type f \
+    -exec sed -i '1s|^#!.*python.*|#!%{python3} -I|' {} +
 %{python3} packaging/manuals.py %{buildroot}%{_datadir}
 %if %{undefined pyproject_install}
 gzip -9n %{buildroot}%{_mandir}/man8/*
 %endif
 
 install -Dpm 0644 -t %{buildroot}%{_unitdir} packaging/systemd/*.{service,target}
-install -Dpm 0644 -t %{buildroot}%{dropins} packaging/systemd/%{name}.service.d/*
 install -Dpm 0644 -t %{buildroot}%{_presetdir} packaging/systemd/*.preset
-install -Dpm 0644 -t %{buildroot}%{_udevrulesdir} packaging/systemd/*.rules
 install -pm 0755 -t %{buildroot}%{_libexecdir}/%{name} examples/kubeadm/restart-control-plane
 
 %check
 # The test suite needs libraries that no package does. This shows that each launcher starts.
-for launcher in %{buildroot}{%{_bindir},%{provider_bin}}/*; do
+for launcher in %{buildroot}{%{_bindir},%{provider_bin}}/* %{buildroot}%{_libexecdir}/%{name}/mount-discs; do
     PYTHONPATH=%{buildroot}%{python3_sitelib} %{python3} -B "$launcher" --version
 done
 
@@ -266,9 +198,11 @@ done
 %{python3_sitelib}/ebc_core/
 %{python3_sitelib}/early_boot_config-%{version}.dist-info/
 %{_unitdir}/%{name}.service
+%{_unitdir}/%{name}-media.service
 %{_unitdir}/%{name}.target
+%{_libexecdir}/%{name}/mount-discs
 %{_presetdir}/80-%{name}.preset
-%dir %{dropins}
+# generated: drop-in-folders
 %dir %{_datadir}/%{name}
 %dir %{provider_links}
 %dir %{_libexecdir}/%{name}
@@ -279,25 +213,7 @@ done
 %dir %attr(0700,root,root) %{_sharedstatedir}/%{name}
 %dir %attr(0700,root,root) %{_sharedstatedir}/bottlerocket
 
-%files local -f local.files
-%{python3_sitelib}/ebc_providers/
-
-%files metal
-
-%files aws -f aws.files
-
-%files gcp -f gcp.files
-
-%files qemu -f qemu.files
-%{dropins}/qemu.conf
-
-%files vmware -f vmware.files
-%{dropins}/vmware.conf
-%{_unitdir}/%{name}-cdrom.service
-%{_udevrulesdir}/80-%{name}.rules
-
-%files generic
-
+# generated: files
 %files apply
 %command_files ebc-apply ebc_apply
 %{_unitdir}/ebc-apply.service
@@ -311,5 +227,8 @@ done
 %command_files ebc-publish ebc_publish
 
 %changelog
+* Sat Dec 26 2026 The early-boot-config project - 0.1.0-2
+- Put shared providers in packages of their own, and mount discs by label
+
 * Fri Dec 25 2026 The early-boot-config project - 0.1.0-1
 - First package

@@ -1,5 +1,7 @@
 import base64
 import gzip
+import json
+import re
 
 import pytest
 
@@ -106,6 +108,20 @@ def test_a_nocloud_disc_for_cloud_init_is_no_data(node):
     assert "TOML error" in node.refusal("vmware-cd-rom")
     node.write("/media/cdrom/user-data", OK)
     assert node.provide("vmware-cd-rom") == HI
+
+
+def test_a_labelled_disc_is_read_once_and_only_if_the_cd_rom_has_no_payload(node):
+    provider, media = "vmware-cd-rom-user-data-provider", "/run/early-boot-config/media"
+    node.write(f"{media}/other/user-data", OK)
+    assert node.provide("vmware-cd-rom") is None
+    node.write(f"{media}/ovf env/ovf-env.xml", ovf([("user-data", OTHER)]))
+    node.write("/media/cdrom/README", "an installer")
+    assert node.provide("vmware-cd-rom") == {"motd": "other"}
+    node.write(f"{media}/user_data/user-data", OK)
+    node.write("/media/cdrom/user-data", OK)
+    done = node.run(provider)
+    assert json.loads(done.stdout) == {"json": HI, "desc": "/media/cdrom/user-data"}
+    assert re.findall(r"warn: (.*) is not read", done.stderr) == [f"{media}/ovf env/ovf-env.xml"]
 
 
 def test_a_key_or_property_that_is_not_read_gets_a_warning(node):

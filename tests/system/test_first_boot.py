@@ -17,7 +17,8 @@ section status; early-boot-config status || true
 section failed; systemctl list-units --failed --plain --no-legend | cut -d' ' -f1
 section processes
 systemctl show --value -p ExecStartPre,ExecCondition,ExecStart early-boot-config.service \\
-    early-boot-config-cdrom.service | grep -o 'pid=[1-9][0-9]*' || true
+    early-boot-config-cdrom.service early-boot-config-media.service \\
+    | grep -o 'pid=[1-9][0-9]*' || true
 """
 FOLLOWER = f"""
 [Unit]

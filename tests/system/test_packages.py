@@ -2,18 +2,21 @@
 
 import json
 import os
+import subprocess
 import sys
 from collections import Counter
 
 import pytest
 
-from support.node import HI, MARKER, OK, REPOSITORY, SETTINGS, USER_DATA
+from support.node import HI, MARKER, OK, REPOSITORY, SETTINGS, USER_DATA, Node
+from support.packaging import add_acme, copy_of_source
 from system.rig.commands import run
 from system.rig.rpms import NAME, Repository, installed
 
 VARIANTS = REPOSITORY / "data-providers.d"
 BIN = f"usr/libexec/{NAME}/bin"
 LINKS = f"usr/share/{NAME}/data-providers.d"
+FIRST_RELEASE = "df47a38"
 EMPTY = "--setopt=tsflags=noscripts"  # An empty root has no shell for the scriptlets.
 
 
@@ -26,12 +29,8 @@ def dangling(root):
     }
 
 
-@pytest.mark.parametrize("variant", sorted(os.listdir(VARIANTS)))
-@pytest.mark.parametrize("by_platform", [False, True])
-def test_a_variant_brings_exactly_its_providers(repository, node, variant, by_platform):
-    wanted = [NAME, f"platform-{variant}"] if by_platform else [f"{NAME}-{variant}"]
-    repository.dnf(node.root, "install", EMPTY, *wanted)
-    expected = {link.name: link.resolve().name for link in (VARIANTS / variant).iterdir()}
+def assert_has_exactly_the_providers(node, variant_folder):
+    expected = {link.name: link.resolve().name for link in variant_folder.iterdir()}
     links = list((node / LINKS).iterdir())
     assert {link.name: link.resolve(strict=True) for link in links} == {
         name: node / BIN / program for name, program in expected.items()
@@ -39,6 +38,19 @@ def test_a_variant_brings_exactly_its_providers(repository, node, variant, by_pl
     assert not any(link.readlink().is_absolute() for link in links)
     assert sorted(os.listdir(node / BIN)) == sorted(expected.values())
     assert len(node.ebc("providers").stdout.splitlines()) == len(expected)
+
+
+def assert_each_file_has_one_owner(rpms):
+    owners = Counter(run("rpm", "-qp", "--queryformat", "[%{FILENAMES}\n]", *rpms).split())
+    assert set(owners.values()) == {1}
+
+
+@pytest.mark.parametrize("variant", sorted(os.listdir(VARIANTS)))
+@pytest.mark.parametrize("by_platform", [False, True])
+def test_a_variant_brings_exactly_its_providers(repository, node, variant, by_platform):
+    wanted = [NAME, f"platform-{variant}"] if by_platform else [f"{NAME}-{variant}"]
+    repository.dnf(node.root, "install", EMPTY, *wanted)
+    assert_has_exactly_the_providers(node, VARIANTS / variant)
 
     packages = installed(node.root)
     assert {f"{NAME}-{variant}", f"{NAME}-apply"} <= packages
@@ -67,7 +79,7 @@ def test_an_image_without_weak_dependencies_says_what_it_lacks(repository, node)
 
 
 def test_the_spec_parses_without_python_and_stops_only_the_watcher(tmp_path):
-    text = (REPOSITORY / f"packaging/rpm/{NAME}.spec").read_text()
+    text = run(sys.executable, "packaging/rpm_spec.py", cwd=REPOSITORY)
     (spec := tmp_path / "a.spec").write_text(text.replace("/usr/bin/python3", "/no/python3"))
     fedora = ("_unitdir /units", "systemd_preun() disable --now %*")
     parsed = run("rpmspec", "--parse", *(f"--define={each}" for each in fedora), spec)
@@ -76,16 +88,47 @@ def test_the_spec_parses_without_python_and_stops_only_the_watcher(tmp_path):
 
 
 def test_each_file_has_one_owner(repository):
-    contents = {
-        run("rpm", "-qp", "--queryformat", "%{NAME}", rpm): run(
-            "rpm", "-qp", "--queryformat", "[%{FILENAMES}\n]", rpm
-        ).split()
-        for rpm in repository.built
-        if rpm.name.endswith(".noarch.rpm")
-    }
-    assert contents[f"{NAME}-metal"] == contents[f"{NAME}-generic"] == []
-    owners = Counter(name for names in contents.values() for name in names)
-    assert set(owners.values()) == {1}
+    assert_each_file_has_one_owner(repository.folder.glob(f"RPMS/*/{NAME}*"))
+
+
+def test_a_new_platform_is_new_files_only(tmp_path):
+    source = copy_of_source(tmp_path / "source")
+    add_acme(source)
+    repository = Repository(tmp_path / "repository", source=source)
+    assert_each_file_has_one_owner(repository.folder.glob(f"RPMS/*/{NAME}*"))
+    for variant in ("acme", "aws", "generic"):
+        node = Node(tmp_path / variant)
+        repository.dnf(node.root, "install", EMPTY, NAME, f"platform-{variant}")
+        assert_has_exactly_the_providers(node, source / "data-providers.d" / variant)
+        has_acme = variant != "aws"
+        assert ("acme-tools" in installed(node.root)) == has_acme
+        assert (node / f"usr/lib/systemd/system/{NAME}.target.d/acme.conf").exists() == has_acme
+    check_in = node / f"usr/libexec/{NAME}/acme-check-in"
+    assert os.access(check_in, os.X_OK) and check_in.read_text() == "#!/usr/bin/python3 -I\n"
+
+    # The source RPM needs neither the source tree nor make.
+    (srpm,) = repository.folder.glob("SRPMS/*")
+    run("rpmbuild", "--rebuild", "--nodeps", "--define", f"_topdir {tmp_path}/again", srpm)
+    rebuilt = {rpm.name for rpm in tmp_path.glob("again/RPMS/*/*")}
+    assert rebuilt == {rpm.name for rpm in repository.built} - {srpm.name}
+
+
+def test_the_first_release_upgrades_though_files_have_moved(repository, tmp_path):
+    if subprocess.run(["git", "-C", REPOSITORY, "cat-file", "-e", FIRST_RELEASE]).returncode:
+        pytest.skip("this copy of the source lacks the history")
+    (source := tmp_path / "source").mkdir()
+    run("git", "-C", REPOSITORY, "archive", "--output", tmp_path / "source.tar", FIRST_RELEASE)
+    run("tar", "-xf", tmp_path / "source.tar", "-C", source)
+    toml = "%separate python3-toml python3dist(toml)\n"
+    released = Repository(tmp_path / "released", source=source, more_stand_ins=toml)
+    for variant in os.listdir(source / "data-providers.d"):
+        node = Node(tmp_path / variant)
+        released.dnf(node.root, "install", EMPTY, f"{NAME}-{variant}")
+        before = installed(node.root)
+        repository.dnf(node.root, "upgrade", EMPTY, f"{NAME}-{variant}")
+        assert before <= installed(node.root)
+        assert_has_exactly_the_providers(node, VARIANTS / variant)
+        assert run("rpm", "--root", node.root, "--verify", "--all", "--nouser", "--nogroup") == ""
 
 
 def test_python_is_compiled_and_isolated(repository, node):
@@ -126,14 +169,15 @@ def test_upgrade_and_removal(new_guest, repository, node, tmp_path):
 
     newer = Repository(tmp_path / "newer", dist=".1")
     newer.dnf(root, "upgrade")
-    assert run("rpm", "--root", root, "-q", "--queryformat", "%{RELEASE}", NAME) == "1.1"
+    assert run("rpm", "--root", root, "-q", "--queryformat", "%{RELEASE}", NAME) == "2.1"
     assert [path.read_bytes() for path in kept] == before
     assert target.is_symlink() and not service.is_symlink(), "the administrator's choice stands"
     assert dangling(root) == broken
 
     guest.systemctl("enable", f"{NAME}.service")
     newer.dnf(root, "remove", "--noautoremove", f"{NAME}-vmware")
-    assert not list((root / LINKS).glob("*vmware*"))
+    assert not (root / LINKS / "40-vmware-guestinfo").is_symlink()
+    assert (root / LINKS / "30-vmware-cd-rom").exists(), "qemu shares it"
     assert (root / LINKS / "40-ec2-imds").exists()
     assert dangling(root) == broken
 

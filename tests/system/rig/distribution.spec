@@ -28,9 +28,4 @@ Provides:       %{?2}%{!?2:%1} = 99
 %separate python3-cryptography python3dist(cryptography)
 %separate python3-pyvmomi python3dist(pyvmomi)
 %separate python3-requests python3dist(requests)
-%separate platform-aws variant-platform(aws)
-%separate platform-gcp variant-platform(gcp)
-%separate platform-generic variant-platform(generic)
-%separate platform-metal variant-platform(metal)
-%separate platform-qemu variant-platform(qemu)
-%separate platform-vmware variant-platform(vmware)
+# rpms.py appends one for each variant-platform, and for any further package that a variant needs.

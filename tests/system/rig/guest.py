@@ -144,8 +144,9 @@ class Guest:
         devices = [("nvme,serial=root", f"file={image},format=raw,cache=unsafe")]
         for name, disk in self.disks.items():
             devices.append((f"virtio-blk-pci,serial={name}", f"file={disk},format=raw"))
-        for disc in cdroms:
-            devices.append(("ide-cd", f"media=cdrom,file={disc}" if disc else "media=cdrom"))
+        for at, disc in enumerate(cdroms):
+            device = f"ide-cd,bus=ide.{at // 2},unit={at % 2}"
+            devices.append((device, f"media=cdrom,file={disc}" if disc else "media=cdrom"))
         for number, (device, drive) in enumerate(devices):
             yield from ("-drive", f"if=none,id=d{number},{drive}")
             yield from ("-device", f"{device},drive=d{number}")

@@ -1,0 +1,166 @@
+"""Mounting configuration discs by label, for providers, whose sandbox lets them mount nothing."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ebc_core.runtime import conditions, entry, log, node, tools
+from ebc_core.runtime.errors import BadUsage, Failure, describe_error
+from ebc_core.runtime.mounts import MEDIA
+from ebc_orchestrator.discover import discover
+
+# blkid's name for a file system, and the types to try. Many UDF discs are also ISO 9660.
+_MOUNT_TYPES = {"iso9660": "iso9660", "vfat": "vfat", "udf": "udf,iso9660"}
+_OPTIONS = "ro,nosuid,nodev,noexec"
+_BLKID_FOUND_NOTHING = 2
+_SCSI_OPTICAL_TYPES = ("4", "5")
+
+
+class Volume(NamedTuple):
+    device: str
+    file_system: str
+    label: str
+    optical: bool
+
+
+class Disc(NamedTuple):
+    volume: Volume
+    folder: str  # Its name in MEDIA.
+    named: bool  # A provider names its label, so the run must not go on without it.
+
+
+def main() -> None:
+    entry.run(_command_line if entry.needs_click() else mount_discs)
+
+
+def _command_line() -> None:
+    import click
+
+    from ebc_core.runtime import options
+
+    click.command(help=mount_discs.__doc__)(options.root(options.common(mount_discs)))()
+
+
+def mount_discs() -> None:
+    """Mount optical discs, and the labels that providers name, in /run/early-boot-config/media.
+
+    Does nothing unless a provider's conditions look there. Under --root, only logs those labels.
+    """
+    if not (labels := _labels_in_conditions()):
+        return
+    if not node.is_live():
+        log.info(f"nothing is mounted under --root; providers ask for: {', '.join(sorted(labels))}")
+        return
+    try:
+        tools.run("udevadm", "settle", "--timeout=60")
+    except Failure as failure:
+        log.warn(f"a drive whose driver is still loading will be missed: {failure}")
+    for disc in choose(_volumes(), labels):
+        try:
+            _mount(disc)
+        except (Failure, OSError) as error:
+            problem = f"cannot mount the disc '{disc.folder}' in {disc.volume.device}"
+            if disc.named:
+                raise Failure(f"{problem}; replace or detach it: {describe_error(error)}") from None
+            log.warn(f"{problem}, which no provider names: {describe_error(error)}")
+
+
+def _labels_in_conditions() -> set[str]:
+    """The LABEL of each `# ebc-when: file MEDIA/LABEL/…` line. It may be a glob."""
+    try:
+        providers = [each for each in discover() if os.path.isfile(each.target)]
+    except BadUsage:
+        raise
+    except Failure:
+        return set()  # The run itself reports this, and keeps a record for `status`.
+    labels = set()
+    for provider in providers:
+        try:
+            lines = conditions.read(provider.target)
+        except Failure:
+            continue  # As above.
+        for kind, argument in lines:
+            if kind == "file" and argument.startswith(f"{MEDIA}/"):
+                labels.add(argument.removeprefix(f"{MEDIA}/").partition("/")[0])
+    return labels
+
+
+def choose(volumes: Iterable[Volume], labels: set[str]) -> list[Disc]:
+    """Of volumes with one label, the last by device name is taken, as cloud-init does."""
+    # A provider that looks in `*` means any optical disc, and not every FAT partition.
+    names = [label for label in labels if not label.startswith(("*", "?", "["))]
+    chosen: dict[str, Disc] = {}
+    for volume in sorted(volumes, reverse=True):
+        folder = _folder_name(volume)
+        named = bool(volume.label) and any(fnmatch.fnmatchcase(folder, name) for name in names)
+        if volume.file_system not in _MOUNT_TYPES:
+            if named:  # Most likely a data disk, whose label is the same by chance.
+                log.warn(
+                    f"{volume.device} has the label '{folder}' but is not read: "
+                    f"it holds {volume.file_system}, and not ISO 9660, vfat or UDF"
+                )
+        elif named or volume.optical:
+            taken = chosen.setdefault(folder, Disc(volume, folder, named)).volume
+            if taken != volume:
+                log.warn(f"{volume.device} is not read: {taken.device} has the same label")
+    return list(chosen.values())
+
+
+def _folder_name(volume: Volume) -> str:
+    """A label is anyone's text, and must stay one component of a path, which `*` matches."""
+    label = volume.label.lower() or os.path.basename(volume.device)
+    name = "".join(c if c.isprintable() and c not in "/%" else f"%{ord(c):02x}" for c in label)
+    return re.sub(r"^\.", "%2e", name)
+
+
+def _volumes() -> Iterator[Volume]:
+    for name in os.listdir("/sys/class/block"):
+        if node.sysfs(f"class/block/{name}/size") == "0" or name.startswith("fd"):
+            continue  # An unused loop device, or a floppy drive, which is slow to probe.
+        device = f"/dev/{name.replace('!', '/')}"
+        if found := _probe(device):
+            label = found.get("LABEL_ENC") or found.get("LABEL_FATBOOT_ENC", "")
+            optical = node.sysfs(f"class/block/{name}/device/type") in _SCSI_OPTICAL_TYPES
+            yield Volume(device, found.get("TYPE", ""), _unescape(label), optical)
+
+
+def _probe(device: str) -> dict[str, str]:
+    """udev's database would do, but lacks a FAT label that is only in the boot sector."""
+    try:
+        lines = tools.run("blkid", "-p", "-o", "udev", device, also_fine=_BLKID_FOUND_NOTHING)
+    except Failure as failure:
+        if not tools.find("blkid"):
+            raise
+        log.warn(f"cannot tell whether {device} is a configuration disc: {failure}")
+        return {}
+    return dict(re.findall(r"(?m)^ID_FS_(\w+)=(.*)$", lines))
+
+
+def _unescape(text: str) -> str:
+    """blkid and findmnt write an awkward byte as \\xNN."""
+    raw = re.sub(rb"\\x([0-9a-f]{2})", lambda code: bytes([int(code[1], 16)]), os.fsencode(text))
+    return os.fsdecode(raw)
+
+
+def _mount(disc: Disc) -> None:
+    device, point = disc.volume.device, f"{MEDIA}/{disc.folder}"
+    if os.path.ismount(point):
+        return
+    # This folder keeps other users out. Mount options would also apply to the owner's later mounts.
+    os.makedirs(MEDIA, 0o700, exist_ok=True)
+    os.chmod(MEDIA, 0o700)
+    os.makedirs(point, exist_ok=True)
+    # The kernel refuses a second mount of a device with another type, or read-only beside writable.
+    query = ("--raw", "--noheadings", "--first-only", "--output=TARGET", "--source", device)
+    if elsewhere := tools.run("findmnt", *query, also_fine=1).rstrip("\n"):
+        source = ["--bind", _unescape(elsewhere)]
+    else:
+        source = ["-t", _MOUNT_TYPES[disc.volume.file_system], device]
+    try:
+        tools.run("mount", "-o", _OPTIONS, *source, point)
+    except Failure:
+        os.rmdir(point)
+        raise
+    log.info(f"mounted {device} at {point}")

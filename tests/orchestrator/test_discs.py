@@ -1,0 +1,46 @@
+"""Which discs are mounted, and where. tests/system/test_discs.py mounts them."""
+
+import sys
+
+import pytest
+
+from ebc_orchestrator.discs import Volume, choose
+from support.node import REPOSITORY
+
+
+@pytest.mark.parametrize(
+    ("file_system", "label", "optical", "expected"),
+    [
+        ("vfat", "CIDATA", False, [("cidata", True)]),
+        ("udf", "rd_rdfe.1", True, [("rd_rdfe.1", True)]),
+        ("iso9660", "Fedora 41", True, [("fedora 41", False)]),
+        ("iso9660", "Fedora 41", False, []),
+        ("vfat", "EFI", False, []),
+        ("ext4", "cidata", False, []),
+        ("", "", True, []),
+        ("iso9660", "", True, [("sr0", False)]),
+        ("iso9660", "..", True, [("%2e.", False)]),
+        ("iso9660", "../Etc\n%É\udcff", True, [("%2e.%2fetc%0a%25é%dcff", False)]),
+    ],
+)
+def test_only_optical_discs_and_named_labels_are_chosen(file_system, label, optical, expected):
+    chosen = choose([Volume("/dev/sr0", file_system, label, optical)], {"cidata", "rd_*", "*"})
+    assert [(disc.folder, disc.named) for disc in chosen] == expected
+
+
+def test_a_second_disc_with_the_same_label_gets_a_warning(capfd):
+    volumes = [Volume(f"/dev/vd{letter}", "vfat", "cidata", False) for letter in "ab"]
+    assert [disc.volume.device for disc in choose(volumes, {"cidata"})] == ["/dev/vdb"]
+    assert "/dev/vda is not read" in capfd.readouterr().err
+
+
+def test_the_labels_come_from_the_providers_that_are_in_force(node):
+    command = (sys.executable, REPOSITORY / "orchestrator/bin/mount-discs")
+    node.shell_provider("10-plain", "# ebc-when: file /media/cdrom")
+    assert node.run(*command).stderr == ""
+    when = "# ebc-when: file /run/early-boot-config/media"
+    node.shell_provider("20-two", f"{when}/a b/*\n{when}/c")
+    node.shell_provider("30-malformed", "# ebc-when: never")
+    node.shell_provider("40-masked", f"{when}/d/*", folder="/usr/share")
+    (node / "etc/early-boot-config/data-providers.d/40-masked").symlink_to("/dev/null")
+    assert node.run(*command).stderr.endswith("providers ask for: a b, c\n")
