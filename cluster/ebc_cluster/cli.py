@@ -1,5 +1,6 @@
 """The command line. A command imports its module only once it has work to do: four units run this
 at every boot, and loading the PKI code would nearly double the time that an idle one takes.
+The package build also imports this module for the man page, with no library but click.
 """
 
 from collections.abc import Callable
@@ -8,8 +9,6 @@ from typing import Any
 
 import click
 
-from ebc_cluster.host import tokens
-from ebc_cluster.host.member import load, load_or_idle, load_server
 from ebc_cluster.watch import FILES_CHANGED
 from ebc_core.runtime import log, options, report
 from ebc_core.runtime.entry import output
@@ -31,6 +30,9 @@ _token_file = click.option(
 
 
 def _token(path: str | None) -> str:
+    from ebc_cluster.host import tokens
+    from ebc_cluster.host.member import load
+
     if path is not None:
         token = tokens.read(path)
     elif (found := load()) and found.is_server:
@@ -71,6 +73,8 @@ def reconcile(
     dry_run: bool, push: bool, pull: bool, spare_yellow: bool, mark_change: bool, as_json: bool
 ) -> None:
     """Bring disk and datastore into step, then renew what is due."""
+    from ebc_cluster.host.member import load_or_idle
+
     if push and pull:
         raise BadUsage("give --push or --pull, not both")
     if (member := load_or_idle()) and member.is_server:
@@ -100,6 +104,7 @@ def certs() -> None:
 @_common_options
 def list_certs(as_json: bool) -> None:
     """Show each certificate's issuer, expiry and zone."""
+    from ebc_cluster.host.member import load_server
     from ebc_cluster.pki import listing
 
     rows = listing.collect(load_server())
@@ -117,6 +122,7 @@ def rotate(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     The default is every leaf and kubeconfig. A CA that you name keeps its key, and all that it
     signed is renewed too.
     """
+    from ebc_cluster.host.member import load_server
     from ebc_cluster.reconcile import Request, reconcile
 
     member = load_server()
@@ -137,6 +143,7 @@ def rotate(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
 @_common_options
 def watch() -> None:
     """Renew and restart when the address or the clock changes, or expiry nears."""
+    from ebc_cluster.host.member import load_or_idle
     from ebc_cluster.watch import watcher
 
     if member := load_or_idle():
@@ -150,6 +157,8 @@ def watch() -> None:
 @_common_options
 def prepare() -> None:
     """Mount the state, and wipe it if bootstrap has failed."""
+    from ebc_cluster.host.member import load_or_idle
+
     if member := load_or_idle():
         from ebc_cluster.bootstrap.prepare import prepare
 
@@ -163,6 +172,8 @@ def prepare() -> None:
 @_common_options
 def bootstrap(retry: bool) -> None:
     """Init the cluster or join it, once."""
+    from ebc_cluster.host.member import load_or_idle
+
     if member := load_or_idle():
         from ebc_cluster.bootstrap.attempt import bootstrap
 
@@ -184,6 +195,7 @@ def init(server: str, token_file: str | None) -> None:
 @_common_options
 def forget() -> None:
     """Clear the datastore's mark that the cluster is ready, for a rebuild. The CAs stay."""
+    from ebc_cluster.host.member import load_server
     from ebc_cluster.sync.election import Election
 
     was_ready = Election(load_server(), "").forget()
@@ -195,6 +207,7 @@ def forget() -> None:
 @_common_options
 def status(as_json: bool) -> None:
     """Show this node's phase and its last failures. Exits 1 if its bootstrap has failed."""
+    from ebc_cluster.host.member import load_or_idle
     from ebc_cluster.status import as_text, collect
 
     found = collect(member) if (member := load_or_idle()) else {"phase": None, "failures": []}
@@ -210,6 +223,8 @@ def status(as_json: bool) -> None:
 @_common_options
 def token(join: bool, token_file: str | None) -> None:
     """Print a new cluster token."""
+    from ebc_cluster.host import tokens
+
     if token_file and not join:
         raise BadUsage("--token-file goes with --join")
     output(tokens.join_token(_token(token_file)) if join else tokens.generate())
