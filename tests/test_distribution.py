@@ -22,3 +22,15 @@ def test_a_wheel_built_from_the_sdist_runs_outside_the_checkout(node, tmp_path):
     outside = {"cwd": tmp_path, "env": {"PATH": "/nonexistent"}}
     assert str(environment) in node.run(*command, "providers", **outside).stdout
     assert json.loads(node.run(*command, "show", **outside).stdout) == HI
+
+
+def test_the_manuals_are_made_with_no_library_but_click(node, tmp_path):
+    """That is all that a package build has."""
+    absent = ("cryptography", "jinja2", "msgspec", "pyVmomi", "requests", "toml", "yaml")
+    script = f"""
+import runpy, sys
+sys.modules.update(dict.fromkeys({absent}))
+runpy.run_path("packaging/manuals.py", run_name="__main__")
+"""
+    node.run(sys.executable, "-c", script, tmp_path, cwd=REPOSITORY)
+    assert (tmp_path / "man/man8/ebc-cluster.8").exists()

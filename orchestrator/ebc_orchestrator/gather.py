@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 
 from ebc_core.runtime import limits, log, node
 from ebc_core.runtime.errors import Failure, describe_error
@@ -18,6 +19,7 @@ from ebc_orchestrator.discover import Provider
 # Time for a provider to report its own timeout, which says more than ours; and for pipes to close.
 _GRACE = 1.0
 _TICK = 0.1
+_SCHEMA = "ebc_core.settings.schema.parsing"
 _STDERR_LIMIT = 1 << 20
 _SECONDS_OF_SILENCE_TO_REPORT = 5.0
 
@@ -159,7 +161,10 @@ def run_all(providers: Sequence[Provider]) -> list[Run]:
             threads.append(threading.Thread(target=run.execute, args=(environment, cancelled)))
             threads[-1].start()
         if threads:
-            import ebc_core.settings.schema.parsing  # noqa: F401 - slow, and we must wait anyway
+            # The schema is slow to load, and we must wait anyway. Not in this thread: an import
+            # can swallow the KeyboardInterrupt that stops the run.
+            threads.append(threading.Thread(target=import_module, args=[_SCHEMA]))
+            threads[-1].start()
         for thread in threads:
             thread.join()
     except KeyboardInterrupt:

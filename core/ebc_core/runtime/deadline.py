@@ -21,5 +21,5 @@ class Deadline:
         return max(0.0, self._end - time.monotonic())
 
     def cap(self, seconds: float) -> float:
-        """`seconds`, or less near the deadline. Never 0, which tells a socket not to wait at all."""
+        """`seconds`, or less near the deadline. Never 0, which tells a socket not to wait."""
         return max(0.05, min(seconds, self.remaining()))

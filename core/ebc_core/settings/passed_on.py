@@ -19,7 +19,7 @@ _SHARED: dict[_Path, tuple[str, ...]] = {
 # Where each key belongs, for one that stands in the wrong table.
 _PLACES = {
     key: (*table, key)
-    for table, keys in (_SHARED | {("provision",): Provision.__struct_encode_fields__}).items()
+    for table, keys in ({("provision",): Provision.__struct_encode_fields__} | _SHARED).items()
     for key in keys
 }
 
