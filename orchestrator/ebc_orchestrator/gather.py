@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
-from ebc_core.runtime import limits, log, node
+from ebc_core.runtime import conditions, limits, log, node
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.settings import settings_json
 from ebc_core.settings.settings_json import Layer
@@ -154,10 +154,14 @@ def run_all(providers: Sequence[Provider]) -> list[Run]:
         log.VARIABLE: log.level(),
     }
     runs = [Run(provider) for provider in providers if not provider.masked]
+    started = list(filter(Run.should_start, runs))
+    environment[conditions.STARTED_VARIABLE] = "/".join(
+        os.path.basename(run.provider.target) for run in started
+    )
     cancelled = threading.Event()
     threads = []
     try:
-        for run in filter(Run.should_start, runs):
+        for run in started:
             threads.append(threading.Thread(target=run.execute, args=(environment, cancelled)))
             threads[-1].start()
         if threads:

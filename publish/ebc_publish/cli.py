@@ -8,6 +8,7 @@ import click
 
 from ebc_core.runtime import options
 from ebc_core.runtime.entry import output
+from ebc_core.runtime.errors import BadUsage
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _files = click.argument("files", nargs=-1, type=click.Path(allow_dash=True))
@@ -204,15 +205,19 @@ def vsphere(
     help="The image to write, or - for stdout.",
 )
 @click.option("--ovf", is_flag=True, help="Write an OVF environment, not a user-data file.")
+@click.option("--nocloud", is_flag=True, help="Write a NoCloud seed, labelled cidata.")
 @options.common
-def iso(files: tuple[str, ...], path: str, ovf: bool) -> None:
-    """Write a CD image for the CD-ROM provider, and print its path."""
+def iso(files: tuple[str, ...], path: str, ovf: bool, nocloud: bool) -> None:
+    """Write a CD image of the user data, and print its path."""
     from ebc_publish import payload, sdk
 
+    if ovf and nocloud:
+        raise BadUsage("give --ovf or --nocloud, not both")
     config = payload.load(_files_or_stdin(files))
     with sdk.importing("iso", "pycdlib", extra="iso"):
         from ebc_publish import disc
 
-    disc.save(disc.image(config.data, ovf), path, files)
+    image = disc.nocloud_seed if nocloud else disc.ovf_environment if ovf else disc.plain
+    disc.save(image(config.data), path, files)
     if path != "-":
         output(path)

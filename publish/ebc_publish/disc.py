@@ -1,9 +1,13 @@
 """CD images."""
 
+import hashlib
 import io
 import os
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from unittest import mock
 
 import pycdlib
 
@@ -21,26 +25,50 @@ _ENVIRONMENT = """\
 </Environment>
 """
 _NAMESPACE = "http://schemas.dmtf.org/ovf/environment/1"
+_DATE = 946_684_800.0  # 2000-01-01. Every date on a disc is this one, so that images are the same.
 
 
-def image(data: bytes, as_ovf: bool) -> bytes:
-    label, name, short_name = "USER_DATA", "user-data", "USER_DAT."
-    if as_ovf:
-        label, name, short_name = "OVF ENV", "ovf-env.xml", "OVF_ENV.XML"
-        data = _ENVIRONMENT.format(namespace=_NAMESPACE, value=payload.packed(data)).encode()
-    disc = pycdlib.PyCdlib()
-    disc.new(vol_ident=label, joliet=3, rock_ridge="1.09")
-    disc.add_fp(
-        io.BytesIO(data),
-        len(data),
-        f"/{short_name};1",
-        rr_name=name,
-        joliet_path=f"/{name}",
-        file_mode=0o100400,
-    )
-    result = io.BytesIO()
-    disc.write_fp(result)
+def plain(data: bytes) -> bytes:
+    return _image("USER_DATA", {"user-data": data})
+
+
+def ovf_environment(data: bytes) -> bytes:
+    environment = _ENVIRONMENT.format(namespace=_NAMESPACE, value=payload.packed(data))
+    return _image("OVF ENV", {"ovf-env.xml": environment.encode()})
+
+
+def nocloud_seed(data: bytes) -> bytes:
+    """The instance ID follows from the user data, so cloud-init takes other data as new."""
+    meta_data = f"instance-id: iid-{hashlib.sha256(data).hexdigest()[:16]}\n"
+    return _image("cidata", {"meta-data": meta_data.encode(), "user-data": data})
+
+
+def _image(label: str, contents: dict[str, bytes]) -> bytes:
+    disc, result = pycdlib.PyCdlib(), io.BytesIO()
+    with _stopped_clock():
+        disc.new(vol_ident=label, app_ident_str="ebc-publish", joliet=3, rock_ridge="1.09")
+        for name, data in contents.items():
+            stem, _, extension = name.upper().replace("-", "_").partition(".")
+            disc.add_fp(
+                io.BytesIO(data),
+                len(data),
+                f"/{stem[:8]}.{extension};1",
+                rr_name=name,
+                joliet_path=f"/{name}",
+                file_mode=0o100400,
+            )
+        disc.write_fp(result)
     return result.getvalue()
+
+
+@contextmanager
+def _stopped_clock() -> Iterator[None]:
+    """pycdlib stamps each record with the local time, and has no option for another."""
+    with (
+        mock.patch("time.time", return_value=_DATE),
+        mock.patch("time.localtime", return_value=time.gmtime(_DATE)),
+    ):
+        yield
 
 
 def save(content: bytes, path: str, inputs: Sequence[str]) -> None:

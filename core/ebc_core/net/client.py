@@ -18,6 +18,7 @@ from ebc_core.net import proxies, refusals, resource
 from ebc_core.net.buckets import Buckets, Request
 from ebc_core.net.http import make_strict
 from ebc_core.net.options import FetchOptions, Resource
+from ebc_core.net.refusals import Refused
 from ebc_core.net.transfer import Transfer, network_errors
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
@@ -69,6 +70,8 @@ class Client:
 
         try:
             return retry(attempt, name, deadline, body.progress)
+        except Refused as refused:
+            raise Refused(f"{name}: {refused}", refused.status) from None
         except Failure as failure:
             named = isinstance(failure, Transient)
             raise Failure(str(failure) if named else f"{name}: {failure}") from None
@@ -109,9 +112,10 @@ class Client:
                 raise Unreachable("the bucket is in another region")
             if in_bucket and reply.status in (401, 403):
                 advice = self._buckets.advice(source)
-                raise Failure(f"{refusals.answer(reply.status, error_body)}; {advice}")
+                answer = refusals.answer(reply.status, error_body)
+                raise Refused(f"{answer}; {advice}", reply.status)
             if reply.status not in (301, 302, 303, 307, 308) or not reply.headers["Location"]:
-                raise Failure(refusals.explain(url, reply.status, error_body))
+                raise Refused(refusals.explain(url, reply.status, error_body), reply.status)
             url, headers = _redirected(url, reply.headers["Location"]), {}
         raise Failure(f"it redirects more than {_REDIRECTS} times")
 

@@ -6,6 +6,15 @@ import time
 from urllib.parse import parse_qsl, urlsplit
 
 from ebc_core.runtime import report
+from ebc_core.runtime.errors import Failure
+
+
+class Refused(Failure):
+    """A server's final answer, for a caller to whom some statuses mean "there is none"."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 def answer(status: int, body: bytes) -> str:

@@ -10,6 +10,8 @@ from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
 
 PLATFORM_VARIABLE = "EARLY_BOOT_CONFIG_PLATFORM"
+# The file names of the providers that the orchestrator starts in this run, with "/" between them.
+STARTED_VARIABLE = "EARLY_BOOT_CONFIG_STARTED"
 
 # Not typing.NamedTuple: every provider loads this module, and `typing` is slow to import.
 Condition = namedtuple("Condition", ("kind", "argument"))

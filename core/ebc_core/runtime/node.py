@@ -9,6 +9,7 @@ from ebc_core.runtime.errors import BadUsage
 
 ROOT_VARIABLE = "EARLY_BOOT_CONFIG_ROOT"
 TIMEOUT_VARIABLE = "EARLY_BOOT_CONFIG_TIMEOUT"
+OFFLINE_VARIABLE = "EARLY_BOOT_CONFIG_OFFLINE"
 _LONGEST_TIMEOUT = 1_000_000
 # Linux's limit on the links in one path, and its error number for passing that limit.
 _MOST_LINKS = 40
@@ -32,6 +33,11 @@ def root() -> str:
 def is_live() -> bool:
     """Whether default addresses and system actions may be used."""
     return root() == "/"
+
+
+def is_offline() -> bool:
+    """Whether only local sources may be read, because the network is not configured yet."""
+    return os.environ.get(OFFLINE_VARIABLE) == "1"
 
 
 def path(name: str, follow: bool = True) -> str:

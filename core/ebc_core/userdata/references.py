@@ -7,7 +7,7 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.pieces import Context, Piece, Reference
 
 # Some servers, such as OpenShift's, choose the Ignition spec from this header.
-_ACCEPT = "application/vnd.coreos.ignition+json;version=3.6.0, */*;q=0.1"
+ACCEPT = "application/vnd.coreos.ignition+json;version=3.6.0, */*;q=0.1"
 
 
 def follow(reference: Reference, context: Context) -> list[Piece]:
@@ -36,4 +36,4 @@ def follow(reference: Reference, context: Context) -> list[Piece]:
 def _download(wanted: Resource, context: Context) -> bytes:
     from ebc_core.net.client import Client  # It loads ssl, which data URLs do not need.
 
-    return Client(context.fetch_options, _ACCEPT).read(wanted, context.budget, context.deadline)
+    return Client(context.fetch_options, ACCEPT).read(wanted, context.budget, context.deadline)

@@ -15,7 +15,6 @@ from ebc_providers.framework.endpoint import Endpoint, with_scheme
 URL_VARIABLE = "EARLY_BOOT_CONFIG_METADATA_URL"
 LINK_LOCAL = "169.254.169.254"
 LINK_LOCAL_IPV6 = "[fe80::a9fe:a9fe]"
-_OFFLINE_VARIABLE = "EARLY_BOOT_CONFIG_OFFLINE"
 
 # HOST[:PORT], a base URL, or a Unix socket's path. A function finds one anew for each attempt, and
 # raises Unreachable until it can.
@@ -49,8 +48,8 @@ class Service(NamedTuple):
 
     def session(self) -> "Session | None":
         """None, with the reason logged, where the service must not be asked."""
-        if os.environ.get(_OFFLINE_VARIABLE) == "1":
-            log.info(f"no data: {self.name} is not asked while {_OFFLINE_VARIABLE} is set")
+        if node.is_offline():
+            log.info(f"no data: {self.name} is not asked while {node.OFFLINE_VARIABLE} is set")
             return None
         if own := os.environ.get(self.variable):
             # These variables name a host, and a path in them has never counted.

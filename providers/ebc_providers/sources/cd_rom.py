@@ -6,7 +6,7 @@ from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.mounts import MEDIA
 from ebc_core.userdata.formats.foreign import ForCloudInit
-from ebc_providers.framework import discs, ovf
+from ebc_providers.framework import discs, ovf, seeds
 from ebc_providers.framework.results import Found, from_bytes, from_documents, from_file
 
 _FOLDERS = ("/media/cdrom", f"{MEDIA}/user_data", f"{MEDIA}/ovf env")
@@ -18,6 +18,9 @@ def user_data() -> Found | None:
     The disc is the one at /media/cdrom, or else one labelled USER_DATA or OVF ENV.
     """
     paths = [path for folder in _FOLDERS if (path := _payload(folder))]
+    for path in [path for path in paths if seeds.delivers(_content(path))]:
+        log.info(f"{path} is left to the NoCloud provider")
+        paths.remove(path)
     if not paths:
         return from_bytes(None, " or ".join(_FOLDERS))
     path, *others = paths

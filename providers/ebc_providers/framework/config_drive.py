@@ -1,0 +1,100 @@
+"""OpenStack's tree of metadata, in its service, its config drive, or another cloud's drive."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ebc_core.runtime import limits, log, node
+from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.mounts import MEDIA
+from ebc_core.settings.tree import Table
+from ebc_core.userdata.formats import json_reader
+from ebc_providers.framework import discs, facts
+from ebc_providers.framework.results import Facts, Found, from_platform
+
+DRIVE = f"{MEDIA}/config-2"
+_EC2_ITEMS = ("instance-type", "local-ipv4", "public-ipv4")
+
+
+class Tree(NamedTuple):
+    """The files of one version: user_data, meta_data.json, network_data.json and so on."""
+
+    prefix: str  # With a file's name after it, this names the file in messages.
+    read: Callable[[str], bytes | None]
+    ec2_item: Callable[[str], object]  # The flavour and the addresses are in a second tree.
+
+
+def mounted() -> Tree | None:
+    """The tree on this machine's config drive, if it has one."""
+    if not os.path.lexists(node.path(f"{DRIVE}/openstack", follow=False)):
+        return None
+    names = discs.names(f"{DRIVE}/openstack")
+    versions = [name for name in names if re.fullmatch(r"latest|\d{4}-\d\d-\d\d", name)]
+    if not versions:
+        raise Failure(f"{DRIVE}/openstack has no folder named latest; make the drive again")
+    folder = f"{DRIVE}/openstack/{max(versions)}/"  # "latest" sorts after every date.
+
+    def ec2_item(name: str) -> object:
+        data = limits.read_node_file(path := f"{DRIVE}/ec2/latest/meta-data.json")
+        return facts.json_object(data, path).get(name) if data else None
+
+    return Tree(folder, lambda name: limits.read_node_file(folder + name), ec2_item)
+
+
+def user_data(tree: Tree, variant: str) -> Found | None:
+    own = {f"{tree.prefix}user_data": tree.read("user_data")}
+    vendor: dict[str, bytes] = {}
+    for name in ("vendor_data.json", "vendor_data2.json"):
+        for number, part in enumerate(_vendor_parts(tree.read(name), tree.prefix + name), 1):
+            if part not in vendor.values():
+                vendor[tree.prefix + name + f", item {number}" * (number > 1)] = part
+    return from_platform(own, lambda: read_facts(tree, variant), vendor)
+
+
+def platform(tree: Tree, variant: str) -> Found:
+    return Found({"platform": read_facts(tree, variant).platform}, f"{tree.prefix}meta_data.json")
+
+
+def read_facts(tree: Tree, variant: str) -> Facts:
+    desc = f"{tree.prefix}meta_data.json"
+    if (data := tree.read("meta_data.json")) is None:
+        raise Failure(f"there is no {desc}, which every OpenStack instance has")
+    document = facts.json_object(data, desc)
+    ec2 = _ec2_items(tree)
+    table = facts.table(
+        variant,
+        instance_id=document.get("uuid"),
+        hostname=document.get("hostname"),
+        zone=document.get("availability_zone"),
+        instance_type=ec2.get("instance-type"),
+        private_ipv4=ec2.get("local-ipv4"),
+        public_ipv4=ec2.get("public-ipv4"),
+        tags=document.get("meta"),
+        ssh_keys=document.get("public_keys"),
+    )
+    return Facts(table, document)
+
+
+def _ec2_items(tree: Tree) -> Table:
+    """A cloud may turn this tree off, which must not cost the machine its keys."""
+    try:
+        return {name: tree.ec2_item(name) for name in _EC2_ITEMS}
+    except Failure as failure:
+        log.warn(f"the platform's instance type and addresses are left out: {failure}")
+        return {}
+
+
+def _vendor_parts(data: bytes | None, desc: str) -> list[bytes]:
+    """Vendor data is any JSON. We take text or a list of it, alone or as the member cloud-init."""
+    try:
+        value = json_reader.loads(data) if data and data.strip() else None
+    except Failure as failure:
+        log.warn(f"skipping vendor data: {desc}: {failure}")
+        return []
+    while isinstance(value, dict):
+        value = value.get("cloud-init")
+    items = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str | None) for item in items):
+        log.warn(f"skipping what is not text in the vendor data {desc}")
+    return [item.encode(errors="replace") for item in items if isinstance(item, str)]

@@ -1,0 +1,62 @@
+"""LXD and Incus: the instance's configuration, from a Unix socket."""
+
+import os
+
+from ebc_core.runtime import conditions, log, node
+from ebc_core.runtime.errors import Failure
+from ebc_providers.framework import discs, seeds, siblings
+from ebc_providers.framework.metadata import Service, Session
+from ebc_providers.framework.results import Facts, Found, from_platform
+
+_SOCKETS = ("/dev/incus/sock", "/dev/lxd/sock")
+_PORTS = {"com.canonical.lxd", "org.linuxcontainers.lxd", "org.linuxcontainers.incus"}
+_REFUSED = "only root may ask, and security.devlxd or security.guestapi must not be false"
+_SERVICE = Service("the LXD or Incus agent", _SOCKETS, causes={401: _REFUSED, 403: _REFUSED})
+
+
+def user_data() -> Found | None:
+    """Read cloud-init.user-data and cloud-init.vendor-data from LXD or Incus."""
+    if not (session := _session()):
+        return None
+    own, vendor = _config(session, "user-data"), _config(session, "vendor-data")
+    if seeds.delivers(own):
+        log.info("no data: the same user data is in a seed, and is left to the NoCloud provider")
+        return None
+    return from_platform(
+        {"LXD user data": own}, lambda: _facts(session), {"LXD vendor data": vendor}
+    )
+
+
+def facts() -> Found | None:
+    """Set settings.platform from LXD or Incus."""
+    session = _session()
+    return Found({"platform": _facts(session).platform}, "LXD meta-data") if session else None
+
+
+def _config(session: Session, name: str) -> bytes | None:
+    return session.get(f"/1.0/config/cloud-init.{name}") or session.get(f"/1.0/config/user.{name}")
+
+
+def _facts(session: Session) -> Facts:
+    if (data := session.get("/1.0/meta-data")) is None:
+        raise Failure(f"{_SERVICE.name} has no meta-data; is this really LXD or Incus?")
+    return seeds.facts_in(seeds.parse_meta_data(data, "LXD meta-data"), "lxd")
+
+
+def _session() -> Session | None:
+    """In a VM the socket appears only once the agent runs. A virtio port says that it will."""
+    if any(os.path.lexists(node.path(each, follow=False)) for each in _SOCKETS):
+        return _SERVICE.session()
+    if not (_has_port() or conditions.is_named_platform("lxd")):
+        log.info("no data: there is no socket and no virtio port of LXD or Incus")
+        return None
+    if siblings.reads("nocloud") and seeds.local():
+        log.info("no data: no agent runs, and a NoCloud seed takes its place")
+        return None
+    return _SERVICE.session()
+
+
+def _has_port() -> bool:
+    ports = discs.names("/sys/class/virtio-ports")
+    names = [node.sysfs(f"class/virtio-ports/{port}/name") for port in ports]
+    return not _PORTS.isdisjoint([*names, *discs.names("/dev/virtio-ports")])

@@ -1,0 +1,60 @@
+"""NoCloud, as Proxmox, libvirt, KubeVirt, Multipass and IBM Cloud use it."""
+
+from ebc_core.runtime import log
+from ebc_core.settings.tree import Table
+from ebc_providers.framework import seeds
+from ebc_providers.framework.results import Facts, Found, from_platform
+from ebc_providers.framework.seeds import Seed
+
+
+def user_data() -> Found | None:
+    """Read user-data and vendor-data from a NoCloud seed.
+
+    The seed is a disc labelled cidata, a folder in /var/lib/cloud/seed, or the place that
+    ds=nocloud;s=URL names on the kernel command line or in the SMBIOS serial.
+    """
+    seeds.warn_of_misnamed_files()
+    pointer, local, followed = _find()
+    name, data = seeds.first([*followed, *local], "user-data")
+    vendor_name, vendor_data = seeds.first([*followed, *local], "vendor-data")
+    return from_platform(
+        {name: data}, lambda: _facts(pointer, [*local, *followed]), {vendor_name: vendor_data}
+    )
+
+
+def facts() -> Found | None:
+    """Set settings.platform from a NoCloud seed's meta-data, and from ds=nocloud;i=ID;h=NAME."""
+    pointer, local, followed = _find()
+    if pointer is None and not local:
+        log.info("no data: there is no NoCloud seed")
+        return None
+    return Found({"platform": _facts(pointer, [*local, *followed]).platform}, "NoCloud meta-data")
+
+
+def _find() -> tuple[Table | None, list[Seed], list[Seed]]:
+    """The pointer's meta-data, the seeds on the node, and the seed that a `seedfrom` names."""
+    pointer = seeds.pointer()
+    local: list[Seed] = [*seeds.local()]
+    # Loading a YAML parser takes longer than all the rest, so the word is looked for first.
+    pointing = [seed for seed in local if b"seedfrom" in (seed.read("meta-data") or b"")]
+    if not (seedfrom := _meta_data(pointer, pointing).get("seedfrom")):
+        return pointer, local, []
+    from ebc_providers.framework import seed_from  # It loads ssl, which a disc does not need.
+
+    followed = seed_from.follow(seedfrom)
+    return pointer, local, [followed] if followed else []
+
+
+def _meta_data(pointer: Table | None, places: list[Seed]) -> Table:
+    """For each key the pointer wins, and then the first seed that has it."""
+    merged: Table = {}
+    for seed in reversed(places):
+        merged |= seeds.parse_meta_data(seed.read("meta-data"), seed.describe("meta-data"))
+    return merged | (pointer or {})
+
+
+def _facts(pointer: Table | None, places: list[Seed]) -> Facts:
+    meta_data = _meta_data(pointer, places)
+    if not meta_data.keys() & {"instance-id", "instance_id"}:
+        meta_data["instance-id"] = "nocloud"
+    return seeds.facts_in(meta_data, "nocloud")

@@ -1,0 +1,73 @@
+"""OpenNebula: the variables in context.sh on the context disc. The script is never run."""
+
+import re
+
+from ebc_core.runtime import limits, log
+from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.mounts import MEDIA
+from ebc_core.userdata.envelopes import properties
+from ebc_providers.framework import shell_variables
+from ebc_providers.framework.facts import table
+from ebc_providers.framework.results import Facts, Found, from_platform
+
+_PATHS = (f"{MEDIA}/context/context.sh", f"{MEDIA}/cdrom/context.sh")
+_USER_DATA = ("USER_DATA", "USERDATA")
+# OpenNebula's own guest packages act on these.
+_NOT_READ = (
+    *("START_SCRIPT", "START_SCRIPT_BASE64", "INIT_SCRIPTS"),
+    *("USERNAME", "PASSWORD", "PASSWORD_BASE64", "CRYPTED_PASSWORD", "CRYPTED_PASSWORD_BASE64"),
+)
+
+
+def user_data() -> Found | None:
+    """Read USER_DATA from context.sh on OpenNebula's disc, labelled CONTEXT or CDROM."""
+    path, variables = _context()
+    if unread := [name for name in _NOT_READ if variables.get(name)]:
+        log.warn(f"{path}: {', '.join(unread)} will have no effect; use USER_DATA instead")
+    desc = f"USER_DATA in {path}"
+    text = _first(variables, *_USER_DATA).encode(errors="surrogateescape")
+    encoding = _first(variables, "USERDATA_ENCODING", "USER_DATA_ENCODING")
+    data = properties.unwrap(text, encoding.encode(errors="replace"), desc)
+    return from_platform({desc: data}, lambda: _facts(variables))
+
+
+def facts() -> Found | None:
+    """Set settings.platform from context.sh on OpenNebula's disc, labelled CONTEXT or CDROM."""
+    path, variables = _context()
+    return Found({"platform": _facts(variables).platform}, path) if variables else None
+
+
+def _facts(variables: dict[str, str]) -> Facts:
+    platform = table(
+        "opennebula",
+        instance_id=_first(variables, "VMID", "VM_ID"),
+        hostname=_first(variables, "SET_HOSTNAME", "HOSTNAME"),
+        private_ipv4=variables.get("ETH0_IP"),
+        ipv6=variables.get("ETH0_IP6"),
+        ssh_keys=[variables.get("SSH_PUBLIC_KEY"), variables.get("SSH_KEY")],
+    )
+    return Facts(platform, variables)
+
+
+def _first(variables: dict[str, str], *names: str) -> str:
+    return next(filter(None, map(variables.get, names)), "")
+
+
+def _context() -> tuple[str, dict[str, str]]:
+    for path in _PATHS:
+        if (data := limits.read_node_file(path, limits.ENCODED_USER_DATA)) is not None:
+            return path, _variables(data.decode("utf-8-sig", "surrogateescape"), path)
+    return _PATHS[0], {}
+
+
+def _variables(script: str, path: str) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for line, words, expands in shell_variables.statements(script, path):
+        pairs = [word.partition("=") for word in words[words[0] == "export" :]]
+        if not expands and all(re.fullmatch(r"\w+", name) and sign for name, sign, _ in pairs):
+            variables.update((name, value) for name, _, value in pairs)
+        elif any(name in _USER_DATA and sign for name, sign, _ in pairs):
+            raise Failure(f"{path}, line {line}: put the user data in single quotes, or use base64")
+        else:
+            log.warn(f"{path}, line {line} is skipped: only a shell could run it")
+    return variables

@@ -1,0 +1,38 @@
+"""OpenStack and its relatives: the config drive if there is one, and otherwise the service."""
+
+from ebc_core.runtime import log
+from ebc_providers.framework import config_drive, siblings
+from ebc_providers.framework.config_drive import Tree
+from ebc_providers.framework.metadata import LINK_LOCAL, LINK_LOCAL_IPV6, Service
+from ebc_providers.framework.results import Found
+
+_SERVICE = Service("OpenStack's metadata service", [LINK_LOCAL, LINK_LOCAL_IPV6])
+# These clouds write a config drive too, and their own providers read it.
+_OTHER_CLOUDS = ("cloudstack", "digitalocean")
+
+
+def user_data() -> Found | None:
+    """Read user data and vendor data from OpenStack's config drive, or else its service."""
+    tree = _tree("user-data")
+    return config_drive.user_data(tree, "openstack") if tree else None
+
+
+def facts() -> Found | None:
+    """Set settings.platform from OpenStack's config drive, or else its service."""
+    tree = _tree("facts")
+    return config_drive.platform(tree, "openstack") if tree else None
+
+
+def _tree(kind: str) -> Tree | None:
+    if drive := config_drive.mounted():
+        if cloud := next((name for name in _OTHER_CLOUDS if siblings.reads(name, kind)), None):
+            log.info(f"no data: the config drive is left to the {cloud} provider")
+            return None
+        return drive
+    if not (session := _SERVICE.session()):
+        return None
+    return Tree(
+        "OpenStack ",
+        lambda name: session.get(f"/openstack/latest/{name}"),
+        lambda name: session.get(f"/latest/meta-data/{name}"),
+    )
