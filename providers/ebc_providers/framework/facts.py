@@ -69,15 +69,58 @@ def table(
     return {key: value for key, value in found.items() if value}
 
 
-def json_object(data: bytes, desc: str) -> Table:
-    """A platform's JSON document. One that cannot be read is a broken source, and so a failure."""
+def with_common_names(document: Table, platform: Table) -> Table:
+    """A platform's document, with the names that templates for cloud-init expect everywhere."""
+    names = {
+        "instance-id": "instance-id",
+        "local-hostname": "hostname",
+        "hostname": "hostname",
+        "availability-zone": "zone",
+    }
+    return {name: platform[fact] for name, fact in names.items() if fact in platform} | document
+
+
+def json_value(data: bytes, desc: str) -> Any:
+    """A document that cannot be read is a broken source, and so a failure.
+
+    Many hold the user data too, and bytes in that which are not text must not cost the facts.
+    """
     try:
-        document = json_reader.loads(data)
+        return json_reader.loads(data.decode("utf-8-sig", "replace"))
     except Failure as failure:
         raise Failure(f"{desc}: {failure}") from None
-    if not isinstance(document, dict):
+
+
+def json_object(data: bytes, desc: str) -> Table:
+    if not isinstance(document := json_value(data, desc), dict):
         raise Failure(f"{desc} is not a JSON object")
     return document
+
+
+def yaml_object(data: bytes, desc: str) -> Table:
+    """YAML or JSON. Numbers stay as they were written, since an id such as 0123 is text."""
+    from ebc_core.userdata.formats import yaml_reader  # It loads PyYAML, which is slow.
+
+    try:
+        document = yaml_reader.loads(data.decode("utf-8-sig"), all_text=True, on_repeat=log.warn)
+    except UnicodeError:
+        raise Failure(f"{desc} is not UTF-8 text") from None
+    except Failure as failure:
+        raise Failure(f"{desc}: {failure}") from None
+    if not isinstance(document, dict | None):
+        raise Failure(f"{desc} must be YAML or JSON with keys such as instance-id")
+    return document or {}
+
+
+def first(document: object, path: str, key: str, value: str) -> Any:
+    """The first item of the list at `path` that has this value for a key, or None."""
+    return next(
+        (each for each in pick(document, f"{path}.*") or () if pick(each, key) == value), None
+    )
+
+
+def is_user_name(name: object) -> bool:
+    return bool(re.fullmatch(_USER_NAME, text(name) or ""))
 
 
 def pick(document: object, path: str) -> Any:
@@ -159,7 +202,7 @@ def _users(users: object) -> dict[str, list[str]]:
     found = {}
     for raw_name, keys in users.items():
         name = text(raw_name) or ""
-        if re.fullmatch(_USER_NAME, name):
+        if is_user_name(name):
             found[name] = _keys(keys, name)
         else:
             rule = "a user name has up to 32 letters, digits, dots, _ and -, and is not a number"

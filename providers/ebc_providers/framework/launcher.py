@@ -15,6 +15,7 @@ _BESIDE_CLOUD_INIT = (
     *("local.", "kernel_url.", "credential.", "cd_rom.", "qemu."),
     *("ec2.user_data", "ec2.identity_document", "gce.user_data", "vmware.user_data"),
 )
+_OUTPUT = "Prints SettingsJson, or nothing when there is no data. "
 
 
 def main(source: str, hint: str = "") -> None:
@@ -29,7 +30,7 @@ def _with_flags(source: str, hint: str) -> None:
 
     @click.command(
         help=_load(source).__doc__,
-        epilog="Prints SettingsJson, or nothing when there is no data. Exits 1 on failure.",
+        epilog=f"{'' if source.endswith('.check_in') else _OUTPUT}Exits 1 on failure.",
     )
     @options.root
     @options.timeout("How long to wait for the source")

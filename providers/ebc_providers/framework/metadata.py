@@ -68,7 +68,7 @@ class _Request(NamedTuple):
     method: str
     path: str
     headers: Headers
-    body: bytes | None
+    body: Callable[[], bytes] | None
     none: Sequence[int]
 
 
@@ -76,15 +76,15 @@ class Session:
     """Requests that share a deadline, a token, and the address that answered first."""
 
     def __init__(self, service: Service, addresses: Sequence[Address]) -> None:
-        self._service = service
+        self.name = service.name
         self._lines = [_Line(service, address) for address in addresses]
 
     def get(self, path: str, headers: Headers | None = None) -> bytes | None:
         """An item, or None if the service says that there is none."""
         return self._ask(_Request("GET", path, headers or {}, None, self._service.none))
 
-    def send(self, method: str, path: str, body: bytes, headers: Headers) -> None:
-        """Tell the service something. Only a 2xx status is a success."""
+    def send(self, method: str, path: str, body: Callable[[], bytes], headers: Headers) -> None:
+        """Tell the service something, made anew for each attempt. Any 2xx is a success."""
         self._ask(_Request(method, path, headers, body, none=range(201, 300)))
 
     def _ask(self, request: _Request) -> bytes | None:
@@ -115,7 +115,7 @@ class Session:
                         raise outcome
                     return outcome
         reasons = "; ".join(str(outcome) for _, outcome in outcomes)
-        raise Failure(reasons or f"{self._service.name} could not be asked")
+        raise Failure(reasons or f"{self.name} could not be asked")
 
 
 class _Line:
@@ -125,6 +125,7 @@ class _Line:
         self.deadline = Deadline()
         self._service, self._address = service, address
         self._endpoints: dict[str, Endpoint] = {}
+        self._answering: Endpoint | None = None
         self._token_header: Headers | None = None
         self._what = service.name
         if isinstance(address, str):
@@ -134,18 +135,22 @@ class _Line:
         return retry(lambda: self._attempt(request), self._what, self.deadline)
 
     def _endpoint(self) -> Endpoint:
+        if self._answering:
+            return self._answering
         url = self._address if isinstance(self._address, str) else self._address()
         if url not in self._endpoints:
             self._endpoints[url] = Endpoint(url, self.deadline, self._service.low_port)
         return self._endpoints[url]
 
     def _attempt(self, request: _Request) -> bytes | None:
+        sent = request.body() if request.body else None
         service, endpoint = self._service, self._endpoint()
         if self._token_header is None:
             self._token_header = self._new_token(endpoint, service.token) if service.token else {}
         headers = {**service.headers, **self._token_header, **request.headers}
-        status, body = endpoint.request(request.method, request.path, headers, request.body)
+        status, body = endpoint.request(request.method, request.path, headers, sent)
         if status == 200:
+            self._answering = endpoint
             return body
         if status in request.none:
             return None

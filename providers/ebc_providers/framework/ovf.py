@@ -1,14 +1,15 @@
 """The OVF environment: the XML in which VMware hands a VM its vApp properties."""
 
 import re
-from xml.parsers import expat
+from collections.abc import Iterable
 
-from ebc_core.runtime import limits, log
+from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.envelopes import properties
+from ebc_providers.framework import xml_reader
 
 # Each Entity element holds a sibling VM's properties, so only this path is ours.
-_OWN_PROPERTY = ["Environment", "PropertySection", "Property"]
+_OWN_PROPERTY = "PropertySection/Property"
 
 
 def documents(xml: bytes, source: str) -> dict[str, bytes]:
@@ -35,36 +36,24 @@ def documents(xml: bytes, source: str) -> dict[str, bytes]:
     return found
 
 
+def single_values(xml: bytes, source: str, keys: Iterable[str]) -> dict[str, str]:
+    """Those of these properties that are set. One that has two values is left out."""
+    values = _properties(xml, source) if xml.strip() else {}
+    found = {}
+    for key in keys:
+        given = values.get(key, set()) - {""}
+        if len(given) > 1:
+            log.warn(f"{source} gives the property {key} twice, so it is left out; keep one")
+        elif given:
+            found[key] = given.pop()
+    return found
+
+
 def _properties(xml: bytes, source: str) -> dict[str, set[str]]:
+    document = xml_reader.read(xml, source, _OWN_PROPERTY)
+    if document.root != "Environment":
+        raise Failure(f"{source} is not an OVF environment: its root is not Environment")
     values: dict[str, set[str]] = {}
-    path: list[str] = []
-
-    def start(name: str, attributes: dict[str, str]) -> None:
-        path.append(_local(name))
-        if path[0] != "Environment":
-            raise Failure(f"{source} is not an OVF environment: its root is not Environment")
-        if len(path) > limits.NESTING:
-            raise Failure(f"{source}: {limits.TOO_DEEP}")
-        if path == _OWN_PROPERTY:
-            fields = {_local(key): value for key, value in attributes.items()}
-            values.setdefault(fields.get("key", ""), set()).add(fields.get("value", ""))
-
-    def refuse_dtd(*_: object) -> None:
-        raise Failure(f"{source} has a DTD, which an OVF environment never needs; remove it")
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler = start
-    parser.EndElementHandler = lambda _: path.pop()
-    parser.StartDoctypeDeclHandler = refuse_dtd
-    try:
-        parser.Parse(xml.lstrip(), True)
-    except expat.ExpatError as error:
-        raise Failure(f"{source} is not valid XML: {error}") from None
-    except (ValueError, LookupError):
-        raise Failure(f"{source} declares an encoding that cannot be read; use UTF-8") from None
+    for fields, _ in document.elements.get(_OWN_PROPERTY, []):
+        values.setdefault(fields.get("key", ""), set()).add(fields.get("value", ""))
     return values
-
-
-def _local(name: str) -> str:
-    """Prefixes and namespaces vary from one producer to the next."""
-    return name.rpartition(":")[2]

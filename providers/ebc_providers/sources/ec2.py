@@ -1,13 +1,15 @@
-"""Amazon EC2: user data, and the region from the identity document."""
+"""Amazon EC2: facts, user data, and the region from the identity document."""
 
 import os
 
 from ebc_core.runtime import conditions, limits, log, node
 from ebc_core.runtime.errors import BadUsage, Failure
 from ebc_core.settings import tree
+from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats import json_reader
+from ebc_providers.framework import cloud
 from ebc_providers.framework.metadata import LINK_LOCAL, Service, Session, Token
-from ebc_providers.framework.results import Found, from_bytes
+from ebc_providers.framework.results import Found
 
 _ENDPOINT = "AWS_EC2_METADATA_SERVICE_ENDPOINT"
 _ADDRESSES = {"ipv4": LINK_LOCAL, "ipv6": "[fd00:ec2::254]"}
@@ -22,6 +24,66 @@ _TOKEN = Token(
     silence=" (from a container, the instance's metadata hop limit must be 2 or more)",
 )
 IMDS = Service("IMDS", token=_TOKEN, none=[404], causes={403: _FORBIDDEN}, variable=_ENDPOINT)
+_META_DATA = "/2021-07-15/meta-data"
+_IDENTITY = "/2021-07-15/dynamic/instance-identity/document"
+# One request for the identity document saves one for each of these items.
+_IN_IDENTITY = {
+    "instance-id": "instanceId",
+    "instance-type": "instanceType",
+    "local-ipv4": "privateIp",
+    "placement/availability-zone": "availabilityZone",
+    "placement/region": "region",
+}
+
+
+def _document(session: Session) -> Table:
+    def item(name: str) -> str:
+        return cloud.item(session, f"{_META_DATA}/{name}")
+
+    identity = cloud.json_at(session, _IDENTITY)
+    document = {name: identity.get(key) or item(name) for name, key in _IN_IDENTITY.items()}
+    placement = {
+        name: document.pop(f"placement/{name}") for name in ("availability-zone", "region")
+    }
+    tags = {name: item(f"tags/instance/{name}") for name in item("tags/instance").splitlines()}
+    return document | {
+        "placement": placement,
+        # A VPC with several domain names puts them all here, with spaces between.
+        "local-hostname": (item("local-hostname") or item("hostname")).partition(" ")[0],
+        "public-ipv4": item("public-ipv4"),
+        "ipv6": item("ipv6"),
+        "public-keys": cloud.numbered_keys(session, f"{_META_DATA}/public-keys"),
+        "tags": {"instance": tags},
+    }
+
+
+_CLOUD = cloud.Cloud(
+    "aws",
+    "EC2",
+    IMDS,
+    "/2021-07-15/user-data",
+    _document,
+    {
+        "instance_id": "instance-id",
+        "hostname": "local-hostname",
+        "region": "placement.region",
+        "zone": "placement.availability-zone",
+        "instance_type": "instance-type",
+        "private_ipv4": "local-ipv4",
+        "public_ipv4": "public-ipv4",
+        "ipv6": "ipv6",
+        "tags": "tags.instance",
+        "ssh_keys": "public-keys",
+    },
+)
+
+
+def facts() -> Found | None:
+    """Set settings.platform from EC2's instance metadata service (IMDSv2).
+
+    AWS_EC2_METADATA_SERVICE_ENDPOINT names another endpoint, and skips the test for EC2.
+    """
+    return _CLOUD._replace(service=service).facts() if (service := _service()) else None
 
 
 def user_data() -> Found | None:
@@ -29,9 +91,7 @@ def user_data() -> Found | None:
 
     AWS_EC2_METADATA_SERVICE_ENDPOINT names another endpoint, and skips the test for EC2.
     """
-    if not (session := _session()):
-        return None
-    return from_bytes(session.get("/2021-07-15/user-data"), "EC2 user data")
+    return _CLOUD._replace(service=service).user_data() if (service := _service()) else None
 
 
 def identity_document() -> Found | None:
@@ -43,10 +103,10 @@ def identity_document() -> Found | None:
     desc = _LOCAL_DOCUMENT
     data = limits.read_node_file(desc)
     if data is None:
-        if not (session := _session()):
+        if not (service := _service()) or not (session := service.session()):
             return None
         desc = "EC2 identity document"
-        data = session.get("/2021-07-15/dynamic/instance-identity/document")
+        data = session.get(_IDENTITY)
     if data is None:
         raise Failure(f"IMDS has no identity document; put the region in {_LOCAL_DOCUMENT}")
     try:
@@ -58,9 +118,10 @@ def identity_document() -> Found | None:
     return Found({"aws": {"region": region.strip()}}, desc)
 
 
-def _session() -> Session | None:
+def _service() -> Service | None:
+    """IMDS at the addresses that the variables choose, or None if it is not to be asked."""
     if os.environ.get(_ENDPOINT):
-        return IMDS.session()
+        return IMDS
     if os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true":
         log.info("no data: AWS_EC2_METADATA_DISABLED is true")
         return None
@@ -71,7 +132,7 @@ def _session() -> Session | None:
         variable = conditions.PLATFORM_VARIABLE
         log.info(f"no data: DMI does not show aws; set {variable}=aws to look anyway")
         return None
-    return IMDS._replace(addresses=[_ADDRESSES[mode]] if mode else [*_ADDRESSES.values()]).session()
+    return IMDS._replace(addresses=[_ADDRESSES[mode]] if mode else [*_ADDRESSES.values()])
 
 
 def _is_ec2() -> bool:

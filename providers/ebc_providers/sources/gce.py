@@ -1,8 +1,12 @@
-"""Google Compute Engine: the instance's user-data attribute."""
+"""Google Compute Engine."""
 
+from ebc_core.runtime import log
+from ebc_core.settings.tree import Table, quote
 from ebc_core.userdata.envelopes import properties
-from ebc_providers.framework.metadata import LINK_LOCAL, Service
-from ebc_providers.framework.results import Found, from_bytes
+from ebc_providers.framework import cloud
+from ebc_providers.framework.facts import json_value, pick
+from ebc_providers.framework.metadata import LINK_LOCAL, Service, Session
+from ebc_providers.framework.results import Found
 
 _SERVICE = Service(
     "the GCE metadata server",
@@ -13,8 +17,85 @@ _SERVICE = Service(
     causes={403: "it is turned off for this instance, or the request went through a proxy"},
     variable="GCE_METADATA_HOST",
 )
-_INSTANCE = "/computeMetadata/v1/instance"
-_DESC = "GCE user data"
+_INSTANCE, _PROJECT = "/computeMetadata/v1/instance", "/computeMetadata/v1/project"
+_TRUE = ("true", "t", "yes", "y", "1")
+
+
+def _document(session: Session) -> Table:
+    """Item by item: a recursive request would bring every script and secret in the attributes."""
+    names = ("ip", "access-configs/0/external-ip", "ipv6s")
+    link = [f"network-interfaces/0/{name}" for name in names]
+    document = cloud.items(session, _INSTANCE, "id", "hostname", "zone", "machine-type", *link)
+    for name in ("zone", "machine-type"):
+        document[name] = document.get(name, "").rpartition("/")[2]
+    tags = json_value(session.get(f"{_INSTANCE}/tags") or b"[]", "GCE's network tags")
+    return document | {"tags": tags, "users": _users(_key_lines(session))}
+
+
+def _key_lines(session: Session) -> list[str]:
+    def attribute(owner: str, name: str) -> str:
+        return cloud.item(session, f"{owner}/attributes/{name}")
+
+    os_login = attribute(_INSTANCE, "enable-oslogin") or attribute(_PROJECT, "enable-oslogin")
+    if os_login.lower() in _TRUE:
+        log.warn("OS Login is on, so no key from the metadata is used; Google's agent provides it")
+        return []
+    # The deprecated sshKeys blocks the project's keys too.
+    lists = [attribute(_INSTANCE, "ssh-keys"), deprecated := attribute(_INSTANCE, "sshKeys")]
+    if not deprecated and attribute(_INSTANCE, "block-project-ssh-keys").lower() not in _TRUE:
+        lists += [attribute(_PROJECT, "ssh-keys"), attribute(_PROJECT, "sshKeys")]
+    return [line.strip() for line in "\n".join(lists).split("\n")]
+
+
+def _users(lines: list[str]) -> dict[str, list[str]]:
+    users: dict[str, list[str]] = {}
+    for line in lines:
+        name, colon, key = line.partition(":")
+        if not line or line.startswith("#"):
+            continue
+        if not colon or " " in name.strip():
+            log.warn("a line of GCE's ssh-keys is left out: it must look like USER:KEY")
+        elif "google-ssh" in key.split():
+            log.warn(
+                f"a key for {quote(name[:40])} is left out: it expires, and would stay for good"
+            )
+        else:
+            users.setdefault(name.strip(), []).append(key)
+    return users
+
+
+def _unwrap(data: bytes, session: Session, desc: str) -> bytes:
+    return properties.unwrap(data, session.get(f"{_INSTANCE}/attributes/user-data-encoding"), desc)
+
+
+_CLOUD = cloud.Cloud(
+    "gcp",
+    "GCE",
+    _SERVICE,
+    f"{_INSTANCE}/attributes/user-data",
+    _document,
+    {
+        "instance_id": "id",
+        "hostname": "hostname",
+        "region": lambda it: it["zone"].rpartition("-")[0],
+        "zone": "zone",
+        "instance_type": "machine-type",
+        "private_ipv4": "network-interfaces.0.ip",
+        "public_ipv4": "network-interfaces.0.access-configs.0.external-ip",
+        "ipv6": lambda it: (pick(it, "network-interfaces.0.ipv6s") or "").partition("\n")[0],
+        "tags": "tags",
+        "users": "users",
+    },
+    unwrap=_unwrap,
+)
+
+
+def facts() -> Found | None:
+    """Set settings.platform, with the accounts in ssh-keys, from GCE's metadata server.
+
+    GCE_METADATA_HOST names another HOST:PORT, and skips the test for GCE.
+    """
+    return _CLOUD.facts()
 
 
 def user_data() -> Found | None:
@@ -23,9 +104,4 @@ def user_data() -> Found | None:
     The attribute user-data-encoding may say that it is base64.
     GCE_METADATA_HOST names another HOST:PORT, and skips the test for GCE.
     """
-    if not (session := _SERVICE.session()):
-        return None
-    if data := session.get(f"{_INSTANCE}/attributes/user-data"):
-        encoding = session.get(f"{_INSTANCE}/attributes/user-data-encoding")
-        data = properties.unwrap(data, encoding, _DESC)
-    return from_bytes(data, _DESC)
+    return _CLOUD.user_data()

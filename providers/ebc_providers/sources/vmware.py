@@ -1,8 +1,32 @@
-"""VMware: guestinfo."""
+"""VMware: guestinfo, and the vApp properties."""
 
-from ebc_core.userdata.envelopes import properties
-from ebc_providers.framework import ovf, vmware_tools
-from ebc_providers.framework.results import Found, from_documents
+import re
+from collections.abc import Callable
+
+from ebc_core.runtime import limits, node
+from ebc_core.runtime.budget import Budget
+from ebc_core.runtime.mounts import MEDIA
+from ebc_core.settings.tree import Table
+from ebc_core.userdata.envelopes import gzip, properties
+from ebc_providers.framework import discs, ovf, vmware_tools
+from ebc_providers.framework.facts import table, with_common_names, yaml_object
+from ebc_providers.framework.results import Facts, Found, from_bytes, from_platform
+
+_Reader = Callable[[str], bytes | None]
+_METADATA, _ENVIRONMENT = "guestinfo.metadata", "guestinfo.ovfEnv"
+_PROPERTIES = ("instance-id", "hostname", "local-hostname", "public-keys")
+_DISCS = ("/media/cdrom", f"{MEDIA}/ovf env")
+
+
+def facts() -> Found | None:
+    """Set settings.platform from guestinfo.metadata, or else from the vApp properties.
+
+    EARLY_BOOT_CONFIG_PLATFORM=vmware skips the test for VMware.
+    """
+    document = _document(vmware_tools.reader())
+    if not document and discs.names(f"{MEDIA}/cidata"):
+        return None  # The NoCloud disc says who this machine is.
+    return Found({"platform": _describe(document).platform}, "VMware metadata")
 
 
 def user_data() -> Found | None:
@@ -13,6 +37,49 @@ def user_data() -> Found | None:
     """
     get = vmware_tools.reader()
     documents = properties.documents(get, "")
-    if not documents and (environment := get("guestinfo.ovfEnv")):
-        documents = ovf.documents(environment, "guestinfo.ovfEnv")
-    return from_documents(documents, "guestinfo")
+    if not documents and (environment := get(_ENVIRONMENT)):
+        documents = ovf.documents(environment, _ENVIRONMENT)
+    if not documents:
+        return from_bytes(None, "guestinfo")
+    return from_platform(documents, lambda: _describe(_document(get)))
+
+
+def _describe(document: Table) -> Facts:
+    given = {key.replace("_", "-"): value for key, value in document.items()}
+    platform = table(
+        "vmware",
+        instance_id=given.get("instance-id") or node.dmi("product_uuid").lower(),
+        hostname=given.get("local-hostname") or given.get("hostname"),
+        ssh_keys=[given.get("public-keys-data"), given.get("public-keys")],
+    )
+    return Facts(platform, with_common_names(document, platform))
+
+
+def _document(get: _Reader) -> Table:
+    if document := _metadata(get, _METADATA):
+        return document
+    source, xml = _ENVIRONMENT, get(_ENVIRONMENT)
+    for folder in () if xml else _DISCS:
+        for name in discs.names(folder):
+            if not xml and discs.folded(name) == "ovf_env.xml":
+                source = f"{folder}/{name}"
+                xml = limits.read_node_file(source, limits.ENCODED_USER_DATA)
+    given = ovf.single_values(
+        xml or b"", source, (*_PROPERTIES, _METADATA, f"{_METADATA}.encoding")
+    )
+    own = {key: given[key] for key in _PROPERTIES if key in given}
+    if (keys := own.get("public-keys", "")).lstrip().startswith(("ssh-", "ecdsa-", "sk-")):
+        # XML turns a line break into a space. A key with options in front must stay whole.
+        own["public-keys"] = re.sub(r" (?=(?:ssh|ecdsa|sk)-[^ ]{1,80} AAAA)", "\n", keys)
+    return own | _metadata(lambda key: given.get(key, "").encode(), f"{_METADATA} in {source}")
+
+
+def _metadata(get: _Reader, name: str) -> Table:
+    value = get(_METADATA) or b""
+    if value.strip() in (b"", properties.REDACTED):
+        return {}
+    data = properties.unwrap(value, get(f"{_METADATA}.encoding"), name)
+    if data.startswith(gzip.GZIP_MAGIC):
+        (budget := Budget()).charge(len(data), name)
+        data = gzip.gunzip(data, name, budget)
+    return yaml_object(data, name)

@@ -9,7 +9,7 @@ from ebc_core.runtime.errors import Failure
 IGNITION_KEY, USER_DATA_KEY = "guestinfo.ignition.config.data", "guestinfo.userdata"
 # Each row is a layer, lowest priority first. Within a row the first key that is set counts.
 KEYS = ((IGNITION_KEY, "guestinfo.coreos.config.data"), (USER_DATA_KEY,))
-_REDACTED = b"---"  # cloud-init writes this, since a guest cannot delete a key.
+REDACTED = b"---"  # cloud-init writes this, since a guest cannot delete a key.
 _RAW = ("", "raw", "gzip", "gz")
 _BASE64 = ("base64", "b64", "gzip+base64", "gzip+b64", "gz+base64", "gz+b64", "gzipbase64")
 
@@ -20,7 +20,7 @@ def documents(get: Callable[[str], bytes | None], where: str) -> dict[str, bytes
     for spellings in KEYS:
         given = [(key, value) for key in spellings if (value := get(key) or b"").strip()]
         for key, value in given[:1]:
-            name, redacted = key + where, value.strip() == _REDACTED
+            name, redacted = key + where, value.strip() == REDACTED
             found[name] = b"" if redacted else unwrap(value, get(f"{key}.encoding"), name)
         for key, value in given[1:]:
             if value != given[0][1]:

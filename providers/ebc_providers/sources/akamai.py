@@ -1,0 +1,55 @@
+"""Akamai, which was Linode."""
+
+from ebc_core.settings.tree import Table
+from ebc_providers.framework import cloud
+from ebc_providers.framework.metadata import LINK_LOCAL, Service, Session, Token
+from ebc_providers.framework.results import Found
+
+
+def _document(session: Session) -> Table:
+    instance, keys, network = (
+        cloud.json_at(session, f"/v1/{name}", {"Accept": "application/json"})
+        for name in ("instance", "ssh-keys", "network")
+    )
+    users = keys["users"] if isinstance(keys.get("users"), dict) else {}
+    # Akamai lists the owner's keys under root. As on other platforms, the default user gets them.
+    return instance | {"public-keys": users.pop("root", None), "users": users, "network": network}
+
+
+_CLOUD = cloud.Cloud(
+    "akamai",
+    "Akamai",
+    Service(
+        "Akamai's metadata service",
+        [LINK_LOCAL, "[fd00:a9fe:a9fe::1]"],
+        headers={"Accept": "*/*"},
+        token=Token(
+            "/v1/token", {"Metadata-Token-Expiry-Seconds": "300", "Accept": "*/*"}, "Metadata-Token"
+        ),
+    ),
+    "/v1/user-data",
+    _document,
+    {
+        "instance_id": "id",
+        "hostname": "label",
+        "region": "region",
+        "instance_type": "type",
+        "private_ipv4": "network.ipv4.private.0",
+        "public_ipv4": "network.ipv4.public.0",
+        "ipv6": "network.ipv6.slaac",
+        "tags": "tags",
+        "ssh_keys": "public-keys",
+        "users": "users",
+    },
+    unwrap=cloud.base64,
+)
+
+
+def facts() -> Found | None:
+    """Set settings.platform from Akamai's metadata service."""
+    return _CLOUD.facts()
+
+
+def user_data() -> Found | None:
+    """Read user data from Akamai's metadata service."""
+    return _CLOUD.user_data()

@@ -1,0 +1,34 @@
+"""DigitalOcean."""
+
+from ebc_providers.framework import cloud
+from ebc_providers.framework.metadata import Service
+from ebc_providers.framework.results import Found
+
+_CLOUD = cloud.Cloud(
+    "digitalocean",
+    "DigitalOcean",
+    Service("DigitalOcean's metadata service"),
+    "/metadata/v1/user-data",
+    lambda session: cloud.json_at(session, "/metadata/v1.json"),
+    {
+        "instance_id": "droplet_id",
+        "hostname": "hostname",
+        "region": "region",
+        "private_ipv4": "interfaces.private.0.ipv4.ip_address",
+        "public_ipv4": "interfaces.public.0.ipv4.ip_address",
+        "ipv6": "interfaces.public.0.ipv6.ip_address",
+        "tags": "tags",
+        "ssh_keys": "public_keys",
+    },
+    vendor_data="vendor_data",
+)
+
+
+def facts() -> Found | None:
+    """Set settings.platform from DigitalOcean's metadata service."""
+    return _CLOUD.facts()
+
+
+def user_data() -> Found | None:
+    """Read user data and vendor data from DigitalOcean's metadata service."""
+    return _CLOUD.user_data()

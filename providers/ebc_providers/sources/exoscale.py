@@ -1,0 +1,33 @@
+"""Exoscale."""
+
+from ebc_providers.framework import cloud
+from ebc_providers.framework.metadata import Service
+from ebc_providers.framework.results import Found
+
+_ITEMS = {
+    "instance_id": "instance-id",
+    "hostname": "local-hostname",
+    "region": "availability-zone",
+    "zone": "availability-zone",
+    "instance_type": "service-offering",
+    "public_ipv4": "public-ipv4",
+    "ssh_keys": "public-keys",
+}
+_CLOUD = cloud.Cloud(
+    "exoscale",
+    "Exoscale",
+    Service("Exoscale's metadata service"),
+    "/1.0/user-data",
+    lambda session: cloud.items(session, "/1.0/meta-data", *_ITEMS.values()),
+    _ITEMS,
+)
+
+
+def facts() -> Found | None:
+    """Set settings.platform from Exoscale's metadata service."""
+    return _CLOUD.facts()
+
+
+def user_data() -> Found | None:
+    """Read user data from Exoscale's metadata service."""
+    return _CLOUD.user_data()

@@ -1,0 +1,40 @@
+"""Vultr, on virtual machines and on bare metal."""
+
+from ebc_providers.framework import cloud
+from ebc_providers.framework.facts import first, pick
+from ebc_providers.framework.metadata import Service
+from ebc_providers.framework.results import Found
+
+
+def _address(network: str, family: str) -> cloud.Place:
+    return lambda it: pick(first(it, "interfaces", "network-type", network), f"{family}.address")
+
+
+_CLOUD = cloud.Cloud(
+    "vultr",
+    "Vultr",
+    Service("Vultr's metadata service", headers={"Metadata-Token": "cloudinit"}),
+    "/user-data/user-data",
+    lambda session: cloud.json_at(session, "/v1.json"),
+    {
+        "instance_id": "instance-v2-id",
+        "hostname": "hostname",
+        "region": "region.regioncode",
+        "private_ipv4": _address("private", "ipv4"),
+        "public_ipv4": _address("public", "ipv4"),
+        "ipv6": _address("public", "ipv6"),
+        "tags": "tags",
+        "ssh_keys": "public-keys",
+    },
+    vendor_data="vendor-data",
+)
+
+
+def facts() -> Found | None:
+    """Set settings.platform from Vultr's metadata service."""
+    return _CLOUD.facts()
+
+
+def user_data() -> Found | None:
+    """Read user data and vendor data from Vultr's metadata service."""
+    return _CLOUD.user_data()

@@ -1,0 +1,169 @@
+"""Every platform with a metadata service is held to the same cases."""
+
+import gzip
+import importlib
+import json
+import os
+import threading
+
+import pytest
+
+from ebc_core.runtime import conditions
+from ebc_core.runtime.errors import Failure
+from support.node import HI, OK, REPOSITORY
+from support.platforms import PLATFORMS, URL
+from support.servers import RESET, free_port
+
+VARIANTS = REPOSITORY / "data-providers.d"
+CUT_SHORT = (200, b"{", {"Content-Length": 99})
+
+
+@pytest.fixture(params=PLATFORMS.values(), ids=PLATFORMS)
+def platform(request, node, monkeypatch):
+    """The node is a machine of this platform."""
+    if request.param.variant == "scaleway" and os.geteuid():
+        pytest.skip("a source port below 1024 needs root")
+    node.dmi(**request.param.dmi)
+    node.env["AWS_EC2_METADATA_DISABLED"] = ""
+    monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
+    return request.param
+
+
+@pytest.fixture
+def source(platform):
+    return importlib.import_module(f"ebc_providers.sources.{platform.module or platform.variant}")
+
+
+@pytest.fixture
+def use(serve, monkeypatch):
+    def start(handler):
+        monkeypatch.setenv(URL, (server := serve(handler)).url)
+        return server
+
+    return start
+
+
+def expected(platform, user_data):
+    vendor = {"motd": "vendor", "from-vendor": True} if platform.has_vendor_data else {}
+    return vendor | user_data
+
+
+def facts(platform):
+    return {"platform": {"name": platform.variant, **platform.facts}}
+
+
+def boot_and_check(node, serve, platform, variant):
+    proxy, server = serve(lambda _: (500, "")), serve(platform.service(OK))
+    env = {URL: server.url, "http_proxy": proxy.url, "EARLY_BOOT_CONFIG_LOG_LEVEL": "trace"}
+    done = node.ebc("--variant", variant, env=env)
+    settings = node.settings()
+    settings.pop("aws", None)
+    assert settings == facts(platform) | expected(platform, HI)
+    assert "warn" not in done.stderr
+    assert "CANARY" not in done.stderr
+    assert proxy.requests == []
+
+
+def test_generic_boots_with_the_facts_and_the_user_data(node, serve, platform):
+    boot_and_check(node, serve, platform, "generic")
+
+
+@pytest.mark.slow
+def test_so_does_the_platforms_own_variant(node, serve, platform):
+    boot_and_check(node, serve, platform, platform.variant)
+
+
+def test_without_user_data_there_are_still_facts(platform, source, use):
+    use(platform.service(None))
+    found = source.user_data()
+    assert (found.settings if found else {}) == expected(platform, {})
+    assert source.facts().settings == facts(platform)
+
+
+def test_broken_user_data_fails_and_does_not_cost_the_facts(platform, source, use):
+    use(platform.service(b"settings = \xff CANARY"))
+    with pytest.raises(Failure, match="user data") as failure:
+        source.user_data()
+    assert "CANARY" not in str(failure.value)
+    assert source.facts().settings == facts(platform)
+
+
+def test_a_late_service_is_waited_for(platform, source, serve, monkeypatch):
+    port = free_port()
+    monkeypatch.setenv(URL, f"http://127.0.0.1:{port}/")
+    service = platform.service(gzip.compress(OK), first=[RESET])
+    (later := threading.Timer(0.05, serve, [service, ("127.0.0.1", port)])).start()
+    assert source.user_data().settings == expected(platform, HI)
+    later.join()
+
+
+@pytest.mark.parametrize("reply", [(503, ""), CUT_SHORT], ids=["busy", "cut-short"])
+def test_a_passing_fault_in_any_reply_changes_nothing(platform, source, use, monkeypatch, reply):
+    monkeypatch.setattr("ebc_core.runtime.retry.POLL", 0.001)
+    service, failed = platform.service(OK), set()
+
+    def fail_once(request):
+        if request.path in failed:
+            return service(request)
+        failed.add(request.path)
+        return reply
+
+    use(fail_once)
+    assert source.user_data().settings == expected(platform, HI)
+    failed.clear()
+    assert source.facts().settings == facts(platform)
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        ((500, ""), "gave up on .*HTTP 500"),
+        (CUT_SHORT, "gave up on .*cut short"),
+        ((403, "CANARY"), "gave HTTP 403"),
+        ((302, "", {"Location": "/"}), "gave HTTP 302"),
+    ],
+    ids=["failing", "cut-short", "refusing", "redirecting"],
+)
+def test_a_broken_service_is_never_taken_for_an_absent_one(
+    source, use, monkeypatch, reply, message
+):
+    use(lambda _: reply)
+    monkeypatch.setenv("EARLY_BOOT_CONFIG_TIMEOUT", "0.1")
+    for provider in (source.facts, source.user_data):
+        with pytest.raises(Failure) as failure:
+            provider()
+        # On a loaded machine, the time may run out before the first reply.
+        assert failure.match(f"{message}|gave up on .*(no reply|timed out)")
+        assert "CANARY" not in str(failure.value)
+
+
+def test_no_default_address_is_contacted_under_a_root(source, monkeypatch, capfd):
+    monkeypatch.delattr("socket.socket")
+    assert (source.facts(), source.user_data()) == (None, None)
+    assert "under --root" in capfd.readouterr().err
+
+
+def test_nothing_is_asked_while_offline(platform, source, use, monkeypatch):
+    server = use(platform.service(OK))
+    monkeypatch.setenv("EARLY_BOOT_CONFIG_OFFLINE", "1")
+    assert (source.facts(), source.user_data(), server.requests) == (None, None, [])
+
+
+def test_only_the_platforms_own_providers_start(platform):
+    def started(variant):
+        links = (VARIANTS / variant).iterdir()
+        return {link.name for link in links if not conditions.reason_to_skip(conditions.read(link))}
+
+    own = started(platform.variant) - started("metal")
+    assert {name[:2] for name in own} >= {"35", "40"}
+    assert started("generic") - started("metal") == own
+
+
+def test_on_another_platform_nothing_is_asked(node, serve):
+    node.dmi(sys_vendor="QEMU", product_name="Standard PC")
+    server = serve(lambda _: (500, ""))
+    env = {URL: server.url, "AWS_EC2_METADATA_DISABLED": ""}
+    assert json.loads(node.ebc("--variant", "generic", "show", env=env).stdout) == {}
+    for command in ("hetzner-facts-provider", "azure-check-in", "scaleway-check-in"):
+        assert "DMI does not show" in node.run(command, env=env).stderr
+    assert server.requests == []
