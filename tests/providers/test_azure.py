@@ -136,7 +136,7 @@ def test_scaleway_hears_only_of_a_boot_that_succeeded(node, serve, monkeypatch):
     assert server.requests == []
     node.write(MARKER, "")
     node.dmi(sys_vendor="Scaleway")
-    node.run("scaleway-check-in")
+    node.run("scaleway-check-in", env={URL: server.url})
     (sent,) = server.requests
     assert (sent.command, sent.path, sent.headers["Content-Type"]) == (
         "PATCH",

@@ -102,7 +102,8 @@ def test_no_wrong_value_in_a_document_makes_the_facts_invalid(source):
                 assert str(found).encode()
 
 
-EXPIRING = f'eve:{KEY.rpartition(" ")[0]} google-ssh {{"userName":"e","expireOn":"2999-01-01T00:00:00+0000"}}'
+EXPIRY = '{"userName":"e","expireOn":"2999-01-01T00:00:00+0000"}'
+EXPIRING = f"eve:{KEY.rpartition(' ')[0]} google-ssh {EXPIRY}"
 
 
 @pytest.mark.parametrize(
@@ -207,7 +208,8 @@ def test_vmware_facts(node, monkeypatch, keys, disc, found):
         (
             "/var/lib/dhcp/dhclient.eth0.leases",
             "lease {\n  option dhcp-server-identifier 192.0.2.99;\n}\n"
-            "lease {\n  option dhcp-server-identifier 192.0.2.1;\n  option unknown-245 c0:0:2:a;\n}\n",
+            "lease {\n  option dhcp-server-identifier 192.0.2.1;\n"
+            "  option unknown-245 c0:0:2:a;\n}\n",
         ),
     ],
 )

@@ -28,6 +28,10 @@ class Cloud(NamedTuple):
     vendor_data: str = ""  # A path on the service if it starts with a slash, or in the document.
 
     def facts(self) -> Found | None:
+        """Set settings.platform from the platform's metadata service.
+
+        EARLY_BOOT_CONFIG_METADATA_URL names another base URL for the service.
+        """
         if not (session := self.service.session()):
             return None
         return self.found(self.describe(self.document(session)))
@@ -44,6 +48,10 @@ class Cloud(NamedTuple):
         return Facts(platform, facts.with_common_names(document, platform))
 
     def user_data(self) -> Found | None:
+        """Read user data, and any vendor data, from the platform's metadata service.
+
+        EARLY_BOOT_CONFIG_METADATA_URL names another base URL for the service.
+        """
         if not (session := self.service.session()):
             return None
         document = functools.cache(lambda: self.document(session))

@@ -76,12 +76,12 @@ class Session:
     """Requests that share a deadline, a token, and the address that answered first."""
 
     def __init__(self, service: Service, addresses: Sequence[Address]) -> None:
-        self.name = service.name
+        self.name, self._none = service.name, service.none
         self._lines = [_Line(service, address) for address in addresses]
 
     def get(self, path: str, headers: Headers | None = None) -> bytes | None:
         """An item, or None if the service says that there is none."""
-        return self._ask(_Request("GET", path, headers or {}, None, self._service.none))
+        return self._ask(_Request("GET", path, headers or {}, None, self._none))
 
     def send(self, method: str, path: str, body: Callable[[], bytes], headers: Headers) -> None:
         """Tell the service something, made anew for each attempt. Any 2xx is a success."""

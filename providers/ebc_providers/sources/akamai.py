@@ -3,7 +3,6 @@
 from ebc_core.settings.tree import Table
 from ebc_providers.framework import cloud
 from ebc_providers.framework.metadata import LINK_LOCAL, Service, Session, Token
-from ebc_providers.framework.results import Found
 
 
 def _document(session: Session) -> Table:
@@ -43,13 +42,4 @@ _CLOUD = cloud.Cloud(
     },
     unwrap=cloud.base64,
 )
-
-
-def facts() -> Found | None:
-    """Set settings.platform from Akamai's metadata service."""
-    return _CLOUD.facts()
-
-
-def user_data() -> Found | None:
-    """Read user data from Akamai's metadata service."""
-    return _CLOUD.user_data()
+facts, user_data = _CLOUD.facts, _CLOUD.user_data

@@ -2,7 +2,6 @@
 
 from ebc_providers.framework import cloud
 from ebc_providers.framework.metadata import Service, Token
-from ebc_providers.framework.results import Found
 
 _FOLDER = "/latest/meta-data"
 _HEADER = "X-aliyun-ecs-metadata-token"
@@ -31,13 +30,4 @@ _CLOUD = cloud.Cloud(
     },
     vendor_data="/latest/vendor-data",
 )
-
-
-def facts() -> Found | None:
-    """Set settings.platform from Alibaba Cloud's metadata service."""
-    return _CLOUD.facts()
-
-
-def user_data() -> Found | None:
-    """Read user data and vendor data from Alibaba Cloud's metadata service."""
-    return _CLOUD.user_data()
+facts, user_data = _CLOUD.facts, _CLOUD.user_data

@@ -8,7 +8,6 @@ from ebc_core.runtime.retry import Transient, Unreachable
 from ebc_providers.framework import cloud, dhcp
 from ebc_providers.framework.endpoint import Endpoint
 from ebc_providers.framework.metadata import Service
-from ebc_providers.framework.results import Found
 
 _FOLDER = "/latest/meta-data"
 _ITEMS = {
@@ -52,13 +51,4 @@ _CLOUD = cloud.Cloud(
     lambda session: cloud.items(session, _FOLDER, *_ITEMS.values()),
     _ITEMS,
 )
-
-
-def facts() -> Found | None:
-    """Set settings.platform from CloudStack's metadata service."""
-    return _CLOUD.facts()
-
-
-def user_data() -> Found | None:
-    """Read user data from CloudStack's metadata service."""
-    return _CLOUD.user_data()
+facts, user_data = _CLOUD.facts, _CLOUD.user_data

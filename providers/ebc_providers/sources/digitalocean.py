@@ -2,7 +2,6 @@
 
 from ebc_providers.framework import cloud
 from ebc_providers.framework.metadata import Service
-from ebc_providers.framework.results import Found
 
 _CLOUD = cloud.Cloud(
     "digitalocean",
@@ -22,13 +21,4 @@ _CLOUD = cloud.Cloud(
     },
     vendor_data="vendor_data",
 )
-
-
-def facts() -> Found | None:
-    """Set settings.platform from DigitalOcean's metadata service."""
-    return _CLOUD.facts()
-
-
-def user_data() -> Found | None:
-    """Read user data and vendor data from DigitalOcean's metadata service."""
-    return _CLOUD.user_data()
+facts, user_data = _CLOUD.facts, _CLOUD.user_data

@@ -2,7 +2,6 @@
 
 from ebc_providers.framework import cloud
 from ebc_providers.framework.metadata import Service
-from ebc_providers.framework.results import Found
 
 _ITEMS = {
     "instance_id": "instance-id",
@@ -21,13 +20,4 @@ _CLOUD = cloud.Cloud(
     lambda session: cloud.items(session, "/1.0/meta-data", *_ITEMS.values()),
     _ITEMS,
 )
-
-
-def facts() -> Found | None:
-    """Set settings.platform from Exoscale's metadata service."""
-    return _CLOUD.facts()
-
-
-def user_data() -> Found | None:
-    """Read user data from Exoscale's metadata service."""
-    return _CLOUD.user_data()
+facts, user_data = _CLOUD.facts, _CLOUD.user_data

@@ -4,7 +4,6 @@ from ebc_core.runtime.encoding import from_base64
 from ebc_providers.framework import cloud
 from ebc_providers.framework.facts import yaml_object
 from ebc_providers.framework.metadata import LINK_LOCAL, LINK_LOCAL_IPV6, Service, Session
-from ebc_providers.framework.results import Found
 
 _DOCUMENT = "/hetzner/v1/metadata"
 
@@ -35,13 +34,4 @@ _CLOUD = cloud.Cloud(
     unwrap=_maybe_base64,
     vendor_data="vendor_data",
 )
-
-
-def facts() -> Found | None:
-    """Set settings.platform from Hetzner's metadata service."""
-    return _CLOUD.facts()
-
-
-def user_data() -> Found | None:
-    """Read user data and vendor data from Hetzner's metadata service."""
-    return _CLOUD.user_data()
+facts, user_data = _CLOUD.facts, _CLOUD.user_data

@@ -3,7 +3,6 @@
 from ebc_providers.framework import cloud
 from ebc_providers.framework.facts import json_value
 from ebc_providers.framework.metadata import LINK_LOCAL, Service
-from ebc_providers.framework.results import Found
 
 _CLOUD = cloud.Cloud(
     "oracle",
@@ -30,13 +29,4 @@ _CLOUD = cloud.Cloud(
     },
     unwrap=cloud.base64,
 )
-
-
-def facts() -> Found | None:
-    """Set settings.platform from Oracle Cloud's metadata service."""
-    return _CLOUD.facts()
-
-
-def user_data() -> Found | None:
-    """Read user data from Oracle Cloud's metadata service."""
-    return _CLOUD.user_data()
+facts, user_data = _CLOUD.facts, _CLOUD.user_data

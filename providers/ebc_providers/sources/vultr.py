@@ -3,7 +3,6 @@
 from ebc_providers.framework import cloud
 from ebc_providers.framework.facts import first, pick
 from ebc_providers.framework.metadata import Service
-from ebc_providers.framework.results import Found
 
 
 def _address(network: str, family: str) -> cloud.Place:
@@ -28,13 +27,4 @@ _CLOUD = cloud.Cloud(
     },
     vendor_data="vendor-data",
 )
-
-
-def facts() -> Found | None:
-    """Set settings.platform from Vultr's metadata service."""
-    return _CLOUD.facts()
-
-
-def user_data() -> Found | None:
-    """Read user data and vendor data from Vultr's metadata service."""
-    return _CLOUD.user_data()
+facts, user_data = _CLOUD.facts, _CLOUD.user_data
