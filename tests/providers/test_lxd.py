@@ -28,7 +28,7 @@ def test_new_keys_win_over_old_ones_and_user_data_over_vendor_data(node, agent, 
     assert facts(node, "lxd") == {"name": "lxd", "instance-id": "c-1", "hostname": "c1"}
 
 
-def test_only_the_port_of_lxd_means_that_an_agent_is_worth_waiting_for(node, agent):
+def test_only_a_port_of_lxd_means_that_an_agent_is_worth_waiting_for(node, agent):
     port = node.write("/sys/class/virtio-ports/vport1p1/name", "org.qemu.guest_agent.0\n")
     assert node.provide("lxd") is None
     port.write_text("org.linuxcontainers.incus\n")

@@ -7,6 +7,7 @@ import pytest
 from ebc_providers.sources import openstack
 from support import servers
 from support.node import HI, OK
+from support.platforms import PLATFORMS, URL
 from support.seeds import KEY, MEDIA, facts, layers_of, write_files
 
 DRIVE = f"{MEDIA}/config-2"
@@ -18,7 +19,7 @@ VENDOR = 'settings = { motd = "vendor", vendor = true }'
 
 def test_the_drive_is_read_in_place_of_the_service(node, serve):
     server = serve(servers.site({"/openstack/latest/user_data": "settings.service = true"}))
-    node.env["EARLY_BOOT_CONFIG_METADATA_URL"] = server.url
+    node.env[URL] = server.url
     node.dmi(product_name="OpenStack Nova")
     write_files(node, f"{DRIVE}/openstack/latest", TREE)
     node.write(f"{DRIVE}/openstack/2012-08-10/user_data", "settings.old = true")
@@ -28,6 +29,29 @@ def test_the_drive_is_read_in_place_of_the_service(node, serve):
         "platform": FACTS | {"name": "openstack", "instance-type": "m1"}
     }
     assert not server.requests
+
+
+@pytest.mark.parametrize("cloud", ["digitalocean", "cloudstack"])
+def test_another_clouds_drive_and_service_are_delivered_once(node, serve, cloud):
+    server = serve(PLATFORMS[cloud].service(b"settings.service = true"))
+    node.dmi(**PLATFORMS[cloud].dmi)
+    write_files(node, f"{DRIVE}/openstack/latest", TREE)
+    for env in ({URL: server.url}, {}):
+        assert layers_of(node, env=env) == [f"35-{cloud}-facts", f"40-{cloud}"]
+        settings = node.settings()
+        assert (settings.pop("platform")["name"], settings) == (cloud, HI)
+    assert layers_of(node, "openstack") == ["35-openstack-facts", "40-openstack"]
+
+
+def test_cloudstacks_own_files_are_enough_to_recognise_its_drive(node):
+    items = {"instance-id.txt": "0042", "local_hostname.txt": "web\n", "public-keys.txt": KEY}
+    write_files(node, f"{DRIVE}/cloudstack/metadata", items)
+    node.write(f"{DRIVE}/cloudstack/userdata/user_data.txt", OK)
+    platform = {"name": "cloudstack", "instance-id": "0042", "hostname": "web", "ssh-keys": [KEY]}
+    assert (node.provide("cloudstack"), facts(node, "cloudstack")) == (HI, platform)
+    write_files(node, f"{DRIVE}/openstack/latest", TREE | {"vendor_data.json": json.dumps(VENDOR)})
+    assert layers_of(node) == ["35-cloudstack-facts", "40-cloudstack"]
+    assert node.settings() == HI | {"vendor": True, "platform": platform}
 
 
 @pytest.mark.parametrize(

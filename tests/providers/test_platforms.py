@@ -137,7 +137,9 @@ def test_a_broken_service_is_never_taken_for_an_absent_one(
         assert "CANARY" not in str(failure.value)
 
 
-def test_no_default_address_is_contacted_under_a_root(source, monkeypatch, capfd):
+def test_no_default_address_is_contacted_under_a_root(platform, source, monkeypatch, capfd):
+    if platform.variant == "lxd":
+        pytest.skip("its address is a socket inside the root")
     monkeypatch.delattr("socket.socket")
     assert (source.facts(), source.user_data()) == (None, None)
     assert "under --root" in capfd.readouterr().err

@@ -213,6 +213,20 @@ def _alibaba(data):
     return _under("/latest/meta-data", items) | _under("/latest", documents)
 
 
+def _openstack(data):
+    document = {"uuid": "d8e02d56", "hostname": "web.novalocal", "availability_zone": "nova"}
+    files = {"meta_data.json": document | {"public_keys": {"mine": KEY}}, "user_data": data}
+    files |= {"vendor_data.json": {"cloud-init": VENDOR_DATA}}
+    items = {"instance-type": "m1.small", "local-ipv4": PRIVATE, "public-ipv4": ""}
+    return _under("/openstack/latest", files) | _under("/latest/meta-data", items)
+
+
+def _lxd(data):
+    config = {"cloud-init.user-data": data, "cloud-init.vendor-data": VENDOR_DATA}
+    meta_data = "#cloud-config\ninstance-id: 0042\nlocal-hostname: web\n"
+    return _under("/1.0/config", config) | {"/1.0/meta-data": meta_data}
+
+
 def _facts(instance_id, hostname, region, zone=None, instance_type=None, **others):
     found = {"instance-id": instance_id, "hostname": hostname, "region": region, "zone": zone}
     found |= {"instance-type": instance_type, "ssh-keys": [KEY]}
@@ -327,6 +341,20 @@ _ROWS = [
         {"product_name": "CloudStack KVM Hypervisor"},
         _cloudstack("latest"),
         _CLOUDSTACK,
+    ),
+    Platform(
+        "openstack",
+        {"product_name": "OpenStack Nova"},
+        _openstack,
+        _facts("d8e02d56", "web.novalocal", None, "nova", "m1.small", private_ipv4=PRIVATE),
+        has_vendor_data=True,
+    ),
+    Platform(
+        "lxd",
+        {"board_name": "LXD"},
+        _lxd,
+        _facts("0042", "web", None, ssh_keys=None),
+        has_vendor_data=True,
     ),
 ]
 PLATFORMS = {row.variant: row for row in _ROWS}

@@ -8,16 +8,17 @@ from support.publishing import PROGRAM
 from system.rig.rpms import NAME, installed
 
 
-def test_both_kinds_of_image_boot(node, new_guest):
-    guest = new_guest("vmware")
+def test_each_kind_of_image_boots(node, new_guest):
+    guest = new_guest("vmware", "nocloud")
     common = node.write("/common.ign", config(files=[file("/etc/common", "from the disc")]))
     script = f"""
     section settings; cat {SETTINGS}
     section file; cat /etc/common; echo
-    section disc; ls /media/cdrom
+    section disc; ls /media/cdrom | xargs
     section reset; early-boot-config reset; rm /etc/common
     """
-    for name, flags in {"user-data": [], "ovf-env.xml": ["--ovf"]}.items():
+    kinds = {"user-data": [], "ovf-env.xml": ["--ovf"], "meta-data user-data": ["--nocloud"]}
+    for name, flags in kinds.items():
         image = node / "disc.iso"
         node.run(PROGRAM, "iso", common, "-", "-o", image, *flags, stdin=f"settings.motd='{name}'")
         boot = guest.boot(script, cdroms=[image])

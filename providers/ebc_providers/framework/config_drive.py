@@ -23,6 +23,7 @@ class Tree(NamedTuple):
     prefix: str  # With a file's name after it, this names the file in messages.
     read: Callable[[str], bytes | None]
     ec2_item: Callable[[str], object]  # The flavour and the addresses are in a second tree.
+    user_data_name: str = ""  # For messages, where the prefix is no path.
 
 
 def mounted() -> Tree | None:
@@ -43,13 +44,17 @@ def mounted() -> Tree | None:
 
 
 def user_data(tree: Tree, variant: str) -> Found | None:
-    own = {f"{tree.prefix}user_data": tree.read("user_data")}
+    own = {tree.user_data_name or f"{tree.prefix}user_data": tree.read("user_data")}
+    return from_platform(own, lambda: read_facts(tree, variant), vendor_data(tree))
+
+
+def vendor_data(tree: Tree) -> dict[str, bytes]:
     vendor: dict[str, bytes] = {}
     for name in ("vendor_data.json", "vendor_data2.json"):
         for number, part in enumerate(_vendor_parts(tree.read(name), tree.prefix + name), 1):
             if part not in vendor.values():
                 vendor[tree.prefix + name + f", item {number}" * (number > 1)] = part
-    return from_platform(own, lambda: read_facts(tree, variant), vendor)
+    return vendor
 
 
 def platform(tree: Tree, variant: str) -> Found:
@@ -73,7 +78,7 @@ def read_facts(tree: Tree, variant: str) -> Facts:
         tags=document.get("meta"),
         ssh_keys=document.get("public_keys"),
     )
-    return Facts(table, document)
+    return Facts(table, facts.with_common_names(document, table))
 
 
 def _ec2_items(tree: Tree) -> Table:

@@ -125,4 +125,4 @@ def facts_in(meta_data: Table, variant: str) -> Facts:
         instance_type=value("instance-type"),
         ssh_keys=value("public-keys"),
     )
-    return Facts(platform, meta_data)
+    return Facts(platform, facts.with_common_names(meta_data, platform))

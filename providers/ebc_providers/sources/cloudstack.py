@@ -1,14 +1,17 @@
-"""Apache CloudStack's service, which is on the network's virtual router."""
+"""Apache CloudStack: its config drive, or else the service on the network's virtual router."""
 
 from contextlib import suppress
 
 from ebc_core.net.http import addresses
+from ebc_core.runtime import limits
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.retry import Transient, Unreachable
-from ebc_providers.framework import cloud, dhcp
+from ebc_providers.framework import cloud, config_drive, dhcp, discs
 from ebc_providers.framework.endpoint import Endpoint
 from ebc_providers.framework.metadata import Service
+from ebc_providers.framework.results import Facts, Found, from_platform
 
+_ON_DRIVE = f"{config_drive.DRIVE}/cloudstack"
 _FOLDER = "/latest/meta-data"
 _ITEMS = {
     "instance_id": "instance-id",
@@ -51,4 +54,35 @@ _CLOUD = cloud.Cloud(
     lambda session: cloud.items(session, _FOLDER, *_ITEMS.values()),
     _ITEMS,
 )
-facts, user_data = _CLOUD.facts, _CLOUD.user_data
+
+
+def facts() -> Found | None:
+    """Set settings.platform from CloudStack's config drive, or else its metadata service."""
+    described = _facts_on_drive()
+    return _CLOUD.found(described) if described else _CLOUD.facts()
+
+
+def user_data() -> Found | None:
+    """Read user data from CloudStack's config drive, or else its metadata service."""
+    tree = config_drive.mounted()  # The drive repeats most of its files in OpenStack's form.
+    if not discs.names(_ON_DRIVE):
+        return config_drive.user_data(tree, _CLOUD.variant) if tree else _CLOUD.user_data()
+    path = f"{_ON_DRIVE}/userdata/user_data.txt"
+    return from_platform(
+        {path: limits.read_node_file(path)},
+        lambda: _facts_on_drive() or Facts({}, {}),
+        config_drive.vendor_data(tree) if tree else None,
+    )
+
+
+def _facts_on_drive() -> Facts | None:
+    """Each item is a file NAME.txt. Early drives have underscores in the names."""
+    if not discs.names(f"{_ON_DRIVE}/metadata") and (tree := config_drive.mounted()):
+        return config_drive.read_facts(tree, _CLOUD.variant)
+    if not discs.names(_ON_DRIVE):
+        return None
+    items = {}
+    for name in discs.names(f"{_ON_DRIVE}/metadata"):
+        data = limits.read_node_file(f"{_ON_DRIVE}/metadata/{name}") or b""
+        items[name.removesuffix(".txt").replace("_", "-")] = data.decode(errors="replace").strip()
+    return _CLOUD.describe(items)

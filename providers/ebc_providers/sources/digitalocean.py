@@ -1,7 +1,8 @@
 """DigitalOcean."""
 
-from ebc_providers.framework import cloud
+from ebc_providers.framework import cloud, config_drive
 from ebc_providers.framework.metadata import Service
+from ebc_providers.framework.results import Found
 
 _CLOUD = cloud.Cloud(
     "digitalocean",
@@ -21,4 +22,17 @@ _CLOUD = cloud.Cloud(
     },
     vendor_data="vendor_data",
 )
-facts, user_data = _CLOUD.facts, _CLOUD.user_data
+
+
+def facts() -> Found | None:
+    """Set settings.platform from DigitalOcean's service, which says more than its config drive."""
+    if found := _CLOUD.facts():
+        return found
+    drive = config_drive.mounted()
+    return config_drive.platform(drive, _CLOUD.variant) if drive else None
+
+
+def user_data() -> Found | None:
+    """Read user data and vendor data from DigitalOcean's config drive, or else its service."""
+    drive = config_drive.mounted()
+    return config_drive.user_data(drive, _CLOUD.variant) if drive else _CLOUD.user_data()

@@ -44,11 +44,11 @@ def _facts(session: Session) -> Facts:
 
 
 def _session() -> Session | None:
-    """In a VM the socket appears only once the agent runs. A virtio port says that it will."""
+    """In a VM the socket appears only once the agent runs. Other signs say that it will."""
     if any(os.path.lexists(node.path(each, follow=False)) for each in _SOCKETS):
         return _SERVICE.session()
-    if not (_has_port() or conditions.is_named_platform("lxd")):
-        log.info("no data: there is no socket and no virtio port of LXD or Incus")
+    if not (_is_vm() or conditions.is_named_platform("lxd")):
+        log.info("no data: no socket, board name or virtio port shows LXD or Incus")
         return None
     if siblings.reads("nocloud") and seeds.local():
         log.info("no data: no agent runs, and a NoCloud seed takes its place")
@@ -56,7 +56,9 @@ def _session() -> Session | None:
     return _SERVICE.session()
 
 
-def _has_port() -> bool:
+def _is_vm() -> bool:
+    if node.dmi("board_name") in ("LXD", "Incus"):
+        return True
     ports = discs.names("/sys/class/virtio-ports")
     names = [node.sysfs(f"class/virtio-ports/{port}/name") for port in ports]
     return not _PORTS.isdisjoint([*names, *discs.names("/dev/virtio-ports")])

@@ -7,7 +7,7 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.mounts import MEDIA
 from ebc_core.userdata.envelopes import properties
 from ebc_providers.framework import shell_variables
-from ebc_providers.framework.facts import table
+from ebc_providers.framework.facts import table, with_common_names
 from ebc_providers.framework.results import Facts, Found, from_platform
 
 _PATHS = (f"{MEDIA}/context/context.sh", f"{MEDIA}/cdrom/context.sh")
@@ -46,7 +46,7 @@ def _facts(variables: dict[str, str]) -> Facts:
         ipv6=variables.get("ETH0_IP6"),
         ssh_keys=[variables.get("SSH_PUBLIC_KEY"), variables.get("SSH_KEY")],
     )
-    return Facts(platform, variables)
+    return Facts(platform, with_common_names(variables, platform))
 
 
 def _first(variables: dict[str, str], *names: str) -> str:

@@ -35,4 +35,5 @@ def _tree(kind: str) -> Tree | None:
         "OpenStack ",
         lambda name: session.get(f"/openstack/latest/{name}"),
         lambda name: session.get(f"/latest/meta-data/{name}"),
+        "OpenStack user data",
     )
