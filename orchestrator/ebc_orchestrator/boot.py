@@ -4,7 +4,10 @@ import os
 from collections.abc import Sequence
 
 from ebc_core.runtime import files, log, node, state
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings import by_name
 from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.tree import Table
 from ebc_core.settings.validation import validated
 from ebc_orchestrator import consumers, delivery, gather
 from ebc_orchestrator.discover import discover
@@ -27,6 +30,7 @@ def boot(
 
 def _deliver(layers: Sequence[Layer], socket_path: str | None) -> None:
     settings = validated(layers)
+    _check_required_providers(settings, layers)
     if socket_path is None and os.path.exists(node.path(_API_SOCKET)):
         socket_path = node.path(_API_SOCKET)
     if socket_path is not None:
@@ -39,6 +43,16 @@ def _deliver(layers: Sequence[Layer], socket_path: str | None) -> None:
     log.info(f"wrote {node.path(state.SETTINGS)} ({sources})")
     for warning in consumers.missing(settings, sent_to_api):
         log.warn(warning)
+
+
+def _check_required_providers(settings: Table, layers: Sequence[Layer]) -> None:
+    answered = {name for layer in layers for name in (layer.name, layer.name.partition("-")[2])}
+    for key, given in by_name.find(settings, "required-providers"):
+        if silent := [name for name in by_name.members(key, given) if name not in answered]:
+            raise Failure(
+                f"{', '.join(silent)} gave no data, but is in provision.required-providers; "
+                "give this machine its user data, or see `early-boot-config providers`"
+            )
 
 
 def _row(run: gather.Run) -> dict[str, object]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ebc_core.runtime import log, report
+from ebc_core.settings import by_name
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table, dotted
 from ebc_orchestrator.masking import masked, masked_key
@@ -40,6 +41,8 @@ def _walk(path: tuple[str, ...], value: Any, values: list[LayerValue]) -> Iterat
         return
     by_key: dict[str, list[LayerValue]] = {key: [] for key in value}
     for given in values:
+        if isinstance(given.value, list) and by_name.is_set(path):
+            given = LayerValue(given.provider, by_name.as_table(given.value))
         if isinstance(given.value, dict):
             for key, item in given.value.items():
                 if key in by_key and item is not None:

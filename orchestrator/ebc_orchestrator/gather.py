@@ -19,6 +19,8 @@ from ebc_orchestrator.discover import Provider
 # Time for a provider to report its own timeout, which says more than ours; and for pipes to close.
 _GRACE = 1.0
 _TICK = 0.1
+_NOT_YET = 75  # EX_TEMPFAIL
+_SECONDS_BETWEEN_STARTS = 0.2
 _SCHEMA = "ebc_core.settings.schema.parsing"
 _STDERR_LIMIT = 1 << 20
 _SECONDS_OF_SILENCE_TO_REPORT = 5.0
@@ -36,6 +38,8 @@ class Run:
         self._stdout = bytearray()
         self._stderr = bytearray()
         self._relayed = 0
+        self._said_before: set[str] = set()  # What it logged when it was last not ready.
+        self._last_heard = time.monotonic()
 
     def should_start(self) -> bool:
         try:
@@ -50,23 +54,44 @@ class Run:
         self.error = "it did not finish"
         started = time.monotonic()
         try:
-            with self._start(environment) as process:
-                try:
-                    self._read_until_exit(process, started, cancelled)
-                except Failure as failure:
-                    with suppress(ProcessLookupError):
-                        os.killpg(process.pid, signal.SIGKILL)
-                    raise Failure(f"stopped: {failure}{self._last_log_line()}") from None
-                finally:
-                    self._pass_on_log(len(self._stderr))
-            if process.returncode:
-                raise Failure(self._describe_exit(process.returncode))
+            while (code := self._run_once(environment, started, cancelled)) == _NOT_YET:
+                self._pause(started, cancelled)
+            if code:
+                raise Failure(self._describe_exit(code))
             self.layer = settings_json.loads(self.provider.name, bytes(self._stdout))
             self.error = None
         except Failure as failure:
             self.error = str(failure)
         self._stdout.clear()
         self.seconds = time.monotonic() - started
+
+    def _run_once(
+        self, environment: dict[str, str], started: float, cancelled: threading.Event
+    ) -> int:
+        self._stdout.clear()
+        self._stderr.clear()
+        self._relayed = 0
+        with self._start(environment) as process:
+            try:
+                self._read_until_exit(process, started, cancelled)
+            except Failure as failure:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                raise Failure(f"stopped: {failure}{self._last_log_line()}") from None
+            finally:
+                self._pass_on_log(len(self._stderr))
+        return process.returncode
+
+    def _pause(self, started: float, cancelled: threading.Event) -> None:
+        """Before a provider that was not ready is started again."""
+        self._said_before = set(self._stderr.decode(errors="replace").splitlines())
+        if cancelled.wait(_SECONDS_BETWEEN_STARTS):
+            raise Failure("stopped: the run was interrupted")
+        if time.monotonic() - started > node.timeout():
+            raise Failure(
+                f"it timed out after {node.timeout():g} s (see --timeout), "
+                f"still not ready (exit {_NOT_YET}){self._last_log_line()}"
+            )
 
     def _start(self, environment: dict[str, str]) -> subprocess.Popen[bytes]:
         try:
@@ -89,7 +114,7 @@ class Run:
     ) -> None:
         assert process.stdout and process.stderr
         budget = node.timeout()
-        last_seen_running = last_output = started
+        last_seen_running = time.monotonic()
         with selectors.PollSelector() as selector:
             selector.register(process.stdout, selectors.EVENT_READ, self._stdout)
             selector.register(process.stderr, selectors.EVENT_READ, self._stderr)
@@ -97,7 +122,6 @@ class Run:
                 events = selector.select(_TICK) if selector.get_map() else []
                 now = time.monotonic()
                 for key, _ in events:
-                    last_output = now
                     if chunk := os.read(key.fd, 1 << 16):
                         key.data.extend(chunk)
                     else:
@@ -117,13 +141,15 @@ class Run:
                     raise Failure(f"it timed out after {budget:g} s (see --timeout)")
                 if cancelled.is_set():
                     raise Failure("the run was interrupted")
-                if now - last_output > _SECONDS_OF_SILENCE_TO_REPORT:
+                if now - self._last_heard > _SECONDS_OF_SILENCE_TO_REPORT:
                     log.info(f"waiting for {self.provider.name} ({now - started:.0f} s)")
-                    last_output = now
+                    self._last_heard = now
 
     def _pass_on_log(self, end: int) -> None:
         for line in self._stderr[self._relayed : end].decode(errors="replace").splitlines():
-            log.write(f"[{self.provider.name}] {line}")
+            if line not in self._said_before:
+                log.write(f"[{self.provider.name}] {line}")
+                self._last_heard = time.monotonic()
         self._relayed = max(self._relayed, end)
 
     def _last_log_line(self) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from ebc_core.runtime import log, state
+from ebc_core.settings.by_name import without_withdrawn
 from ebc_core.settings.merge import merge
 from ebc_core.settings.settings_json import Layer
 from ebc_orchestrator import delivery
@@ -69,7 +70,10 @@ def delivered_layers() -> list[Layer]:
     delivered = delivery.settings()
     stored = [Layer(each.name, each.desc, each.settings) for each in read_delivery().layers]
     tables = [layer.settings for layer in stored]
-    if merge(tables) == delivered or merge(tables, keep_rivals=True) == delivered:
+    if (
+        without_withdrawn(merge(tables)) == delivered
+        or merge(tables, keep_rivals=True) == delivered
+    ):
         return stored
     log.warn("settings.json is not what the last run delivered, so its origins are unknown")
     return [Layer("settings.json", state.SETTINGS, delivered)]

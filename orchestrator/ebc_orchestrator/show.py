@@ -7,6 +7,8 @@ from typing import Any
 from ebc_core.runtime import report
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import toml_writer
+from ebc_core.settings.by_name import without_withdrawn
+from ebc_core.settings.merge import merge
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table, dotted, lookup
 from ebc_core.settings.validation import validated
@@ -27,6 +29,8 @@ def render(
     settings: Table, layers: Sequence[Layer] | None, key: str, form: str | None, reveal: bool
 ) -> str:
     """With layers, an explanation. Otherwise JSON gives the value, and TOML a whole document."""
+    if layers and without_withdrawn(merged := merge(each.settings for each in layers)) == settings:
+        settings = merged  # So that the layer which withdrew an entry is named.
     path = _find(settings, key)
     if layers is not None:
         found = explain.origins(settings, layers, path, reveal)

@@ -370,8 +370,10 @@ def test_guestinfo_keys(node, key):
 
 def test_the_json_schema_agrees_with_the_boot(node):
     schema = json.loads(node.ebc("schema").stdout)
+    jsonschema.Draft202012Validator.check_schema(schema)
+    validator = jsonschema.Draft202012Validator(schema)
     for text, _ in TRANSLATED.values():
-        jsonschema.validate({"provision": provision(text), "other": 1}, schema)
+        validator.validate({"provision": provision(text), "other": 1})
     for bad in ({"provision": {"file": {}}}, {"settings": {"network": {"hostname": "a b"}}}):
         with pytest.raises(jsonschema.ValidationError):
-            jsonschema.validate(bad, schema)
+            validator.validate(bad)

@@ -108,6 +108,24 @@ def test_generic_starts_no_provider_on_a_machine_that_is_no_platform(node):
     assert [each["name"] for each in listed if not each["skipped"]] == []
 
 
+def test_a_provider_that_exits_75_is_started_again_until_the_timeout(node):
+    tries = node / "tries"
+    not_yet = f"echo >>{tries}; [ $(wc -l <{tries}) = 3 ] || {{ echo cold >&2; echo x; exit 75; }}"
+    node.shell_provider("10-a", f"{not_yet}\n{prints(HI)}")
+    assert node.ebc().stderr.count("cold") == 1
+    assert node.settings() == HI
+    assert "still not ready (exit 75): cold" in node.ebc("--timeout", "0.3", code=1).stderr
+
+
+def test_a_required_provider_must_give_data(node):
+    node.write(DEFAULTS, 'settings.provision.required-providers = ["20-local-user-data"]')
+    assert "20-local-user-data gave no data" in node.ebc("--variant", "metal", code=1).stderr
+    assert not (node / MARKER).exists()
+    node.write(USER_DATA, OK)
+    node.ebc("--variant", "metal")
+    assert (node / MARKER).exists()
+
+
 def test_no_providers_and_dangling_links_are_errors(node):
     assert "no providers" in node.ebc(code=1).stderr
     (node.shell_provider("10-a", "").parent / "20-b").symlink_to("gone")

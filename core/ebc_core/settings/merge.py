@@ -1,7 +1,12 @@
-"""Layering settings: tables merge key by key, the rest is replaced whole, null is skipped."""
+"""Layering settings: tables merge key by key, the rest is replaced whole, null is skipped.
+
+A `false` that withdraws an entry stays in the result, so that it can still act on a layer below.
+"""
 
 from collections.abc import Iterable, Iterator
 
+from ebc_core.runtime import report
+from ebc_core.settings import by_name
 from ebc_core.settings.setting_files import entries, written_by
 from ebc_core.settings.tree import Table, clean_path, dotted, lookup
 
@@ -23,20 +28,31 @@ def merge(layers: Iterable[Table], keep_rivals: bool = False) -> Table:
 def lost_additions(layers: Iterable[Table]) -> Iterator[tuple[int, str]]:
     """Where a layer, by its number, drops what its author may expect to stay.
 
-    That is keys and appends, which Ignition would have kept, and a rival for the same file.
+    That is the items of a list that it replaces, and a rival for the same file.
     """
     layers = list(layers)
     yield from _beaten_rivals(layers)
-    earlier: dict[tuple[str, str, str], set[str]] = {}
+    earlier: dict[_Key, Table] = {}
     for number, layer in enumerate(layers):
-        for table, field in (("users", "ssh-authorized-keys"), ("files", "append")):
-            for name, entry in entries(layer, "provision", table):
-                if isinstance(items := lookup(entry, field), list):
-                    key, kept = (table, name, field), set(map(str, items))
-                    if earlier.get(key, set()) - kept:
-                        place = dotted(("settings", "provision", *key))
-                        yield number, f"{place} replaces an earlier list; to keep that, repeat it"
-                    earlier[key] = kept
+        for key, given in by_name.find(layer, *by_name.SETS, "files.*.append"):
+            if isinstance(given, dict):
+                earlier.setdefault(key, {}).update(given)
+            elif isinstance(given, list):
+                before = map(str, by_name.members(key, earlier.get(key, {})))
+                earlier[key] = by_name.as_table(given)
+                if lost := [item for item in before if item not in earlier[key]]:
+                    yield number, _describe_loss(key, lost)
+
+
+def _describe_loss(key: _Key, lost: list[str]) -> str:
+    start = f"{dotted(('settings', *key))} replaces an earlier list, and so drops"
+    if key[-1] in ("append", "trusted"):  # These items are long, and may be secret.
+        names = report.count(len(lost), "item")
+    else:  # The last word of an SSH key is its comment, or else the end of the key.
+        names = ", ".join((item.split() or [""])[-1][-40:] for item in lost[:5])
+        names += f" and {len(lost) - 5} more" if len(lost) > 5 else ""
+    fix = "repeat it" if key[-1] == "append" else "write a table by name, which adds to it"
+    return f"{start} {names}; to keep that, {fix}"
 
 
 def _beaten_rivals(layers: list[Table]) -> Iterator[tuple[int, str]]:
@@ -54,6 +70,9 @@ def _add_layer(base: Table, layer: Table, keep_rivals: bool = False) -> None:
         for beaten, _ in _rivals(base, layer):
             _drop_with_empty_parents(base, beaten)
     _displace(base, layer)
+    for key, given in by_name.find(layer, *by_name.SETS):
+        if isinstance(given, dict) and isinstance(items := lookup(base, *key), list):
+            lookup(base, *key[:-1])[key[-1]] = by_name.as_table(items)
     _overlay(base, layer)
 
 
@@ -76,7 +95,8 @@ def _rivals(base: Table, layer: Table) -> list[tuple[_Key, _Key]]:
 def _path_entries(settings: Table) -> Iterator[tuple[_Key, object]]:
     for kind in PATH_TABLES:
         for path, entry in entries(settings, "provision", kind):
-            yield ("provision", kind, path), entry
+            if entry is not False:
+                yield ("provision", kind, path), entry
 
 
 def _overlay(base: Table, layer: Table) -> None:
@@ -94,7 +114,7 @@ def _displace(base: Table, layer: Table) -> None:
     for kind in PATH_TABLES:
         for path, entry in entries(layer, "provision", kind):
             for other in PATH_TABLES:
-                if other != kind:
+                if other != kind and entry is not False:
                     _drop(base, "provision", other, path)
             if lookup(entry, "contents", "source") is not None:
                 _drop(base, "provision", kind, path, "contents")

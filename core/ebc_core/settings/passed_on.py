@@ -22,6 +22,8 @@ _PLACES = {
     for table, keys in ({("provision",): Provision.__struct_encode_fields__} | _SHARED).items()
     for key in keys
 }
+# These are like keys of ours, but Bottlerocket has them in just this place.
+_BOTTLEROCKETS = (("ntp",), ("network", "hosts"))
 
 
 def acted_on(settings: Table) -> list[str]:
@@ -42,6 +44,8 @@ def near_misses(settings: Table) -> list[str]:
     """Unknown settings pass through, so a misspelt one of ours would do nothing in silence."""
     warnings = []
     for path, siblings in _unknown(settings):
+        if path in _BOTTLEROCKETS:
+            continue
         meant = _closest(path[-1], siblings)
         if not meant and (misplaced := _closest(path[-1], tuple(_PLACES))):
             meant = dotted(("settings", *_PLACES[misplaced]))

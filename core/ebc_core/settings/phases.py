@@ -10,6 +10,7 @@ _HOST_SETTINGS = (("network", "hostname"), ("kernel", "sysctl"), ("kernel", "mod
 # The keys under `provision` that other phases act on, or none does. The rest are the files phase's.
 _NOT_FOR_FILES = (
     "fetch",
+    "required-providers",
     "commands",
     "packages",
     "power",

@@ -1,9 +1,10 @@
 """Validation, the same at boot and on a workstation."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ebc_core.runtime import log
+from ebc_core.settings import by_name
 from ebc_core.settings.merge import lost_additions, merge
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted, lookup
@@ -14,13 +15,15 @@ _FLAT_MAPS = (("kernel", "sysctl"), ("kubernetes", "node-labels"), ("kubernetes"
 
 
 def validated(layers: Sequence[Layer]) -> Table:
-    """The merged settings, once they are known to be usable."""
+    """The merged settings, without what has been withdrawn, once they are known to be usable."""
     for layer in layers:
         for warning in warnings(layer.settings):
             log.warn(f"{layer.name}: {warning}")
     for number, warning in lost_additions(layer.settings for layer in layers):
         log.warn(f"{layers[number].name}: {warning}")
-    merged = merge(layer.settings for layer in layers)
+    for layer, warning in _idle_withdrawals(layers):
+        log.warn(f"{layer.name}: {warning}")
+    merged = by_name.without_withdrawn(merge(layer.settings for layer in layers))
     if any(key in merged for key in ACTED_ON):
         from ebc_core.settings.schema.host import host_warnings
         from ebc_core.settings.schema.parsing import parse
@@ -34,6 +37,22 @@ def validated(layers: Sequence[Layer]) -> Table:
         for warning in host_warnings(parsed.network, parsed.kernel):
             log.warn(warning)
     return merged
+
+
+def _idle_withdrawals(layers: Sequence[Layer]) -> Iterator[tuple[Layer, str]]:
+    """A mistyped name would leave in place the key or the account that it was meant to remove.
+
+    The first layer is let off: in `check`, the layers that it is meant for may not be there.
+    """
+    names: set[tuple[str, ...]] = set()
+    for layer in layers:
+        for key, given in by_name.find(layer.settings, *by_name.ENTRY_TABLES, *by_name.SETS):
+            table = by_name.as_table(given) if isinstance(given, list) else given
+            for name, value in table.items() if isinstance(table, dict) else ():
+                if value is False and (*key, name) not in names and layer is not layers[0]:
+                    place = dotted(("settings", *key, name))
+                    yield layer, f"{place} is false, but no earlier layer has that entry"
+                names.add((*key, name))
 
 
 def _layers_that_set(path: KeyPath, layers: Sequence[Layer]) -> list[str]:

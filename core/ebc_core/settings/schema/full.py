@@ -4,12 +4,15 @@ from typing import Annotated
 
 import msgspec
 
+from ebc_core.settings import by_name
 from ebc_core.settings.schema import commands, provision
 from ebc_core.settings.schema.base import convert
 from ebc_core.settings.schema.cluster import Cluster
 from ebc_core.settings.schema.commands import Command, CommandName, Packages, Power
 from ebc_core.settings.schema.settings import Settings
 from ebc_core.settings.tree import Table
+
+_ANNOTATIONS = ("description", "default")
 
 
 class Provision(provision.Provision, frozen=True):
@@ -43,8 +46,35 @@ def json_schema() -> Table:
 
     schema = msgspec.json.schema(AllSettings)
     descriptions.add(schema["$defs"], AllSettings)
+    _allow_entries_by_name(schema["$defs"])
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "properties": {"settings": {"$ref": schema["$ref"]}},
         **schema,
     }
+
+
+def _allow_entries_by_name(definitions: Table) -> None:
+    """The structs see neither sets by name nor `false`, since `parsing` resolves both first."""
+
+    def declarations(schema: Table, parts: list[str]) -> list[Table]:
+        if not parts:
+            return [schema]
+        if "$ref" in schema:
+            schema = definitions[schema["$ref"].rpartition("/")[2]]
+        inner = schema.get("properties", {}).get(parts[0]) or schema.get("additionalProperties")
+        found = declarations(inner, parts[1:]) if isinstance(inner, dict) else []
+        return found + [d for each in schema.get("anyOf", ()) for d in declarations(each, parts)]
+
+    provision = definitions["Provision"]
+    sets, entries = (
+        {id(d): d for each in patterns for d in declarations(provision, each.split("."))}.values()
+        for patterns in (by_name.SETS, [f"{table}.*" for table in by_name.ENTRY_TABLES])
+    )
+    as_table = {"type": "object", "additionalProperties": {"type": ["boolean", "string"]}}
+    for declared, other in (
+        *((d, as_table) for d in sets),
+        *((d, {"const": False}) for d in entries),
+    ):
+        usual = {key: declared.pop(key) for key in list(declared) if key not in _ANNOTATIONS}
+        declared["anyOf"] = [usual, other]

@@ -2,13 +2,35 @@
 
 import msgspec
 
+from ebc_core.settings import by_name
 from ebc_core.settings.schema import provision
 from ebc_core.settings.schema.settings import Settings
-from ebc_core.settings.tree import Table
+from ebc_core.settings.tree import InvalidSetting, Table, dotted, lookup
 
 
 def parse(settings: Table) -> Settings:
-    """Valid settings, or an InvalidSetting. The larger schema is loaded only if this one fails."""
+    """Valid settings, or an InvalidSetting."""
+    settings = by_name.without_withdrawn(settings)
+    try:
+        return _parse(by_name.with_sets_as_lists(settings))
+    except InvalidSetting as invalid:
+        raise _with_names_for_places(invalid, settings) from None
+
+
+def _with_names_for_places(invalid: InvalidSetting, settings: Table) -> InvalidSetting:
+    """The schema saw a set as a list, but its author knows each item by name."""
+    message, paths = str(invalid), []
+    for path in invalid.paths:
+        given = lookup(settings, *map(str, path[1:-1]))
+        if isinstance(place := path[-1], int) and isinstance(given, dict):
+            named = (*path[:-1], list(given)[place])
+            message, path = message.replace(dotted(path), dotted(named)), named
+        paths.append(path)
+    return InvalidSetting(message, *paths)
+
+
+def _parse(settings: Table) -> Settings:
+    """The larger schema is loaded only if the small one does not fit."""
     try:
         parsed = None if "cluster" in settings else msgspec.convert(settings, Settings)
     except msgspec.ValidationError:

@@ -150,6 +150,8 @@ class Provision(Closed, frozen=True):
     """The certificate authorities that the whole system trusts."""
     ntp: Ntp | None = None
     """Where the clock gets its time."""
+    required_providers: list[str] = []
+    """Providers that must give data, such as 40-ec2-imds. Without it, the boot run fails."""
     fetch: Fetch = Fetch()
 
     def file_parts(self) -> Iterator[tuple[KeyPath, str | Resource]]:
