@@ -14,16 +14,42 @@ from ebc_core.settings.phases import PHASES
     help="Run only this phase. The default is every phase up to files.",
 )
 @click.option("--dry-run", is_flag=True, help="List what would change, and change nothing.")
+@click.option("--host-keys", is_flag=True, help="Only make the SSH host keys that are missing.")
+@click.option(
+    "--summary",
+    is_flag=True,
+    help="Only show the first boot's outcome, the addresses, who can log in, and the host keys.",
+)
 @options.report_format
 @options.root
 @options.timeout("How long a download or a system tool may make no progress")
 @options.common
-def cli(file: str | None, phase: str | None, dry_run: bool, as_json: bool) -> None:
+def cli(
+    file: str | None,
+    phase: str | None,
+    dry_run: bool,
+    host_keys: bool,
+    summary: bool,
+    as_json: bool,
+) -> None:
     """Make the files, units, users and host settings that the settings ask for.
 
     FILE is any user data, or - for stdin. The default is the settings that early-boot-config
     delivered. Prints what it changes.
     """
-    from ebc_apply.run import run
+    if (host_keys or summary) and (file or phase or dry_run or as_json):
+        raise click.UsageError(
+            "--host-keys and --summary take no FILE, --phase, --dry-run or --format"
+        )
+    if host_keys:
+        from ebc_apply.files.host_keys import generate_missing
 
-    run(file, phase, dry_run, as_json)
+        generate_missing()
+    if summary:
+        from ebc_apply.summary import show
+
+        show()
+    if not (host_keys or summary):
+        from ebc_apply.run import run
+
+        run(file, phase, dry_run, as_json)

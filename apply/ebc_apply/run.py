@@ -96,7 +96,9 @@ def _parse_delivered(settings: Table) -> Settings:
 
 
 def _left_to_others(settings: Table) -> list[str]:
-    left = [dotted([key]) for key in settings if key not in ACTED_ON or key == "cluster"]
+    left = [
+        dotted([key]) for key in settings if key not in (*ACTED_ON, "platform") or key == "cluster"
+    ]
     for key in ("network", "kernel"):
         ours = getattr(Settings(), key).__struct_fields__
         left += [dotted([key, inner]) for inner in settings.get(key, ()) if inner not in ours]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ebc_core.runtime import files, log, node, state
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings import by_name
+from ebc_core.settings import by_name, platform
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table
 from ebc_core.settings.validation import validated
@@ -43,6 +43,8 @@ def _deliver(layers: Sequence[Layer], socket_path: str | None) -> None:
     log.info(f"wrote {node.path(state.SETTINGS)} ({sources})")
     for warning in consumers.missing(settings, sent_to_api):
         log.warn(warning)
+    if not sent_to_api and (hint := platform.unused_keys_hint(settings)):
+        log.warn(hint)
 
 
 def _check_required_providers(settings: Table, layers: Sequence[Layer]) -> None:

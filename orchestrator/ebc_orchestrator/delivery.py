@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ebc_core.runtime import node, state
+from ebc_core.runtime import files, node, state
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings import phases
+from ebc_core.settings import phases, platform
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table
 
@@ -15,7 +15,17 @@ def store(layers: Sequence[Layer], settings: Table, sent_to_api: bool) -> None:
     stored = [layer._asdict() for layer in layers]
     record = {"machine": machine(), "layers": stored, "sent_to_api": sent_to_api}
     state.write_record(state.DELIVERY, record)
+    _store_facts(platform.read(settings.get("platform")))
+    files.write(node.path(state.SUMMARY_DUE, follow=False), b"")
     state.write_json(state.SETTINGS, settings)
+
+
+def _store_facts(facts: platform.Facts) -> None:
+    path = node.path(state.PLATFORM_ENV, follow=False)
+    if facts.values:
+        files.write(path, platform.environment_file(facts).encode())
+    else:
+        files.remove(path)
 
 
 def settings() -> Table:

@@ -34,7 +34,10 @@ def masked(path: KeyPath, value: Any) -> Any:
     if isinstance(value, bool):
         return value
     # Under `provision` the third part is a path or a name that the user chose, not a field.
-    has_chosen_name = path[:1] == ("provision",) and path[1:2] != ("fetch",)
+    has_chosen_name = path[:1] == ("provision",) and path[1:2] not in (
+        ("fetch",),
+        ("default-user",),
+    )
     if any(map(_is_secret, path[:2] + path[3:] if has_chosen_name else path)):
         return _HIDDEN
     if not isinstance(value, str):

@@ -15,6 +15,9 @@ _RESET = (
     state.SETTINGS,
     state.DELIVERY,
     state.RUN_REPORT,
+    state.DONE_ONCE,
+    state.PLATFORM_ENV,
+    state.SUMMARY_DUE,
     *(name for phase in PHASES for name in (phase.report, phase.due_marker)),
 )
 _CLUSTER_SECRETS = (state.CLUSTER_DIRECTORY, "/etc/kubernetes/pki", "/var/lib/rancher/k3s/server")

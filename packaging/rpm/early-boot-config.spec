@@ -28,6 +28,7 @@
 
 %global provider_bin %{_libexecdir}/%{name}/bin
 %global provider_links %{_datadir}/%{name}/data-providers.d
+%global login_units ebc-host-keys.service ebc-summary.service
 %global cluster_units ebc-cluster-prepare.service ebc-cluster-reconcile.service ebc-cluster-bootstrap.service ebc-cluster-watch.service
 
 # The files of one of pyproject.toml's commands. Arguments: its name and its Python package.
@@ -87,6 +88,18 @@ Recommends:     ca-certificates
 %description apply
 Once, before logins, turns the delivered settings into files, systemd units,
 users and host settings. This is what makes an Ignition config take effect.
+
+%package cloud
+Summary:        The defaults of a cloud image, in place of cloud-init
+Requires:       %{name}-apply = %{version}-%{release}
+Recommends:     openssh-server
+Recommends:     sudo
+%{?systemd_ordering}
+
+%description cloud
+One file of settings that makes a default user with sudo and the platform's
+SSH keys, and takes the host name from the platform. Install it beside a
+variant's package.
 
 %package cluster
 Summary:        Shared CAs, certificate renewal and bootstrap for cluster nodes
@@ -161,6 +174,7 @@ gzip -9n %{buildroot}%{_mandir}/man8/*
 %endif
 
 install -Dpm 0644 -t %{buildroot}%{_unitdir} packaging/systemd/*.{service,target}
+install -Dpm 0644 -t %{buildroot}%{_prefix}/lib/%{name}/user-data.d packaging/user-data.d/*
 install -Dpm 0644 -t %{buildroot}%{_presetdir} packaging/systemd/*.preset
 install -pm 0755 -t %{buildroot}%{_libexecdir}/%{name} examples/kubeadm/restart-control-plane
 
@@ -178,10 +192,14 @@ done
 %disable_on_removal %{name}.target %{name}.service
 
 %post apply
-%systemd_post ebc-apply.service
+%systemd_post ebc-apply.service %{login_units}
 
 %preun apply
-%disable_on_removal ebc-apply.service
+%disable_on_removal ebc-apply.service %{login_units}
+
+# An upgrade of the apply package enables no unit, and a cloud image needs these.
+%post cloud
+%systemd_post %{login_units}
 
 %post cluster
 %systemd_post %{cluster_units}
@@ -217,6 +235,13 @@ done
 %files apply
 %command_files ebc-apply ebc_apply
 %{_unitdir}/ebc-apply.service
+%{_unitdir}/ebc-host-keys.service
+%{_unitdir}/ebc-summary.service
+
+%files cloud
+%dir %{_prefix}/lib/%{name}
+%dir %{_prefix}/lib/%{name}/user-data.d
+%{_prefix}/lib/%{name}/user-data.d/10-cloud.toml
 
 %files cluster
 %command_files ebc-cluster ebc_cluster

@@ -7,17 +7,16 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ebc_apply.accounts import checks
+from ebc_apply.accounts import checks, passwords
 from ebc_apply.accounts.databases import Database, Ids
 from ebc_apply.accounts.homes import Homes
 from ebc_apply.accounts.lookup import Accounts, Command, Step
 from ebc_apply.tree.view import Tree
-from ebc_core.runtime import tools
+from ebc_core.runtime import log, tools
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.accounts import Account, Group, User
+from ebc_core.settings.schema.accounts import Group, User
 from ebc_core.settings.schema.provision import place
 
-_NO_PASSWORD = "*"  # Not useradd's "!", which sshd takes for a locked account.
 _LONGEST_NAME = 32
 _LONGEST_FIELD = 8000  # The tools' line buffers hold little more.
 
@@ -54,6 +53,10 @@ class _Commands:
         for group, row in self._group.rows.items():
             for member in row[3].split(","):
                 self._memberships.setdefault(member, set()).add(group)
+        self._joins = {name: list(user.extra_groups) for name, user in accounts.users.items()}
+        for name, wanted in accounts.groups.items():
+            for member in wanted.members if wanted.should_exist else ():
+                self._joins.setdefault(member, []).append(name)
         self._entries = Counter(
             (each.path, row[0]) for each in (self._passwd, self._group) for row in each.lines
         )
@@ -84,13 +87,14 @@ class _Commands:
                 if not user.should_exist:
                     yield from self._removal(name)
                     continue
-                is_late = any(not self._has_group(each) for each in user.groups or ())
+                is_late = not all(map(self._has_group, [*(user.groups or ()), *self._joins[name]]))
                 late += [(name, user)] * is_late
                 yield from self._for_user(name, user, [] if is_late else self._joining(name, user))
-        for name, user in late:
+        for name, user in (*late, *self._other_members()):
             with _blaming("users", name):
                 options = self._joining(name, user)
-            yield Command("set", f"groups of user {name}", "usermod", [*options, name])
+            if options:
+                yield Command("set", f"groups of user {name}", "usermod", [*options, name])
         for name, group in groups:
             if not group.should_exist and (row := self._group.get(name)):
                 gid = int(row[2])
@@ -102,6 +106,16 @@ class _Commands:
                             "remove that user, or give it another primary-group"
                         )
                 yield Command("remove", f"group {name}", "groupdel", [name])
+
+    def _other_members(self) -> Iterator[tuple[str, User]]:
+        """The users whom the settings name only as members of a group."""
+        for name, groups in self._joins.items():
+            if name in self._accounts.users:
+                continue
+            if self._passwd.get(name):
+                yield name, User()
+            else:
+                log.warn(f"{place('groups', groups[0], 'members')}: there is no user {name} to add")
 
     def _comes_with_user(self, group: str | int | None) -> bool:
         """Whether this is a user's own group, which useradd has yet to make."""
@@ -119,9 +133,10 @@ class _Commands:
         return str(self._gids.holder(group) if isinstance(group, int) else group)
 
     def _joining(self, name: str, user: User) -> list[str]:
-        names = list(dict.fromkeys(map(self._group_name, user.groups or ())))
         now = self._memberships.get(name, set()) if self._passwd.get(name) else set()
-        return [] if user.groups is None or set(names) == now else [f"--groups={','.join(names)}"]
+        kept = sorted(now) if user.groups is None else map(self._group_name, user.groups)
+        names = list(dict.fromkeys([*kept, *map(self._group_name, self._joins[name])]))
+        return [] if set(names) == now else [f"--groups={','.join(names)}"]
 
     def _claim(self, kind: str, name: str, wanted: int | None, system: bool) -> int:
         """Give the account its uid or gid in the model."""
@@ -184,13 +199,16 @@ class _Commands:
                 yield from self._password(name, group, None)
 
     def _for_user(self, name: str, user: User, joining: list[str]) -> Iterator[Command]:
-        for field in (user.gecos, user.shell, user.home_dir):
+        for field in (user.gecos, user.shell, user.home_dir, user.password_hash):
             _check_field(field or "")
         if row := self._passwd.get(name):
             yield from self._adjustment(name, user, row, joining)
         else:
             yield self._creation(name, user, joining)
-        yield from self._password(name, user, self._accounts.shadow.rows.get(name) if row else None)
+        shadow = self._accounts.shadow.rows.get(name) if row else None
+        for command in passwords.commands(name, user, shadow, self._accounts.once):
+            self._check_entry(self._passwd, name)
+            yield command
 
     def _creation(self, name: str, user: User, joining: list[str]) -> Command:
         defaults, primary = self._accounts.defaults, user.primary_group
@@ -230,7 +248,7 @@ class _Commands:
         if unfinished and unfinished.name == name and unfinished.new_home == given:
             home = given  # Older releases of useradd begin with the home.
         step = Step("useradd", name, new_home=home, own_group=own_group)
-        arguments = [*options, "--password", _NO_PASSWORD, name]
+        arguments = [*options, "--password", passwords.NO_PASSWORD, name]
         return Command("create", f"user {name}", "useradd", arguments, step=step)
 
     def _adjustment(
@@ -262,15 +280,13 @@ class _Commands:
                 "adjust", f"user {name}", "usermod", [*options, *joining, name], step=step
             )
 
-    def _password(self, name: str, account: Account, row: list[str] | None) -> Iterator[Command]:
-        hashed = account.password_hash or _NO_PASSWORD
-        if account.password_hash is not None and (row is None or row[1] != hashed):
-            is_user = isinstance(account, User)
+    def _password(self, name: str, group: Group, row: list[str] | None) -> Iterator[Command]:
+        hashed = group.password_hash or passwords.NO_PASSWORD
+        if group.password_hash is not None and (row is None or row[1] != hashed):
             _check_field(hashed)
-            self._check_entry(self._passwd if is_user else self._group, name)
-            what = f"password of {'user' if is_user else 'group'} {name}"
-            tool = "chpasswd" if is_user else "chgpasswd"
-            yield Command("set", what, tool, ["--encrypted"], f"{name}:{hashed}\n")
+            self._check_entry(self._group, name)
+            what = f"password of group {name}"
+            yield Command("set", what, "chgpasswd", ["--encrypted"], f"{name}:{hashed}\n")
 
 
 def _options(uid: int | None, user: User, row: list[str] | None) -> list[str]:

@@ -12,12 +12,12 @@ from ebc_core.runtime import node
 class Database:
     """/etc/passwd or one of its kin, as lists of fields."""
 
-    def __init__(self, name: str) -> None:
-        self.path = f"/etc/{name}"
+    def __init__(self, name: str, tree: Tree | None = None) -> None:
+        self.path, self._tree = f"/etc/{name}", tree
 
     @cached_property
     def lines(self) -> list[list[str]]:
-        lines = (Tree().read(self.path) or "").split("\n")
+        lines = ((self._tree or Tree()).read(self.path) or "").split("\n")
         return [line.split(":") + [""] * 7 for line in lines if ":" in line]
 
     @cached_property

@@ -6,6 +6,7 @@ import msgspec
 
 from ebc_apply.accounts import checks
 from ebc_apply.accounts.databases import Database, Defaults
+from ebc_apply.tree.once import Once
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime import state
 from ebc_core.runtime.errors import Failure
@@ -39,7 +40,7 @@ class Command(NamedTuple):
 class Accounts:
     def __init__(self, provision: Provision) -> None:
         self.users, self.groups = provision.users, provision.groups
-        self.defaults = Defaults()
+        self.defaults, self.once = Defaults(), Once()
         self.forget()
         self.repairs: list[Command] = []  # They come before all other commands.
         self.half_made: Step | None = None

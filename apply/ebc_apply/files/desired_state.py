@@ -2,7 +2,17 @@
 
 import posixpath
 
-from ebc_apply.files import host_files, ssh_keys, unit_files
+from ebc_apply.files import (
+    clock,
+    host_files,
+    host_names,
+    locale,
+    ssh_keys,
+    ssh_server,
+    sudoers,
+    trust,
+    unit_files,
+)
 from ebc_apply.files.planner import Planner
 from ebc_core.settings.schema.provision import Provision
 from ebc_core.settings.schema.settings import Settings
@@ -11,7 +21,17 @@ from ebc_core.settings.schema.settings import Settings
 def plan(settings: Settings, planner: Planner, origin: str | None) -> None:
     provision = settings.provision
     _paths(provision, planner)
-    host_files.plan(settings, planner, origin)
+    files = host_files.HostFiles(planner, origin)
+    host_files.plan(settings, files)
+    host_names.plan_hosts(settings, planner)
+    if provision.timezone:
+        clock.plan_timezone(provision.timezone, files)
+    clock.plan_ntp(provision.ntp, files)
+    if provision.locale:
+        locale.plan(provision.locale, planner)
+    trust.plan(provision.ca_certificates, files)
+    ssh_server.plan(provision.ssh, files)
+    sudoers.plan(provision.users, files)
     unit_files.plan(provision.units, planner)
     ssh_keys.plan(provision.users, planner)
 

@@ -1,6 +1,7 @@
 """The files that the host settings write, and their removal once a setting is gone."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from ebc_apply.files.planner import Planner
 from ebc_apply.tree import content
@@ -12,11 +13,33 @@ from ebc_core.settings.schema.settings import Settings
 _MARK = "setting"
 
 
-def plan(settings: Settings, planner: Planner, origin: str | None) -> None:
+class HostFiles(NamedTuple):
     """`origin` is the file that the settings came from, or None for a stream.
 
     Only settings from the same origin take a file back. Any others are about something else.
     """
+
+    planner: Planner
+    origin: str | None
+
+    def keep(
+        self, name: str, path: str, text: str | None, mode: int = 0o644, withdrawn: str = ""
+    ) -> None:
+        """Write the file of the setting `name` or, if there is no text, take it back."""
+        planner = self.planner
+        if text is not None:
+            written = planner.setting(name, path, Item("file", mode, content=(text.encode(),)))
+            marks = [f"{content.digest(written.content)}:{self.origin}"] if self.origin else []
+            planner.journal.record(planner.tree.resolve(path), _MARK, marks)
+        elif withdrawn or self.has_written():
+            _take_back(name, path, withdrawn, planner, self.origin)
+
+    def has_written(self) -> bool:
+        """Whether an earlier run wrote any such file."""
+        return self.planner.journal.has_any(_MARK)
+
+
+def plan(settings: Settings, files: HostFiles) -> None:
     motd, modules = settings.motd, settings.kernel.modules
     hostname = settings.network.kernel_hostname()
     sysctls = "".join(f"{name} = {value}\n" for name, value in settings.kernel.sysctls().items())
@@ -29,10 +52,7 @@ def plan(settings: Settings, planner: Planner, origin: str | None) -> None:
         ("kernel.modules", setting_files.MODULES_LOAD, loaded or None, _loading(modules)),
         ("kernel.modules", setting_files.MODPROBE, barred or None, _barring(modules)),
     ):
-        if text is not None:
-            _write(f"settings.{name}", path, text, planner, origin)
-        elif withdrawn or planner.journal.has_any(_MARK):
-            _take_back(f"settings.{name}", path, withdrawn, planner, origin)
+        files.keep(f"settings.{name}", path, text, withdrawn=withdrawn)
 
 
 def _loading(modules: Iterable[str]) -> str:
@@ -41,12 +61,6 @@ def _loading(modules: Iterable[str]) -> str:
 
 def _barring(modules: Iterable[str]) -> str:
     return "".join(f"blacklist {name}\ninstall {name} /bin/false\n" for name in modules)
-
-
-def _write(name: str, path: str, text: str, planner: Planner, origin: str | None) -> None:
-    written = planner.setting(name, path, Item("file", 0o644, content=(text.encode(),)))
-    marks = [f"{content.digest(written.content)}:{origin}"] if origin else []
-    planner.journal.record(planner.tree.resolve(path), _MARK, marks)
 
 
 def _take_back(name: str, path: str, withdrawn: str, planner: Planner, origin: str | None) -> None:

@@ -5,6 +5,8 @@ import os
 import posixpath
 from collections.abc import Iterable, Sequence
 
+from ebc_apply.accounts import sshd_config
+from ebc_apply.files import clock, host_keys, locale, trust
 from ebc_apply.files.unit_install import DEPENDENCIES, UNITS, Name
 from ebc_core.runtime import log, selinux, tools
 from ebc_core.runtime.errors import Failure, describe_error
@@ -34,6 +36,7 @@ def activate(changed: Sequence[str]) -> None:
             _try(tool)
     if made := [path for path in _under(changed, "/etc/tmpfiles.d") if os.path.isfile(path)]:
         _try("systemd-tmpfiles", "--create", *made)
+    _rebuild(changed)
     if not os.path.isdir("/run/systemd/system"):
         if units:
             log.info("systemd is not running, so units take effect at the next boot")
@@ -43,9 +46,33 @@ def activate(changed: Sequence[str]) -> None:
         _cycle([posixpath.relpath(path, UNITS) for path in units if path != UNITS])
     if _under(changed, "/etc/systemd/network"):
         _queue("try-reload-or-restart", ["systemd-networkd.service"])
+    if _under(changed, sshd_config.FOLDER):
+        _restart_if_up("try-reload-or-restart", ["ssh.service", "sshd.service"])
+    for client, paths in clock.CONFIGURATION.items():
+        if not set(paths).isdisjoint(changed):
+            _restart_if_up("try-restart", clock.UNITS[client])
     # NetworkManager does not watch its keyfiles, and reloading its unit does not read them.
     if any(_under(changed, folder) for folder in _KEYFILES) and _is_up("NetworkManager.service"):
         _try("nmcli", "connection", "reload")
+
+
+def _rebuild(changed: Sequence[str]) -> None:
+    """Make the files that the system derives from the changed ones."""
+    for command, sources in trust.REBUILDERS.items():
+        if any(_under(changed, source) for source in sources):
+            _try(*command)
+    if locale.TO_GENERATE in changed:
+        _try("locale-gen", "--keep-existing")
+    if any(path.startswith(f"{sshd_config.FOLDER}/ssh_host_") for path in changed):
+        try:
+            host_keys.generate_missing()  # Its unit may have run already in this boot.
+        except Failure as failure:
+            log.warn(str(failure))
+
+
+def _restart_if_up(verb: str, names: Iterable[str]) -> None:
+    """`names` are those that one unit has on different distributions."""
+    _queue(verb, [name for name in names if _is_up(name)][:1])
 
 
 def _under(paths: Iterable[str], folder: str) -> list[str]:

@@ -3,7 +3,7 @@
 from ebc_apply.accounts import commands as account_commands
 from ebc_apply.accounts import shadow_tools
 from ebc_apply.accounts.lookup import Accounts
-from ebc_apply.files import desired_state, enabling, live
+from ebc_apply.files import desired_state, enabling, expansion, live
 from ebc_apply.files.planner import Planner
 from ebc_apply.job import Action, Job
 from ebc_apply.tree import commit, preflight
@@ -19,6 +19,8 @@ def apply(job: Job) -> list[Action]:
     provision = settings.provision
     fetched = _download(provision, beside_targets=not dry_run)
     with job.lock():
+        settings = expansion.expand(settings)
+        provision = settings.provision
         journal, accounts = Journal(), Accounts(provision)
         enabler = enabling.Enabler(provision, journal)
 
@@ -45,6 +47,7 @@ def apply(job: Job) -> list[Action]:
             changes = planned().changes()  # With the real ids, and the homes that useradd filled.
             preflight.check(changes)
         actions += _commit(changes, journal)
+        accounts.once.save()
         if node.is_live():
             live.prepare(journal.pending)
         # A unit may have come with a system extension, so it is looked for only now.

@@ -2,6 +2,7 @@
 
 import functools
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -61,8 +62,13 @@ class Planner:
         else:
             self.tree.put(path, None)
 
-    def lines(self, path: str, wanted: Sequence[str], default: File) -> None:
-        """Keep these lines in a file that others write too. They replace those added earlier."""
+    def lines(
+        self, path: str, wanted: Sequence[str], default: File, outdated: str | None = None
+    ) -> None:
+        """Keep these lines in a file that others write too. They replace those added earlier.
+
+        They also replace any other line whose start matches the pattern `outdated`.
+        """
         path = self.tree.resolve(path)
         is_new, item = self.tree.get(path) is None, self._kept(path)
         text = content.whole(item.content).decode(errors="surrogateescape")
@@ -70,6 +76,8 @@ class Planner:
         ours = set(self.journal.recorded(path, "line"))
         if not any(isinstance(part, Span) and part.source == path for part in item.content):
             ours = set()  # The text is new, so no line in it is left from an earlier run.
+        if outdated:
+            ours |= {line for line in present if re.match(outdated, line)}
         theirs = set(present) - ours
         added = list(dict.fromkeys(line for line in wanted if line not in theirs))
         self.journal.record(path, "line", added)
@@ -142,7 +150,7 @@ class Planner:
         elif rival and (
             rival.target != item.target or not content.same(rival.content, item.content)
         ):
-            _warn_once(f"{path} is given twice; {name} wins")
+            warn_once(f"{path} is given twice; {name} wins")
         self._replace(path, item, None)
         return item
 
@@ -191,7 +199,7 @@ class Planner:
         marks = [str(Appended(start, size, content.digest(added)))] if size else []
         self.journal.record(path, "append", marks)
         if size and appends.lacks_line_break((*item.content, *added), len(item.content)):
-            _warn_once(
+            warn_once(
                 f"{path}: appended text continues a line that has no final newline; "
                 "to start a new line, begin the text with one"
             )
@@ -210,7 +218,7 @@ class Planner:
 
 
 @functools.cache
-def _warn_once(message: str) -> None:
+def warn_once(message: str) -> None:
     """The plan is made again once the accounts exist."""
     log.warn(message)
 

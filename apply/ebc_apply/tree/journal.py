@@ -35,6 +35,7 @@ class Journal:
     def __init__(self) -> None:
         self._stored = state.read_struct(state.APPLY_JOURNAL, _Record) or _Record({}, [])
         self.pending = self._stored.pending
+        self._kinds = {_kind(mark) for marks in self._stored.paths.values() for mark in marks}
         self.marks: dict[str, list[str]] = {}  # As they will be once the plan is carried out.
 
     def earlier(self, path: str) -> list[str]:
@@ -45,7 +46,8 @@ class Journal:
         return [mark.partition(":")[2] for mark in self.earlier(path) if _kind(mark) == kind]
 
     def has_any(self, kind: str) -> bool:
-        return any(self.recorded(path, kind) for path in self._stored.paths)
+        """Whether any path had a mark of this kind when the run began."""
+        return kind in self._kinds
 
     def mark(self, path: str, *marks: str) -> None:
         if path not in self.marks:

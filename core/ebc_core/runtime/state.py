@@ -19,12 +19,15 @@ DELIVERY = f"{DIRECTORY}/delivery.json"
 RUN_REPORT = f"{DIRECTORY}/last-run.json"
 APPLY_REPORT = f"{DIRECTORY}/last-apply.json"
 APPLY_JOURNAL = f"{DIRECTORY}/applied.json"
+DONE_ONCE = f"{DIRECTORY}/done-once.json"
+PLATFORM_ENV = f"{DIRECTORY}/platform.env"
 CLUSTER_DIRECTORY = f"{DIRECTORY}/cluster"
 CLUSTER_SYNC = f"{CLUSTER_DIRECTORY}/sync.json"
 
 # Only the systemd units test the markers; a command run by hand always does its job.
 GATHERED = "/var/lib/bottlerocket/early-boot-config.ran"
 APPLIED = f"{DIRECTORY}/apply.ran"
+SUMMARY_DUE = f"{DIRECTORY}/summary.due"
 
 _DEEPEST = 100  # Above the limit on user data's nesting, and far below Python's on recursion.
 

@@ -12,7 +12,7 @@ _Path = tuple[str, ...]
 # The tables that we share with other programs, and our keys in each. Any other table of ours
 # refuses an unknown key.
 _SHARED: dict[_Path, tuple[str, ...]] = {
-    (): ("motd", "network", "kernel", "provision", "cluster"),
+    (): ("motd", "network", "kernel", "provision", "cluster", "platform"),
     ("network",): Network.__struct_encode_fields__,
     ("kernel",): Kernel.__struct_encode_fields__,
 }
@@ -21,6 +21,7 @@ _PLACES = {
     key: (*table, key)
     for table, keys in ({("provision",): Provision.__struct_encode_fields__} | _SHARED).items()
     for key in keys
+    if key not in ("ntp", "hosts")  # Bottlerocket has settings.ntp and settings.network.hosts.
 }
 # These are like keys of ours, but Bottlerocket has them in just this place.
 _BOTTLEROCKETS = (("ntp",), ("network", "hosts"))

@@ -11,12 +11,20 @@ HOSTNAME = "/etc/hostname"
 SYSCTL = "/etc/sysctl.d/99-zz-early-boot-config.conf"
 MODULES_LOAD = "/etc/modules-load.d/early-boot-config.conf"
 MODPROBE = "/etc/modprobe.d/early-boot-config.conf"
+LOCALTIME = "/etc/localtime"
 UNITS = "/etc/systemd/system"
+_WHOLE_FILES = (
+    (MOTD, ("motd",)),
+    (HOSTNAME, ("network", "hostname")),
+    (HOSTNAME, ("provision", "hostname", "short")),
+    (HOSTNAME, ("provision", "hostname", "fqdn")),
+    (LOCALTIME, ("provision", "timezone")),
+)
 
 
 def written_by(settings: Table) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Each such file's path, with a key that writes it. The settings may be invalid."""
-    for path, key in ((MOTD, ("motd",)), (HOSTNAME, ("network", "hostname"))):
+    for path, key in _WHOLE_FILES:
         if lookup(settings, *key) is not None:
             yield path, key
     if lookup(settings, "kernel", "sysctl"):

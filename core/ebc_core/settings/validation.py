@@ -9,8 +9,8 @@ from ebc_core.settings.merge import lost_additions, merge
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted, lookup
 
-OUR_TABLES = ("provision", "cluster")
-ACTED_ON = ("motd", "network", "kernel", *OUR_TABLES)
+OUR_TABLES = ("provision", "cluster", "platform")  # Bottlerocket's API gets none of these.
+ACTED_ON = ("motd", "network", "kernel", "provision", "cluster")
 _FLAT_MAPS = (("kernel", "sysctl"), ("kubernetes", "node-labels"), ("kubernetes", "node-taints"))
 
 

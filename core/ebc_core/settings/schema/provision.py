@@ -10,6 +10,7 @@ from msgspec import Meta
 from ebc_core.net import options
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.errors import Failure
+from ebc_core.settings import platform
 from ebc_core.settings.merge import PATH_TABLES
 from ebc_core.settings.schema.accounts import DefaultUser, Group, Id, Name, User
 from ebc_core.settings.schema.base import Closed, matching
@@ -176,6 +177,7 @@ def check(provision: Provision) -> None:
     _check_lengths(provision)
     _check_paths(provision)
     _check_hard_links(provision)
+    _check_templates(provision)
     fetch = provision.fetch
     authorities = [
         (("fetch", "ca-certificates", n), c) for n, c in enumerate(fetch.ca_certificates)
@@ -205,6 +207,17 @@ def check_resource(wanted: options.Resource, budget: Budget) -> None:
     resource.check(wanted)
     if resource.is_inline(wanted.source):
         resource.inline(wanted, budget)
+
+
+def _check_templates(provision: Provision) -> None:
+    for path, part in provision.file_parts():
+        if provision.files[str(path[1])].template:
+            try:
+                if not isinstance(part, str):
+                    raise Failure("a template must be given as text, and not as a source")
+                platform.check_template(part)
+            except Failure as failure:
+                raise invalid(f"{place(*path)}: {failure}", path) from None
 
 
 def _check_paths(provision: Provision) -> None:

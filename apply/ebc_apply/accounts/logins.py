@@ -1,0 +1,157 @@
+"""Turning the default user, the platform's users and root's keys into plain users and groups."""
+
+import re
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from ebc_apply.accounts.databases import Database, Defaults
+from ebc_apply.tree import distribution
+from ebc_apply.tree.view import Tree
+from ebc_core.runtime import log
+from ebc_core.settings.platform import Facts
+from ebc_core.settings.schema.accounts import DefaultUser, Group, User
+from ebc_core.settings.schema.provision import Provision, place
+
+_Provision = TypeVar("_Provision", bound=Provision)
+
+# Any other distribution's usual user is named after its id, as debian, ubuntu and fedora are.
+_USUAL_NAMES = {
+    "": "cloud-user",
+    "amzn": "ec2-user",
+    "centos": "cloud-user",
+    "flatcar": "core",
+    "ol": "cloud-user",
+    "opensuse-leap": "opensuse",
+    "opensuse-tumbleweed": "opensuse",
+    "rhel": "cloud-user",
+}
+_PORTABLE_NAME = r"(?a)(?!\d+$)\w[\w.-]{0,31}"  # What every distribution's useradd takes.
+KEY = r"(?:^|\s)((?:ssh|ecdsa|sk)-[\w@.-]+\s+AAAA.*)"  # Without the options before it.
+_LISTS_THAT_ADD = ("ssh_authorized_keys", "ssh_import_ids", "extra_groups")
+
+
+def expand(provision: _Provision, facts: Facts) -> _Provision:
+    """The settings with every account under `users` and `groups`."""
+    default, logins = provision.default_user or DefaultUser(), _Logins(provision)
+    keys = [*default.ssh_authorized_keys, *facts.ssh_keys]
+    root_keys = provision.ssh and provision.ssh.root_keys
+    named = dict(facts.users)
+    roots_own = named.pop("root", []) if root_keys == "allow" else []
+    name = logins.add_default(default, keys) if default.enabled else None
+    if default.enabled:
+        logins.add_named(named, default)
+    if root_keys and name != "root":
+        refused = [_refusing(key, name) for key in keys]
+        logins.add_to_root([*keys, *roots_own] if root_keys == "allow" else refused)
+    users = logins.without_missing()
+    return replace(provision, users=users, groups=logins.missing_groups(users) | provision.groups)
+
+
+class _Logins:
+    def __init__(self, provision: Provision) -> None:
+        self._users, self._groups = dict(provision.users), provision.groups
+        self._passwd, self._group, self._defaults = (
+            Database("passwd"),
+            Database("group"),
+            Defaults(),
+        )
+
+    def add_default(self, default: DefaultUser, keys: list[str]) -> str:
+        distribution_id = distribution.identify(Tree()).id
+        name = default.name or _USUAL_NAMES.get(distribution_id, distribution_id)
+        user = User(**{field: getattr(default, field) for field in User.__struct_fields__})
+        self._add_administrator(name, replace(user, ssh_authorized_keys=keys))
+        return name
+
+    def add_named(self, named: dict[str, list[str]], default: DefaultUser) -> None:
+        """The accounts that the platform names get the default user's rights, not its identity."""
+        for name, keys in named.items():
+            if reason := self._reason_to_skip(name):
+                log.warn(f"the platform's user {name!r} is skipped: {reason}")
+                continue
+            user = User(
+                ssh_authorized_keys=keys,
+                shell=None if self._passwd.get(name) else default.shell,
+                extra_groups=[*default.extra_groups, *self._group_names(default.groups or [])],
+                sudo=default.sudo,
+                # Its own group would be the one that has the name already, such as disk or admin.
+                no_user_group=self._is_system(self._group.get(name), "GID"),
+            )
+            self._add_administrator(name, user, lock=False)
+
+    def add_to_root(self, keys: list[str]) -> None:
+        if keys:
+            self._users["root"] = self._under_given("root", User(ssh_authorized_keys=keys))
+
+    def without_missing(self) -> dict[str, User]:
+        users = {}
+        for name, user in self._users.items():
+            if user.create or self._passwd.get(name):
+                users[name] = user
+            else:
+                log.warn(f"{place('users', name)} is skipped: there is no such user to change")
+        return users
+
+    def missing_groups(self, users: dict[str, User]) -> dict[str, Group]:
+        """Those in `extra-groups` that neither exist nor come with a new user."""
+        own = {
+            name
+            for name, user in users.items()
+            if user.should_exist and user.primary_group is None and not user.no_user_group
+            if not self._passwd.get(name)
+        }
+        wanted = (
+            name for user in users.values() if user.should_exist for name in user.extra_groups
+        )
+        return {name: Group() for name in wanted if name not in own and not self._group.get(name)}
+
+    def _add_administrator(self, name: str, user: User, lock: bool = True) -> None:
+        user = replace(self._under_given(name, user), create=True)
+        if user.sudo is None and name != "root":
+            user = replace(user, sudo=True)
+        if lock and user.lock_password is None and user.password_hash is None and name != "root":
+            user = replace(user, lock_password=True)
+        if user.shell is None and not self._passwd.get(name):
+            disk = Tree()
+            has_bash = disk.get(disk.resolve("/bin/bash", follow=True))
+            user = replace(user, shell="/bin/bash" if has_bash else "/bin/sh")
+        self._users[name] = user
+
+    def _under_given(self, name: str, user: User) -> User:
+        """The user, with what `users.NAME` says laid over it."""
+        given, unset = self._users.get(name, User()), User()
+        values = {field: getattr(given, field) for field in User.__struct_fields__}
+        changes = {field: v for field, v in values.items() if v != getattr(unset, field)}
+        changes |= {field: getattr(user, field) + values[field] for field in _LISTS_THAT_ADD}
+        return replace(user, **changes)
+
+    def _reason_to_skip(self, name: str) -> str | None:
+        if not re.fullmatch(_PORTABLE_NAME, name):
+            return "that is not a user name"
+        if name == "root":
+            return f'to let its keys log in as root, set {place("ssh", "root-keys")} = "allow"'
+        row, given = self._passwd.get(name), self._users.get(name, User())
+        if given.system or self._is_system(row, "UID"):
+            return "a system account has that name"
+        home = f"{self._defaults.text('HOME', '/home')}/{name}"
+        homes = {each[5] for each in self._passwd.lines}
+        homes |= {user.home_dir or "" for user in self._users.values()}
+        if not row and not given.home_dir and home in homes:
+            return f"{home} is another user's home"
+        return None
+
+    def _is_system(self, row: list[str] | None, kind: str) -> bool:
+        return row is not None and int(row[2]) not in self._defaults.id_range(kind, system=False)
+
+    def _group_names(self, groups: list[str | int]) -> list[str]:
+        names = {gid: name for name, gid in self._group.ids().items()}
+        names |= {group.gid: name for name, group in self._groups.items() if group.gid is not None}
+        return [names.get(each, str(each)) if isinstance(each, int) else each for each in groups]
+
+
+def _refusing(key: str, default_name: str | None) -> str:
+    """A key whose login only prints whom to log in as."""
+    advice = f"Log in as {default_name}, not as root." if default_name else "Do not log in as root."
+    found = re.search(KEY, key)
+    return f"""restrict,command="echo '{advice}'; exit 142" {found[1] if found else key}"""

@@ -1,0 +1,42 @@
+"""The settings that depend on the node or its platform, as plain users, files and units."""
+
+from msgspec.structs import replace
+
+from ebc_apply.accounts import logins
+from ebc_apply.files import clock, host_names
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings import platform
+from ebc_core.settings.schema.host import Network
+from ebc_core.settings.schema.provision import File, Resource, place
+from ebc_core.settings.schema.settings import Settings
+
+
+def expand(settings: Settings) -> Settings:
+    facts = platform.read(settings.platform)
+    provision = logins.expand(settings.provision, facts)
+    if any(user.ssh_import_ids for user in provision.users.values()):
+        from ebc_apply.files.key_imports import (
+            with_imported_keys,  # The HTTP client is slow to load.
+        )
+
+        provision = replace(provision, users=with_imported_keys(provision.users, provision.fetch))
+    files = {path: _rendered(path, file, facts) for path, file in provision.files.items()}
+    units = dict(provision.units)
+    for name, unit in clock.ntp_units(provision.ntp).items():
+        if (given := units.setdefault(name, unit)).enabled is None and not given.mask:
+            units[name] = replace(given, enabled=True)
+    provision = replace(provision, files=files, units=units)
+    return replace(settings, provision=provision, network=Network(host_names.chosen(settings)))
+
+
+def _rendered(path: str, file: File, facts: platform.Facts) -> File:
+    def render(part: str | Resource) -> str | Resource:
+        return platform.render(part, facts) if isinstance(part, str) else part
+
+    if not file.template:
+        return file
+    try:
+        contents = None if file.contents is None else render(file.contents)
+        return replace(file, contents=contents, append=list(map(render, file.append)))
+    except Failure as failure:
+        raise Failure(f"{place('files', path)}: {failure}") from None

@@ -1,0 +1,63 @@
+"""The certificate authorities that the system trusts."""
+
+import re
+
+from ebc_apply.files.host_files import HostFiles
+from ebc_apply.files.planner import warn_once
+from ebc_apply.tree import distribution
+from ebc_apply.tree.view import Tree
+from ebc_core.runtime import node
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings.schema.provision import place
+from ebc_core.settings.schema.system import CaCertificates
+
+_DEBIAN_ANCHORS = "/usr/local/share/ca-certificates"
+_DEBIAN_DEFAULTS = "/etc/ca-certificates.conf"
+_RED_HAT_ANCHORS = "/etc/pki/ca-trust/source/anchors"
+_RED_HAT_DEFAULTS = "/usr/share/pki/ca-trust-source"
+# The command that rebuilds the system's bundle, and the paths that it reads.
+REBUILDERS = {
+    ("update-ca-certificates",): (_DEBIAN_ANCHORS, _DEBIAN_DEFAULTS),
+    ("update-ca-trust", "extract"): (_RED_HAT_ANCHORS, _RED_HAT_DEFAULTS),
+}
+_PREFIX = "early-boot-config-"
+_CERTIFICATE = r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----"
+
+
+def plan(wanted: CaCertificates | None, files: HostFiles) -> None:
+    if wanted is None and not files.has_written():
+        return
+    tree, where = files.planner.tree, place("ca-certificates")
+    is_red_hat = distribution.identify(tree).is_red_hat or bool(tree.names("/etc/pki/ca-trust"))
+    folder = _RED_HAT_ANCHORS if is_red_hat else _DEBIAN_ANCHORS
+    # Debian's tools take only one certificate from a file.
+    certificates = [each for text in (wanted.trusted if wanted else ()) for each in _split(text)]
+    texts = {f"{_PREFIX}{number}.crt": text for number, text in enumerate(certificates, 1)}
+    for name in sorted({*texts, *(n for n in tree.names(folder) if n.startswith(_PREFIX))}):
+        files.keep(where, f"{folder}/{name}", texts.get(name))
+    if wanted and wanted.remove_defaults:
+        _remove_defaults(tree, is_red_hat)
+    if wanted and (wanted.trusted or wanted.remove_defaults) and not node.is_live():
+        tool = "update-ca-trust" if is_red_hat else "update-ca-certificates"
+        warn_once(f"{where}: under --root the bundle is not rebuilt; run {tool} in the image")
+
+
+def _split(text: str) -> list[str]:
+    """Each certificate as clean PEM, however it was indented or wrapped."""
+    bodies = ["".join(body.split()) for body in re.findall(_CERTIFICATE, text)]
+    if len(bodies) != text.count("-----BEGIN CERTIFICATE-----"):
+        raise Failure(
+            f"{place('ca-certificates', 'trusted')}: a certificate is cut short or garbled"
+        )
+    wrapped = ("\n".join(re.findall(".{1,64}", body)) for body in bodies)
+    return [f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n" for body in wrapped]
+
+
+def _remove_defaults(tree: Tree, is_red_hat: bool) -> None:
+    if is_red_hat:  # It has no switch for this, so the shipped bundles have to go.
+        for name in tree.names(_RED_HAT_DEFAULTS):
+            if name.startswith("ca-bundle."):
+                tree.put(tree.resolve(f"{_RED_HAT_DEFAULTS}/{name}"), None)
+    elif item := tree.get(path := tree.resolve(_DEBIAN_DEFAULTS, follow=True)):
+        deselected = re.sub(r"(?m)^(?=[^#!\s])", "!", tree.read(path) or "")
+        tree.put(path, item._replace(content=(deselected.encode(errors="surrogateescape"),)))
