@@ -166,5 +166,7 @@ signal.pause()
     Environment=PYTHONHOME=/nowhere
     """
     boot = new_guest("generic", files=files).boot(REPORT)
-    assert delivered(boot) == expected | {"aws": {"region": "eu-west-1"}}
+    settings = delivered(boot)
+    assert settings.pop("platform")["name"] == "vmware"  # The last of the three.
+    assert settings == expected | {"aws": {"region": "eu-west-1"}}
     assert "'/etc/written': Read-only file system" in boot.console
