@@ -144,10 +144,11 @@ def test_providers_that_fail(node, serve):
     vmware.guestinfo(node, {"guestinfo.userdata": "CANARY!", "guestinfo.userdata.encoding": "b64"})
     node.write("/media/cdrom/ovf-env.xml", vmware.ovf([("user-data", "CANARY!")]))
     env = {
-        "AWS_EC2_METADATA_SERVICE_ENDPOINT": serve(servers.imds(None, get=[(400, bad)] * 2)).url,
+        "AWS_EC2_METADATA_SERVICE_ENDPOINT": serve(servers.imds(None, get=[(400, bad)] * 3)).url,
         gce.HOST: serve(gce.metadata(bad)).host,
     }
-    assert "5 of 9 providers failed" in run(node, "early-boot-config", "--variant=generic", env=env)
+    output = run(node, "early-boot-config", "--variant=generic", env=env)
+    assert "error: 6 of " in output
 
 
 @pytest.mark.parametrize("ending", ["exit 1", "echo more"])

@@ -4,6 +4,9 @@ from ebc_core.settings.tree import Table
 from ebc_providers.framework import cloud
 from ebc_providers.framework.metadata import LINK_LOCAL, Service, Session, Token
 
+_ANY_TYPE = {"Accept": "*/*"}
+_TOKEN = Token("/v1/token", {"Metadata-Token-Expiry-Seconds": "300", **_ANY_TYPE}, "Metadata-Token")
+
 
 def _document(session: Session) -> Table:
     instance, keys, network = (
@@ -18,14 +21,7 @@ def _document(session: Session) -> Table:
 _CLOUD = cloud.Cloud(
     "akamai",
     "Akamai",
-    Service(
-        "Akamai's metadata service",
-        [LINK_LOCAL, "[fd00:a9fe:a9fe::1]"],
-        headers={"Accept": "*/*"},
-        token=Token(
-            "/v1/token", {"Metadata-Token-Expiry-Seconds": "300", "Accept": "*/*"}, "Metadata-Token"
-        ),
-    ),
+    Service("Akamai's metadata service", [LINK_LOCAL, "[fd00:a9fe:a9fe::1]"], _ANY_TYPE, _TOKEN),
     "/v1/user-data",
     _document,
     {
