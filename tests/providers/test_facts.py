@@ -158,7 +158,7 @@ def test_hetzner_takes_base64_and_skips_broken_vendor_data(serve, monkeypatch, c
 def test_a_document_that_cannot_be_read_is_a_failure(serve, monkeypatch):
     monkeypatch.setenv(URL, serve(lambda _: (200, "<html>Welcome</html>")).url)
     for source in (hetzner, digitalocean, azure):
-        with pytest.raises(Failure, match="JSON"):
+        with pytest.raises(Failure, match=r"JSON|must have lines"):
             source.facts()
 
 
@@ -180,7 +180,7 @@ VAPP = ovf(
         ({"metadata": METADATA, "ovfEnv": VAPP}, None, WEB),
         ({"metadata": PACKED, "metadata.encoding": "gzip+base64"}, None, WEB),
         (
-            {"metadata": json.dumps({"local-hostname": "My VM", "public-keys": [KEY]})},
+            {"metadata": json.dumps({"local-hostname": "My VM \N{ROCKET}", "public-keys": [KEY]})},
             None,
             UUID | {"ssh-keys": [KEY]},
         ),

@@ -39,7 +39,7 @@ MACHINES = [
         "ec2",
         virt="xen",
         sys_vendor="Xen",
-        files={"/sys/hypervisor/uuid": EC2_UUID},
+        files={"/sys/hypervisor/uuid": f"{EC2_UUID}\n"},
         product_uuid=EC2_UUID,
     ),
     machine("gce", product_serial="GoogleCloud-0A1B"),
@@ -70,7 +70,7 @@ MACHINES = [
     machine(sys_vendor="QEMU", product_name="Standard PC (Q35 + ICH9, 2009)"),
     machine(files={"/sys/class/virtio-ports/vport0p1/name": "org.qemu.guest_agent.0"}),
     machine(virt="microsoft", sys_vendor="Microsoft Corporation", product_name="Virtual Machine"),
-    machine(virt="xen", sys_vendor="Xen", files={"/sys/hypervisor/uuid": "0" + EC2_UUID[1:]}),
+    machine(virt="xen", sys_vendor="Xen", files={"/sys/hypervisor/uuid": f"0{EC2_UUID[1:]}\n"}),
     machine(virt="oracle", sys_vendor="Oracle Corporation", product_name="VirtualBox"),
     machine(virt="none", sys_vendor="Google", product_name="Eve"),
     machine(sys_vendor="Hetzner Online", product_name="Alibaba Cloud"),
@@ -97,7 +97,7 @@ def test_ds_identify_agrees(node, serve, ds_identify, platform, cmdline, label, 
     node.tool("blkid", f"printf 'DEVNAME=/dev/vdb\\nLABEL={label or 'root'}\\nTYPE=iso9660\\n'")
     node.tool(
         "vmware-rpctool",
-        """[ "$1" = 'info-get guestinfo.metadata' ] && exec echo '{}'
+        """[ "$1" = 'info-get guestinfo.metadata' ] && exec echo 'instance-id: a'
         echo 'No value found' >&2; exit 1""",
     )
 

@@ -97,19 +97,31 @@ def json_object(data: bytes, desc: str) -> Table:
     return document
 
 
-def yaml_object(data: bytes, desc: str) -> Table:
-    """YAML or JSON. Numbers stay as they were written, since an id such as 0123 is text."""
+def yaml_object(data: bytes | None, desc: str) -> Table:
+    """YAML or JSON. YAML's numbers stay as they were written, since an id such as 0123 is text."""
+    try:
+        content = (data or b"").decode("utf-8-sig")
+    except UnicodeError:
+        raise Failure(f"{desc} is not UTF-8; save the file as UTF-8") from None
+    try:
+        # YAML refuses some JSON, such as tabs and the two escapes that make up an emoji.
+        document = json_reader.loads(content) if content.strip() else None
+    except Failure:
+        document = _yaml(content, desc)
+    if not isinstance(document, dict | None):
+        raise Failure(f"{desc} must have lines like `instance-id: NAME`, with a space after the :")
+    return dict(document or {})
+
+
+def _yaml(content: str, desc: str) -> object:
     from ebc_core.userdata.formats import yaml_reader  # It loads PyYAML, which is slow.
 
     try:
-        document = yaml_reader.loads(data.decode("utf-8-sig"), all_text=True, on_repeat=log.warn)
-    except UnicodeError:
-        raise Failure(f"{desc} is not UTF-8 text") from None
+        return yaml_reader.loads(
+            content, all_text=True, on_repeat=lambda warning: log.warn(f"{desc}: {warning}")
+        )
     except Failure as failure:
         raise Failure(f"{desc}: {failure}") from None
-    if not isinstance(document, dict | None):
-        raise Failure(f"{desc} must be YAML or JSON with keys such as instance-id")
-    return document or {}
 
 
 def first(document: object, path: str, key: str, value: str) -> Any:

@@ -91,26 +91,6 @@ def pointer() -> Table | None:
     return found
 
 
-def parse_meta_data(data: bytes | None, desc: str) -> Table:
-    if not data or not data.strip():
-        return {}
-    from ebc_core.userdata.formats import yaml_reader  # Slow, and user data seldom needs it.
-
-    try:
-        document = yaml_reader.loads(
-            data.decode("utf-8-sig"),
-            all_text=True,
-            on_repeat=lambda warning: log.warn(f"{desc}: {warning}"),
-        )
-    except UnicodeDecodeError:
-        raise Failure(f"{desc} is not UTF-8; save the file as UTF-8") from None
-    except Failure as failure:
-        raise Failure(f"{desc}: {failure}") from None
-    if not isinstance(document, dict | None):
-        raise Failure(f"{desc} must have lines like `instance-id: NAME`, with a space after the :")
-    return dict(document or {})
-
-
 def facts_in(meta_data: Table, variant: str) -> Facts:
     def value(*keys: str) -> object:
         spellings = (spelling for key in keys for spelling in (key, key.replace("-", "_")))

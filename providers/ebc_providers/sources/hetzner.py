@@ -21,7 +21,7 @@ _CLOUD = cloud.Cloud(
     "Hetzner",
     Service("Hetzner's metadata service", [LINK_LOCAL, LINK_LOCAL_IPV6]),
     "/hetzner/v1/userdata",
-    lambda session: yaml_object(cloud.required(session, _DOCUMENT) or b"", "Hetzner's metadata"),
+    lambda session: yaml_object(cloud.required(session, _DOCUMENT), "Hetzner's metadata"),
     {
         "instance_id": "instance-id",
         "hostname": "hostname",

@@ -5,6 +5,7 @@ import os
 from ebc_core.runtime import conditions, log, node
 from ebc_core.runtime.errors import Failure
 from ebc_providers.framework import discs, seeds, siblings
+from ebc_providers.framework.facts import yaml_object
 from ebc_providers.framework.metadata import Service, Session
 from ebc_providers.framework.results import Facts, Found, from_platform
 
@@ -40,7 +41,7 @@ def _config(session: Session, name: str) -> bytes | None:
 def _facts(session: Session) -> Facts:
     if (data := session.get("/1.0/meta-data")) is None:
         raise Failure(f"{_SERVICE.name} has no meta-data; is this really LXD or Incus?")
-    return seeds.facts_in(seeds.parse_meta_data(data, "LXD meta-data"), "lxd")
+    return seeds.facts_in(yaml_object(data, "LXD meta-data"), "lxd")
 
 
 def _session() -> Session | None:

@@ -3,6 +3,7 @@
 from ebc_core.runtime import log
 from ebc_core.settings.tree import Table
 from ebc_providers.framework import seeds
+from ebc_providers.framework.facts import yaml_object
 from ebc_providers.framework.results import Facts, Found, from_platform
 from ebc_providers.framework.seeds import Seed
 
@@ -49,7 +50,7 @@ def _meta_data(pointer: Table | None, places: list[Seed]) -> Table:
     """For each key the pointer wins, and then the first seed that has it."""
     merged: Table = {}
     for seed in reversed(places):
-        merged |= seeds.parse_meta_data(seed.read("meta-data"), seed.describe("meta-data"))
+        merged |= yaml_object(seed.read("meta-data"), seed.describe("meta-data"))
     return merged | (pointer or {})
 
 
