@@ -11,6 +11,7 @@ from ebc_providers.sources import azure, cd_rom, scaleway
 from support.azure import DISC, WireServer, environment
 from support.node import HI, MARKER, OK, REPOSITORY
 from support.platforms import AZURE_INSTANCE, KEY, PLATFORMS, URL
+from support.seeds import enable_cloud_init
 from support.vmware import ovf
 
 AZURE = PLATFORMS["azure"]
@@ -152,3 +153,11 @@ def test_no_check_in_goes_to_a_default_address_under_a_root(node, monkeypatch, c
     azure.check_in()
     scaleway.check_in()
     assert capfd.readouterr().err.count("under --root") == 2
+
+
+def test_where_cloud_init_is_enabled_it_is_left_to_check_in(node, serve):
+    enable_cloud_init(node)
+    node.dmi(**AZURE.dmi)
+    server = serve(WireServer(None))
+    assert "cloud-init is enabled" in node.run("azure-check-in", env={URL: server.url}).stderr
+    assert server.requests == []

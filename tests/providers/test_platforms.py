@@ -73,6 +73,22 @@ def test_so_does_the_platforms_own_variant(node, serve, platform):
     boot_and_check(node, serve, platform, platform.variant)
 
 
+@pytest.mark.slow
+def test_with_the_cloud_package_and_no_user_data_the_owner_can_log_in(node, serve, platform):
+    drop_in = REPOSITORY / "packaging/user-data.d/10-cloud.toml"
+    node.write(f"/usr/lib/early-boot-config/user-data.d/{drop_in.name}", drop_in.read_text())
+    node.write("/etc/os-release", "ID=debian\n")
+    node.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\n")
+    node.write("/etc/group", "root:x:0:\n")
+    node.ebc("--variant", platform.variant, env={URL: serve(platform.service(None)).url})
+    node.run("ebc-apply")
+    expected = {"debian": platform.facts.get("ssh-keys", [])} | platform.facts.get("users", {})
+    files = (node / "/home").glob("*/.ssh/authorized_keys")
+    installed = {file.parents[1].name: file.read_text().splitlines() for file in files}
+    assert installed == {name: keys for name, keys in expected.items() if keys}
+    assert platform.facts["hostname"].startswith((node / "/etc/hostname").read_text().strip())
+
+
 def test_without_user_data_there_are_still_facts(platform, source, use):
     use(platform.service(None))
     found = source.user_data()
