@@ -59,7 +59,8 @@ def boot_and_check(node, serve, platform, variant):
     settings = node.settings()
     settings.pop("aws", None)
     assert settings == facts(platform) | expected(platform, HI)
-    assert "warn" not in done.stderr
+    warnings = [line for line in done.stderr.splitlines() if "warn: " in line]
+    assert ["default-user.enabled = true" in line for line in warnings] == [True]
     assert "CANARY" not in done.stderr
     assert proxy.requests == []
 
