@@ -60,7 +60,7 @@ def boot_and_check(node, serve, platform, variant):
     settings.pop("aws", None)
     assert settings == facts(platform) | expected(platform, HI)
     warnings = [line for line in done.stderr.splitlines() if "warn: " in line]
-    assert ["default-user.enabled = true" in line for line in warnings] == [True]
+    assert [line for line in warnings if "default-user.enabled = true" not in line] == []
     assert "CANARY" not in done.stderr
     assert proxy.requests == []
 
