@@ -1,0 +1,86 @@
+"""The host's own settings in a booted guest, judged by the programs that read them."""
+
+import json
+
+from support.node import USER_DATA
+from support.tls import authority
+from system.rig.commands import run
+
+TAG = "a \"b\" $HOME `id` \\ 'c' #é"
+SETTINGS = """[settings.platform]
+hostname = "web-1.example.test"
+ssh-keys = [{key}]
+tags.odd = {tag}
+[settings.provision]
+timezone = "Europe/Oslo"
+locale = "nb_NO.UTF-8"
+hostname.prefer-fqdn = false
+hosts.own-name = true
+ca-certificates = {{ trusted = [{ca}], remove-defaults = true }}
+ssh = {{ password-login = false, root-keys = "refuse", delete-host-keys = true }}
+users.ALL.sudo = true
+users."a.b".sudo = ["ALL=(root) /usr/bin/id"]
+users.plain = {{ password-hash = "$6$x", expire-password = true }}
+[settings.provision.files."/etc/ssh/ssh_config.d/test.conf"]
+contents = "StrictHostKeyChecking no\\nLogLevel ERROR\\nIdentityFile /opt/key\\nBatchMode yes\\n"
+"""
+FIRST_BOOT = """
+chmod 600 /opt/key
+until [ ! -e /var/lib/early-boot-config/summary.due ]; do sleep 1; done
+section login; ssh debian@127.0.0.1 'echo $SHELL; sudo -n id -u'
+section root; ssh root@127.0.0.1 id || true
+section sshd; sshd -T | grep ^passwordauth
+section sudo; visudo -cq; for u in ALL a.b plain; do sudo -lU $u | tail -1; done
+section names; hostname; hostname -f
+section clock; date -d @0 +%Z
+section locale; . /etc/default/locale; LANG=$LANG date -d @0 +%A
+section bundle; cat /etc/ssl/certs/ca-certificates.crt
+section env; systemd-run -qP -p EnvironmentFile=/var/lib/early-boot-config/platform.env \
+    printenv PLATFORM_TAG_ODD
+section keys; for key in /etc/ssh/*.pub; do ssh-keygen -lf $key | cut -d' ' -f2; done
+section bad; echo 'settings.provision.users.plain.sudo = "ALL=(ALL"' | ebc-apply - 2>&1 || true
+"""
+SECOND_BOOT = """
+section units; systemctl show -P ConditionResult ebc-host-keys ebc-summary | grep .
+section keys; for key in /etc/ssh/*.pub; do ssh-keygen -lf $key | cut -d' ' -f2; done
+"""
+
+
+def test_a_cloud_image_comes_up_with_its_settings_and_keys_of_its_own(new_guest, tmp_path):
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key")
+    private, public = ((tmp_path / name).read_text() for name in ("key", "key.pub"))
+    ca = authority(tmp_path)[0]
+    values = {"key": public.strip(), "tag": TAG, "ca": ca}
+    files = {
+        USER_DATA: SETTINGS.format(**{name: json.dumps(text) for name, text in values.items()}),
+        "/opt/key": private,
+        "/etc/ssh/ssh_host_ed25519_key": private,
+        "/etc/ssh/ssh_host_ed25519_key.pub": public,
+    }
+    guest = new_guest("metal", "cloud", files=files)
+    guest.systemctl("enable", "ssh.service")
+    boot = guest.boot(FIRST_BOOT)
+    expected = {
+        "login": "/bin/bash\n0",
+        "root": "Log in as debian, not as root.",
+        "sshd": "passwordauthentication no",
+        "names": "web-1\nweb-1.example.test",
+        "clock": "CET",
+        "locale": "torsdag",
+        "bundle": ca.strip(),
+        "env": TAG,
+    }
+    assert {name: boot.section(name) for name in expected} == expected
+    everything, one_command, nothing = boot.section("sudo").splitlines()
+    assert "NOPASSWD: ALL" in everything and "/usr/bin/id" in one_command
+    assert "not allowed" in nothing
+    assert "users.plain.sudo is not a valid sudoers rule" in boot.section("bad")
+    fingerprints = boot.section("keys").split()
+    assert len(fingerprints) == 3
+    assert run("ssh-keygen", "-lf", tmp_path / "key.pub").split()[1] not in fingerprints
+    for text in ("first boot ok", "debian (1 SSH key, sudo without a password)", *fingerprints):
+        assert text in boot.console
+
+    again = guest.boot(SECOND_BOOT)
+    assert again.section("units").split() == ["no", "no"]
+    assert again.section("keys").split() == fingerprints
