@@ -149,7 +149,8 @@ def content(path):
         ({f"{SUDO}ALL": "old"}, "users.ALL.sudo = false", {f"{SUDO}ALL": None}),
         (
             {},
-            """files."/t" = { template = true, contents = "{{platform.tags.a}} ${x} {platform.region}" }
+            """files."/t".template = true
+            files."/t".contents = "{{platform.tags.a}} ${x} {platform.region}"
             files."/u".contents = "{platform.region}" """
             + FACTS,
             {"/t": "{1} ${x} {platform.name}", "/u": "{platform.region}"},

@@ -137,7 +137,10 @@ class _Logins:
         home = f"{self._defaults.text('HOME', '/home')}/{name}"
         homes = {each[5] for each in self._passwd.lines}
         homes |= {user.home_dir or "" for user in self._users.values()}
-        if not row and not given.home_dir and home in homes:
+        disk = Tree()
+        found = disk.get(disk.resolve(home))
+        is_taken = found and found.uid != 0 and found.uid in self._passwd.ids().values()
+        if not row and not given.home_dir and (home in homes or is_taken):
             return f"{home} is another user's home"
         return None
 
