@@ -14,6 +14,7 @@ from ebc_core.settings.phases import PHASES
     help="Run only this phase. The default is every phase up to files.",
 )
 @click.option("--dry-run", is_flag=True, help="List what would change, and change nothing.")
+@click.option("--retry", is_flag=True, help="Run again the commands that failed or were cut off.")
 @click.option("--host-keys", is_flag=True, help="Only make the SSH host keys that are missing.")
 @click.option(
     "--summary",
@@ -22,12 +23,13 @@ from ebc_core.settings.phases import PHASES
 )
 @options.report_format
 @options.root
-@options.timeout("How long a download or a system tool may make no progress")
+@options.timeout("How long an early command may run, and a download or a tool make no progress")
 @options.common
 def cli(
     file: str | None,
     phase: str | None,
     dry_run: bool,
+    retry: bool,
     host_keys: bool,
     summary: bool,
     as_json: bool,
@@ -37,9 +39,9 @@ def cli(
     FILE is any user data, or - for stdin. The default is the settings that early-boot-config
     delivered. Prints what it changes.
     """
-    if (host_keys or summary) and (file or phase or dry_run or as_json):
+    if (host_keys or summary) and (file or phase or dry_run or retry or as_json):
         raise click.UsageError(
-            "--host-keys and --summary take no FILE, --phase, --dry-run or --format"
+            "--host-keys and --summary take no FILE, --phase, --dry-run, --retry or --format"
         )
     if host_keys:
         from ebc_apply.files.host_keys import generate_missing
@@ -52,4 +54,4 @@ def cli(
     if not (host_keys or summary):
         from ebc_apply.run import run
 
-        run(file, phase, dry_run, as_json)
+        run(file, phase, dry_run, as_json, retry)

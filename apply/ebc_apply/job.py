@@ -4,7 +4,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
+from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.settings import Settings
+
+LISTED = "listed"  # The action of what is not done under --root. It is no change.
 
 
 class Job(NamedTuple):
@@ -13,6 +16,9 @@ class Job(NamedTuple):
     dry_run: bool
     # A phase takes this just before it reads the node's state, since taking it may make a folder.
     lock: Callable[[], AbstractContextManager[None]] = nullcontext
+    retry: bool = False  # Whether commands that failed or were cut off are run again.
+    # Where a phase that runs commands adds the outcome of each, for its report.
+    note_step: Callable[[object], None] = lambda _: None
 
 
 class Action(NamedTuple):
@@ -20,3 +26,11 @@ class Action(NamedTuple):
 
     action: str
     what: str
+
+
+class Interrupted(Exception):
+    """The machine is going down, or the run was told to stop. The next run goes on from here."""
+
+
+class EndedWithFailures(Failure):
+    """The phase has come to its end, passing over failures. Another run has nothing to add."""

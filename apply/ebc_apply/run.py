@@ -1,15 +1,16 @@
 """Running the phases: where their settings come from, and what they leave for `status`."""
 
 import os
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from importlib import import_module
 
-from ebc_apply.job import Action, Job
+from ebc_apply.job import LISTED, Action, EndedWithFailures, Interrupted, Job
 from ebc_core.runtime import files, log, node, report, state
 from ebc_core.runtime.entry import output, output_changes
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.phases import FILES, PHASES, Phase
+from ebc_core.settings import command_records
+from ebc_core.settings.phases import COMMANDS, FILES, PHASES, Phase
 from ebc_core.settings.schema.parsing import parse
 from ebc_core.settings.schema.settings import Settings
 from ebc_core.settings.tree import Table, dotted
@@ -17,28 +18,50 @@ from ebc_core.settings.validation import ACTED_ON
 
 
 def run(
-    file: str | None = None, only: str | None = None, dry_run: bool = False, as_json: bool = False
+    file: str | None = None,
+    only: str | None = None,
+    dry_run: bool = False,
+    as_json: bool = False,
+    retry: bool = False,
 ) -> None:
     """`only` names one phase. Without it, all up to the files phase are run."""
     log.level()
     node.timeout()
     phases = [p for p in PHASES if p.name == only] or PHASES[: PHASES.index(FILES) + 1]
+    try:
+        settings, actions = _run(phases, file, dry_run, retry)
+    except Interrupted as interruption:
+        message = f"{interruption}; the next boot or run goes on from there"
+        if not command_records.is_reboot_pending():
+            raise Failure(message) from None
+        log.info(f"the machine is going down, so this run has {message}")
+        return
+    _report(actions, _left_to_others(settings), dry_run, as_json)
+    if only is None and COMMANDS.has_work(settings):
+        log.info("packages, deferred files and commands are left to `ebc-apply --phase commands`")
+
+
+def _run(
+    phases: Sequence[Phase], file: str | None, dry_run: bool, retry: bool
+) -> tuple[Table, list[Action]]:
     if file is not None:
         from ebc_core.userdata.named_files import load_files  # A boot needs no decoder.
 
         settings = load_files([file], fetch=True)[1]
-        job = Job(parse(settings), _origin(file), dry_run, nullcontext if dry_run else _lock)
-        actions = [a for phase in _with_work(phases, settings) for a in _apply(phase, job)]
+        job = Job(parse(settings), _origin(file), dry_run, nullcontext if dry_run else _lock, retry)
     elif not state.exists(state.SETTINGS):
         log.info(f"nothing to do: there is no {node.path(state.SETTINGS)}")
-        settings, actions = {}, []
+        return {}, []
     elif dry_run:
         settings = state.delivered_settings() or {}
-        job = Job(_parse_delivered(settings), state.SETTINGS, dry_run)
-        actions = [a for phase in _with_work(phases, settings) for a in _apply(phase, job)]
+        job = Job(_parse_delivered(settings), state.SETTINGS, dry_run, retry=retry)
     else:
-        settings, actions = _boot(phases)
-    _report(actions, _left_to_others(settings), dry_run, as_json)
+        return _boot(phases, retry)
+    actions = []
+    for phase in _with_work(phases, settings):
+        with _turn(phase) if phase.runs_commands and not dry_run else nullcontext():
+            actions += _apply(phase, job)
+    return settings, actions
 
 
 def _with_work(phases: Sequence[Phase], settings: Table) -> list[Phase]:
@@ -63,20 +86,83 @@ def _origin(file: str) -> str | None:
     return os.fsencode(os.path.realpath(file)).decode(errors="replace")
 
 
-def _boot(phases: Sequence[Phase]) -> tuple[Table, list[Action]]:
+def _boot(phases: Sequence[Phase], retry: bool) -> tuple[Table, list[Action]]:
     actions = []
-    with _lock():
-        try:
+    with ExitStack() as held:
+        held.enter_context(_lock())
+        with _first_boot_again_on_failure(phases[-1]):
             settings, job = _delivered(report_in=phases[-1])
-            for phase in _with_work(phases, settings):
-                with state.recording(phase.report):
-                    actions += _apply(phase, job)
-                phase.mark_done()
-        except (Failure, OSError):
-            with suppress(OSError):
-                state.request_first_boot()  # So that corrected user data takes effect.
-            raise
+        for phase in _with_work(phases, settings):
+            _check_earlier_phases(phase, settings)
+            with _first_boot_again_on_failure(phase):
+                if phase.runs_commands:
+                    held.close()
+                    actions += _run_commands(phase, job._replace(lock=_lock, retry=retry), settings)
+                    held.enter_context(_lock())
+                else:
+                    with state.recording(phase.report):
+                        actions += _apply(phase, job)
+                    phase.mark_done(settings)
+            if phase.runs_commands and state.read_settings() != settings:
+                log.warn("the settings have changed meanwhile, so this run ends here")
+                break
     return settings, actions
+
+
+@contextmanager
+def _first_boot_again_on_failure(phase: Phase) -> Iterator[None]:
+    """So that corrected user data takes effect. A command cannot undo a first boot that worked."""
+    try:
+        yield
+    except (Failure, OSError):
+        if phase != COMMANDS and not (phase.runs_commands and state.exists(state.APPLIED)):
+            with suppress(OSError):
+                state.request_first_boot()
+        raise
+
+
+def _check_earlier_phases(phase: Phase, settings: Table) -> None:
+    for earlier in _with_work(PHASES[: PHASES.index(phase)], settings):
+        last_run = state.read_record(earlier.report)
+        # The commands count on the files, so for them it is not enough that nothing has failed.
+        is_needed = phase == COMMANDS and node.is_live() and earlier.has_work(settings)
+        if last_run.get("outcome") != "ok" if last_run else is_needed:
+            raise Failure(
+                f"the {phase.name} phase is not run, since the {earlier.name} phase has not "
+                "succeeded; see `early-boot-config status`, mend the cause and run `ebc-apply`"
+            )
+
+
+def _run_commands(phase: Phase, job: Job, settings: Table) -> list[Action]:
+    """A command may gather again or reset the node. This run's outcome then no longer counts."""
+    steps, has_ended = list[object](), False
+    with _turn(phase):
+        try:
+            with state.recording(phase.report, boot=command_records.boot_id(), steps=steps):
+                actions = _apply(phase, job._replace(note_step=steps.append))
+            has_ended = True
+        except EndedWithFailures:
+            has_ended = True
+            raise
+        finally:
+            with _lock():
+                if (delivered := state.read_settings()) is None:
+                    command_records.forget(phase)
+                if delivered != settings:
+                    files.remove(node.path(phase.report, follow=False))
+                elif has_ended:
+                    phase.mark_done(settings)
+    return actions
+
+
+def _turn(phase: Phase) -> AbstractContextManager[None]:
+    """Runs of a phase with commands take turns."""
+    if os.environ.get(command_records.INSIDE_VARIABLE) == phase.name and (
+        command_records.is_running(phase)
+    ):
+        raise Failure(f"a command cannot run the {phase.name} phase, which is waiting for it")
+    files.make_directory(node.path(state.DIRECTORY), 0o700)
+    return files.lock(node.path(command_records.folder(phase)))
 
 
 def _delivered(report_in: Phase) -> tuple[Table, Job]:
@@ -114,4 +200,5 @@ def _report(actions: list[Action], left: list[str], dry_run: bool, as_json: bool
         show(report.columns(actions))
     if left:
         log.info(f"left to other programs: {', '.join(left)}")
-    log.info(f"{report.count(len(actions), 'change')} {'to make' if dry_run else 'made'}")
+    count = sum(action.action != LISTED for action in actions)
+    log.info(f"{report.count(count, 'change')} {'to make' if dry_run else 'made'}")

@@ -38,6 +38,10 @@ def masked(path: KeyPath, value: Any) -> Any:
         ("fetch",),
         ("default-user",),
     )
+    if path[:2] == ("provision", "commands") and path[3:] in (("when",), ("on-failure",)):
+        return value
+    if path[:3] == ("provision", "power", "condition"):
+        return _HIDDEN
     if any(map(_is_secret, path[:2] + path[3:] if has_chosen_name else path)):
         return _HIDDEN
     if not isinstance(value, str):

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from ebc_core.runtime import log, state
 from ebc_core.settings.by_name import without_withdrawn
+from ebc_core.settings.command_records import StepRecord
 from ebc_core.settings.merge import merge
 from ebc_core.settings.settings_json import Layer
 from ebc_orchestrator import delivery
@@ -20,6 +21,12 @@ class StepReport(Struct):
     started: str
     seconds: _Seconds
     error: str | None
+
+
+class PhaseReport(StepReport, omit_defaults=True):
+    """last-apply-PHASE.json. Only the phases that run commands have steps."""
+
+    steps: list[StepRecord] = []
 
 
 class ProviderReport(Struct):

@@ -4,10 +4,11 @@ import msgspec
 
 from ebc_core.runtime import files, log, node, report, state
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.phases import FILES, PHASES
+from ebc_core.settings import command_records
+from ebc_core.settings.phases import COMMANDS, FILES, PHASES
 from ebc_core.settings.tree import lookup
 from ebc_orchestrator import consumers, records
-from ebc_orchestrator.records import GatherReport, StepReport
+from ebc_orchestrator.records import GatherReport, PhaseReport, StepReport
 
 _RESET = (
     state.GATHERED,
@@ -27,7 +28,7 @@ _SECRET_SETTINGS = (("pki-dir",), ("token-file",), ("state", "path"))
 class Status(msgspec.Struct):
     gather: GatherReport | None
     apply: StepReport | None  # The files phase.
-    phases: dict[str, StepReport]  # Each phase that has run, in the order of a boot.
+    phases: dict[str, PhaseReport]  # Each phase that has run, in the order of a boot.
     done: bool
     moved: bool
     next_boot_gathers: bool
@@ -36,7 +37,10 @@ class Status(msgspec.Struct):
 
 def collect() -> Status:
     gather = state.read_struct(state.RUN_REPORT, GatherReport)
-    phases = {p.name: run for p in PHASES if (run := state.read_struct(p.report, StepReport))}
+    phases = {p.name: run for p in PHASES if (run := state.read_struct(p.report, PhaseReport))}
+    for phase in PHASES:
+        if (run := phases.get(phase.name)) and run.outcome == "unfinished":
+            run.steps = command_records.begun(phase)
     delivery = records.read_delivery()
     moved, marked = delivery.has_moved(), state.exists(state.GATHERED)
     apply = phases.get(FILES.name)
@@ -53,7 +57,7 @@ def collect() -> Status:
     return Status(gather, apply, phases, marked and not problems, moved, not marked, problems)
 
 
-def _problems(gather: GatherReport | None, phases: dict[str, StepReport], sent: bool) -> list[str]:
+def _problems(gather: GatherReport | None, phases: dict[str, PhaseReport], sent: bool) -> list[str]:
     problems = []
     settings = state.read_settings()
     if gather is None:
@@ -66,11 +70,15 @@ def _problems(gather: GatherReport | None, phases: dict[str, StepReport], sent: 
     problems += [f"{text[0].upper()}{text[1:]}." for text in missing]
     failed = [name for name, run in phases.items() if run.outcome != "ok"]
     problems += [f"The last {_label(name)} has not succeeded." for name in failed]
-    waiting = [
-        p.name for p in consumers.needed_phases(settings or {}, sent) if p.name not in phases
-    ]
-    if waiting and not missing and not failed:
-        problems.append("The latest settings have not been applied; run `ebc-apply`.")
+    for name, run in phases.items():
+        if run.outcome == "ok" and any(step.problem() for step in run.steps):
+            problems.append(f"The last {_label(name)} went on after a command that failed.")
+    waiting = [p for p in consumers.needed_phases(settings or {}, sent) if p.name not in phases]
+    if not (missing or failed):
+        if any(phase != COMMANDS for phase in waiting):
+            problems.append("The latest settings have not been applied; run `ebc-apply`.")
+        elif waiting and node.is_live():  # Under --root they could only be listed.
+            problems.append("The commands have not run yet; see ebc-apply-commands.service.")
     return problems
 
 
@@ -89,6 +97,8 @@ def as_text(status: Status) -> str:
     for phase in PHASES:
         if (run := status.phases.get(phase.name)) or phase == FILES:
             lines.append(_headline(_label(phase.name), run))
+            steps = [(s.name, s.outcome, s.error or "") for s in run.steps] if run else []
+            lines += [report.columns(steps, "  ")] if steps else []
             lines += [f"  {run.error}"] if run and run.error else []
     verb = "reads" if status.next_boot_gathers else "does not read"
     return log.printable("\n".join([*lines, f"The next boot {verb} user data.", *status.problems]))
@@ -114,6 +124,7 @@ def reset() -> list[str]:
         except Failure:
             cluster = None  # Damaged settings are a good reason to reset.
         removed = [name for name in _RESET if files.remove(node.path(name, follow=False))]
+        removed += [name for phase in PHASES for name in command_records.forget(phase)]
     named = (lookup(cluster, *key) for key in _SECRET_SETTINGS)
     paths = [name for name in named if isinstance(name, str) and name.startswith("/")]
     for name in dict.fromkeys([*_CLUSTER_SECRETS, *paths]):

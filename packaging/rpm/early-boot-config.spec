@@ -28,6 +28,7 @@
 
 %global provider_bin %{_libexecdir}/%{name}/bin
 %global provider_links %{_datadir}/%{name}/data-providers.d
+%global phase_units ebc-apply-early.service ebc-apply-commands.service
 %global login_units ebc-host-keys.service ebc-summary.service
 %global cluster_units ebc-cluster-prepare.service ebc-cluster-reconcile.service ebc-cluster-bootstrap.service ebc-cluster-watch.service
 
@@ -192,10 +193,10 @@ done
 %disable_on_removal %{name}.target %{name}.service
 
 %post apply
-%systemd_post ebc-apply.service %{login_units}
+%systemd_post ebc-apply.service %{phase_units} %{login_units}
 
 %preun apply
-%disable_on_removal ebc-apply.service %{login_units}
+%disable_on_removal ebc-apply.service %{phase_units} %{login_units}
 
 # An upgrade of the apply package enables no unit, and a cloud image needs these.
 %post cloud
@@ -235,6 +236,8 @@ done
 %files apply
 %command_files ebc-apply ebc_apply
 %{_unitdir}/ebc-apply.service
+%{_unitdir}/ebc-apply-commands.service
+%{_unitdir}/ebc-apply-early.service
 %{_unitdir}/ebc-host-keys.service
 %{_unitdir}/ebc-summary.service
 

@@ -64,6 +64,25 @@ def test_what_our_own_attempt_left_does_not_stop_its_recovery(rig):
     assert rig.steps() == ["init", "cleanup", "reboot", "init"]
 
 
+def test_bootstrap_follows_the_commands_and_a_wipe_makes_them_due_again(rig):
+    server = rig.server(init="false", cluster=STATE)
+    state = "/var/lib/early-boot-config"
+    settings = server.settings() | {"provision": {"commands": {"a": {"run": ["true"]}}}}
+    server.write(f"{state}/settings.json", json.dumps(settings))
+    report = server.write(f"{state}/last-apply-commands.json", '{"version":1,"outcome":"failed"}')
+    assert "commands phase has not succeeded" in server.do("bootstrap", code=1).stderr
+    report.write_text('{"version":1,"outcome":"ok"}')
+    marker = server.write("/run/early-boot-config/reboot-pending", "")
+    assert "reboot pending" in server.do("bootstrap", code=1).stderr
+    assert rig.steps() == []
+    marker.unlink()
+    records = [server.write(f"{state}/once/{phase}/a.json", "") for phase in ("early", "commands")]
+    server.do("bootstrap", code=1)
+    assert "wiped /state" in server.do("prepare").stderr
+    assert not any(path.exists() for path in (*records, report))
+    assert (server / f"{state}/due/commands").exists()
+
+
 def test_a_state_that_forgets_its_mark_reboots_three_times(rig):
     server = rig.server(init="false", cluster=STATE)
     for _ in range(4):

@@ -42,7 +42,8 @@ def _paths(provision: Provision, planner: Planner) -> None:
     for path, link in provision.links.items():
         planner.foresee(path, link)
     for path, file in provision.files.items():
-        planner.file(path, file)
+        if not file.defer:
+            planner.file(path, file)
     for path, link in provision.links.items():
         if not link.hard:
             planner.link(path, link)

@@ -39,6 +39,8 @@ class Enabler:
 
     def __init__(self, provision: Provision, journal: Journal) -> None:
         self._provision = provision
+        packages = getattr(provision, "packages", None)  # Only the full schema has them.
+        self._packages_follow = bool(packages and packages.install)
         units = provision.units.items()
         self._wishes = {name: unit.enabled for name, unit in units if unit.enabled is not None}
         self._stored = (state.read_struct(_RECORD, _Record) if self._wishes else None) or _Record()
@@ -101,6 +103,9 @@ class Enabler:
     def _wanted_links(self, asked: str, tree: Tree, seen: set[str]) -> _Links:
         wanted: _Links = {}
         for name, unit in _with_also(asked, tree, seen):
+            if unit is None and self._packages_follow:
+                log.info(f"{name} does not exist yet; it is looked for again after the packages")
+                continue
             if unit is None or unit.is_masked:
                 log.warn(f"{name} is not enabled: it {'is masked' if unit else 'does not exist'}")
                 continue

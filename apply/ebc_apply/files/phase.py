@@ -63,6 +63,7 @@ def apply(job: Job) -> list[Action]:
 
 def _download(provision: Provision, beside_targets: bool) -> dict[int, Span]:
     jobs = [(path, part) for path, part in provision.file_parts() if isinstance(part, Resource)]
+    jobs = [(path, part) for path, part in jobs if not provision.files[str(path[1])].defer]
     if not jobs:
         return {}
     from ebc_apply.files.downloads import fetch_all  # The HTTP client is slow to load.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 
 from ebc_cluster import commands
-from ebc_cluster.bootstrap import prepare, recovery
+from ebc_cluster.bootstrap import after_commands, prepare, recovery
 from ebc_cluster.bootstrap.progress import Progress
 from ebc_cluster.bootstrap.waiting import Action, Waiter, may_init
 from ebc_cluster.host import existing, phases, tokens
@@ -28,6 +28,8 @@ def bootstrap(member: Member, retry: bool) -> None:
     if not may_init(member) and member.settings.bootstrap.join_command is None:
         log.info("nothing to do: there is no command to init or join with")
         return
+    if phases.read(member).phase in (("new", phases.FAILED) if retry else ("new",)):
+        after_commands.wait()  # Without the lock, which a command may need.
     with phases.bootstrap_lock():
         commands.wait_for_abandoned()
         existing.refuse_foreign(member)  # Before a bind mount covers a running cluster's files.

@@ -3,7 +3,7 @@
 import os
 
 from ebc_cluster import commands
-from ebc_cluster.bootstrap import recovery
+from ebc_cluster.bootstrap import after_commands, recovery
 from ebc_cluster.host import existing, phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.host.phases import History, Mark
@@ -68,6 +68,7 @@ def _wipe(member: Member, declared: State, mark: Mark) -> None:
     history.wiped = list(dict.fromkeys([*history.wiped, mark.attempt]))
     history.save()
     state.unmark(state.APPLIED)
+    after_commands.run_them_again()
     state.unmark(state.CLUSTER_SYNC)  # It describes files that are about to go.
     with files.opened_directory(place) as directory:
         erase.empty(directory, ".", keep=_NOT_DATA)

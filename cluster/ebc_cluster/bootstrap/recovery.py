@@ -9,6 +9,8 @@ from ebc_cluster.host.member import Member
 from ebc_cluster.host.phases import FailureRecord, History, Mark
 from ebc_core.runtime import log, mounts, node, report, state
 from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.settings import command_records
+from ebc_core.settings.phases import EARLY
 
 MOST_WIPES = 3
 _FAILURES_KEPT = 10
@@ -105,6 +107,7 @@ def reboot_or_stay(member: Member) -> NoReturn:
     if obstacle := obstacle_to_wiping(member, mark) or _obstacle_to_rebooting(history):
         raise Failure(f"{story}, and the node stays as it is, since {obstacle}; {_HOW_TO_GO_ON}")
     state.request_first_boot()
+    command_records.forget(EARLY)  # At the next boot, they come before the wipe.
     command = steps.reboot_command or (["systemctl", "reboot"] if node.is_live() else None)
     if command is None:
         raise Failure(f"{story}; `prepare` will wipe the state. Under --root there is no reboot")

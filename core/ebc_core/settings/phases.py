@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ebc_core.runtime import files, node, state
+from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
 
 _HOST_SETTINGS = (("network", "hostname"), ("kernel", "sysctl"), ("kernel", "modules"))
@@ -21,6 +22,8 @@ _NOT_FOR_FILES = (
 class Phase(NamedTuple):
     name: str
     has_work: Callable[[Table], bool]
+    # Such a phase runs without the state's lock, since a command may call our own tools.
+    runs_commands: bool = False
 
     @property
     def report(self) -> str:
@@ -37,11 +40,28 @@ class Phase(NamedTuple):
         """
         return f"{state.DIRECTORY}/due/{self.name}"
 
-    def mark_done(self) -> None:
+    def mark_done(self, settings: Table) -> None:
+        """Commands stay due if they are for every boot, or were only listed under --root."""
         if self.name == "files":
             state.mark(state.APPLIED)
-        else:
+        elif self.runs_commands and not node.is_live():
+            return
+        elif not any(lookup(each, "every-boot") for each in _commands(settings, self.name)):
             state.unmark(self.due_marker)
+
+
+def _commands(settings: Table, when: str) -> list[object]:
+    given = (command for _, command in entries(settings, "provision", "commands"))
+    return [each for each in given if each and (lookup(each, "when") or "commands") == when]
+
+
+def _has_late_work(settings: Table) -> bool:
+    return (
+        bool(_commands(settings, "commands"))
+        or any(lookup(settings, "provision", key) for key in ("power", "script-folders"))
+        or any(value for _, value in entries(settings, "provision", "packages"))
+        or any(lookup(file, "defer") for _, file in entries(settings, "provision", "files"))
+    )
 
 
 def _has_files(settings: Table) -> bool:
@@ -52,9 +72,11 @@ def _has_files(settings: Table) -> bool:
     return "motd" in settings or any(lookup(settings, *path) for path in _HOST_SETTINGS)
 
 
+EARLY = Phase("early", lambda settings: bool(_commands(settings, "early")), runs_commands=True)
 FILES = Phase("files", _has_files)
+COMMANDS = Phase("commands", _has_late_work, runs_commands=True)
 # In the order of a boot.
-PHASES = (FILES,)
+PHASES = (EARLY, FILES, COMMANDS)
 
 
 def start_over(settings: Table) -> None:

@@ -35,30 +35,22 @@ KeyId = Annotated[
     ),
 ]
 OptionName = Annotated[str, matching(r"(?a:\w[\w.-]*)", "a dnf option, such as baseurl")]
-OnFailure = Annotated[
-    Literal["stop", "continue"],
-    Meta(description="Whether what follows still runs after a failure. `status` fails either way."),
-]
-
-
-def _about(text: str) -> Meta:
-    return Meta(extra_json_schema={"description": text})
+OnFailure = Literal["stop", "continue"]
 
 
 class Command(Closed, frozen=True):
     """A program or a script. Commands run as root, in the order of their names."""
 
-    run: Annotated[list[Argument] | None, _about("A program and its arguments; no shell.")] = None
-    script: Annotated[
-        str | Resource | None,
-        _about("A script, as text or at a URL. Without a #! line, /bin/sh runs it."),
-    ] = None
-    when: Annotated[
-        Literal["early", "commands"],
-        _about("early: before disks and files. commands: after packages, with the network online."),
-    ] = "commands"
-    every_boot: Annotated[bool, _about("Run it at every boot, not only once.")] = False
+    run: list[Argument] | None = None
+    """A program and its arguments; no shell."""
+    script: str | Resource | None = None
+    """A script, as text or at a URL. Without a #! line, /bin/sh runs it."""
+    when: Literal["early", "commands"] = "commands"
+    """early: before disks and files. commands: after packages, with the network online."""
+    every_boot: bool = False
+    """Run it at every boot, not only once."""
     on_failure: OnFailure = "stop"
+    """Whether what follows still runs after a failure. `status` fails either way."""
 
     def __post_init__(self) -> None:
         if (self.run is None) == (self.script is None):
@@ -72,18 +64,16 @@ class Command(Closed, frozen=True):
 class AptSource(Closed, frozen=True):
     """A file in /etc/apt/sources.list.d, a signing key, or both."""
 
-    source: Annotated[
-        str | None,
-        _about("Lines of sources.list, deb822 or ppa:OWNER/NAME. $RELEASE, $MIRROR, $KEY_FILE."),
-    ] = None
-    key: Annotated[str | Resource | None, _about("The signing key, as text or at a URL.")] = None
-    key_id: Annotated[KeyId | None, _about("A key to get from the keyserver, if no key.")] = None
-    keyserver: Annotated[Line, _about("A host name, or an hkp, hkps, http or https URL.")] = (
-        "keyserver.ubuntu.com"
-    )
-    filename: Annotated[
-        RepositoryName | None, _about("The file's name, if not the entry's. Entries may share one.")
-    ] = None
+    source: str | None = None
+    """Lines of sources.list, deb822 or ppa:OWNER/NAME. $RELEASE, $MIRROR, $KEY_FILE."""
+    key: str | Resource | None = None
+    """The signing key, as text or at a URL."""
+    key_id: KeyId | None = None
+    """A key to get from the keyserver, if no key."""
+    keyserver: Line = "keyserver.ubuntu.com"
+    """A host name, or an hkp, hkps, http or https URL."""
+    filename: RepositoryName | None = None
+    """The file's name, if not the entry's. Entries may share one."""
 
     def __post_init__(self) -> None:
         if not (self.source or self.key or self.key_id):
@@ -95,47 +85,57 @@ class AptSource(Closed, frozen=True):
 class Apt(Closed, frozen=True):
     """What applies only where apt is the package manager."""
 
-    sources: Annotated[dict[RepositoryName, AptSource], _about("Repositories, by name.")] = {}
-    conf: Annotated[str, _about("Text for a file in /etc/apt/apt.conf.d.")] = ""
-    http_proxy: Annotated[Url | None, _about("The proxy for http repositories.")] = None
-    https_proxy: Annotated[Url | None, _about("The proxy for https repositories.")] = None
-    mirror: Annotated[Url | None, _about("Replaces the distribution's archive.")] = None
-    security_mirror: Annotated[Url | None, _about("Replaces its security archive.")] = None
+    sources: dict[RepositoryName, AptSource] = {}
+    """Repositories, by name."""
+    conf: str = ""
+    """Text for a file in /etc/apt/apt.conf.d."""
+    http_proxy: Url | None = None
+    """The proxy for http repositories."""
+    https_proxy: Url | None = None
+    """The proxy for https repositories."""
+    mirror: Url | None = None
+    """Replaces the distribution's archive."""
+    security_mirror: Url | None = None
+    """Replaces its security archive."""
 
 
 class Dnf(Closed, frozen=True):
     """What applies only where dnf or yum is the package manager."""
 
-    repos: Annotated[
-        dict[RepositoryName, dict[OptionName, Line | int | bool | list[Line]]],
-        _about("Repositories by id, each with dnf's own options, for /etc/yum.repos.d/ID.repo."),
-    ] = {}
+    repos: dict[RepositoryName, dict[OptionName, Line | int | bool | list[Line]]] = {}
+    """Repositories by id, each with dnf's own options, for /etc/yum.repos.d/ID.repo."""
 
 
 class Packages(Closed, frozen=True):
     """Repositories and packages. They come first in the commands phase."""
 
-    install: Annotated[list[Package], _about("Packages, each as NAME or NAME=VERSION.")] = []
-    update: Annotated[bool, _about("Refresh the index, even with nothing to install.")] = False
-    upgrade: Annotated[bool, _about("Upgrade every installed package first.")] = False
-    reboot_if_required: Annotated[
-        bool, _about("If the packages ask for a reboot, reboot once, before the commands.")
-    ] = False
+    install: list[Package] = []
+    """Packages, each as NAME or NAME=VERSION."""
+    update: bool = False
+    """Refresh the index, even with nothing to install."""
+    upgrade: bool = False
+    """Upgrade every installed package first."""
+    reboot_if_required: bool = False
+    """If the packages ask for a reboot, reboot once, before the commands."""
     on_failure: OnFailure = "stop"
+    """Whether what follows still runs after a failure. `status` fails either way."""
     apt: Apt = Apt()
+    """Repositories, mirrors and options for apt."""
     dnf: Dnf = Dnf()
+    """Repositories for dnf."""
 
 
 class Power(Closed, frozen=True):
     """A reboot or a shutdown after the last command. It happens once."""
 
-    mode: Annotated[Literal["reboot", "poweroff", "halt"], _about("What to do.")]
+    mode: Literal["reboot", "poweroff", "halt"]
+    """What to do."""
     delay: Annotated[int, Meta(ge=0, le=525600, description="minutes, from 0 to 525600")] = 0
-    message: Annotated[Argument, _about("What users who are logged in are told.")] = ""
-    condition: Annotated[
-        bool | Argument | list[Argument],
-        _about("false, or a shell line or a program with arguments that must exit with 0."),
-    ] = True
+    """Minutes to wait first."""
+    message: Argument = ""
+    """What users who are logged in are told."""
+    condition: bool | Argument | list[Argument] = True
+    """false, or a shell line or a program with arguments that must exit with 0."""
 
     def __post_init__(self) -> None:
         if self.condition == []:

@@ -1,7 +1,5 @@
 """The whole `settings` table, with the sections that are too slow to load at every boot."""
 
-from typing import Annotated
-
 import msgspec
 
 from ebc_core.settings import by_name
@@ -19,11 +17,13 @@ class Provision(provision.Provision, frozen=True):
     """What ebc-apply makes of a node."""
 
     commands: dict[CommandName, Command] = {}
+    """Programs and scripts, run in the order of their names."""
     packages: Packages = Packages()
+    """Package repositories, and packages to install."""
     power: Power | None = None
-    script_folders: Annotated[
-        bool, msgspec.Meta(description="Run the scripts in /var/lib/cloud/scripts/per-*.")
-    ] = False
+    """A reboot or a shutdown after the last command."""
+    script_folders: bool = False
+    """Run the scripts in /var/lib/cloud/scripts/per-once, per-boot and per-instance."""
 
 
 class AllSettings(Settings, frozen=True):

@@ -88,7 +88,8 @@ class File(WithMode, frozen=True):
 
     contents: str | Resource | None = None
     append: list[str | Resource] = []
-    defer: Annotated[bool, Meta(description="Write it after packages, before commands.")] = False
+    defer: bool = False
+    """Write it after the packages, and before the commands."""
     template: bool = False
     """Replace each {platform.NAME} in the text of `contents` and `append` with that fact."""
 

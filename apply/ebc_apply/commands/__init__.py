@@ -1,0 +1,1 @@
+"""The commands phase: packages, deferred files, commands, and a final reboot."""

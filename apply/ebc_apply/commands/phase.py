@@ -1,0 +1,40 @@
+"""The order of the work: packages, deferred files and units, commands, and the final reboot."""
+
+import os
+from collections.abc import Iterator
+
+from ebc_apply.commands import deferred, packages, power
+from ebc_apply.job import Action, EndedWithFailures, Job
+from ebc_apply.steps import runner, user_commands
+from ebc_apply.steps.runner import Step
+from ebc_core.runtime import log, node, tools
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings.phases import COMMANDS
+
+
+def apply(job: Job) -> list[Action]:
+    if node.is_live() and not job.dry_run:
+        _wait_for_network()
+    actions, problems = runner.run(job, COMMANDS, _steps(job))
+    if problems:
+        raise EndedWithFailures(f"{'; '.join(problems)}; {runner.advice(COMMANDS)}")
+    return actions
+
+
+def _steps(job: Job) -> Iterator[Step]:
+    """Lazy, since a package or a deferred file may put a script into a folder."""
+    yield from packages.steps(job)
+    yield from deferred.steps(job)
+    yield from user_commands.from_script_folders(job)
+    yield from user_commands.from_settings(job, COMMANDS)
+    yield from power.steps(job)
+
+
+def _wait_for_network() -> None:
+    """`Wants=` in the unit would start the wait on every boot, even one with nothing to run."""
+    if os.path.isdir("/run/systemd/system"):
+        log.info("waiting for network-online.target")
+        try:
+            tools.run("systemctl", "start", "network-online.target")
+        except Failure as failure:
+            log.warn(f"going on, although the network may not be online: {failure}")

@@ -1,0 +1,1 @@
+"""The early phase: commands that come before disks and files."""

@@ -1,0 +1,139 @@
+"""Taking steps in order, each only once, and going on where a kill or a reboot left off."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from ebc_apply.job import LISTED, Action, Interrupted, Job
+from ebc_apply.steps import process
+from ebc_core.runtime import files, log, node, state
+from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.settings import command_records
+from ebc_core.settings.command_records import StepRecord
+from ebc_core.settings.phases import Phase
+from ebc_core.settings.schema import full
+from ebc_core.settings.tree import lookup
+
+
+class Step(NamedTuple):
+    name: str
+    content: object  # With the name, what makes it the same step as in an earlier run.
+    plan: list[Action]
+    # It may return what it did, where that differs from the plan.
+    take: Callable[[], list[Action] | None]
+    on_failure: str = "stop"
+    every_boot: bool = False
+    is_safe_to_repeat: bool = False
+    # It runs no program, so it is taken under --root too, and it makes its own dry run.
+    only_writes_files: bool = False
+
+
+def provision_of(job: Job) -> full.Provision:
+    """Settings that need only the lean schema have no commands, packages or power."""
+    given = job.settings.provision
+    if isinstance(given, full.Provision):
+        return given
+    return full.Provision(**msgspec.structs.asdict(given))
+
+
+def variables(job: Job, phase: Phase) -> dict[str, str]:
+    """What every program gets in its environment."""
+    instance_id = lookup(job.settings.platform, "instance-id")
+    return {
+        command_records.INSIDE_VARIABLE: phase.name,
+        "INSTANCE_ID": "" if instance_id is None else str(instance_id).replace("\0", ""),
+    }
+
+
+def run(job: Job, phase: Phase, steps: Iterable[Step]) -> tuple[list[Action], list[str]]:
+    """What was done, and the failures that were passed over. Any other failure is raised."""
+    runner = _Runner(job, phase)
+    if job.dry_run or not node.is_live():
+        return [action for step in steps for action in runner.listed(step)], []
+    actions = [action for step in steps for action in runner.take(step)]
+    return actions, [problem for each in runner.records if (problem := each.problem())]
+
+
+def advice(phase: Phase) -> str:
+    return f"see {command_records.LOG}; `ebc-apply --phase {phase.name} --retry` tries again"
+
+
+class _Runner:
+    def __init__(self, job: Job, phase: Phase) -> None:
+        self._job, self._phase = job, phase
+        self.records: list[StepRecord] = []
+
+    def listed(self, step: Step) -> list[Action]:
+        if self._earlier(step):
+            return []
+        if step.only_writes_files:
+            return step.take() or []
+        self._report(StepRecord(step.name, "listed"))
+        if self._job.dry_run:
+            return step.plan
+        return [Action(LISTED, " ".join(action)) for action in step.plan]
+
+    def take(self, step: Step) -> list[Action]:
+        actions: list[Action] = []
+        if record := self._earlier(step):
+            if record.outcome == "started":
+                record.outcome = "cut off"
+                self._store(step, record)
+        else:
+            record, actions = self._attempt(step)
+        self._report(record)
+        if record.outcome == "failed" and step.on_failure == "stop":
+            raise Failure(f"{record.problem()}. Nothing after it has run; {advice(self._phase)}")
+        if problem := record.problem():
+            log.warn(f"{problem}; going on")
+        return actions
+
+    def _earlier(self, step: Step) -> StepRecord | None:
+        """The record that keeps this step from being taken now, if there is one."""
+        record = None if step.every_boot else state.read_struct(self._place(step), StepRecord)
+        if record is None or record.outcome == "ok":
+            return record
+        was_passed_over = record.outcome == "failed" and step.on_failure == "continue"
+        if self._job.retry or (step.is_safe_to_repeat and not was_passed_over):
+            return None
+        return record
+
+    def _attempt(self, step: Step) -> tuple[StepRecord, list[Action]]:
+        if process.is_asked_to_stop() or state.exists(command_records.REBOOT_MARKER):
+            raise Interrupted(f"stopped before {step.name}")
+        log.info(f"running {step.name}")
+        self._store(step, StepRecord(step.name, "started"))
+        try:
+            done = step.take()
+            record, actions = StepRecord(step.name, "ok"), step.plan if done is None else done
+        except (Failure, OSError) as error:
+            code = error.code if isinstance(error, process.ProgramFailed) else None
+            record, actions = StepRecord(step.name, "failed", code, describe_error(error)), []
+        if step.every_boot:
+            files.remove(node.path(self._place(step)))
+        elif state.exists(self._place(step)):  # Unless the step itself has run `reset`.
+            self._store(step, record)
+        return record, actions
+
+    def _place(self, step: Step) -> str:
+        identity = msgspec.msgpack.encode((step.name, _as_given(step.content)))
+        return f"{command_records.folder(self._phase)}/{hashlib.sha256(identity).hexdigest()}.json"
+
+    def _store(self, step: Step, record: StepRecord) -> None:
+        state.write_record(self._place(step), msgspec.to_builtins(record))
+
+    def _report(self, record: StepRecord) -> None:
+        self.records.append(record)
+        self._job.note_step(msgspec.to_builtins(record))
+
+
+def _as_given(value: object) -> object:
+    """Without defaults or the order of keys, so that a key added by an upgrade repeats no step."""
+    if isinstance(value, msgspec.Struct):
+        pairs = ((field, getattr(value, field.name)) for field in msgspec.structs.fields(value))
+        value = {field.name: item for field, item in pairs if item not in (field.default, [], {})}
+    if isinstance(value, dict):
+        return {key: _as_given(value[key]) for key in sorted(value)}
+    return list(map(_as_given, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,115 @@
+"""The commands and scripts that the user gives, as steps."""
+
+import codecs
+import os
+from collections.abc import Iterator
+from functools import partial
+
+from ebc_apply.job import Action, Job
+from ebc_apply.steps import process, runner
+from ebc_apply.steps.runner import Step
+from ebc_core.runtime import cloud_init, files, log, node, state, tools
+from ebc_core.runtime.budget import Budget
+from ebc_core.runtime.deadline import Deadline
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings import command_records
+from ebc_core.settings.phases import COMMANDS, EARLY, Phase
+from ebc_core.settings.schema.commands import Command
+from ebc_core.settings.schema.provision import Fetch, Resource
+
+_SCRIPT_FOLDERS = "/var/lib/cloud/scripts"
+_LONGEST_FIRST_LINE = 4096
+
+
+def from_settings(job: Job, phase: Phase) -> Iterator[Step]:
+    for name, command in sorted(runner.provision_of(job).commands.items()):
+        if command.when == phase.name:
+            title = f"command {name}"
+            take = partial(_run_command, job, phase, title, command)
+            plan = [Action("run", title)]
+            yield Step(title, _content(command), plan, take, command.on_failure, command.every_boot)
+
+
+def from_script_folders(job: Job) -> Iterator[Step]:
+    """cloud-init's folders, in its order. While it is enabled, it runs them itself."""
+    if not runner.provision_of(job).script_folders or cloud_init.is_enabled():
+        return
+    for kind in ("per-once", "per-boot", "per-instance"):
+        folder = f"{_SCRIPT_FOLDERS}/{kind}"
+        for name in sorted(os.listdir(node.path(folder))) if state.exists(folder) else ():
+            path = node.path(f"{folder}/{name}")
+            title = f"script {kind}/{os.fsencode(name).decode(errors='backslashreplace')}"
+            if not (os.path.isfile(path) and os.stat(path).st_mode & 0o111):
+                log.warn(f"{title} is not an executable file, so it is not run")
+                continue
+            with open(path, "rb") as file:
+                script = file.read()
+            take = partial(_run, job, COMMANDS, title, _interpreted(script, path))
+            yield Step(title, script, [Action("run", title)], take, "continue", kind == "per-boot")
+
+
+def read(given: str | Resource, fetch: Fetch) -> bytes:
+    if isinstance(given, str):
+        return given.encode()
+    from ebc_core.net import resource
+
+    if resource.is_inline(given.source):
+        return resource.inline(given.for_download(), Budget())
+    from ebc_core.net.client import Client  # The HTTP client is slow to load.
+
+    return Client(fetch.for_download()).read(given.for_download(), Budget(), Deadline())
+
+
+def is_shutting_down() -> bool:
+    if not os.path.isdir("/run/systemd/system"):
+        return False
+    try:
+        return tools.run("systemctl", "is-system-running", also_fine=1).strip() == "stopping"
+    except Failure:
+        return False
+
+
+def _content(command: Command) -> object:
+    """A script at a URL is known by its hash if it has one, since a signed URL changes."""
+    if isinstance(command.script, Resource):
+        return command.script.hash or command.script.source
+    return command.run or command.script
+
+
+def _run_command(job: Job, phase: Phase, title: str, command: Command) -> None:
+    if command.script is None:
+        _run(job, phase, title, command.run or [])
+        return
+    script = _tidied(read(command.script, job.settings.provision.fetch))
+    path = f"{command_records.folder(phase)}/script"
+    files.write(path, script, 0o700)
+    try:
+        _run(job, phase, title, _interpreted(script, path))
+    finally:
+        files.remove(path)
+
+
+def _run(job: Job, phase: Phase, title: str, arguments: list[str]) -> None:
+    limit = node.timeout() if phase == EARLY else None
+    result = process.run(title, arguments, runner.variables(job, phase), limit)
+    if is_shutting_down():  # The next command would only be cut off.
+        state.mark(command_records.REBOOT_MARKER)
+    result.check()
+
+
+def _tidied(script: bytes) -> bytes:
+    """Undo what editors add: a byte order mark, space before #!, and Windows line ends."""
+    script = script.removeprefix(codecs.BOM_UTF8)
+    if script.lstrip().startswith(b"#!"):
+        script = script.lstrip()
+    is_from_windows = script.partition(b"\n")[0].endswith(b"\r") and b"\0" not in script
+    return script.replace(b"\r\n", b"\n") if is_from_windows else script
+
+
+def _interpreted(script: bytes, path: str) -> list[str]:
+    """We start the interpreter, as the kernel would, so that /var may be mounted noexec."""
+    if script.startswith(b"\x7fELF"):
+        return [path]
+    line = script[:_LONGEST_FIRST_LINE].partition(b"\n")[0].partition(b"\0")[0]
+    words = line[2:].strip().split(maxsplit=1) if line.startswith(b"#!") else []
+    return [*map(os.fsdecode, words or [b"/bin/sh"]), path]

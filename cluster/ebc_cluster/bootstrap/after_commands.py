@@ -1,0 +1,52 @@
+"""An init or a join comes after the user's commands, which may install what it needs.
+
+No unit is ordered after the commands, so this waits on their record.
+"""
+
+import time
+
+from ebc_core.runtime import files, node, state
+from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.retry import heartbeat
+from ebc_core.settings import command_records
+from ebc_core.settings.command_records import PhaseRecord
+from ebc_core.settings.phases import COMMANDS, EARLY, Phase
+
+_POLL = 0.5
+
+
+def wait() -> None:
+    """Return once every command has succeeded, and no reboot is to come."""
+    settings = state.read_settings() or {}
+    if command_records.is_inside_a_command():
+        return  # The commands are waiting for us.
+    _refuse_after_a_failure(EARLY)
+    if COMMANDS.has_work(settings):
+        with heartbeat(lambda: "waiting for ebc-apply-commands.service to finish"):
+            while node.is_live() and not command_records.ended(COMMANDS):
+                _refuse_before_a_reboot()
+                time.sleep(_POLL)
+        _refuse_before_a_reboot()
+        _refuse_after_a_failure(COMMANDS)
+
+
+def _refuse_after_a_failure(phase: Phase) -> None:
+    record = state.read_struct(phase.report, PhaseRecord)
+    if record and (record.outcome != "ok" or any(step.problem() for step in record.steps)):
+        raise Failure(
+            f"bootstrap does not begin, since the {phase.name} phase has not succeeded; see "
+            "`early-boot-config status`, mend the cause and run `ebc-cluster bootstrap`"
+        )
+
+
+def _refuse_before_a_reboot() -> None:
+    if command_records.is_reboot_pending():
+        raise Failure("bootstrap does not begin with a reboot pending; it will after the reboot")
+
+
+def run_them_again() -> None:
+    """What the commands made may be in the state that is being wiped."""
+    command_records.forget(COMMANDS)
+    files.remove(node.path(COMMANDS.report, follow=False))
+    if COMMANDS.has_work(state.read_settings() or {}):
+        state.mark(COMMANDS.due_marker)

@@ -1,0 +1,91 @@
+"""What the phases that run commands leave on a node, for ebc-apply, `status` and `bootstrap`."""
+
+import os
+from contextlib import suppress
+from typing import Literal
+
+from msgspec import Struct
+
+from ebc_core.runtime import files, node, state
+from ebc_core.settings.phases import Phase
+
+# Every command gets this variable, with the name of its phase.
+INSIDE_VARIABLE = "EARLY_BOOT_CONFIG_PHASE"
+LOG = "/var/log/early-boot-config/commands.log"
+REBOOT_MARKER = "/run/early-boot-config/reboot-pending"
+_SCHEDULED_SHUTDOWN = "/run/systemd/shutdown/scheduled"
+
+
+class StepRecord(Struct):
+    """One command, or one of our own steps such as the packages. It never holds their text."""
+
+    name: str
+    outcome: Literal["ok", "failed", "cut off", "started", "listed"]
+    exit_code: int | None = None
+    error: str | None = None
+
+    def problem(self) -> str | None:
+        if self.outcome == "cut off":
+            return f"{self.name} was cut off by a kill or a reboot"
+        return f"{self.name} failed: {self.error}" if self.outcome == "failed" else None
+
+
+class PhaseRecord(Struct):
+    """The part of a phase's report that says how far its commands have come."""
+
+    outcome: str
+    error: str | None = None
+    boot: str = ""
+    steps: list[StepRecord] = []
+
+
+def folder(phase: Phase) -> str:
+    """It has a record for each step that has begun, and is locked while the phase runs."""
+    return f"{state.DIRECTORY}/once/{phase.name}"
+
+
+def is_running(phase: Phase) -> bool:
+    return files.is_locked(node.path(folder(phase)))
+
+
+def is_inside_a_command() -> bool:
+    return bool(os.environ.get(INSIDE_VARIABLE))
+
+
+def boot_id() -> str:
+    """Empty under --root, so that no boot of that image takes a listing for its own run."""
+    if node.is_live():
+        with suppress(FileNotFoundError), open("/proc/sys/kernel/random/boot_id") as file:
+            return file.read().strip()
+    return ""
+
+
+def ended(phase: Phase) -> PhaseRecord | None:
+    """The phase's report, unless the phase is running or this boot has yet to run it."""
+    record = state.read_struct(phase.report, PhaseRecord)
+    if record is None or record.outcome == "unfinished":
+        return None
+    is_still_due = node.is_live() and state.exists(phase.due_marker) and record.boot != boot_id()
+    return None if is_still_due else record
+
+
+def is_reboot_pending() -> bool:
+    return state.exists(REBOOT_MARKER) or state.exists(_SCHEDULED_SHUTDOWN)
+
+
+def begun(phase: Phase) -> list[StepRecord]:
+    """The steps that have started and have no outcome yet."""
+    names = (name for name in _contents(phase) if name.endswith(".json"))
+    records = (state.read_struct(name, StepRecord) for name in names)
+    return [record for record in records if record and record.outcome == "started"]
+
+
+def forget(phase: Phase) -> list[str]:
+    """Let every step of the phase run again. Returns the files removed."""
+    return [name for name in _contents(phase) if files.remove(node.path(name, follow=False))]
+
+
+def _contents(phase: Phase) -> list[str]:
+    place = folder(phase)
+    names = os.listdir(node.path(place)) if state.exists(place) else []
+    return [f"{place}/{name}" for name in sorted(names)]
