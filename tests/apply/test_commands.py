@@ -51,7 +51,8 @@ def test_under_a_root_all_is_listed_and_nothing_runs(node, tmp_path):
         "listed reboot now",
     ]
     assert (node / "/etc/late").read_text() == "late" and not (tmp_path / "ran").exists()
-    status, shown = node.ebc("status").stdout, node.ebc("show", "--explain").stdout
+    status = node.ebc("status").stdout
+    shown = node.ebc("show", "--explain", "--delivered").stdout
     assert "apply (early): ok" in status and "command a" in status
     assert "hunter2" not in status + shown and '"early"' in shown
     # An image that was prepared this way still runs them when it boots.
