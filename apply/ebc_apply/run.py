@@ -46,8 +46,9 @@ def _run(
 ) -> tuple[Table, list[Action]]:
     if file is not None:
         from ebc_core.userdata.named_files import load_files  # A boot needs no decoder.
+        from ebc_core.userdata.origin import Origin
 
-        settings = load_files([file], fetch=True)[1]
+        settings = load_files([file], fetch=True, origin=Origin(on_node=True))[1]
         job = Job(parse(settings), _origin(file), dry_run, nullcontext if dry_run else _lock, retry)
     elif not state.exists(state.SETTINGS):
         log.info(f"nothing to do: there is no {node.path(state.SETTINGS)}")

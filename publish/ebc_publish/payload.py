@@ -120,7 +120,7 @@ def _ignition(data: bytes) -> Table | None:
         config: Table = json.loads(unpacked(data))
     except ValueError:
         return None
-    return config
+    return config if "ignition" in config else None
 
 
 def _generation(data: bytes) -> int | None:

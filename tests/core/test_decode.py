@@ -90,12 +90,8 @@ GOOD = {
 }
 
 BAD = {
-    "script": (b"#!/bin/bash\necho CANARY\n", "shell script"),
-    "script that is valid toml": (b'#!/bin/sh\nA="CANARY"\n', "shell script"),
-    "cloud-config": (b"#cloud-config\npassword: CANARY\n", "a cloud-config"),
     "yaml": (b"settings:\n  motd: CANARY\n", "YAML"),
     "butane": (b"variant: fcos\nversion: 1.5.0\n", "Butane"),
-    "json": (b'{"settings": {"motd": "CANARY"}}', "JSON"),
     "json, trailing comma": (b'{"a": "CANARY",}', "line 1, column .*trailing commas"),
     "json after a comment": (b'// CANARY\n# b\n/* c\n*/ {"ignition": {}}', "remove the comment"),
     "json, key twice": (b'{"a": 1, "a": "CANARY"}', '"a" is given twice'),
@@ -152,7 +148,6 @@ BAD = {
     ),
     "many json arrays": (b'{"a": [' + b"[]," * 300_000 + b"[]]}", "limit of 300,000 tables"),
     "endless hex integer": (b"settings.a=0x" + b"f" * 4_000_000, "does not fit"),
-    "an include on one line": (b"#include https://a.test/CANARY\n", "cloud-init directive"),
     "a cloud-config on one line": (rb"#cloud-config\npassword: CANARY", "a cloud-config"),
     "a url in an array": (b"[settings]\na=[\nhttps://me:CANARY@a.test/?a=b\n]", "needs quotes"),
     "a word in an array": (b"[settings]\na=[\nCANARY=1\n]", "needs quotes"),

@@ -202,7 +202,7 @@ REFUSED = [
     (config("3.7.0-experimental"), "3.7.0-experimental"),
     ('{"ignition": {}}', "version is missing"),
     ('{"ignitionVersion": 1}', "spec 1"),
-    ('{"settings": {"motd": "CANARY"}}', "no `ignition` section"),
+    ('{"setings": {"motd": "CANARY"}}', "no `ignition` section"),
     (config(storage={"disks": [{"device": "/dev/sda"}]}), "storage.disks would need an initramfs"),
     (config(storage={"raid": [{}], "luks": [{}]}), "storage.raid, storage.luks"),
     (config(storage={"filesystems": [{"path": "/var"}]}), "storage.filesystems[0]"),

@@ -63,8 +63,8 @@ def test_a_broken_entry_is_not_an_absent_one(node):
     assert "cut short" in node.refusal("qemu-fw-cfg")
     raw.unlink()
     assert "cut short" in node.refusal("qemu-fw-cfg")
-    add(node, COREOS, b"#!/bin/sh\necho hi\n")
-    assert f"fw_cfg {COREOS}: this is a shell script" in node.refusal("qemu-fw-cfg")
+    add(node, COREOS, b"#!/bin/sh; echo hi")
+    assert f"fw_cfg {COREOS}: this is a shell script on one line" in node.refusal("qemu-fw-cfg")
 
 
 def test_keys_that_the_second_entry_drops_are_warned_of(node):

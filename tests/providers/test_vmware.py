@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from support import seeds
 from support.node import BIN, HI, OK
 from support.vmware import guestinfo, ovf
 
@@ -99,6 +100,7 @@ def test_cd_rom_refusals(node, files, message):
 
 
 def test_a_nocloud_disc_for_cloud_init_is_no_data(node):
+    seeds.enable_cloud_init(node)
     node.write("/media/cdrom/user-data", "#cloud-config\nhostname: a\n")
     assert "a cloud-config" in node.refusal("vmware-cd-rom")
     node.write("/media/cdrom/meta-data", "")

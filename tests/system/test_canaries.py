@@ -59,7 +59,8 @@ BAD_USER_DATA = {
     "port": provision(f'files."/a".contents.source = "http://{LOGIN}a:CANARY/{SIGNED}"'),
     "no scheme": provision('files."/a".contents.source = "CANARY-content"'),
     "content as source": provision('files."/a".contents.source = "CANARY:password"'),
-    "script": "#!/bin/sh\necho CANARY",
+    "script": "#!/bin/sh echo CANARY",
+    "cloud-config": "#cloud-config\nruncmd:\n- echo CANARY: b",
     "not UTF-8": b'settings.a = "CANARY\xff"',
     "JSON": '{"ignition": {"version": "3.3.0"}, "a": CANARY}',
     "hash": config(

@@ -36,6 +36,9 @@ class Planner:
 
     def file(self, path: str, file: File) -> None:
         path = self._unclaimed(path)
+        if file.owns_parents:
+            folder = self._owned(path, Item("directory"), file)._replace(mode=0o755)
+            self._make_parents(path, folder)
         if file.contents is not None:
             item = Item("file", 0o644, content=(self._part(file.contents),))
             self._replace(path, self._amended(path, item, file), file.overwrite)
@@ -95,9 +98,7 @@ class Planner:
         if old is not None and old.kind != "directory" and not directory.overwrite:
             raise Failure(f"{path} is a {old.kind}, not a directory; remove it, or set overwrite")
         if directory.parents:
-            for parent in reversed(list(ancestors(path))):
-                if self.tree.get(parent) is None:
-                    self.tree.put_empty(parent, fresh)
+            self._make_parents(path, fresh)
         if directory.overwrite:
             self.journal.mark(path, EMPTIED)
         # It is emptied once: by the next run it may hold what the node has made since.
@@ -106,6 +107,11 @@ class Planner:
             self.tree.put_empty(path, fresh)
         else:
             self.tree.put(path, self._owned(path, old, directory))
+
+    def _make_parents(self, path: str, like: Item) -> None:
+        for parent in reversed(list(ancestors(path))):
+            if self.tree.get(parent) is None:
+                self.tree.put_empty(parent, like)
 
     def foresee(self, path: str, link: Link) -> None:
         """Called for every link before files are planned."""

@@ -13,3 +13,6 @@ class Budget:
         self.room -= size
         if self.room < 0:
             raise Failure(f"{source}: {limits.TOO_LARGE}")
+
+    def is_spent(self) -> bool:
+        return self.room < 0 or self.unpacked > limits.UNPACKED

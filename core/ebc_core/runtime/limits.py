@@ -14,6 +14,9 @@ UNPACKED = 4 * USER_DATA  # What all the layers of gzip in one source may give, 
 TABLES = 300_000  # Tables and arrays in one document.
 MIME_PARTS = 10_000
 MIME_HEADERS = 100  # In one part.
+TEMPLATE_SECONDS = 5  # Of processor time, for all the templates in one source.
+TEMPLATE_MEMORY = 256 << 20
+PLAIN_PASSWORDS = 500  # In one source. Hashing one is slow by design.
 
 TOO_LARGE = f"user data is over the limit of {USER_DATA >> 20} MiB (after decompression)"
 TOO_DEEP = f"nesting is over the limit of {NESTING} levels"

@@ -12,6 +12,7 @@ _HOST_SETTINGS = (("network", "hostname"), ("kernel", "sysctl"), ("kernel", "mod
 _NOT_FOR_FILES = (
     "fetch",
     "required-providers",
+    "cloud-config",
     "commands",
     "packages",
     "power",

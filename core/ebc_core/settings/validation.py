@@ -7,7 +7,7 @@ from ebc_core.runtime import log
 from ebc_core.settings import by_name
 from ebc_core.settings.merge import lost_additions, merge
 from ebc_core.settings.settings_json import Layer
-from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted, lookup
+from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted, lookup, quote
 
 OUR_TABLES = ("provision", "cluster", "platform")  # Bottlerocket's API gets none of these.
 ACTED_ON = ("motd", "network", "kernel", "provision", "cluster")
@@ -36,6 +36,7 @@ def validated(layers: Sequence[Layer]) -> Table:
             raise InvalidSetting(f"{names}: {invalid}", *invalid.paths) from None
         for warning in host_warnings(parsed.network, parsed.kernel):
             log.warn(warning)
+        _check_unsupported(lookup(merged, "provision", "cloud-config") or {})
     return merged
 
 
@@ -53,6 +54,24 @@ def _idle_withdrawals(layers: Sequence[Layer]) -> Iterator[tuple[Layer, str]]:
                     place = dotted(("settings", *key, name))
                     yield layer, f"{place} is false, but no earlier layer has that entry"
                 names.add((*key, name))
+
+
+def _check_unsupported(cloud_config: Table) -> None:
+    """Refuse the keys of a cloud-config that we cannot act on, unless a layer says to skip them."""
+    skipped, refused = cloud_config.get("skip-keys", ()), {}
+    for key, place in cloud_config.get("unsupported", {}).items():
+        if key in skipped or "*" in skipped:
+            log.info(f"{place}: skipping {key}, as skip-keys says")
+        else:
+            refused[key] = f"{place}: {key} is not supported"
+    if refused:
+        names = ", ".join(map(quote, [*skipped, *refused]))
+        raise InvalidSetting(
+            f"{'; '.join(refused.values())}; to go on regardless, set "
+            f"settings.provision.cloud-config.skip-keys = [{names}] in any layer, which a "
+            f"cloud-config spells early_boot_config: {{skip_keys: [{names}]}}",
+            ("settings", "provision", "cloud-config", "unsupported"),
+        )
 
 
 def _layers_that_set(path: KeyPath, layers: Sequence[Layer]) -> list[str]:

@@ -1,24 +1,31 @@
 """The one decoder: bytes from any source into a `settings` table."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.merge import lost_additions, merge
 from ebc_core.settings.tree import Table
 from ebc_core.userdata import kinds
+from ebc_core.userdata.origin import Origin
 from ebc_core.userdata.pieces import Context, Document, Item, Piece, Reference
 
 
-def decode(data: bytes, source: str, fetch: bool = True) -> Table | None:
+def decode(
+    data: bytes, source: str, fetch: bool = True, origin: Origin | None = None
+) -> Table | None:
     """The settings in `data`, or None for no data. `source` names it in messages.
 
-    Without `fetch`, references to the network are left out, with a warning.
+    Without `fetch`, references to the network are left out, with a warning. Without
+    `origin`, this is a workstation, which knows nothing of the machine.
     """
-    context = Context(fetch)
+    context = Context(fetch, origin or Origin())
     context.budget.charge(len(data), source)
     tables = list(_translated(list(_documents(Piece(source, data), context)), context))
+    if context.scripts:
+        folders = {"script-folders": True} if context.script_folders else {}
+        tables.insert(0, {"provision": {"commands": context.scripts, **folders}})
     for _, warning in lost_additions(tables):
         log.warn(f"{source}: {warning}")
     return _with_fetch_options(merge(tables), context) if tables else None
@@ -30,16 +37,25 @@ def _documents(whole: Piece, context: Context) -> Iterator[Document | Table]:
     pending: list[Item] = [whole]
     while pending:
         item = pending.pop()
-        if isinstance(item, Reference):
-            from ebc_core.userdata import references  # It loads the URL parser, which is slow.
-
-            pending += references.follow(item, context)
-        elif not isinstance(item, Piece):
+        if not isinstance(item, Piece | Reference):
             yield item
-        elif item.depth > limits.NESTING:
-            raise Failure(f"{item.name}: {limits.TOO_DEEP}")
-        else:
-            pending += reversed(kinds.reader_for(item.data)(item, context))
+            continue
+        try:
+            pending += reversed(_inside(item, context))
+        except Failure as failure:
+            if not context.origin.is_vendor_data or context.budget.is_spent():
+                raise
+            log.warn(f"skipping vendor data: {failure}")
+
+
+def _inside(item: Piece | Reference, context: Context) -> Sequence[Item]:
+    if isinstance(item, Reference):
+        from ebc_core.userdata import references  # It loads the URL parser, which is slow.
+
+        return references.follow(item, context)
+    if item.depth > limits.NESTING:
+        raise Failure(f"{item.name}: {limits.TOO_DEEP}")
+    return kinds.reader_for(item, context)(item, context)
 
 
 def _translated(documents: list[Document | Table], context: Context) -> Iterator[Table]:

@@ -7,22 +7,82 @@ priority first. It is imported only when user data needs it, since most boots ne
 import re
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from typing import NamedTuple
 
 from ebc_core.userdata.pieces import Context, Item, Piece
 
 # What an editor or a heredoc may put before the first word.
 _LEAD = rb"(?:\xef\xbb\xbf)?\s*+"
 
-# A module, and a pattern for the start of the data. The first row that matches counts.
-_KINDS = (
-    ("envelopes.gzip", rb"\x1f\x8b"),
-    ("envelopes.mime", _LEAD + rb"(?i:content-[a-z-]+|mime-version):"),
-    ("formats.ignition.reader", _LEAD + rb"\{"),
-    ("formats.toml", rb""),
+
+class _Kind(NamedTuple):
+    module: str
+    start: bytes  # A pattern for the start of the data.
+    types: str = ""  # A pattern for the MIME types that mean this kind, where no start matches.
+    noun: str = ""  # Only the formats of cloud-init have one.
+
+
+_ENVELOPES = (
+    _Kind("envelopes.gzip", rb"\x1f\x8b"),
+    _Kind("envelopes.mime", _LEAD + rb"(?:From [^\n=]*\n)?(?i:content-[a-z-]+|mime-version):"),
 )
+_OF_CLOUD_INIT = (
+    _Kind("envelopes.template", rb"## *template: *jinja", "jinja2?", "a cloud-config template"),
+    _Kind(
+        "formats.cloud_config.archive",
+        rb"#cloud-config-archive",
+        "cloud-config-archive",
+        "an archive",
+    ),
+    _Kind(
+        "formats.plug_ins",
+        rb"#cloud-config-jsonp|#part-handler|#upstart-job",
+        "cloud-config-jsonp|part-handler|upstart-job",
+        "a cloud-init directive",
+    ),
+    _Kind("formats.cloud_config.reader", rb"#cloud-config", "cloud-config", "a cloud-config"),
+    _Kind(
+        "envelopes.include",
+        rb"#include(?:-once)?(?!\S)",
+        "x-include(-once)?-url",
+        "a cloud-init directive",
+    ),
+    _Kind(
+        "formats.script",
+        rb"#!|#cloud-boothook",
+        "x-shellscript(-per-(boot|instance|once))?|cloud-boothook",
+        "a shell script",
+    ),
+)
+# A part of any other type may be for another program, as application/node.eks.aws is.
+_OUR_TYPES = r"|text/plain|.*(toml|json|ignition|gzip|gunzip|compress|octet-stream).*"
+_OTHER_TYPE = _Kind("formats.other_type", b"", noun="a part for another program")
 
 
-def reader_for(data: bytes) -> Callable[[Piece, Context], Sequence[Item]]:
-    module = next(module for module, start in _KINDS if re.match(start, data))
+def reader_for(piece: Piece, context: Context) -> Callable[[Piece, Context], Sequence[Item]]:
+    module = next((kind.module for kind in _ENVELOPES if re.match(kind.start, piece.data)), None)
+    if not module and (kind := _kind_of_cloud_init(piece)):
+        from ebc_core.userdata.formats import foreign
+
+        if not foreign.is_toml_or_json_of_ours(piece):
+            if context.origin.at_boot:
+                foreign.leave_to_cloud_init(piece, kind.noun)
+            module = kind.module
+    if not module:
+        module = "formats.json" if re.match(_LEAD + rb"\{", piece.data) else "formats.toml"
     read: Callable[[Piece, Context], Sequence[Item]] = import_module(f"{__package__}.{module}").read
     return read
+
+
+def _kind_of_cloud_init(piece: Piece) -> _Kind | None:
+    """The first line counts for more than the declared type, which is often wrong."""
+    if re.match(_LEAD + rb"#(?![ \t#\r\n])|" + _LEAD + rb"(?i:## *template)", piece.data):
+        for kind in _OF_CLOUD_INIT:
+            if re.match(_LEAD + b"(?i:%s)" % kind.start, piece.data):
+                return kind
+    if not piece.declared_type:
+        return None
+    for kind in _OF_CLOUD_INIT:
+        if re.fullmatch(f"text/(?:{kind.types})", piece.declared_type):
+            return kind
+    return None if re.fullmatch(_OUR_TYPES, piece.declared_type) else _OTHER_TYPE

@@ -5,21 +5,45 @@ from collections.abc import Sequence
 
 from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
+from ebc_core.settings.merge import merge
 from ebc_core.settings.passed_on import near_misses
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table
 from ebc_core.settings.validation import validated
 from ebc_core.userdata.decode import decode
+from ebc_core.userdata.origin import Facts, Origin
 
 
-def load_files(names: Sequence[str], fetch: bool = False) -> tuple[list[tuple[str, bytes]], Table]:
+def load_files(
+    names: Sequence[str], fetch: bool = False, origin: Origin | None = None
+) -> tuple[list[tuple[str, bytes]], Table]:
     """Files named on a command line, "-" for stdin: each name and content, and valid settings."""
-    inputs = [_read(name) for name in names]
-    layers = [Layer(name, name, decode(data, name, fetch) or {}) for name, data in inputs]
+    origin = origin or Origin()
+    inputs, layers = read_layers(names, fetch, origin)
+    if origin.stand_ins:
+        log.info(f"the template is checked with examples for {', '.join(sorted(origin.stand_ins))}")
     settings = validated(layers)
     for warning in near_misses(settings):
         log.warn(warning)
     return inputs, settings
+
+
+def read_layers(
+    names: Sequence[str], fetch: bool, origin: Origin
+) -> tuple[list[tuple[str, bytes]], list[Layer]]:
+    """A template gets the facts that the files before it give in `settings.platform`."""
+    inputs = [_read(name) for name in names]
+    layers: list[Layer] = []
+
+    def facts() -> Facts:
+        platform = merge(layer.settings for layer in layers).get("platform")
+        return Facts(platform if isinstance(platform, dict) else {}, {})
+
+    if not origin.on_node:
+        origin.facts = facts
+    for name, data in inputs:
+        layers.append(Layer(name, name, decode(data, name, fetch, origin) or {}))
+    return inputs, layers
 
 
 def _read(name: str) -> tuple[str, bytes]:

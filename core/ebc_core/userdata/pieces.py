@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ebc_core.net.options import FetchOptions, Resource
+from ebc_core.runtime import limits
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
+from ebc_core.userdata.origin import Origin
 
 
 class Piece(NamedTuple):
@@ -17,6 +19,10 @@ class Piece(NamedTuple):
     data: bytes
     depth: int = 0  # How many envelopes and references lie around it.
     urls: tuple[str, ...] = ()  # The references that led to it.
+    # What the headers of its MIME part say.
+    declared_type: str = ""
+    filename: str = ""
+    merge_type: str = ""
 
     def inner(self, data: bytes, name: str | None = None, levels: int = 1) -> "Piece":
         return self._replace(name=name or self.name, data=data, depth=self.depth + levels)
@@ -39,11 +45,24 @@ class Reference(NamedTuple):
 class Context:
     """What all the pieces of one source share."""
 
-    def __init__(self, may_fetch: bool) -> None:
+    def __init__(self, may_fetch: bool, origin: Origin) -> None:
+        self.origin = origin
         self.may_fetch = may_fetch
         self.budget = Budget()
         self.fetch_options = FetchOptions()  # The proxies, CAs and timeouts met so far.
         self.deadline = Deadline()  # For all the downloads together.
+        self.template_seconds: float = limits.TEMPLATE_SECONDS  # The processor time that is left.
+        # Commands by name. They are not items, which would part the cloud-configs around them.
+        self.scripts: dict[str, Table] = {}
+        self.script_folders = False  # Whether they need the setting of that name.
+        self.passwords = 0  # How many have been hashed.
+        self._parts = 0
+
+    def count_part(self) -> None:
+        """For an entry of an archive or an include, which may take only a few bytes."""
+        self._parts += 1
+        if self._parts > limits.MIME_PARTS:
+            raise Failure(f"over the limit of {limits.MIME_PARTS} archive parts and includes")
 
 
 class Document(NamedTuple):

@@ -1,7 +1,7 @@
 """From a source's bytes to the settings that its provider prints."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
@@ -9,6 +9,8 @@ from ebc_core.settings import settings_json
 from ebc_core.settings.merge import lost_additions, merge
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.decode import decode
+from ebc_core.userdata.origin import Facts as Facts
+from ebc_core.userdata.origin import Origin
 
 
 class Found(NamedTuple):
@@ -21,17 +23,10 @@ class Found(NamedTuple):
         return settings_json.dumps(self.settings, self.desc)
 
 
-class Facts(NamedTuple):
-    """What a platform says about the machine, for user data that is a template."""
-
-    platform: Table  # As in `settings.platform`.
-    meta_data: Mapping[str, Any]  # The platform's own document, with its own names.
-
-
-def from_bytes(data: bytes | None, desc: str) -> Found | None:
+def from_bytes(data: bytes | None, desc: str, origin: Origin | None = None) -> Found | None:
     if data:
         log.debug(f"read {len(data)} bytes from {desc}")
-        if (settings := decode(data, desc)) is not None:
+        if (settings := decode(data, desc, origin=origin or Origin(at_boot=True))) is not None:
             return Found(settings, desc)
     log.info(f"no user data in {desc}")
     return None
@@ -43,7 +38,8 @@ def from_file(name: str) -> Found | None:
 
 def from_documents(documents: dict[str, bytes], desc: str) -> Found | None:
     """Several documents of one source, merged in order. `desc` names the place if it is empty."""
-    found = [each for name, data in documents.items() if (each := from_bytes(data, name))]
+    origin = Origin(at_boot=True)
+    found = [each for name, data in documents.items() if (each := from_bytes(data, name, origin))]
     return _merged(found) if documents else from_bytes(None, desc)
 
 
@@ -57,10 +53,15 @@ def from_platform(
     `facts` may ask the platform, so it is called only for a document that needs them. Nobody can
     edit vendor data, so what is unusable in it is skipped with a warning.
     """
-    found = [each for name, data in user_data.items() if (each := from_bytes(data, name))]
+    user = Origin(facts, at_boot=True)
+    vendor = Origin(facts, at_boot=True, is_vendor_data=True)
+    found = [each for name, data in user_data.items() if (each := from_bytes(data, name, user))]
+    if not user.wants_vendor_data:
+        log.info("vendor data is left out, as the user data asks")
+        return _merged(found)
     for name, data in reversed(list((vendor_data or {}).items())):
         try:
-            settings = decode(data, name) if data else None
+            settings = decode(data, name, origin=vendor) if data else None
         except Failure as failure:
             log.warn(f"skipping vendor data: {failure}")
             continue

@@ -5,6 +5,7 @@ import msgspec
 from ebc_core.settings import by_name
 from ebc_core.settings.schema import commands, provision
 from ebc_core.settings.schema.base import convert
+from ebc_core.settings.schema.cloud_config import CloudConfig
 from ebc_core.settings.schema.cluster import Cluster
 from ebc_core.settings.schema.commands import Command, CommandName, Packages, Power
 from ebc_core.settings.schema.settings import Settings
@@ -24,6 +25,8 @@ class Provision(provision.Provision, frozen=True):
     """A reboot or a shutdown after the last command."""
     script_folders: bool = False
     """Run the scripts in /var/lib/cloud/scripts/per-once, per-boot and per-instance."""
+    cloud_config: CloudConfig = CloudConfig()
+    """What to do about the keys of a cloud-config that are not supported."""
 
 
 class AllSettings(Settings, frozen=True):

@@ -90,6 +90,8 @@ class File(WithMode, frozen=True):
     append: list[str | Resource] = []
     defer: bool = False
     """Write it after the packages, and before the commands."""
+    owns_parents: bool = False
+    """The directories that have to be made for the file get its user and group."""
     template: bool = False
     """Replace each {platform.NAME} in the text of `contents` and `append` with that fact."""
 

@@ -25,7 +25,7 @@ _PARAMETER = re.compile(
 # These have a fixed form, so user data that was joined to one of them can be noticed.
 _STRUCTURED = ("content-type", "content-transfer-encoding", "content-disposition", "mime-version")
 # Mail programs and cloud-init's tools add these, and they say nothing about the content.
-_HARMLESS = re.compile(r"content-.*|(x-)?merge-type|number-attachments|from|to|date|subject")
+_HARMLESS = re.compile(r"content-.*|number-attachments|from|to|date|subject")
 _LOOKS_LIKE_DATA = re.compile(rb"[=:{\[]|#!|#cloud-|#include")
 _LONGEST_BOUNDARY = 200  # The standard allows 70.
 _BLANK_LINE_FIX = "a MIME part needs a blank line between its headers and its content"
@@ -37,10 +37,12 @@ class _Header(NamedTuple):
 
 
 def read(piece: Piece, _: Context) -> list[Piece]:
-    """The parts in order. Declared types are often wrong, so they serve only in names."""
+    """The parts in order."""
     source = piece.name
     found: list[Piece] = []
-    pending = [(memoryview(piece.data.removeprefix(codecs.BOM_UTF8).lstrip()), 0)]
+    whole = memoryview(piece.data.removeprefix(codecs.BOM_UTF8).lstrip())
+    mailbox_line = re.match(rb"From [^\n]*\n", whole)  # Python's `email` package may write one.
+    pending = [(whole[mailbox_line.end() if mailbox_line else 0 :], 0)]
     room = limits.MIME_PARTS
     while pending:
         text, depth = pending.pop()
@@ -59,7 +61,15 @@ def read(piece: Piece, _: Context) -> list[Piece]:
             pending.append((body, depth + 1))
         else:
             name = f"{source}, MIME part {len(found) + 1} ({kind[:100]})"
-            found.append(piece.inner(_decoded(bytes(body), headers, source), name, max(1, depth)))
+            part = piece.inner(_decoded(bytes(body), headers, source), name, max(1, depth))
+            disposition = headers.get("content-disposition", ("", {}))[1]
+            found.append(
+                part._replace(
+                    declared_type=kind[:100],
+                    filename=disposition.get("filename") or parameters.get("name", ""),
+                    merge_type=headers.get("merge-type", ("", {}))[0],
+                )
+            )
     return found
 
 
@@ -81,6 +91,8 @@ def _split_headers(text: memoryview, source: str) -> tuple[dict[str, _Header], m
         value = bytes(text[header.start(2) : at]).decode(errors="replace")
         if name in _STRUCTURED:
             headers.setdefault(name, _parse_header(name, value, source))
+        elif name in ("merge-type", "x-merge-type") and not re.search("[={]", value):
+            headers.setdefault("merge-type", _Header(value.strip(), {}))
         elif not _HARMLESS.fullmatch(name) or "\n" in value.strip() or re.search("[={]", value):
             unknown.append(name)
     blank = _BLANK_LINE.match(text, at)

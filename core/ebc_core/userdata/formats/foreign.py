@@ -6,26 +6,59 @@ from typing import TypeVar
 
 from ebc_core.runtime.encoding import from_base64
 from ebc_core.runtime.errors import Failure
+from ebc_core.userdata.formats import toml_limits
 from ebc_core.userdata.pieces import Piece
 
 _Parsed = TypeVar("_Parsed")
 
+# To TOML this is a comment, but it says something to cloud-init, or did until it lost its lines.
+ON_ONE_LINE = r"\s*(#(cloud-config|include(-once)?)[ \t\\]+\S|#!.*(\\n|;|&&))"
 _CLOUD_INIT = r"\s*(#!|#\s*cloud-|#include|#part-handler|## *template: *jinja)"
-_WANTED = "user data is TOML with a [settings] table, or an Ignition config"
+_WANTED = (
+    "user data is TOML with a [settings] table, an Ignition config, a cloud-config or a script"
+)
 _KINDS = {
-    r"#!": "a shell script",
-    r"#\s*cloud-config|## *template: *jinja": "a cloud-config",
-    r"#(include|cloud-boothook|part-handler)\b": "a cloud-init directive",
     r"<(powershell|script)>": "a Windows script",
     r"(?i:<!doctype html|<html)": "an HTML page",
     r"<": "XML",
     r"(#.*+\s*+|---\s*+)*variant: ": "Butane YAML (convert it with `butane`)",
-    r"(#.*+\s*+|---\s*+)*[\w-]++:(\s|$)": "YAML, such as a cloud-config",
 }
 
 
 class ForCloudInit(Failure):
     """The user data is in one of cloud-init's formats."""
+
+
+def is_toml_or_json_of_ours(piece: Piece) -> bool:
+    """To TOML the first line of a cloud-init format is a comment, and a MIME type may be wrong."""
+    text = piece.data.decode("utf-8-sig", errors="replace")
+    if text.lstrip().startswith("{"):
+        return bool(re.search(r'"(ignition|settings)"\s*:|\A\s*\{\s*\}\s*\Z', text))
+    first = re.search(r"(?m)^[^\S\n]*+([^#\s].*)", text)
+    if not first:
+        return not re.match(ON_ONE_LINE, text)
+    if re.match(r"\[settings[.\]]|settings\.[\w\"']", first[1]):
+        return True
+    if "settings" not in text or not re.match(r"\[|[^=]*=", first[1]):
+        return False
+    import tomllib  # Few scripts get this far.
+
+    try:
+        toml_limits.check(text)
+        return isinstance(tomllib.loads(text).get("settings"), dict)
+    except (Failure, ValueError, RecursionError):
+        return False
+
+
+def leave_to_cloud_init(piece: Piece, noun: str) -> None:
+    """Refuse one of cloud-init's formats if cloud-init will run it, so that nothing runs twice."""
+    from ebc_core.runtime import cloud_init  # A boot with TOML or Ignition does not need it.
+
+    if cloud_init.is_enabled():
+        raise ForCloudInit(
+            f"{piece.name}: this is {noun}; user data is TOML with a [settings] table, or an "
+            "Ignition config, for as long as cloud-init is enabled on this machine"
+        )
 
 
 def parse_or_identify(piece: Piece, parse: Callable[[str, str], _Parsed]) -> _Parsed:
@@ -54,6 +87,10 @@ def _identify(text: str) -> str | None:
     for pattern, kind in _KINDS.items():
         if re.match(pattern, start):
             return f"this is {kind}; {_WANTED}"
+    if re.match(r"(#.*+\s*+|---\s*+)*[\w-]++:(\s|$)", start):
+        return "this is YAML; if it is a cloud-config, its first line must be exactly #cloud-config"
+    if re.match(r"#.*\n\s*#!", start):
+        return "this is a shell script, whose #! line must come first"
     if _is_base64(text):
         return (
             "this is still base64; it was probably encoded twice, or its encoding is not set "

@@ -28,6 +28,8 @@ def _settings(text: str, source: str) -> Table | None:
         )
     if not isinstance(document["settings"], dict):
         raise Failure("`settings` must be a table; write [settings]")
+    if re.match(r"(?i)\s*## *template: *jinja", text):
+        log.warn(f"{source}: TOML is never rendered, so its `## template` line is only a comment")
     if len(document) > 1:
         log.warn(f"{source}: ignoring {others}: only what is under `settings` is used")
     settings: Table = to_json_value(document["settings"])
@@ -36,8 +38,8 @@ def _settings(text: str, source: str) -> Table | None:
 
 def _check_comments(text: str, source: str) -> None:
     """User data whose line breaks were lost, or written as \\n, reads as one TOML comment."""
-    if re.match(r"\s*(#(cloud-config|include(-once)?)[ \t\\]+\S|#!.*(\\n|;|&&))", text):
-        raise Failure("this is for cloud-init, and is on one line")
+    if re.match(foreign.ON_ONE_LINE, text):
+        raise Failure("this is for cloud-init, and is on one line; were its line breaks lost?")
     if re.search(r'(?i)settings[.\]]|"ignition"|content-type:', text):
         log.warn(f"{source}: all of it is a comment, so nothing is set; were its line breaks lost?")
 

@@ -85,7 +85,7 @@ class _Node:
 
     def __init__(self, value: Any, anchor: str | None, spelling: str | None = None) -> None:
         self.value, self.anchor, self.spelling = value, anchor, spelling
-        self.size = 2 + len(spelling or "")
+        self.size = 16 + len(spelling or "")  # Even an empty value takes time to handle.
         self.tables = self.height = int(spelling is None)
         self.key: Any = _NO_KEY  # In a mapping, the key that waits for its value.
         self.key_line = 0

@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.tree import KeyPath, Table, dotted, lookup, quote, suggestion, to_json_value
-from ebc_core.userdata.formats import json_reader
+from ebc_core.settings.tree import KeyPath, Table, dotted, lookup, quote, suggestion
 
 VERSIONS = (*(f"2.{n}.0" for n in range(5)), *(f"3.{n}.0" for n in range(7)))
 _ACCEPTED = "the versions accepted are 2.0.0 to 2.4.0 and 3.0.0 to 3.6.0"
@@ -65,8 +64,7 @@ class Config(NamedTuple):
         return int(self.version[0])
 
 
-def parse(text: str, source: str) -> Config | None:
-    document = to_json_value(json_reader.loads(text), ())
+def parse(document: Table, source: str) -> Config | None:
     if not document:
         return None
     version = _version(document)
@@ -79,8 +77,8 @@ def _version(document: Table) -> str:
         raise Failure(f"this is an Ignition config of spec 1; {_ACCEPTED}")
     if "ignition" not in document:
         raise Failure(
-            "this is JSON, but has no `ignition` section; "
-            "write an Ignition config, or TOML with a [settings] table"
+            "this is JSON, but has no `ignition` section and no `settings`; "
+            "if it is a cloud-config, put the line #cloud-config above it"
         )
     version = lookup(document, "ignition", "version")
     if version not in VERSIONS:

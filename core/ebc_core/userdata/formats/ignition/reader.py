@@ -3,9 +3,8 @@
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import lookup
-from ebc_core.userdata.formats import foreign
 from ebc_core.userdata.formats.ignition import entries, translate
-from ebc_core.userdata.formats.ignition.config import Config, is_empty, parse
+from ebc_core.userdata.formats.ignition.config import Config, is_empty
 from ebc_core.userdata.pieces import Context, Document, Piece, Reference
 
 _FETCH_FIELDS = {
@@ -16,10 +15,8 @@ _FETCH_FIELDS = {
 }
 
 
-def read(piece: Piece, context: Context) -> list[Document | Reference]:
+def items(config: Config, piece: Piece, context: Context) -> list[Document | Reference]:
     """The config and then its children, or only the config that replaces it."""
-    if (config := foreign.parse_or_identify(piece, parse)) is None:
-        return []
     _take_fetch_options(config, context)
     section = lookup(config.body, "ignition", "config") or {}
     children = section.get("append") or section.get("merge") or []

@@ -1,0 +1,44 @@
+"""`#include` and `#include-once`: more user data, with one URL on each line."""
+
+import re
+from urllib.parse import unquote
+
+from ebc_core.net import resource
+from ebc_core.net.options import Resource
+from ebc_core.runtime import limits, log
+from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.userdata.pieces import Context, Item, Piece, Reference
+
+
+def read(piece: Piece, context: Context) -> list[Item]:
+    found: list[Item] = []
+    for number, line in enumerate(piece.text().split("\n"), 1):
+        url = re.sub(r"(?i)^#include(-once)?(?!\S)", "", line.strip()).strip()
+        if not url or url.startswith("#"):
+            continue
+        try:
+            context.count_part()
+            if local := re.match(r"(?i)(?:file://(?:localhost)?)?(/.*)", url):
+                found += _local_file(unquote(local[1]), piece, context)
+            else:
+                resource.check(Resource(url))
+                found.append(Reference(piece._replace(data=b""), Resource(url)))
+        except (Failure, OSError) as error:
+            raise Failure(f"{piece.name}, line {number}: {describe_error(error)}") from None
+    return found
+
+
+def _local_file(path: str, parent: Piece, context: Context) -> list[Piece]:
+    if "\0" in path:
+        raise Failure("the path holds a NUL byte")
+    if not context.origin.on_node:
+        log.warn(f"{parent.name}: {path} is not checked, since it is a file on the machine")
+        return []
+    if path in parent.urls:
+        raise Failure(f"{path} is reached from itself; remove the cycle")
+    if len(parent.urls) >= limits.REFERENCE_DEPTH:
+        raise Failure(f"references are over the limit of {limits.REFERENCE_DEPTH} deep")
+    if (data := limits.read_node_file(path)) is None:
+        raise Failure(f"there is no file {path}; includes are read before any boothook runs")
+    context.budget.charge(len(data), path)
+    return [Piece(path, data, parent.depth + 1, (*parent.urls, path))]

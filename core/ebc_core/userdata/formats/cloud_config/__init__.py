@@ -1,0 +1,1 @@
+"""`#cloud-config`, translated into settings. `keys` lists what each key becomes."""

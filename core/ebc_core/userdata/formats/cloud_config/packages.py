@@ -1,0 +1,162 @@
+"""Packages, and the repositories of apt and dnf."""
+
+import re
+import shlex
+
+from ebc_core.userdata.formats.cloud_config import order
+from ebc_core.userdata.formats.cloud_config.translation import Translation
+from ebc_core.userdata.formats.cloud_config.value import Fields, Value
+
+# Each was a top-level key, with apt_ before it.
+OLD_APT_KEYS = (
+    *("sources", "mirror", "preserve_sources_list"),
+    *("proxy", "http_proxy", "https_proxy", "ftp_proxy"),
+)
+_REFUSED_APT_KEYS = ("sources_list", "disable_suites", "add_apt_repo_match")
+_APT = ("packages", "apt")
+
+
+def packages(config: Fields, out: Translation) -> None:
+    names = []
+    for item in config["packages"].one_or_more():
+        if not item.is_mapping:
+            names.append(_package(item))
+        elif item.entries().keys() <= {"apt", "snap"}:
+            managers = item.fields("apt", "snap")
+            names += map(_package, managers["apt"].one_or_more())
+            out.refuse(managers["snap"], "snap")
+        else:
+            raise item.error("must be a name, or [NAME, VERSION]")
+    if names := list(dict.fromkeys(filter(None, names))):
+        out.put(config["packages"], "packages", "install", to=names)
+        _go_on_after_failure(config["packages"], out)
+
+
+def _package(item: Value) -> str:
+    words = [word.strip() for word in item.texts()]
+    if len(words) > 2:
+        raise item.error("must be a name, or [NAME, VERSION]; give each package its own `- `")
+    if words and re.match(r"[^@].*[\s,]", words[0]):
+        item.warn("has a space or a comma, but is one name; give each package its own `- `")
+    return "=".join(filter(None, words))
+
+
+def _go_on_after_failure(source: Value, out: Translation) -> None:
+    out.table(source, "packages")["on-failure"] = "continue"
+
+
+def upgrades(config: Fields, out: Translation) -> None:
+    for name in ("update", "upgrade", "reboot_if_required"):
+        spellings = [config[f"{prefix}_{name}"] for prefix in ("package", "apt")]
+        wanted = True in [value.flag() for value in spellings]
+        for value in spellings:
+            out.put(value, "packages", name.replace("_", "-"), to=wanted)
+            if wanted:
+                _go_on_after_failure(value, out)
+
+
+def apt(config: Fields, out: Translation) -> None:
+    fields = config["apt"].fields(
+        *OLD_APT_KEYS, *_REFUSED_APT_KEYS, "conf", "primary", "security", "debconf_selections"
+    )
+    for name in OLD_APT_KEYS:
+        fields[f"old_{name}"] = config[f"apt_{name}"]
+        fields[name] = fields.first(name, f"old_{name}")
+    _sources(fields["sources"], out)
+    _apt_conf(fields, out)
+    _mirrors(fields, out)
+    selections = fields["debconf_selections"]
+    if text := "\n".join(value.text() for value in selections.entries().values()):
+        script = f"#!/bin/sh\nprintf '%s\\n' {shlex.quote(text)} | debconf-set-selections\n"
+        name = order.name(order.DEBCONF, "selections", out.context.origin)
+        out.put(selections, "commands", name, to=order.command(script, when="early"))
+    for name in _REFUSED_APT_KEYS:
+        out.refuse(fields[name], f"apt.{name}")
+    if "packages" in out.provision:
+        _go_on_after_failure(config["apt"], out)
+
+
+def _apt_conf(fields: Fields, out: Translation) -> None:
+    proxies = {"http": fields.first("http_proxy", "proxy"), "https": fields["https_proxy"]}
+    for scheme, proxy in proxies.items():
+        if proxy.text():
+            out.put(proxy, *_APT, f"{scheme}-proxy", to=proxy.text().strip())
+    if conf := fields["conf"].text():
+        out.put(fields["conf"], *_APT, "conf", to=conf)
+    if ftp := fields["ftp_proxy"].text().strip():
+        if re.search(r'[\s"]', ftp):
+            raise fields["ftp_proxy"].error("must be a URL without spaces or quotes")
+        out.put(fields["ftp_proxy"], *_APT, "conf", to=f'Acquire::ftp::Proxy "{ftp}";\n{conf}')
+
+
+def _mirrors(fields: Fields, out: Translation) -> None:
+    if fields["preserve_sources_list"].flag():
+        for name in ("mirror", "primary", "security"):
+            fields[name].ignore("preserve_sources_list is true")
+        return
+    primary = _mirror(fields["primary"], out) or fields["mirror"]
+    security = _mirror(fields["security"], out) or primary
+    out.put(primary, *_APT, "mirror", to=primary.text())
+    out.put(security, *_APT, "security-mirror", to=security.text())
+
+
+def _mirror(value: Value, out: Translation) -> Value | None:
+    """The mirror for every architecture. A node cannot choose among several."""
+    chosen = None
+    for item in value.one_or_more():
+        fields = item.fields("arches", "uri", "search", "search_dns", "key", "keyid", "keyserver")
+        if chosen or (len(value.one_or_more()) > 1 and "default" not in fields["arches"].names()):
+            item.ignore("only the mirror with `arches: [default]` is used")
+            continue
+        candidates = fields["uri"].one_or_more() or fields["search"].one_or_more()
+        for other in candidates[1:]:
+            other.ignore("the first mirror is used, without a search")
+        if fields["search_dns"].flag():
+            fields["search_dns"].ignore("mirrors are not looked up in DNS")
+        chosen = next(iter(candidates), None)
+        _source(f"{value.path[-1]}-mirror", fields, out)
+    return chosen
+
+
+def _sources(value: Value, out: Translation) -> None:
+    known = ("source", "key", "keyid", "keyserver", "filename", "append")
+    if value.is_list:  # The old form.
+        for number, item in enumerate(value.items(), 1):
+            fields = item.fields(*known)
+            shared = item.holding("cloud_config_sources.list")
+            fields["filename"] = fields["filename"] if fields["filename"].raw else shared
+            _source(f"cloud-config-{number:03}", fields, out)
+        return
+    for name, item in value.entries().items():
+        if not _source(name, item.fields(*known), out):
+            item.warn("is ignored, since it has no source, key or keyid")
+
+
+def _source(name: str, fields: Fields, out: Translation) -> bool:
+    if not any(fields[field].text() for field in ("source", "key", "keyid")):
+        return False
+    path = (*_APT, "sources", _file_name(name))
+    out.table(fields.whole, *path)
+    for field in ("source", "key", "keyid", "keyserver"):
+        if text := fields[field].text():
+            key = field.replace("keyid", "key-id")
+            out.put(fields[field], *path, key, to=text if field == "key" else text.strip())
+    if text := fields["filename"].text():
+        out.put(fields["filename"], *path, "filename", to=_file_name(text))
+    return True
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"(?a)[^\w.:+-]", "_", text.rpartition("/")[2])
+
+
+def yum_repos(config: Fields, out: Translation) -> None:
+    for name, repository in config["yum_repos"].entries().items():
+        path = ("packages", "dnf", "repos", name.replace(" ", "_"))
+        out.table(repository, *path)
+        for option, value in repository.entries().items():
+            setting: object = value.raw if isinstance(value.raw, bool) else None
+            if setting is None:
+                setting = value.texts() if value.is_list else value.text().strip()
+            out.put(value, *path, option.lower().strip().replace("-", "_"), to=setting)
+        _go_on_after_failure(repository, out)

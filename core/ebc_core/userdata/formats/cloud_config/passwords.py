@@ -1,0 +1,119 @@
+"""Passwords. One in plain text is hashed here, and goes no further."""
+
+import hashlib
+import re
+
+from ebc_core.runtime import limits
+from ebc_core.userdata.formats.cloud_config import sha512_crypt
+from ebc_core.userdata.formats.cloud_config.translation import Translation
+from ebc_core.userdata.formats.cloud_config.value import Fields, Value
+
+_HASH = r"!*\$(1|2[abxy]?|5|6|7|y|gy|sha1|md5)(\$[^\s:$]+){2,}"
+_NO_PASSWORD = r"[!*]+"
+_LONGEST = 511  # In bytes. libxcrypt refuses to check a longer one.
+_SALT_ROUNDS = 5000
+_Path = tuple[str, ...]
+
+
+def of_user(fields: Fields, path: _Path, out: Translation) -> None:
+    given = fields.first("hashed_passwd", "plain_text_passwd", "passwd")
+    if given.path[-1] == "plain_text_passwd":
+        hashed = _hashed(given.text(), given, path, out)
+    else:
+        hashed = _as_hash(given, "use plain_text_passwd")
+    if hashed:
+        out.put(given, *path, "password-hash", to=hashed)
+    lock = fields["lock_passwd"]
+    user = out.table(fields.whole, *path)
+    if lock.is_given:
+        user["lock-password"] = lock.flag()
+    elif hashed or path[0] == "users":
+        user.setdefault("lock-password", True)
+        if hashed and user["lock-password"] and not re.fullmatch(_NO_PASSWORD, hashed):
+            given.note("is locked, as cloud-init locks it; to use it, add `lock_passwd: false`")
+
+
+def chpasswd(config: Fields, out: Translation) -> None:
+    fields = config["chpasswd"].fields("users", "list", "expire", top_level=config.known)
+    changes = [_of_entry(entry, out) for entry in fields["users"].items()]
+    for item in fields["list"].one_or_more():
+        for line in filter(str.strip, item.text().splitlines()):
+            name, colon, text = line.lstrip().partition(":")
+            # Nothing that is not surely a name may go on: it could be the password.
+            if not colon or not re.fullmatch(r"[\w.@-]{1,32}\$?", name):
+                raise item.error("must have the form NAME:PASSWORD on each line")
+            if text.startswith(" "):
+                item.warn("has a space after its colon, which is part of the password")
+            changes.append((item, ("users", name), _of_any_kind(text, item, ("users", name), out)))
+    password = config["password"]
+    if changes:
+        password.ignore("chpasswd names users, and only those get a password")
+    elif password.text() and enable_default_user(password, out):
+        default = ("default-user",)
+        changes.append((password, default, _of_any_kind(password.text(), password, default, out)))
+    elif password.text():
+        password.ignore("it is the default user's, and `users` does not list `default`")
+    expire = fields["expire"].flag(default=True)
+    for source, path, hashed in changes:
+        if hashed:
+            _change(source, path, hashed, expire, out)
+
+
+def _change(source: Value, path: _Path, hashed: str, expire: bool, out: Translation) -> None:
+    if path[0] == "users" and path[1] not in out.provision.get("users", ()):
+        out.table(source, *path)["create"] = False
+        if path[1] != "root":
+            enable_default_user(source, out)  # It is probably the one that is meant.
+    out.put(source, *path, "password-hash", to=hashed)
+    out.table(source, *path)["lock-password"] = False
+    if expire:
+        out.table(source, *path)["expire-password"] = True
+
+
+def enable_default_user(source: Value, out: Translation) -> bool:
+    """Ask for the default user, unless `users` has left it out. Whether there will be one."""
+    return bool(out.table(source, "default-user").setdefault("enabled", True))
+
+
+def _of_entry(entry: Value, out: Translation) -> tuple[Value, _Path, str | None]:
+    fields = entry.fields("name", "password", "type")
+    path = ("users", fields.required("name").text())
+    kind = fields["type"].choice("hash", "text", "random")
+    if kind == "random":
+        return entry, path, _of_any_kind("RANDOM", entry, path, out)
+    password = fields.required("password")
+    if kind == "text":
+        return entry, path, _hashed(password.text(), password, path, out)
+    return entry, path, _as_hash(password, "add `type: text`")
+
+
+def _of_any_kind(text: str, source: Value, path: _Path, out: Translation) -> str | None:
+    if text in ("R", "RANDOM"):
+        source.warn("sets no password: a random one would have to be shown in a log; choose one")
+        return None
+    return text.strip() if re.fullmatch(_HASH, text.strip()) else _hashed(text, source, path, out)
+
+
+def _as_hash(value: Value, fix: str) -> str | None:
+    text = value.text().strip()
+    if text and not re.fullmatch(f"{_HASH}|{_NO_PASSWORD}", text):
+        value.ignore(f"it is not a hash from `openssl passwd -6`; if it is the password, {fix}")
+        return None
+    return text or None
+
+
+def _hashed(text: str, source: Value, path: _Path, out: Translation) -> str | None:
+    password = text.removesuffix("\n").encode(errors="replace")
+    if not password:
+        source.ignore("the password is empty")
+        return None
+    if len(password) > _LONGEST or re.search(b"[\0\n]", password):
+        raise source.error(f"must be one line of up to {_LONGEST} bytes")
+    out.context.passwords += 1
+    if out.context.passwords > limits.PLAIN_PASSWORDS:
+        raise source.error(f"is over the limit of {limits.PLAIN_PASSWORDS} plain-text passwords")
+    # Reading the same document again must give the same settings, so the salt cannot be random.
+    # It comes from the document and the account, by a way that is too slow to help a guesser.
+    account = "/".join(path).encode(errors="replace")
+    salt = hashlib.pbkdf2_hmac("sha512", source.part.digest, account, _SALT_ROUNDS)
+    return sha512_crypt.crypt(password, salt)

@@ -1,0 +1,180 @@
+"""`users`, `groups`, and the keys that describe the default user."""
+
+import re
+
+from ebc_core.settings.tree import lookup
+from ebc_core.userdata.formats.cloud_config import passwords
+from ebc_core.userdata.formats.cloud_config.translation import Translation
+from ebc_core.userdata.formats.cloud_config.value import Fields, Value
+
+_TEXTS = {"gecos": "gecos", "homedir": "home-dir", "shell": "shell", "expiredate": "expires"}
+_FLAGS = ("system", "no_create_home", "no_user_group", "no_log_init")
+_REFUSED = ("doas", "selinux_user", "snapuser")
+FIELDS = (
+    *("name", "uid", "groups", "primary_group", "create_groups", "sudo", "inactive"),
+    *("ssh_authorized_keys", "ssh_import_id", "ssh_redirect_user"),
+    *("passwd", "hashed_passwd", "plain_text_passwd", "lock_passwd"),
+    *_TEXTS,
+    *_FLAGS,
+    *_REFUSED,
+)
+_DEFAULT = ("default-user",)
+_Path = tuple[str, ...]
+
+
+def groups(config: Fields, out: Translation) -> None:
+    for item in config["groups"].one_or_more():
+        named = (
+            item.entries() if item.is_mapping else dict.fromkeys(item.names(), item.holding(None))
+        )
+        for name, members in named.items():
+            group = out.table(members, "groups", name)
+            if names := members.names():
+                group["members"] = list(dict.fromkeys(group.get("members", []) + names))
+
+
+def users(config: Fields, out: Translation) -> None:
+    system_info = config["system_info"].entries()
+    of_image = system_info.pop("default_user", config.whole.holding(None))
+    for other in system_info.values():
+        other.ignore("only default_user is read here")
+    if of_image.is_given:
+        _user(_fields(of_image, config), _DEFAULT, out)
+    listed = _listed(config)
+    has_default = not config["users"].is_given
+    for name, fields in reversed(listed):  # Where a name is listed twice, the first entry wins.
+        has_default |= name == "default"
+        fields.pop("name", None)
+        _user(fields, _DEFAULT if name == "default" else ("users", name), out)
+    if "users" in out.provision:
+        out.provision["users"] = {n: out.provision["users"][n] for n, _ in listed if n != "default"}
+    if (user := config["user"]).raw:
+        has_default = True
+        _user(_fields(user, config) if user.is_mapping else user.as_field("name"), _DEFAULT, out)
+    if config["users"].is_given or lookup(out.provision, *_DEFAULT) is not None:
+        out.table(config["users"], *_DEFAULT)["enabled"] = has_default
+    if not has_default:
+        of_image.ignore("`users` does not list `default`")
+
+
+def _fields(value: Value, config: Fields) -> Fields:
+    return value.fields(*FIELDS, top_level=config.known - {"password"})
+
+
+def _listed(config: Fields) -> list[tuple[str, Fields]]:
+    """The name and the fields of each entry in `users`, in any of its forms."""
+    given, found = config["users"], []
+    if given.is_mapping:
+        for name, entry in given.entries().items():
+            if entry.is_mapping:
+                found.append((name, _fields(entry, config)))
+            elif name in FIELDS and entry.as_flag() is None:
+                raise given.error("must be a list; start each user with `- name:`")
+            elif entry.flag():
+                found.append((name, Fields(entry)))
+        return found
+    for entry in given.one_or_more():
+        if not entry.is_mapping:
+            found += [(name, Fields(entry)) for name in entry.names()]
+            continue
+        fields = _fields(entry, config)
+        if "name" not in fields:
+            entry.warn("has no name, so it describes the default user; is its `- ` one too many?")
+        found.append((fields.required("name").text() if "name" in fields else "default", fields))
+    return found
+
+
+def _user(fields: Fields, path: _Path, out: Translation) -> None:
+    user = out.table(fields.whole, *path)
+    out.put(fields["name"], *path, "name", to=fields["name"].text())
+    out.put(fields["uid"], *path, "uid", to=fields["uid"].integer())
+    for field, key in _TEXTS.items():
+        if text := fields[field].text().strip():
+            out.put(fields[field], *path, key, to=text)
+    for field in _FLAGS:
+        if fields[field].flag():
+            user[field.replace("_", "-")] = True
+    if user.get("system"):
+        user["no-create-home"] = True
+    _groups_of(fields, path, out)
+    if "sudo" in fields:  # Even a null takes sudo from the default user.
+        user["sudo"] = _sudo_rules(fields["sudo"]) or False
+        out.sources[*path, "sudo"] = fields["sudo"]
+    _keys(fields, path, out)
+    passwords.of_user(fields, path, out)
+    for field in _REFUSED:
+        out.refuse(fields[field], f"users.{field}")
+    if fields["inactive"].raw:
+        fields["inactive"].ignore("it does not disable the account; use expiredate")
+    if fields["ssh_redirect_user"].raw:
+        fields["ssh_redirect_user"].ignore("this user gets none of the platform's keys")
+
+
+def _groups_of(fields: Fields, path: _Path, out: Translation) -> None:
+    given = fields["groups"]
+    if names := list(given.entries()) if given.is_mapping else given.names():
+        out.put(given, *path, "extra-groups", to=names)
+    primary = fields["primary_group"]
+    if re.fullmatch("[0-9]+", name := primary.text().strip()):
+        out.put(primary, *path, "primary-group", to=primary.integer())
+    elif name:
+        out.put(primary, *path, "primary-group", to=name)
+        out.table(primary, "groups", name)
+    if not fields["create_groups"].flag(default=True):
+        fields["create_groups"].ignore("a missing group is always created")
+
+
+def _sudo_rules(value: Value) -> list[str]:
+    if value.as_flag():
+        raise value.error("must be a rule, such as 'ALL=(ALL) NOPASSWD:ALL'")
+    rules = []
+    for item in [] if value.as_flag() is False else value.one_or_more():
+        if re.search(r"[)=:]\s*$", rule := item.text().strip()):
+            item.ignore("sudo rejects a rule that names no command; end it with ALL")
+        elif rule:
+            rules.append(rule)
+    return rules
+
+
+def _keys(fields: Fields, path: _Path, out: Translation) -> None:
+    """`ssh_authorized_keys` and `ssh_import_id`, of a user or at the top level."""
+    given = fields["ssh_authorized_keys"]
+    items = given.entries().values() if given.is_mapping else given.one_or_more()
+    lines = [line.strip() for item in items for line in item.text().splitlines()]
+    _extend(given, [line for line in lines if line], (*path, "ssh-authorized-keys"), out)
+    ids = []
+    for item in fields["ssh_import_id"].one_or_more():
+        if item.is_mapping:
+            item.ignore("the space after its colon makes it a mapping; write gh:NAME or lp:NAME")
+        elif item.text() == "None" or item.raw is False:
+            item.ignore("it would name an account on Launchpad; for no keys, leave it out")
+        else:
+            ids += item.names()
+    _extend(fields["ssh_import_id"], ids, (*path, "ssh-import-ids"), out)
+
+
+def _extend(source: Value, items: list[str], path: _Path, out: Translation) -> None:
+    if items:
+        earlier = lookup(out.provision, *path) or []
+        out.put(source, *path, to=list(dict.fromkeys(earlier + items)))
+
+
+def default_keys(config: Fields, out: Translation) -> None:
+    _keys(config, _DEFAULT, out)
+    refuses = config["disable_root"].flag(default=True)
+    out.put(config["disable_root"], "ssh", "root-keys", to="refuse" if refuses else "allow")
+    if config["ssh_authorized_keys"].raw:
+        out.put(
+            config["ssh_authorized_keys"], "ssh", "root-keys", to="refuse" if refuses else "allow"
+        )
+    for key in ("ssh_authorized_keys", "ssh_import_id"):
+        reaches_root = key == "ssh_authorized_keys" and not refuses
+        if (
+            config[key].raw
+            and not passwords.enable_default_user(config[key], out)
+            and not reaches_root
+        ):
+            config[key].warn(
+                "lets nobody log in, since `users` does not list `default`; "
+                "add `- default`, or indent this under a user"
+            )

@@ -1,0 +1,12 @@
+"""A MIME part whose type and content are both unknown. Another program may read it."""
+
+from ebc_core.runtime import log
+from ebc_core.userdata.pieces import Context, Item, Piece
+
+
+def read(piece: Piece, _: Context) -> list[Item]:
+    log.warn(
+        f"{piece.name} is skipped, since its type is unknown; "
+        "if it is a cloud-config or a script, start it with #cloud-config or #!"
+    )
+    return []

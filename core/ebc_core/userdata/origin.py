@@ -1,0 +1,34 @@
+"""Where user data is being read, and what is known of the machine that it is for."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from ebc_core.settings.tree import Table
+
+
+class Facts(NamedTuple):
+    """What a platform says about the machine, for user data that is a template."""
+
+    platform: Table  # As in `settings.platform`.
+    meta_data: Mapping[str, Any]  # The platform's own document, with its own names.
+
+
+class Origin:
+    """What the documents that one provider or one command layers together have in common."""
+
+    def __init__(
+        self,
+        facts: Callable[[], Facts] = lambda: Facts({}, {}),
+        *,
+        on_node: bool = False,
+        at_boot: bool = False,
+        is_vendor_data: bool = False,
+    ) -> None:
+        self.facts = facts  # It may ask the platform, so it is called only for a template.
+        self.on_node = on_node or at_boot  # Otherwise a template gets stand-ins for unknown facts.
+        self.at_boot = at_boot  # Then an enabled cloud-init keeps its own formats.
+        self.is_vendor_data = is_vendor_data  # Then what is unusable is skipped with a warning.
+        # What the decoder has found so far:
+        self.unnamed_scripts = 0
+        self.stand_ins: set[str] = set()  # The template variables that were given one.
+        self.wants_vendor_data = True
