@@ -80,17 +80,40 @@ def show(key: str, form: str | None, explain: bool, reveal: bool, delivered: boo
 @cli.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(allow_dash=True))
 @click.option("--fetch", is_flag=True, help="Also download and verify every URL.")
+@click.option("--strict", is_flag=True, help="Fail on a warning too.")
 @options.timeout("How long --fetch may take for each FILE and each URL")
 @options.report_format
 @options.common
-def check(files: tuple[str, ...], fetch: bool, as_json: bool) -> None:
+def check(files: tuple[str, ...], fetch: bool, strict: bool, as_json: bool) -> None:
     """Decode and validate user data as a boot would.
 
     FILES are layered in the order given; - is stdin.
     """
     from ebc_orchestrator.check import check_files
 
-    check_files(files, fetch, as_json)
+    check_files(files, fetch, strict, as_json)
+
+
+@cli.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(allow_dash=True))
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["toml", "json", "provider"], case_sensitive=False),
+    default="toml",
+    help="Print TOML (the default), JSON, or the SettingsJson that a provider prints.",
+)
+@click.option("--fetch", is_flag=True, help="Also download the user data that FILES refer to.")
+@options.timeout("How long --fetch may take for each FILE")
+@options.common
+def convert(files: tuple[str, ...], form: str, fetch: bool) -> None:
+    """Print any user data, such as a cloud-config, as settings.
+
+    FILES are layered in the order given; - is stdin. What does not carry over is named on stderr.
+    """
+    from ebc_orchestrator.convert import convert_files
+
+    convert_files(files, form, fetch)
 
 
 @cli.command()

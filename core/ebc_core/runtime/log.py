@@ -15,6 +15,8 @@ _CONTROLS = (
     *(0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A)),
 )
 
+warnings = 0  # How many there have been, whether the level shows them or not.
+
 
 def level() -> str:
     name = os.environ.get(VARIABLE, "").lower() or "info"
@@ -71,6 +73,8 @@ def error(message: str) -> None:
 
 
 def warn(message: str) -> None:
+    global warnings
+    warnings += 1
     _log("warn", message)
 
 
