@@ -28,7 +28,7 @@
 
 %global provider_bin %{_libexecdir}/%{name}/bin
 %global provider_links %{_datadir}/%{name}/data-providers.d
-%global phase_units ebc-apply-early.service ebc-apply-commands.service
+%global phase_units ebc-apply-early.service ebc-apply-disks.service ebc-apply-commands.service
 %global login_units ebc-host-keys.service ebc-summary.service
 %global cluster_units ebc-cluster-prepare.service ebc-cluster-reconcile.service ebc-cluster-bootstrap.service ebc-cluster-watch.service
 
@@ -84,6 +84,9 @@ Summary:        Makes the files, units and users that the settings ask for
 Requires:       %{name} = %{version}-%{release}
 Requires:       shadow-utils
 Recommends:     ca-certificates
+Recommends:     util-linux
+Suggests:       cryptsetup
+Suggests:       mdadm
 %{?systemd_ordering}
 
 %description apply
@@ -93,14 +96,15 @@ users and host settings. This is what makes an Ignition config take effect.
 %package cloud
 Summary:        The defaults of a cloud image, in place of cloud-init
 Requires:       %{name}-apply = %{version}-%{release}
+Recommends:     cloud-utils-growpart
 Recommends:     openssh-server
 Recommends:     sudo
 %{?systemd_ordering}
 
 %description cloud
 One file of settings that makes a default user with sudo and the platform's
-SSH keys, and takes the host name from the platform. Install it beside a
-variant's package.
+SSH keys, takes the host name from the platform, and grows the root. Install
+it beside a variant's package.
 
 %package cluster
 Summary:        Shared CAs, certificate renewal and bootstrap for cluster nodes
@@ -237,6 +241,7 @@ done
 %command_files ebc-apply ebc_apply
 %{_unitdir}/ebc-apply.service
 %{_unitdir}/ebc-apply-commands.service
+%{_unitdir}/ebc-apply-disks.service
 %{_unitdir}/ebc-apply-early.service
 %{_unitdir}/ebc-host-keys.service
 %{_unitdir}/ebc-summary.service

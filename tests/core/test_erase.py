@@ -35,4 +35,4 @@ def test_mounts_are_matched_by_whole_path_components():
     points = ["/", "/data/b", "/data", "/database"]
     assert mounts.at_or_below("/data", points) == ["/data", "/data/b"]
     assert mounts.at_or_below("/", points) == sorted(points)
-    assert mounts.Mount("/proc", "proc") in mounts.table()
+    assert ("/proc", "proc") in [(each.point, each.file_system) for each in mounts.table()]

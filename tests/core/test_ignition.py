@@ -203,12 +203,9 @@ REFUSED = [
     ('{"ignition": {}}', "version is missing"),
     ('{"ignitionVersion": 1}', "spec 1"),
     ('{"setings": {"motd": "CANARY"}}', "no `ignition` section"),
-    (config(storage={"disks": [{"device": "/dev/sda"}]}), "storage.disks would need an initramfs"),
-    (config(storage={"raid": [{}], "luks": [{}]}), "storage.raid, storage.luks"),
-    (config(storage={"filesystems": [{"path": "/var"}]}), "storage.filesystems[0]"),
     (config(storage={"filesystems": [{"path": "/", "wipeFilesystem": True}]}), "filesystems[0]"),
     (config(kernelArguments={"shouldExist": ["x"]}), "kernelArguments"),
-    (config(OLD, files=[file("/a", filesystem="oem")]), "filesystem other than root"),
+    (config(OLD, files=[file("/a", filesystem="oem")]), 'the unknown filesystem "oem"'),
     (
         config(sytemd={"units": [{}]}),
         "sytemd is not part of Ignition spec 3.3.0; did you mean systemd",

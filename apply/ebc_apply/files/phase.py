@@ -6,7 +6,7 @@ from ebc_apply.accounts.lookup import Accounts
 from ebc_apply.files import desired_state, enabling, expansion, live
 from ebc_apply.files.planner import Planner
 from ebc_apply.job import Action, Job
-from ebc_apply.tree import commit, preflight
+from ebc_apply.tree import commit, preflight, unmounted
 from ebc_apply.tree.content import Span
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Change, Tree
@@ -37,6 +37,7 @@ def apply(job: Job) -> list[Action]:
             preflight.check(changes, dry_run=True)
             return actions + _listed(changes)
         changes = tree.changes()
+        unmounted.check(provision.mount_points(), changes)
         with log.errors_only():  # The units are planned again below, and warned of then.
             enabler.plan(tree)
         with_unit_links = tree.changes() if provision.units else changes

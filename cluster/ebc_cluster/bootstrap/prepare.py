@@ -43,6 +43,7 @@ def mount(member: Member) -> None:
     """Mount the device and the binds, and claim the state folder if it is empty."""
     declared = member.settings.state
     assert declared
+    mounts.require_provisioned(declared.path)
     if declared.device:
         device.mount(declared.device, declared.path)
     files.make_directory(place := mounts.real(declared.path))

@@ -5,16 +5,13 @@ import stat
 
 from ebc_cluster.host.phases import History
 from ebc_cluster.storage import mounts
-from ebc_core.runtime import files, log, node, tools
+from ebc_core.runtime import block_devices, files, log, node, tools
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.mounts import points as mount_points
 from ebc_core.runtime.retry import Transient, Unreachable, retry
 
 _LABEL = "ebc-state"
-_LONGEST_WAIT = 60.0
-_END = 4 << 20  # So much at each end of a blank device must be zero.
-_NO_SIGNATURE = 2  # blkid's exit code.
 
 
 def mount(device: str, path: str) -> None:
@@ -26,13 +23,11 @@ def mount(device: str, path: str) -> None:
     files.make_directory(place)
     if os.listdir(place):
         raise Failure(f"{path} is not empty, and mounting {device} would hide that; empty it")
-    probe = tools.run("blkid", "--probe", "--output=export", device, also_fine=_NO_SIGNATURE)
-    found = dict(line.partition("=")[::2] for line in probe.splitlines())
-    history = History.load()
-    if "TYPE" not in found and "PTTYPE" not in found:
+    found, history = block_devices.probe(device), History.load()
+    if found.is_blank:
         _format(device, history)
-    elif (found.get("TYPE"), found.get("LABEL")) != ("ext4", _LABEL):
-        raise _foreign(device, f"holds {found.get('TYPE') or 'a partition table'} that is not ours")
+    elif (found.format, found.label) != ("ext4", _LABEL):
+        raise _foreign(device, f"holds {found.format or 'a partition table'} that is not ours")
     if history.formatting:
         history.formatting = None
         history.save()
@@ -50,7 +45,9 @@ def _wait_for(device: str) -> int:
 
     try:
         return retry(
-            attempt, f"the state device {device}", Deadline(min(node.timeout(), _LONGEST_WAIT))
+            attempt,
+            f"the state device {device}",
+            Deadline(min(node.timeout(), block_devices.LONGEST_WAIT)),
         )
     except Transient as failure:
         raise Failure(f"{failure}; attach it, or correct cluster.state.device") from None
@@ -59,11 +56,8 @@ def _wait_for(device: str) -> int:
 def _format(device: str, history: History) -> None:
     # An interrupted mkfs leaves data without a signature, which must not pass for someone else's.
     if history.formatting != device:
-        with open(device, "rb") as raw:
-            first = raw.read(_END)
-            raw.seek(max(0, raw.seek(0, os.SEEK_END) - _END))
-            if (first + raw.read()).strip(b"\0"):
-                raise _foreign(device, "has no filesystem, but is not blank")
+        if not block_devices.has_zero_ends(device):
+            raise _foreign(device, "has no filesystem, but is not blank")
         history.formatting = device
         history.save()
     log.info(f"formatting the blank device {device}")

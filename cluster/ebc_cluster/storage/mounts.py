@@ -3,9 +3,11 @@
 import os
 
 from ebc_core.runtime import erase, files, log, mounts, node, tools
+from ebc_core.runtime import state as state_files
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.cluster import State
-from ebc_core.settings.tree import clean_path
+from ebc_core.settings.setting_files import entries
+from ebc_core.settings.tree import clean_path, lookup
 
 
 def real(path: str) -> str:
@@ -22,6 +24,20 @@ def require(state: State | None) -> None:
     for path in needed:
         if real(path) not in mounts.points():
             raise Failure(f"{path} is not mounted from the state; run `ebc-cluster prepare`")
+
+
+def require_provisioned(path: str) -> None:
+    """A boot goes on without a mount of `provision`. A state on it must not then look new."""
+    settings = state_files.read_settings() or {}
+    points = [point for point, _ in entries(settings, "provision", "mounts")]
+    points += [lookup(each, "mount") for _, each in entries(settings, "provision", "filesystems")]
+    for point in points if node.is_live() else ():
+        is_above = isinstance(point, str) and f"{real(path)}/".startswith(f"{clean_path(point)}/")
+        if is_above and clean_path(point) not in mounts.points():
+            raise Failure(
+                f"the state {path} belongs on the mount {point}, which is not mounted; "
+                "run `ebc-apply --phase disks` to mount it, or to see why it is not"
+            )
 
 
 def bind(state: State) -> None:

@@ -15,6 +15,15 @@ _OCTAL_ESCAPE = re.compile(rb"\\([0-7]{3})")
 class Mount(NamedTuple):
     point: str
     file_system: str  # The type, such as "ext4" or "tmpfs".
+    number: str = ""  # The device's, as MAJOR:MINOR.
+    source: str = ""
+
+    def device(self) -> str | None:
+        """Its block device. The source may be /dev/root, and Btrfs has numbers of its own."""
+        if os.path.exists(link := f"/sys/dev/block/{self.number}"):
+            return "/dev/" + os.path.basename(os.path.realpath(link)).replace("!", "/")
+        is_device = self.source.startswith("/dev/") and os.path.exists(self.source)
+        return os.path.realpath(self.source) if is_device else None
 
 
 def table() -> list[Mount]:
@@ -24,7 +33,12 @@ def table() -> list[Mount]:
             rows = [line.split(b" ") for line in file]
     except FileNotFoundError:
         return []
-    return [Mount(_unescape(row[4]), _unescape(row[row.index(b"-", 6) + 1])) for row in rows]
+    return [_mount(row) for row in rows]
+
+
+def _mount(row: list[bytes]) -> Mount:
+    kind = row.index(b"-", 6) + 1
+    return Mount(unescape(row[4]), unescape(row[kind]), row[2].decode(), unescape(row[kind + 1]))
 
 
 def points() -> list[str]:
@@ -41,5 +55,5 @@ def at_or_below(path: str, known_points: list[str] | None = None) -> list[str]:
     return sorted({point for point in candidates if f"{point}/".startswith(prefix)})
 
 
-def _unescape(field: bytes) -> str:
+def unescape(field: bytes) -> str:
     return os.fsdecode(_OCTAL_ESCAPE.sub(lambda code: bytes([int(code[1], 8)]), field))

@@ -21,6 +21,8 @@ APPLY_REPORT = f"{DIRECTORY}/last-apply.json"
 APPLY_JOURNAL = f"{DIRECTORY}/applied.json"
 DONE_ONCE = f"{DIRECTORY}/done-once.json"
 PLATFORM_ENV = f"{DIRECTORY}/platform.env"
+# Which disks have had their one wipe. Only sealing an image may remove it.
+DISKS = f"{DIRECTORY}/disks.json"
 CLUSTER_DIRECTORY = f"{DIRECTORY}/cluster"
 CLUSTER_SYNC = f"{CLUSTER_DIRECTORY}/sync.json"
 

@@ -13,7 +13,7 @@ def find(name: str) -> str | None:
     return shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), *usual]))
 
 
-def run(name: str, *arguments: str, stdin: str = "", also_fine: int = 0) -> str:
+def run(name: str, *arguments: str, stdin: str = "", also_fine: int | tuple[int, ...] = 0) -> str:
     """The tool's stdout. Secrets go through stdin, since anyone can read arguments."""
     import subprocess
 
@@ -31,6 +31,7 @@ def run(name: str, *arguments: str, stdin: str = "", also_fine: int = 0) -> str:
         )
     except subprocess.TimeoutExpired:
         raise Failure(f"{name} did not finish in {node.timeout():g} s") from None
-    if done.returncode not in (0, also_fine):
+    fine = also_fine if isinstance(also_fine, tuple) else (also_fine,)
+    if done.returncode not in (0, *fine):
         raise Failure(f"{name} failed (exit {done.returncode}): {done.stderr.strip()[-1000:]}")
     return done.stdout

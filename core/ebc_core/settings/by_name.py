@@ -21,7 +21,7 @@ ENTRY_TABLES = (
     *("files", "directories", "links", "units", "units.*.dropins", "users", "groups", "commands"),
     *("hosts.entries", "ssh.host-keys", "packages.apt.sources", "packages.dnf.repos"),
     *("network.ethernets", "network.bonds", "network.vlans", "network.bridges"),
-    *("disks", "disks.*.partitions", "raid", "luks", "filesystems"),
+    *("disks", "disks.*.partitions", "raid", "luks", "filesystems", "mounts", "swap"),
 )
 
 

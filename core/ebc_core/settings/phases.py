@@ -8,6 +8,7 @@ from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
 
 _HOST_SETTINGS = (("network", "hostname"), ("kernel", "sysctl"), ("kernel", "modules"))
+STORAGE_KEYS = ("disks", "raid", "luks", "filesystems", "mounts", "swap", "grow-partitions")
 # The keys under `provision` that other phases act on, or none does. The rest are the files phase's.
 _NOT_FOR_FILES = (
     "fetch",
@@ -17,6 +18,8 @@ _NOT_FOR_FILES = (
     "packages",
     "power",
     "script-folders",
+    "grow-root",
+    *STORAGE_KEYS,
 )
 
 
@@ -42,10 +45,10 @@ class Phase(NamedTuple):
         return f"{state.DIRECTORY}/due/{self.name}"
 
     def mark_done(self, settings: Table) -> None:
-        """Commands stay due if they are for every boot, or were only listed under --root."""
+        """What was only listed under --root stays due, and so do commands for every boot."""
         if self.name == "files":
             state.mark(state.APPLIED)
-        elif self.runs_commands and not node.is_live():
+        elif (self.runs_commands or self.name == "disks") and not node.is_live():
             return
         elif not any(lookup(each, "every-boot") for each in _commands(settings, self.name)):
             state.unmark(self.due_marker)
@@ -73,11 +76,16 @@ def _has_files(settings: Table) -> bool:
     return "motd" in settings or any(lookup(settings, *path) for path in _HOST_SETTINGS)
 
 
+def _has_disks(settings: Table) -> bool:
+    return any(lookup(settings, "provision", key) for key in ("grow-root", *STORAGE_KEYS))
+
+
 EARLY = Phase("early", lambda settings: bool(_commands(settings, "early")), runs_commands=True)
+DISKS = Phase("disks", _has_disks)
 FILES = Phase("files", _has_files)
 COMMANDS = Phase("commands", _has_late_work, runs_commands=True)
 # In the order of a boot.
-PHASES = (EARLY, FILES, COMMANDS)
+PHASES = (EARLY, DISKS, FILES, COMMANDS)
 
 
 def start_over(settings: Table) -> None:

@@ -3,7 +3,7 @@
 import msgspec
 
 from ebc_core.settings import by_name
-from ebc_core.settings.schema import commands, provision
+from ebc_core.settings.schema import commands, provision, storage_rules
 from ebc_core.settings.schema.base import convert
 from ebc_core.settings.schema.cloud_config import CloudConfig
 from ebc_core.settings.schema.cluster import Cluster
@@ -14,7 +14,7 @@ from ebc_core.settings.tree import Table
 _ANNOTATIONS = ("description", "default")
 
 
-class Provision(provision.Provision, frozen=True):
+class Provision(storage_rules.WithStorage, frozen=True):
     """What ebc-apply makes of a node."""
 
     commands: dict[CommandName, Command] = {}
@@ -40,6 +40,7 @@ def parse(settings: Table) -> AllSettings:
     parsed = convert(settings, AllSettings, ("settings",))
     provision.check(parsed.provision)
     commands.check(parsed.provision.commands, parsed.provision.packages)
+    storage_rules.check(parsed.provision)
     return parsed
 
 

@@ -154,9 +154,15 @@ class Provision(Closed, frozen=True):
     """The certificate authorities that the whole system trusts."""
     ntp: Ntp | None = None
     """Where the clock gets its time."""
+    grow_root: bool | Literal["partition", "filesystem"] = False
+    """Grow the root's partition and file system, or only one of them, into the free space."""
     required_providers: list[str] = []
     """Providers that must give data, such as 40-ec2-imds. Without it, the boot run fails."""
     fetch: Fetch = Fetch()
+
+    def mount_points(self) -> list[str]:
+        """Those that the disks phase mounts. Only the larger schema has any."""
+        return []
 
     def file_parts(self) -> Iterator[tuple[KeyPath, str | Resource]]:
         for path, file in self.files.items():

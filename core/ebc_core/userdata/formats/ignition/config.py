@@ -26,6 +26,32 @@ _ACCOUNT = {
 }
 _UNIT_FILE = {"name": str, "contents": str, "dropins": [{"name": str, "contents": str}]}
 _WORDS = {str: "a string", int: "an integer", bool: "true or false", dict: "an object"}
+# Where Fedora CoreOS and Flatcar, for which these configs are written, have their root.
+_ROOT_DEVICES = [
+    f"/dev/disk/by-{tag}/{name}" for tag in ("label", "partlabel") for name in ("root", "ROOT")
+]
+
+
+def _storage_shape(old: bool) -> Table:
+    partition = {
+        **dict.fromkeys(("label", "typeGuid", "guid"), str),
+        **dict.fromkeys(("number", "sizeMiB", "startMiB", *("size", "start") * old), int),
+        **dict.fromkeys(("wipePartitionEntry", "shouldExist", "resize"), bool),
+    }
+    volume = {"device": str, "label": str, "uuid": str, "options": [str]}
+    filesystem = volume | {"format": str, "wipeFilesystem": bool}
+    common = {
+        "disks": [{"device": str, "wipeTable": bool, "partitions": [partition]}],
+        "raid": [{"name": str, "level": str, "devices": [str], "spares": int, "options": [str]}],
+    }
+    if old:
+        mount = filesystem | {"create": {"force": bool, "options": [str]}}
+        return common | {"filesystems": [{"name": str, "path": str, "mount": mount}]}
+    luks = volume | {"name": str, "keyFile": _RESOURCE, "clevis": dict, "cex": dict}
+    return common | {
+        "luks": [luks | {"wipeVolume": bool, "discard": bool, "openOptions": [str]}],
+        "filesystems": [filesystem | {"path": str, "mountOptions": [str]}],
+    }
 
 
 def _shape(old: bool) -> Table:
@@ -47,8 +73,8 @@ def _shape(old: bool) -> Table:
             "files": [file],
             "directories": [node | {"mode": int}],
             "links": [node | {"target": str, "hard": bool}],
-            "filesystems": [dict],
-        },
+        }
+        | _storage_shape(old),
         "systemd": {"units": [unit]},
         "passwd": {"users": [user], "groups": [named | {"gid": int, "system": bool}]},
     } | ({"networkd": {"units": [_UNIT_FILE]}} if old else {})
@@ -95,26 +121,46 @@ def is_empty(value: Any) -> bool:
 
 
 def _refuse_initramfs(document: Table, source: str) -> None:
-    sections = [
-        ("storage", "disks"),
-        ("storage", "raid"),
-        ("storage", "luks"),
-        ("kernelArguments",),
-    ]
-    found = [dotted(path) for path in sections if not is_empty(lookup(document, *path))]
-    filesystems = lookup(document, "storage", "filesystems")
-    for index, filesystem in enumerate(filesystems if isinstance(filesystems, list) else ()):
-        mount = lookup(filesystem, "mount") or filesystem
-        is_root = lookup(filesystem, "name") == "root" or lookup(filesystem, "path") == "/"
-        if not is_root or lookup(mount, "wipeFilesystem") or lookup(mount, "create") is not None:
-            found.append(f"storage.filesystems[{index}]")
+    """An entry that only describes the root is taken out of the document."""
+    found = [] if is_empty(document.get("kernelArguments")) else ["kernelArguments"]
+    made = set()
+    for section, folder in (("raid", "/dev/md"), ("luks", "/dev/mapper")):
+        for index, entry in _numbered(document, section):
+            made.add(f"{folder}/{entry.get('name')}")
+            place = f"storage.{section}[{index}]"
+            found += [f"{place}.{key}" for key in ("clevis", "cex") if _asks(entry.get(key))]
+            members = entry.get("devices") if isinstance(entry.get("devices"), list) else []
+            if any(device in _ROOT_DEVICES for device in (entry.get("device"), *(members or ()))):
+                found.append(f"{place}, on the root,")
+    for index, entry in _numbered(document, "filesystems"):
+        mount = entry["mount"] if isinstance(entry.get("mount"), dict) else entry
+        is_root = entry.get("name") == "root" or entry.get("path") == "/"
+        is_labelled_so = mount.get("label") in ("root", "ROOT") and not entry.get("path")
+        if not (is_root or is_labelled_so or mount.get("device") in _ROOT_DEVICES):
+            continue
+        is_replaced = mount.get("wipeFilesystem") or mount.get("create") is not None
+        if is_replaced or str(mount.get("device")) in made:
+            found.append(f"storage.filesystems[{index}], the root,")
         else:
             log.warn(f"{source}: storage.filesystems[{index}]: the root is used as it is")
+            entry.clear()
     if found:
         raise Failure(
-            f"{', '.join(found[:10])} would need an initramfs, and this suite runs after it; "
-            "set up disks, filesystems and kernel arguments in the image"
+            f"{' and '.join(found[:10])} would need an initramfs, and this suite runs after it; "
+            "set that up in the image"
+            + (", or use tpm2 under settings.provision.luks" if "clevis" in str(found) else "")
         )
+
+
+def _numbered(document: Table, section: str) -> list[tuple[int, Table]]:
+    """The shape has not been checked yet."""
+    entries = lookup(document, "storage", section)
+    numbered = enumerate(entries if isinstance(entries, list) else ())
+    return [(index, entry) for index, entry in numbered if isinstance(entry, dict)]
+
+
+def _asks(value: Any) -> bool:
+    return any(map(_asks, value.values())) if isinstance(value, dict) else bool(value)
 
 
 def _checked(value: Any, shape: Any, path: KeyPath, version: str) -> Any:
@@ -132,7 +178,7 @@ def _checked(value: Any, shape: Any, path: KeyPath, version: str) -> Any:
                 f"{dotted((*path, key))} is not part of Ignition spec {version}; "
                 + suggestion(key, shape)
             )
-    for key in ("path", "name"):
+    for key in ("path", "name") if "filesystems" not in path else ():
         if key in shape and isinstance(path[-1], int) and not value.get(key):
             raise Failure(f"{dotted(path)} has no {key}")
     return {

@@ -8,6 +8,7 @@ from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.merge import PATH_TABLES
 from ebc_core.settings.tree import Table, clean_path, lookup, quote
+from ebc_core.userdata.formats.ignition import storage
 from ebc_core.userdata.formats.ignition.config import Config
 
 
@@ -22,11 +23,16 @@ class Entry(NamedTuple):
         return f"{self.source}: {quote(self.key[:200])} in {self.section}"
 
 
-def entries(config: Config) -> Iterator[Entry]:
+def entries(config: Config, mounts: storage.Mounts) -> Iterator[Entry]:
     body, source = config.body, config.source
+    for section, key, fields in storage.found_in(config, mounts):
+        if "key-file" in fields:
+            fields["key-file"] = resource(fields["key-file"])
+        yield Entry(section, key, fields, source)
     for section in PATH_TABLES:
         for node in lookup(body, "storage", section) or ():
             entry = Entry(section, clean_path(node["path"]), _without(node, "path"), source)
+            entry = _on_its_filesystem(entry, config.version, mounts)
             _respell_node(entry, config.version)
             yield entry
     for unit in lookup(body, "networkd", "units") or ():
@@ -66,12 +72,23 @@ def _without(table: Table, *keys: str) -> Table:
     return {key: value for key, value in table.items() if key not in keys}
 
 
+def _on_its_filesystem(entry: Entry, version: str, mounts: storage.Mounts) -> Entry:
+    """In spec 2, a path starts from the top of the file system that the entry names."""
+    name = entry.fields.pop("filesystem", "")
+    if version >= "3" and name == "root":
+        log.warn(f"{entry.place}: spec 3 has no `filesystem` key, so it is ignored")
+    if name in ("", "root"):
+        return entry
+    if name not in mounts.by_name:
+        fix = "give its whole path" if version >= "3" else "define that in storage.filesystems"
+        raise Failure(f"{entry.place} is on the unknown filesystem {quote(name[:40])}; {fix}")
+    if entry.fields.get("hard"):
+        entry.fields["target"] = f"{mounts.by_name[name]}/{entry.fields.get('target', '')}"
+    return entry._replace(key=clean_path(f"{mounts.by_name[name]}/{entry.key}"))
+
+
 def _respell_node(entry: Entry, version: str) -> None:
     fields = entry.fields
-    if version >= "3" and fields.get("filesystem") == "root":
-        log.warn(f"{entry.place}: spec 3 has no `filesystem` key, so it is ignored")
-    if fields.pop("filesystem", "") not in ("", "root"):
-        raise Failure(f"{entry.place} is on a filesystem other than root, which needs an initramfs")
     for role in ("user", "group"):
         given = [value for value in fields.pop(role, {}).values() if value != ""]
         if len(given) > 1:

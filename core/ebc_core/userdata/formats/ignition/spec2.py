@@ -6,10 +6,12 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.settings.merge import PATH_TABLES
 from ebc_core.userdata.formats.ignition.config import Config
 from ebc_core.userdata.formats.ignition.entries import Entry, entries
+from ebc_core.userdata.formats.ignition.storage import spec_2_mounts
 
 
 def combine(configs: Sequence[Config]) -> list[Entry]:
-    found = [entry for config in configs for entry in entries(config)]
+    mounts = spec_2_mounts(configs)
+    found = [entry for config in configs for entry in entries(config, mounts)]
     paths: dict[str, Entry] = {}
     for section in PATH_TABLES:
         for entry in found:
@@ -54,6 +56,8 @@ def _update(whole: Entry, entry: Entry) -> None:
     for key, value in fields.items():
         if key == "dropins":
             whole.fields.setdefault(key, {}).update({n: text for n, text in value.items() if text})
+        elif key == "partitions":
+            whole.fields.setdefault(key, {}).update(value)
         elif key == "ssh-authorized-keys":
             whole.fields.setdefault(key, []).extend(value)
         elif value or key not in ("mask", "contents"):

@@ -9,13 +9,14 @@ from ebc_core.settings.merge import PATH_TABLES
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats.ignition.config import Config
 from ebc_core.userdata.formats.ignition.entries import Entry, entries
+from ebc_core.userdata.formats.ignition.storage import Mounts
 
 
 def combine(configs: Sequence[Config]) -> list[Entry]:
     merged: dict[tuple[str, str], Entry] = {}
     for config in configs:
         seen = set()
-        for entry in entries(config):
+        for entry in entries(config, Mounts()):
             key = ("path" if entry.section in PATH_TABLES else entry.section, entry.key)
             if key in seen:
                 raise Failure(f"{entry.place} is given twice, which spec 3 forbids; keep one")

@@ -9,7 +9,7 @@ from ebc_core.net.options import Resource
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
-from ebc_core.userdata.formats.ignition import spec2, spec3
+from ebc_core.userdata.formats.ignition import spec2, spec3, storage
 from ebc_core.userdata.formats.ignition.config import Config
 from ebc_core.userdata.formats.ignition.entries import Entry
 from ebc_core.userdata.pieces import Context
@@ -21,7 +21,13 @@ def _translate(
     provision: Table = {}
     for entry in combine(configs):
         fields = {key: value for key, value in entry.fields.items() if key != "dropins" or value}
+        if entry.section in storage.SECTIONS:
+            fields = storage.finished(entry.section, fields)
+            if not fields:
+                continue
         try:
+            if "key-file" in fields:  # As text it would be a path.
+                fields["key-file"] = as_resource(fields["key-file"]).as_setting()
             if isinstance(fields.get("contents"), dict):
                 fields["contents"] = _as_setting(fields["contents"], context.budget)
             if "append" in fields:

@@ -1,0 +1,1 @@
+"""The disks phase: probe every device, decide the whole plan, and only then act."""

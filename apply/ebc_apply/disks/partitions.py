@@ -1,0 +1,320 @@
+"""Planning a partition table, by Ignition's rules of reuse."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ebc_apply.disks.draft import Draft, mismatch, shown
+from ebc_apply.disks.model import Device, Entry, Slot, identities, partition_path
+from ebc_apply.disks.steps import Await, Command, Run, Step, TellKernel, run
+from ebc_core.runtime.block_devices import Content
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings.schema.storage import MIB, Disk, Partition, to_bytes
+from ebc_core.settings.tree import clean_path
+
+_LINUX_DATA = "0fc63daf-8483-4772-8e79-3d69d8477de4"
+_TABLES = {"gpt": "gpt", "mbr": "dos"}  # As blkid and sfdisk name them.
+_MBR_SECTORS = 2**32
+_WHILE_IN_USE = ("sfdisk", "--quiet", "--no-reread", "--no-tell-kernel", "--wipe=never")
+
+
+class Wanted(NamedTuple):
+    """A partition of the settings, in bytes. A size of 0 is all the free space."""
+
+    key: str
+    name: str
+    number: int | None
+    label: str
+    start: int
+    size: int | None
+    settings: Partition
+
+    @property
+    def type(self) -> str:
+        return (self.settings.type_guid or self.settings.mbr_type or "").lower().lstrip("0")
+
+    @property
+    def is_share(self) -> bool:
+        return (self.settings.size or "").endswith("%")
+
+
+def plan(draft: Draft, name: str, settings: Disk) -> None:
+    key = f"disk {name}"
+    if (disk := draft.locate(key, name, settings.optional)) is None:
+        return
+    if disk.disk:
+        raise Failure(f"{name} is a partition of {disk.disk}; give disks the whole disk")
+    if settings.partitions:
+        draft.claim(disk, name)
+    draft.aliases[clean_path(name)] = disk.path
+    content, wanted = disk.content or Content(), _wanted(name, disk, settings)
+    is_same_kind = content.table == _TABLES[settings.table] and not content.format
+    asks = settings.wipe_table is True
+    if settings.wipe_table == "if-different" and wanted:
+        matches = is_same_kind and len(disk.slots) == len(wanted)
+        asks = not (matches and all(_is_there(draft, disk, each) for each in wanted))
+    wipes = asks and draft.may_wipe(key, name, identities(content), disk.serial)
+    if wipes or (content.is_blank and wanted):
+        _new_table(draft, name, disk, settings, wanted, wipes)
+    elif wanted and not is_same_kind:
+        finding = f"holds {content}, and not a {settings.table.upper()} partition table"
+        raise mismatch(name, finding, "wipe-table", asks)
+    else:
+        spends = settings.wipe_table is not False and not asks
+        draft.keep(key, content.table_id, disk.serial, wipes=spends)
+        _amend_table(draft, name, disk, wanted, table_is_spent=asks)
+
+
+def _wanted(name: str, disk: Device, settings: Disk) -> list[Wanted]:
+    """Those that are deleted come first, and one that takes what is left comes last."""
+    whole = _last_byte(disk, _TABLES[settings.table]) - MIB
+    found = []
+    for entry, (number, label, partition) in settings.named_partitions().items():
+        start, size = (
+            None if text is None else _aligned(text, whole, disk.sector)
+            for text in (partition.start, partition.size)
+        )
+        key = f"partition {name} {entry}"
+        found.append(Wanted(key, entry, number, label, start or 0, size, partition))
+    return sorted(found, key=lambda w: (w.settings.should_exist, not w.start, not w.size))
+
+
+def _aligned(text: str, whole: int, sector: int) -> int:
+    size, unit = to_bytes(text, whole, sector), MIB if text.endswith("%") else sector
+    return size and max(unit, size // unit * unit)
+
+
+def _last_byte(disk: Device, table: str) -> int:
+    """A GPT keeps a copy of its header and its 16 KiB of entries at the end."""
+    if table == "dos":
+        return min(disk.size, _MBR_SECTORS * disk.sector)
+    return disk.size - disk.sector - 16384
+
+
+def _free_areas(disk: Device, table: str, slots: Sequence[Slot]) -> list[tuple[int, int]]:
+    areas, start = [], MIB
+    for slot in sorted(slots, key=lambda slot: slot.start):
+        areas.append((start, slot.start))
+        start = max(start, slot.end)
+    areas.append((start, _last_byte(disk, table)))
+    return [(start, end) for start, end in areas if end > start]
+
+
+def _room_at(disk: Device, table: str, slots: Sequence[Slot], start: int) -> int:
+    ends = [_last_byte(disk, table), *(slot.start for slot in slots if slot.end > start)]
+    return max(0, min(ends) - start)
+
+
+def _place(
+    draft: Draft, name: str, disk: Device, slots: Sequence[Slot], each: Wanted, taken: set[int]
+) -> Slot:
+    """A new partition, beside `slots`. `taken` are the numbers that other settings name."""
+    assert disk.content
+    table, start = disk.content.table, each.start
+    if not start:
+        areas = _free_areas(disk, table, slots) or [(disk.size, disk.size)]
+        start = -(-max(areas, key=lambda area: area[1] - area[0])[0] // MIB) * MIB
+    room = _room_at(disk, table, slots, start)
+    size = each.size or room // MIB * MIB
+    if not 0 < size <= room:
+        needed = f"{size // MIB} MiB" if size else "space"
+        raise Failure(
+            f"{name} has no room for the partition {each.name}, so nothing was changed: it needs "
+            f"{needed}, and {room // MIB} MiB are free at {start // MIB} MiB"
+        )
+    used = taken | {slot.number for slot in slots}
+    if not (number := each.number or min(set(range(1, 129)) - used, default=0)):
+        raise Failure(f"{name} has no free number for the partition {each.name}")
+    if table == "dos":
+        return Slot(number, start, size, each.type or "83", f"{disk.content.table_id}-{number:02x}")
+    guid = (each.settings.guid or draft.uuid_for(each.key)).lower()
+    kind = (each.settings.type_guid or _LINUX_DATA).lower()
+    return Slot(number, start, size, kind, guid, each.label)
+
+
+def _new_table(
+    draft: Draft, name: str, disk: Device, settings: Disk, wanted: list[Wanted], wipes: bool
+) -> None:
+    key, table = f"disk {name}", _TABLES[settings.table]
+    wanted = [each for each in wanted if each.settings.should_exist]
+    table_id = draft.uuid_for(key)[: 8 if table == "dos" else None] if wanted else ""
+    making, done = draft.begin(key, disk, table_id, wipes)
+    is_erasing = settings.wipe_table == "if-different" and (wipes or bool(draft.has_begun(key)))
+    draft.wipe(disk, name)
+    disk = draft.devices[disk.path] = disk._replace(content=Content(), slots=())
+    if not wanted:
+        draft.steps.append(Step("", name, [done]))
+        return
+    disk = disk._replace(content=Content(table=table, table_id=table_id))
+    slots: list[Slot] = []
+    notes: list[Command] = []
+    for each in wanted:
+        slots.append(_place(draft, name, disk, slots, each, {w.number or 0 for w in wanted}))
+        entry = Entry("planned", slots[-1].guid, wipes=each.settings.wipe_partition_entry)
+        notes.append(draft.pin(each.key, entry)[1])
+    draft.devices[disk.path] = disk = disk._replace(slots=tuple(slots))
+    added = [_add_device(draft, disk, slot, is_erasing) for slot in slots]
+    script = [f"label: {table}", f"label-id: {'0x' * (table == 'dos')}{table_id}"]
+    script += [f"{partition_path(disk.path, s.number)} : {_fields(disk, s)}" for s in slots]
+    erase = f"--wipe-partitions={'always' if is_erasing else 'never'}"
+    write = Run(["sfdisk", "--quiet", "--lock", erase, disk.path], "\n".join([*script, ""]))
+    commands = [making, write, *(Await(device.path) for device in added), *notes, done]
+    what = f"{shown(name, disk)}: {settings.table.upper()} with {', '.join(map(_described, slots))}"
+    destroys = is_erasing and any(
+        not draft.machine.content_at(disk.path, slot.start, slot.size).is_blank for slot in slots
+    )
+    draft.steps.append(Step("partition", what, commands, destroys))
+
+
+def _amend_table(
+    draft: Draft, name: str, disk: Device, wanted: list[Wanted], table_is_spent: bool
+) -> None:
+    """One write for each change, which leaves boot code and all other entries as they are."""
+    to_make = []
+    for each in wanted:
+        disk, settings = draft.devices[disk.path], each.settings
+        slot = _existing(draft, disk, each)
+        differs = _differences(draft, disk, each, slot) if slot else []
+        if slot is None:
+            to_make += [(each, "")] * settings.should_exist
+        elif not differs:
+            _keep(draft, disk, each, slot)
+        elif settings.resize and differs == ["size"] and _size_for(disk, each, slot) > slot.size:
+            _grow(draft, name, disk, each, slot)
+        elif settings.wipe_partition_entry and draft.may_wipe(each.key, name, [slot.guid], ""):
+            _delete(draft, name, disk, each, slot)
+            to_make += [(each._replace(number=slot.number), slot.guid)] * settings.should_exist
+        else:
+            finding = f"has a partition {_described(slot)} that should not exist"
+            if settings.should_exist:
+                finding = f"has a partition {_described(slot)} with another {' and '.join(differs)}"
+                finding += ", and none is ever shrunk" * (settings.resize and differs == ["size"])
+            is_set = settings.wipe_partition_entry or table_is_spent
+            raise mismatch(name, finding, "wipe-partition-entry or wipe-table", is_set)
+    for each, replaced in to_make:
+        disk = draft.devices[disk.path]
+        slot = _place(draft, name, disk, disk.slots, each, {w.number or 0 for w in wanted})
+        entry = Entry("planned", slot.guid, [replaced], wipes=each.settings.wipe_partition_entry)
+        making, done = draft.pin(each.key, entry)
+        draft.devices[disk.path] = disk._replace(slots=(*disk.slots, slot))
+        _add_device(draft, disk, slot)
+        commands = [making, *_write_slot(disk, slot, _fields(disk, slot)), done]
+        draft.steps.append(
+            Step("partition", f"{shown(name, disk)}: add {_described(slot)}", commands)
+        )
+
+
+def _existing(draft: Draft, disk: Device, each: Wanted) -> Slot | None:
+    if each.number:
+        return next((slot for slot in disk.slots if slot.number == each.number), None)
+    known = draft.memory.entries.get(each.key)
+    guid = (each.settings.guid or (known.new if known else "")).lower()
+    found = [slot for slot in disk.slots if slot.guid == guid]
+    found = found or [slot for slot in disk.slots if each.label and slot.label == each.label]
+    if len(found) > 1:
+        raise Failure(f'{disk.path} has several partitions "{each.label}"; give the number of one')
+    return found[0] if found else None
+
+
+def _is_there(draft: Draft, disk: Device, each: Wanted) -> bool:
+    slot = _existing(draft, disk, each)
+    return slot is not None and not _differences(draft, disk, each, slot)
+
+
+def _room_for(disk: Device, slot: Slot) -> int:
+    assert disk.content
+    others = [other for other in disk.slots if other.start > slot.start]
+    return _room_at(disk, disk.content.table, others, slot.start)
+
+
+def _size_for(disk: Device, each: Wanted, slot: Slot) -> int:
+    return each.size or max(slot.size, _room_for(disk, slot) // MIB * MIB)
+
+
+def _differences(draft: Draft, disk: Device, each: Wanted, slot: Slot) -> list[str]:
+    if not each.settings.should_exist:
+        return ["existence"]
+    known = draft.memory.entries.get(each.key)
+    # Other tools round a share, or "the rest", in other ways, and a disk may have grown since.
+    slack = disk.size // 100 + 2 * MIB if each.is_share else 0 if each.size else 2 * MIB
+    is_settled = bool(slack and known and known.new == slot.guid and not each.settings.resize)
+    has_size = each.size is None or abs(_size_for(disk, each, slot) - slot.size) <= slack
+    agrees = {
+        "label": each.label in ("", slot.label),
+        "start": each.start in (0, slot.start),
+        "size": has_size or is_settled,
+        "type": each.type in ("", slot.type.lstrip("0")),
+        "GUID": (each.settings.guid or slot.guid).lower() == slot.guid,
+    }
+    return [field for field, same in agrees.items() if not same]
+
+
+def _keep(draft: Draft, disk: Device, each: Wanted, slot: Slot) -> None:
+    draft.keep(each.key, slot.guid, "", wipes=each.settings.wipe_partition_entry)
+    path = partition_path(disk.path, slot.number)
+    if path not in draft.devices or draft.devices[path].size != slot.size:
+        # A run was killed between writing the table and telling the kernel.
+        if path not in draft.devices:
+            _add_device(draft, disk, slot)
+        draft.steps.append(Step("", path, [TellKernel(disk.path, slot.number), Await(path)]))
+
+
+def _grow(draft: Draft, name: str, disk: Device, each: Wanted, slot: Slot) -> None:
+    grown = slot._replace(size=_size_for(disk, each, slot))
+    if grown.size > _room_for(disk, slot):
+        raise Failure(f"{name} has no room to grow the partition {_described(slot)}")
+    draft.keep(each.key, slot.guid, "")
+    slots = tuple(grown if other == slot else other for other in disk.slots)
+    draft.devices[disk.path] = disk._replace(slots=slots)
+    if device := draft.devices.get(partition_path(disk.path, slot.number)):
+        draft.devices[device.path] = device._replace(size=grown.size, slot=grown)
+    fields = f"start={slot.start // disk.sector}, size={grown.size // disk.sector}"
+    what = f"{shown(name, disk)}: partition {_described(slot)} to {grown.size // MIB} MiB"
+    draft.steps.append(Step("grow", what, _write_slot(disk, slot, fields)))
+
+
+def _delete(draft: Draft, name: str, disk: Device, each: Wanted, slot: Slot) -> None:
+    if device := draft.devices.pop(partition_path(disk.path, slot.number), None):
+        draft.require_unused(device, f"partition {slot.number} of {name}")
+    if slot.type in ("5", "f", "85"):
+        raise Failure(f"partition {slot.number} of {name} is an extended one; delete it by hand")
+    draft.devices[disk.path] = disk._replace(slots=tuple(s for s in disk.slots if s != slot))
+    commands: list[Command] = [
+        TellKernel(disk.path, slot.number, is_deleted=True),  # It refuses if that is in use now.
+        run(*_WHILE_IN_USE, "--delete", disk.path, str(slot.number)),
+        TellKernel(disk.path, slot.number, is_deleted=True),  # udev may have brought it back.
+    ]
+    if not each.settings.should_exist:
+        commands.append(draft.pin(each.key, Entry("planned", old=[slot.guid], wipes=True))[1])
+    what = f"{shown(name, disk)}: partition {_described(slot)}"
+    draft.steps.append(Step("delete", what, commands, destroys=True))
+
+
+def _write_slot(disk: Device, slot: Slot, fields: str) -> list[Command]:
+    arguments = [*_WHILE_IN_USE, "--wipe-partitions=never", f"--partno={slot.number}", disk.path]
+    return [
+        Run(arguments, f"{fields}\n"),
+        TellKernel(disk.path, slot.number),
+        Await(partition_path(disk.path, slot.number)),
+    ]
+
+
+def _add_device(draft: Draft, disk: Device, slot: Slot, is_erased: bool = False) -> Device:
+    """A new partition shows whatever lies at its place, such as an older file system."""
+    content = Content() if is_erased else draft.machine.content_at(disk.path, slot.start, slot.size)
+    path = partition_path(disk.path, slot.number)
+    draft.devices[path] = Device(path, slot.size, content, (), disk.path, slot, slot.guid)
+    return draft.devices[path]
+
+
+def _fields(disk: Device, slot: Slot) -> str:
+    """A line of sfdisk's script. The label is escaped, so that it stays text."""
+    fields = f"start={slot.start // disk.sector}, size={slot.size // disk.sector}, type={slot.type}"
+    if len(slot.guid) == 36:
+        fields += f", uuid={slot.guid}"
+    escaped = "".join(f"\\x{byte:02x}" for byte in slot.label.encode())
+    return f'{fields}, name="{escaped}"' if escaped else fields
+
+
+def _described(slot: Slot) -> str:
+    label = f' "{slot.label}"' if slot.label else ""
+    return f"{slot.number}{label} of {slot.size // MIB} MiB"

@@ -1,0 +1,29 @@
+"""The phase's entry. Most nodes only grow their root, and load nothing else for it."""
+
+from functools import partial
+
+from ebc_apply.disks import growth
+from ebc_apply.job import LISTED, Action, Job
+from ebc_core.runtime import node
+from ebc_core.settings.phases import STORAGE_KEYS
+
+
+def apply(job: Job) -> list[Action]:
+    provision = job.settings.provision
+    grow_root = partial(_grow_root, provision.grow_root, job.dry_run)
+    if not any(getattr(provision, key.replace("-", "_"), None) for key in STORAGE_KEYS):
+        return grow_root()
+    from ebc_apply.disks import listing, storage
+    from ebc_core.settings.schema.storage_rules import WithStorage
+
+    assert isinstance(provision, WithStorage)
+    if not node.is_live():
+        return [Action(LISTED, " ".join(each)) for each in listing.actions(provision)] + grow_root()
+    with job.lock():
+        return storage.apply(provision, job.dry_run, grow_root)
+
+
+def _grow_root(what: bool | str, dry_run: bool) -> list[Action]:
+    if not what:
+        return []
+    return growth.grow_root(what, dry_run) if node.is_live() else [Action(LISTED, "grow the root")]

@@ -1,0 +1,176 @@
+"""Reading the machine's block devices. Nothing here writes to one."""
+
+import errno
+import json
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+from ebc_apply.disks.model import Device, Key, Machine, Slot
+from ebc_core.runtime import block_devices, log, mounts, node, tools
+from ebc_core.runtime.block_devices import Content
+from ebc_core.runtime.errors import Failure, describe_error
+
+_BLOCK = "/sys/class/block"
+_SERIALS = ("wwid", "device/wwid", "serial", "device/serial")
+_XFS_IN_PROGRESS = 126  # The byte of the superblock that mkfs.xfs clears last.
+_WRONG_KEY = "(exit 2)"
+
+
+def machine(keys: Mapping[str, Key], with_devices: bool = True) -> Machine:
+    if with_devices:
+        settle()
+    mounted = {mount.point: mount.device() or mount.file_system for mount in mounts.table()}
+    swaps = _swaps()
+    return Machine(
+        _devices(mounted, swaps) if with_devices else {},
+        os.path.realpath,
+        block_devices.probe,
+        key_opens,
+        is_half_made,
+        file_format,
+        mounted,
+        swaps,
+        keys,
+    )
+
+
+def settle() -> None:
+    """udev reads a changed device, remakes its links, and may start an array on it."""
+    if os.path.exists("/run/udev/control"):
+        with suppress(Failure):  # A slow device elsewhere is no reason to stop.
+            tools.run("udevadm", "settle", "--timeout=30")
+
+
+def _node(name: str) -> str:
+    return f"/dev/{name.replace('!', '/')}"
+
+
+def _swaps() -> frozenset[str]:
+    try:
+        with open("/proc/swaps", "rb") as file:
+            return frozenset(mounts.unescape(line.split()[0]) for line in list(file)[1:])
+    except FileNotFoundError:
+        return frozenset()
+
+
+def _devices(mounted: Mapping[str, str], swaps: frozenset[str]) -> dict[str, Device]:
+    found: dict[str, Device] = {}
+    names = os.listdir(_BLOCK) if os.path.isdir(_BLOCK) else []
+    for name in sorted(names, key=lambda name: (bool(_attribute(name, "partition")), name)):
+        size = int(_attribute(name, "size") or 0) * 512
+        if not size or not os.path.exists(path := _node(name)):
+            continue
+        try:
+            found[path] = _in_place(name, read(path, size), found, mounted, swaps)
+        except OSError as error:
+            if error.errno in (errno.EACCES, errno.EPERM) and os.geteuid():
+                raise Failure(f"{path} cannot be read; run this as root") from None
+            log.debug(f"{path} is left out: {describe_error(error)}")
+    return found
+
+
+def _attribute(name: str, attribute: str) -> str:
+    return node.sysfs(f"class/block/{name}/{attribute}")
+
+
+def read(path: str, size: int) -> Device:
+    """What the bytes of a device, or of an image file, say."""
+    device = Device(path, size, content := block_devices.probe(path))
+    if content.format == "linux_raid_member" and tools.find("mdadm"):
+        printed = tools.run("mdadm", "--examine", "--export", path, also_fine=1)
+        facts = dict(line.partition("=")[::2] for line in printed.splitlines())
+        return device._replace(raid=f"{facts.get('MD_LEVEL')} of {facts.get('MD_DEVICES')}")
+    if content.table in ("gpt", "dos") and not content.format:
+        return device._replace(slots=_slots(path, content))
+    return device
+
+
+def _slots(path: str, content: Content) -> tuple[Slot, ...]:
+    printed = tools.run("sfdisk", "--json", path, also_fine=1)
+    table = json.loads(printed[printed.index("{") :])["partitiontable"] if "{" in printed else {}
+    slots = []
+    for entry in table.get("partitions", ()):
+        number, sector = int(re.findall("[0-9]+", entry["node"])[-1]), table["sectorsize"]
+        guid = entry.get("uuid", f"{content.table_id}-{number:02x}").lower()
+        start, size = entry["start"] * sector, entry["size"] * sector
+        slots.append(Slot(number, start, size, entry["type"].lower(), guid, entry.get("name", "")))
+    return tuple(slots)
+
+
+def _in_place(
+    name: str,
+    device: Device,
+    disks: Mapping[str, Device],
+    mounted: Mapping[str, str],
+    swaps: frozenset[str],
+) -> Device:
+    """Add what the kernel knows of the device: its disk, its serial number and its users."""
+    holders = [_node(holder) for holder in sorted(os.listdir(f"{_BLOCK}/{name}/holders"))]
+    points = [point for point, source in mounted.items() if source == device.path]
+    folder = os.path.realpath(f"{_BLOCK}/{name}")
+    has_partitions = any(entry.startswith(name) for entry in os.listdir(folder))
+    use = ""
+    if "/" in points:
+        use = "holds the root file system, which only an initramfs could replace"
+    elif points:
+        use = f"is mounted at {points[0]}"
+    elif holders or device.path in swaps:
+        use = f"is in use by {holders[0]}" if holders else "is in use as swap"
+    elif _attribute(name, "ro") == "1":
+        use = "is read-only"
+    elif not has_partitions and _is_busy(device.path):  # A disk is busy if a partition is.
+        use = "is in use"
+    device = device._replace(use=use, holder=holders[0] if holders else "")
+    if number := _attribute(name, "partition"):
+        disk = _node(os.path.basename(os.path.dirname(folder)))
+        slots = disks[disk].slots if disk in disks else ()
+        slot = next((slot for slot in slots if slot.number == int(number)), None)
+        return device._replace(disk=disk, slot=slot, serial=slot.guid if slot else "")
+    return device._replace(
+        serial=next(filter(None, (_attribute(name, each) for each in _SERIALS)), ""),
+        sector=int(_attribute(name, "queue/logical_block_size") or 512),
+        is_stacked=name.startswith(("md", "dm-")),
+    )
+
+
+def _is_busy(path: str) -> bool:
+    """This also sees mounts in other namespaces."""
+    try:
+        os.close(os.open(path, os.O_RDONLY | os.O_EXCL))
+    except OSError as error:
+        return error.errno == errno.EBUSY
+    return False
+
+
+def key_opens(path: str, key: Key) -> bool:
+    try:
+        tools.run("cryptsetup", "open", "--test-passphrase", f"--key-file={key.path}", path)
+    except Failure as failure:
+        # Lack of memory, say, must not pass for a wrong key.
+        if _WRONG_KEY in str(failure) or "No usable keyslot" in str(failure):
+            return False
+        raise
+    return True
+
+
+def is_half_made(path: str, kind: str) -> bool:
+    """The other tools write their signature last, so a half-made device shows none."""
+    if kind == "xfs":
+        with open(path, "rb") as device:
+            return device.read(_XFS_IN_PROGRESS + 1)[-1] != 0
+    if kind == "vfat":
+        with open(path, "rb") as device:
+            boot = device.read(512)
+            device.seek(
+                int.from_bytes(boot[11:13], "little") * int.from_bytes(boot[14:16], "little")
+            )
+            return device.read(2) != bytes([boot[21], 0xFF])  # How every FAT begins.
+    return False
+
+
+def file_format(path: str) -> str | None:
+    if not os.path.lexists(path):
+        return None
+    return block_devices.probe(path).format if os.path.isfile(path) else ""
