@@ -13,6 +13,7 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats.cloud_config import (
     commands,
+    disks,
     files,
     order,
     packages,
@@ -40,6 +41,11 @@ def _our_own(config: Fields, out: Translation) -> None:
 # A function runs if one of its keys is present, in this order. It may read other keys too.
 _TRANSLATED: tuple[tuple[Callable[[Fields, Translation], None], str], ...] = (
     (files.write_files, "write_files"),
+    (disks.growth, "growpart resize_rootfs"),
+    (disks.disk_setup, "disk_setup device_aliases"),
+    (disks.fs_setup, "fs_setup"),
+    (disks.mounts, "mounts mount_default_fields"),
+    (disks.swap, "swap"),
     (users.groups, "groups"),
     (users.users, "users user system_info"),
     (users.default_keys, "ssh_authorized_keys ssh_import_id disable_root"),
@@ -71,7 +77,6 @@ _REFUSED = """
     ansible apk_repos apt_custom_sources_list autoinstall chef disable_ec2_metadata drivers fan
     landscape lxd manage_resolv_conf mcollective puppet rh_subscription rpi rsyslog salt_minion snap
     snappy spacewalk ubuntu_advantage ubuntu_pro wireguard zypper
-    device_aliases disk_setup fs_setup growpart mount_default_fields mounts resize_rootfs swap
 """
 _HARMLESS = {
     "network": "cloud-init does not take a network from user data either",
