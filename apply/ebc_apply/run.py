@@ -158,9 +158,7 @@ def _run_commands(phase: Phase, job: Job, settings: Table) -> list[Action]:
 
 def _turn(phase: Phase) -> AbstractContextManager[None]:
     """Runs of a phase with commands take turns."""
-    if os.environ.get(command_records.INSIDE_VARIABLE) == phase.name and (
-        command_records.is_running(phase)
-    ):
+    if command_records.is_inside(phase):
         raise Failure(f"a command cannot run the {phase.name} phase, which is waiting for it")
     files.make_directory(node.path(state.DIRECTORY), 0o700)
     return files.lock(node.path(command_records.folder(phase)))

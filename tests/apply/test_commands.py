@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import msgspec
 import pytest
@@ -12,7 +13,7 @@ from ebc_core.settings.merge import merge
 from ebc_core.settings.schema.commands import Apt, Dnf
 from ebc_core.settings.schema.parsing import parse
 from ebc_core.settings.schema.provision import Fetch
-from support.node import USER_DATA
+from support.node import REPOSITORY, USER_DATA
 
 STATE = "/var/lib/early-boot-config"
 SETTINGS = """[settings.provision]
@@ -66,6 +67,15 @@ def test_a_failed_phase_holds_back_the_later_ones(node):
     node.run("ebc-apply", code=1)
     refusal = node.run("ebc-apply", "--phase", "commands", code=1)
     assert "files phase has not succeeded" in refusal.stderr and not refusal.stdout
+
+
+def test_stored_records_open_and_keep_their_commands_from_running_again(node):
+    shutil.copytree(REPOSITORY / "tests/stored/0.2.0/commands", node / STATE)
+    phases = json.loads(node.ebc("status", "--format=json", code=1).stdout)["phases"]
+    steps = [(step["outcome"], step["exit_code"]) for step in phases["commands"]["steps"]]
+    assert steps == [("ok", None), ("cut off", None), ("failed", 42)]
+    planned = node.run("ebc-apply", "--phase", "commands", "--dry-run", "--format=json")
+    assert changes(planned) == ["run command e"]
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ class Overlay(Node):
         for name in ("dev", "run", "var/lib/apt/lists", "etc/apt/sources.list.d"):
             private.run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", self._inside / name)
         private.run("cp", "-a", "/dev/null", "/dev/urandom", self._inside / "dev")
+        private.run("ip", "address", "add", "192.0.2.1/32", "dev", "lo")  # Or apt may use no IPv4.
         holder = private.prefix[1].removeprefix("--target=")
         super().__init__(f"/proc/{holder}/root{self._inside}")
         self.write("/etc/apt/sources.list", "")
@@ -107,6 +108,8 @@ def test_each_command_runs_once_in_order_and_as_it_was_written(machine):
     assert "daemon" in log.read_text() and (machine / "/daemon").exists()
 
     machine.sh(APPLY)
+    assert machine.trace() == []
+    machine.sh(f"rm -r /run/early-boot-config; {APPLY}")  # As a reboot would.
     assert machine.trace() == ["per-boot", "always"]
     machine.sh(f"rm /made; early-boot-config reset && {APPLY}")
     assert machine.trace() == once
@@ -204,3 +207,16 @@ def test_dnf_installs_a_version_from_a_new_repository_and_upgrades_it(machine):
         said = machine.sh(f"{SERVE}{APPLY} && HOME=/root rpm -q greeter")
         assert said.endswith(f"greeter-{version}-1.noarch\n")
     assert machine.trace() == []
+
+
+def test_bootstrap_waits_for_the_commands(machine):
+    machine.provision("""
+    commands.a.script = "until grep -q 'waiting for' /said; do sleep 0.2; done; echo a >>/trace"
+    [settings.cluster]
+    token = "0123456789abcdef0123"
+    node-ip = "192.0.2.1"
+    bootstrap.init-command = ["sh", "-c", "echo init >>/trace"]
+    """)
+    machine.sh(f"""early-boot-config --variant metal && ebc-apply
+    ebc-cluster bootstrap 2>/said & {AGAIN} && wait $! || ! cat /said""")
+    assert machine.trace() == ["a", "init"]

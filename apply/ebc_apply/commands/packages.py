@@ -31,9 +31,9 @@ _VARIABLES = {"DEBIAN_FRONTEND": "noninteractive", "LC_ALL": "C.UTF-8", "LANGUAG
 _PASSING_TROUBLE = {
     "the package manager's lock": rb"Could not get lock|lock (?:was|is) locked|is locked by",
     "a mirror": (
-        rb"Temporary failure resolving|Could not (?:resolve|connect)|Unable to connect"
-        rb"|Connection (?:failed|timed out)|Cannot initiate the connection|Hash Sum mismatch"
-        rb"|Mirror sync in progress|Failed to fetch \S+ +(?:429|5\d\d) "
+        rb"(?:Temporary failure|wicked happened) resolving|Could not (?:resolve|connect)"
+        rb"|Unable to connect|Connection (?:failed|timed out)|Cannot initiate the connection"
+        rb"|Hash Sum mismatch|Mirror sync in progress|Failed to fetch \S+ +(?:429|5\d\d) "
         rb"|Curl error \((?:5|6|7|18|28|52|56)\)|Status code: (?:429|5\d\d)"
     ),
 }

@@ -5,6 +5,7 @@ import fcntl
 import os
 import select
 import signal
+import stat
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -121,7 +122,7 @@ class _Output:
     def __init__(self, pipe: int, log_file: BinaryIO) -> None:
         self._pipe, self._log_file = pipe, log_file
         self._is_open = True
-        self._echo = 1 if _is_journal(1) else 2  # A unit's stderr also goes to the console.
+        self._echo = 1 if _is_in_a_unit() else 2  # A unit's stderr also goes to the console.
         self.tail = b""
 
     def copy_while_alive(self, child: subprocess.Popen[bytes]) -> bool:
@@ -158,9 +159,11 @@ class _Output:
             echo.write(data)
 
 
-def _is_journal(descriptor: int) -> bool:
-    status = os.fstat(descriptor)
-    return os.environ.get("JOURNAL_STREAM") == f"{status.st_dev}:{status.st_ino}"
+def _is_in_a_unit() -> bool:
+    """Whether both our streams go to the journal. systemd's variable then names stderr."""
+    stdout, stderr = os.fstat(1), os.fstat(2)
+    is_journal = os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}"
+    return is_journal and stat.S_ISSOCK(stdout.st_mode)
 
 
 def _end(child: subprocess.Popen[bytes], output: _Output) -> None:

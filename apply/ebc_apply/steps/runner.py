@@ -1,6 +1,7 @@
 """Taking steps in order, each only once, and going on where a kill or a reboot left off."""
 
 import hashlib
+import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import msgspec
 
 from ebc_apply.job import LISTED, Action, Interrupted, Job
 from ebc_apply.steps import process
-from ebc_core.runtime import files, log, node, state
+from ebc_core.runtime import log, node, state
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.settings import command_records
 from ebc_core.settings.command_records import StepRecord
@@ -92,7 +93,7 @@ class _Runner:
 
     def _earlier(self, step: Step) -> StepRecord | None:
         """The record that keeps this step from being taken now, if there is one."""
-        record = None if step.every_boot else state.read_struct(self._place(step), StepRecord)
+        record = state.read_struct(self._place(step), StepRecord)
         if record is None or record.outcome == "ok":
             return record
         was_passed_over = record.outcome == "failed" and step.on_failure == "continue"
@@ -105,21 +106,22 @@ class _Runner:
             raise Interrupted(f"stopped before {step.name}")
         log.info(f"running {step.name}")
         self._store(step, StepRecord(step.name, "started"))
+        started = time.monotonic()
         try:
             done = step.take()
             record, actions = StepRecord(step.name, "ok"), step.plan if done is None else done
         except (Failure, OSError) as error:
             code = error.code if isinstance(error, process.ProgramFailed) else None
             record, actions = StepRecord(step.name, "failed", code, describe_error(error)), []
-        if step.every_boot:
-            files.remove(node.path(self._place(step)))
-        elif state.exists(self._place(step)):  # Unless the step itself has run `reset`.
+        record.seconds = round(time.monotonic() - started, 3)
+        if state.exists(self._place(step)):  # Unless the step itself has run `reset`.
             self._store(step, record)
         return record, actions
 
     def _place(self, step: Step) -> str:
         identity = msgspec.msgpack.encode((step.name, _as_given(step.content)))
-        return f"{command_records.folder(self._phase)}/{hashlib.sha256(identity).hexdigest()}.json"
+        folder = command_records.folder(self._phase, for_this_boot=step.every_boot)
+        return f"{folder}/{hashlib.sha256(identity).hexdigest()}.json"
 
     def _store(self, step: Step, record: StepRecord) -> None:
         state.write_record(self._place(step), msgspec.to_builtins(record))

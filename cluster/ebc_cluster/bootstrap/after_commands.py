@@ -5,9 +5,8 @@ No unit is ordered after the commands, so this waits on their record.
 
 import time
 
-from ebc_core.runtime import files, node, state
+from ebc_core.runtime import files, log, node, state
 from ebc_core.runtime.errors import Failure
-from ebc_core.runtime.retry import heartbeat
 from ebc_core.settings import command_records
 from ebc_core.settings.command_records import PhaseRecord
 from ebc_core.settings.phases import COMMANDS, EARLY, Phase
@@ -22,8 +21,9 @@ def wait() -> None:
         return  # The commands are waiting for us.
     _refuse_after_a_failure(EARLY)
     if COMMANDS.has_work(settings):
-        with heartbeat(lambda: "waiting for ebc-apply-commands.service to finish"):
-            while node.is_live() and not command_records.ended(COMMANDS):
+        if node.is_live() and not command_records.ended(COMMANDS):
+            log.info("waiting for ebc-apply-commands.service to finish")
+            while not command_records.ended(COMMANDS):
                 _refuse_before_a_reboot()
                 time.sleep(_POLL)
         _refuse_before_a_reboot()

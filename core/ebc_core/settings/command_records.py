@@ -23,6 +23,7 @@ class StepRecord(Struct):
     outcome: Literal["ok", "failed", "cut off", "started", "listed"]
     exit_code: int | None = None
     error: str | None = None
+    seconds: float | None = None
 
     def problem(self) -> str | None:
         if self.outcome == "cut off":
@@ -39,9 +40,12 @@ class PhaseRecord(Struct):
     steps: list[StepRecord] = []
 
 
-def folder(phase: Phase) -> str:
-    """It has a record for each step that has begun, and is locked while the phase runs."""
-    return f"{state.DIRECTORY}/once/{phase.name}"
+def folder(phase: Phase, for_this_boot: bool = False) -> str:
+    """It has a record for each step that has begun, and is locked while the phase runs.
+
+    Steps for every boot have theirs under /run, so that a restart of the unit does not repeat them.
+    """
+    return f"{'/run/early-boot-config' if for_this_boot else state.DIRECTORY}/once/{phase.name}"
 
 
 def is_running(phase: Phase) -> bool:
@@ -49,7 +53,28 @@ def is_running(phase: Phase) -> bool:
 
 
 def is_inside_a_command() -> bool:
-    return bool(os.environ.get(INSIDE_VARIABLE))
+    return bool(_enclosing_phase())
+
+
+def is_inside(phase: Phase) -> bool:
+    """Whether the phase is waiting for this process, so that waiting for it would never end."""
+    return is_running(phase) and _enclosing_phase() == phase.name
+
+
+def _enclosing_phase() -> str | None:
+    """sudo, su and `env -i` drop the variable, so our ancestors' environments count too."""
+    if name := os.environ.get(INSIDE_VARIABLE):
+        return name
+    prefix, pid = f"{INSIDE_VARIABLE}=".encode(), os.getppid()
+    with suppress(OSError):
+        while pid > 1:
+            with open(f"/proc/{pid}/environ", "rb") as file:
+                for variable in file.read().split(b"\0"):
+                    if variable.startswith(prefix):
+                        return os.fsdecode(variable.removeprefix(prefix))
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                pid = int(file.read().rpartition(b")")[2].split()[1])
+    return None
 
 
 def boot_id() -> str:
@@ -86,6 +111,5 @@ def forget(phase: Phase) -> list[str]:
 
 
 def _contents(phase: Phase) -> list[str]:
-    place = folder(phase)
-    names = os.listdir(node.path(place)) if state.exists(place) else []
-    return [f"{place}/{name}" for name in sorted(names)]
+    places = filter(state.exists, (folder(phase), folder(phase, for_this_boot=True)))
+    return [f"{place}/{name}" for place in places for name in sorted(os.listdir(node.path(place)))]
