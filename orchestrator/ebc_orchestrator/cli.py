@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ebc_core.runtime import log, options, report
+from ebc_core.runtime import log, node, options, report
 from ebc_core.runtime.entry import output, output_changes
 from ebc_core.runtime.errors import BadUsage
 from ebc_orchestrator.discover import discover
@@ -126,18 +126,27 @@ def providers(as_json: bool) -> None:
 
 
 @cli.command()
+@click.option("--wait", is_flag=True, help="First wait until the boot has ended, commands and all.")
+@click.option(
+    "--timeout", metavar="SECONDS", help="Give up --wait after this long (default never)."
+)
 @options.report_format
 @options.root
 @options.common
-def status(as_json: bool) -> None:
-    """Tell how the last run went.
+def status(wait: bool, timeout: str | None, as_json: bool) -> None:
+    """Tell how the last run went, and how long each phase took.
 
     Exits 0 only if this machine's latest settings have been gathered and, where they need it,
     applied.
     """
-    from ebc_orchestrator import status
+    from ebc_orchestrator import status, waiting
 
-    found = status.collect()
+    if timeout is not None and not wait:
+        raise BadUsage("--timeout goes with --wait")
+    # Only the flag sets a limit, on either side of the subcommand. Its variable is the providers'.
+    limit = click.get_current_context().meta.get("--timeout") if timeout is None else timeout
+    unfinished = waiting.wait(None if limit is None else node.seconds(limit)) if wait else None
+    found = status.collect(gave_up_on=unfinished)
     output(status.as_json(found) if as_json else status.as_text(found))
     if found.problems:
         raise SystemExit(1)

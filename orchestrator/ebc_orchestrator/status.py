@@ -35,7 +35,8 @@ class Status(msgspec.Struct):
     problems: list[str]  # Empty once this machine's latest settings have taken effect.
 
 
-def collect() -> Status:
+def collect(gave_up_on: str | None = None) -> Status:
+    """`gave_up_on` is the step that --wait was waiting for when its time ran out."""
     gather = state.read_struct(state.RUN_REPORT, GatherReport)
     phases = {p.name: run for p in PHASES if (run := state.read_struct(p.report, PhaseReport))}
     for phase in PHASES:
@@ -49,6 +50,8 @@ def collect() -> Status:
         apply = None
         del phases[FILES.name]
     problems = _problems(gather, phases, delivery.sent_to_api)
+    if gave_up_on:
+        problems.append(f"The wait timed out before the end of {gave_up_on}.")
     if moved:
         problems.append(
             "This disk has moved to another machine since its settings were delivered. "
@@ -97,11 +100,16 @@ def as_text(status: Status) -> str:
     for phase in PHASES:
         if (run := status.phases.get(phase.name)) or phase == FILES:
             lines.append(_headline(_label(phase.name), run))
-            steps = [(s.name, s.outcome, s.error or "") for s in run.steps] if run else []
+            steps = list(map(_step_row, run.steps)) if run else []
             lines += [report.columns(steps, "  ")] if steps else []
             lines += [f"  {run.error}"] if run and run.error else []
     verb = "reads" if status.next_boot_gathers else "does not read"
     return log.printable("\n".join([*lines, f"The next boot {verb} user data.", *status.problems]))
+
+
+def _step_row(step: command_records.StepRecord) -> tuple[str, ...]:
+    took = "" if step.seconds is None else f"{step.seconds:.2f} s"
+    return step.name, step.outcome, took, step.error or ""
 
 
 def _label(phase: str) -> str:

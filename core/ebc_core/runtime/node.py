@@ -75,15 +75,20 @@ def _components_last_first(name: str) -> list[str]:
 
 
 def timeout() -> float:
+    return seconds(os.environ.get(TIMEOUT_VARIABLE) or "300")
+
+
+def seconds(given: str) -> float:
+    """The value of a --timeout."""
     try:
-        seconds = float(os.environ.get(TIMEOUT_VARIABLE) or 300)
+        number = float(given)
     except ValueError:
-        seconds = 0
-    if not 0 < seconds <= _LONGEST_TIMEOUT:
+        number = 0
+    if not 0 < number <= _LONGEST_TIMEOUT:
         raise BadUsage(
             f"--timeout and {TIMEOUT_VARIABLE} take seconds, above 0 and up to {_LONGEST_TIMEOUT}"
         )
-    return seconds
+    return number
 
 
 def sysfs(name: str) -> str:

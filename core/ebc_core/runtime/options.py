@@ -19,7 +19,7 @@ def _flag_for_variable(
 
     def export(context: click.Context, _: click.Parameter, value: object) -> None:
         if value is not None and not context.resilient_parsing:
-            os.environ[variable] = str(value)
+            context.meta[flag] = os.environ[variable] = str(value)
             check()
 
     settings["help"] += f" Also {variable}."
