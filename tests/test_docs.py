@@ -36,7 +36,12 @@ def test_all_user_data_is_valid_and_gives_no_warning(capfd):
 
 @pytest.mark.parametrize(
     "page, printed",
-    [("apply.md", "/etc/app.conf"), ("certificates.md", "green"), ("bootstrap.md", "wiped")],
+    [
+        ("apply.md", "/etc/app.conf"),
+        ("commands.md", "package nginx"),
+        ("certificates.md", "green"),
+        ("bootstrap.md", "wiped"),
+    ],
 )
 def test_the_walk_throughs(node, tmp_path, page, printed):
     """Only blocks that name a root. The others need a cloud, or a machine to spare."""
