@@ -10,7 +10,7 @@ from ebc_core.runtime import files, log, node, report, state
 from ebc_core.runtime.entry import output, output_changes
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import command_records
-from ebc_core.settings.phases import COMMANDS, FILES, PHASES, Phase
+from ebc_core.settings.phases import COMMANDS, FILES, NETWORK, PHASES, Phase
 from ebc_core.settings.schema.parsing import parse
 from ebc_core.settings.schema.settings import Settings
 from ebc_core.settings.tree import Table, dotted
@@ -50,6 +50,10 @@ def _run(
 
         settings = load_files([file], fetch=True, origin=Origin(on_node=True))[1]
         job = Job(parse(settings), _origin(file), dry_run, nullcontext if dry_run else _lock, retry)
+    elif node.is_offline() and list(phases) == [NETWORK]:
+        from ebc_apply.network import first
+
+        return {}, first.apply(dry_run)
     elif not state.exists(state.SETTINGS):
         log.info(f"nothing to do: there is no {node.path(state.SETTINGS)}")
         return {}, []
@@ -67,7 +71,7 @@ def _run(
 
 def _with_work(phases: Sequence[Phase], settings: Table) -> list[Phase]:
     """The files phase always runs, since it also takes back what the settings have dropped."""
-    return [phase for phase in phases if phase == FILES or phase.has_work(settings)]
+    return [phase for phase in phases if phase == FILES or phase.must_run(settings)]
 
 
 def _apply(phase: Phase, job: Job) -> list[Action]:

@@ -20,12 +20,19 @@ def boot(
 ) -> None:
     log.level()
     node.timeout()
+    if node.is_offline():
+        from ebc_orchestrator.offline import gather_network
+
+        gather_network(variant, folder)
+        return
     with files.lock(node.path(state.DIRECTORY)):
         with state.recording(state.RUN_REPORT, providers=[]) as details:
             runs = gather.run_all(discover(variant, folder))
             details["providers"] = list(map(_row, runs))
             _deliver(gather.layers(runs), socket_path)
         state.mark(state.GATHERED)
+        if state.exists(state.GATHERING):
+            state.mark(f"{state.GATHERING}/done")
 
 
 def _deliver(layers: Sequence[Layer], socket_path: str | None) -> None:

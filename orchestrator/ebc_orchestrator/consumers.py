@@ -3,8 +3,9 @@
 import importlib.util
 import os
 
-from ebc_core.runtime import node
-from ebc_core.settings.phases import PHASES, Phase
+from ebc_core.runtime import node, state
+from ebc_core.settings import network_layers
+from ebc_core.settings.phases import NETWORK, PHASES, Phase
 from ebc_core.settings.tree import Table
 from ebc_orchestrator.launchers import PACKAGED
 
@@ -12,7 +13,12 @@ from ebc_orchestrator.launchers import PACKAGED
 def needed_phases(settings: Table, sent_to_api: bool) -> list[Phase]:
     """Where there is a Bottlerocket API, that takes care of all but `provision`."""
     ours = {"provision": settings.get("provision")} if sent_to_api else settings
-    return [phase for phase in PHASES if phase.has_work(ours)]
+    needed = [phase for phase in PHASES if phase.has_work(ours)]
+    if needed == [NETWORK] and not _is_installed("apply"):
+        # An image that only gathers has not asked for the platform's network.
+        theirs = network_layers.keys_of_the_platform(network_layers.stored(state.DELIVERY))
+        return [] if theirs and theirs >= network_layers.keys(settings) else needed
+    return needed
 
 
 def missing(settings: Table, sent_to_api: bool) -> list[str]:

@@ -28,7 +28,7 @@
 
 %global provider_bin %{_libexecdir}/%{name}/bin
 %global provider_links %{_datadir}/%{name}/data-providers.d
-%global phase_units ebc-apply-early.service ebc-apply-disks.service ebc-apply-commands.service
+%global phase_units ebc-apply-network.service ebc-apply-early.service ebc-apply-disks.service ebc-apply-commands.service
 %global login_units ebc-host-keys.service ebc-summary.service
 %global cluster_units ebc-cluster-prepare.service ebc-cluster-reconcile.service ebc-cluster-bootstrap.service ebc-cluster-watch.service
 
@@ -103,8 +103,8 @@ Recommends:     sudo
 
 %description cloud
 One file of settings that makes a default user with sudo and the platform's
-SSH keys, takes the host name from the platform, and grows the root. Install
-it beside a variant's package.
+SSH keys, takes the host name from the platform, grows the root, and falls back
+to DHCP. Install it beside a variant's package.
 
 %package cluster
 Summary:        Shared CAs, certificate renewal and bootstrap for cluster nodes
@@ -178,7 +178,7 @@ find %{buildroot}{%{_bindir},%{_libexecdir}} -type f \
 gzip -9n %{buildroot}%{_mandir}/man8/*
 %endif
 
-install -Dpm 0644 -t %{buildroot}%{_unitdir} packaging/systemd/*.{service,target}
+install -Dpm 0644 -t %{buildroot}%{_unitdir} packaging/systemd/*.{service,target,timer}
 install -Dpm 0644 -t %{buildroot}%{_prefix}/lib/%{name}/user-data.d packaging/user-data.d/*
 install -Dpm 0644 -t %{buildroot}%{_presetdir} packaging/systemd/*.preset
 install -pm 0755 -t %{buildroot}%{_libexecdir}/%{name} examples/kubeadm/restart-control-plane
@@ -222,6 +222,8 @@ done
 %{python3_sitelib}/early_boot_config-%{version}.dist-info/
 %{_unitdir}/%{name}.service
 %{_unitdir}/%{name}-media.service
+%{_unitdir}/%{name}-offline.service
+%{_unitdir}/%{name}-offline.timer
 %{_unitdir}/%{name}.target
 %{_libexecdir}/%{name}/mount-discs
 %{_presetdir}/80-%{name}.preset
@@ -243,6 +245,8 @@ done
 %{_unitdir}/ebc-apply-commands.service
 %{_unitdir}/ebc-apply-disks.service
 %{_unitdir}/ebc-apply-early.service
+%{_unitdir}/ebc-apply-first-network.service
+%{_unitdir}/ebc-apply-network.service
 %{_unitdir}/ebc-host-keys.service
 %{_unitdir}/ebc-summary.service
 

@@ -29,16 +29,25 @@ _KINDS = {
 
 def read(path: str) -> list[Condition]:
     """The conditions on the lines that start in a provider's first 1 KiB."""
+    found = []
+    for number, line in enumerate(_first_lines(path), 1):
+        if marked := re.match(r"(?i)\s*#+\s*ebc[-_]when\b(.*)", line):
+            found.append(_parse(marked[1], f"{path}, line {number}"))
+    return found
+
+
+def runs_offline(path: str) -> bool:
+    """Whether a provider asks, with the line `# ebc-offline`, to run in the offline pass too."""
+    return any(re.fullmatch(r"(?i)\s*#+\s*ebc[-_]offline\s*", each) for each in _first_lines(path))
+
+
+def _first_lines(path: str) -> list[str]:
     try:
         with open(path, "rb") as file:
             head = file.read(_HEAD - 1) + file.readline(4 * _HEAD)
     except PermissionError:
         return []  # A compiled program may be run without being readable.
-    found = []
-    for number, line in enumerate(head.decode(errors="replace").split("\n"), 1):
-        if marked := re.match(r"(?i)\s*#+\s*ebc[-_]when\b(.*)", line):
-            found.append(_parse(marked[1], f"{path}, line {number}"))
-    return found
+    return head.decode(errors="replace").split("\n")
 
 
 def _parse(text: str, place: str) -> Condition:

@@ -23,6 +23,12 @@ DONE_ONCE = f"{DIRECTORY}/done-once.json"
 PLATFORM_ENV = f"{DIRECTORY}/platform.env"
 # Which disks have had their one wipe. Only sealing an image may remove it.
 DISKS = f"{DIRECTORY}/disks.json"
+NETWORK_RECORD = f"{DIRECTORY}/network.json"
+# The layers that the offline pass has found, and their network once it has been put in force.
+FIRST_NETWORK = "/run/early-boot-config/offline/network.json"
+FIRST_NETWORK_IN_FORCE = "/run/early-boot-config/offline/in-force.json"
+# The gather's unit makes this folder. A file `done` in it keeps a late offline pass from starting.
+GATHERING = "/run/early-boot-config/gather"
 CLUSTER_DIRECTORY = f"{DIRECTORY}/cluster"
 CLUSTER_SYNC = f"{CLUSTER_DIRECTORY}/sync.json"
 

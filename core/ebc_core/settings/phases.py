@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ebc_core.runtime import files, node, state
+from ebc_core.settings import network_layers
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
 
@@ -12,6 +13,7 @@ STORAGE_KEYS = ("disks", "raid", "luks", "filesystems", "mounts", "swap", "grow-
 # The keys under `provision` that other phases act on, or none does. The rest are the files phase's.
 _NOT_FOR_FILES = (
     "fetch",
+    "network",
     "required-providers",
     "cloud-config",
     "commands",
@@ -28,6 +30,11 @@ class Phase(NamedTuple):
     has_work: Callable[[Table], bool]
     # Such a phase runs without the state's lock, since a command may call our own tools.
     runs_commands: bool = False
+    # While this record exists the phase runs without work too, to take back what it once made.
+    record: str = ""
+
+    def must_run(self, settings: Table) -> bool:
+        return self.has_work(settings) or bool(self.record and state.exists(self.record))
 
     @property
     def report(self) -> str:
@@ -80,20 +87,38 @@ def _has_disks(settings: Table) -> bool:
     return any(lookup(settings, "provision", key) for key in ("grow-root", *STORAGE_KEYS))
 
 
+def _has_network(settings: Table) -> bool:
+    fallback = lookup(settings, "provision", "network", "fallback")
+    return bool(fallback or network_layers.keys(settings))
+
+
+NETWORK = Phase("network", _has_network, record=state.NETWORK_RECORD)
 EARLY = Phase("early", lambda settings: bool(_commands(settings, "early")), runs_commands=True)
 DISKS = Phase("disks", _has_disks)
 FILES = Phase("files", _has_files)
 COMMANDS = Phase("commands", _has_late_work, runs_commands=True)
 # In the order of a boot.
-PHASES = (EARLY, DISKS, FILES, COMMANDS)
+PHASES = (NETWORK, EARLY, DISKS, FILES, COMMANDS)
 
 
 def start_over(settings: Table) -> None:
     """Forget what was applied before, and have the boot run each phase that `settings` need."""
     state.unmark(state.APPLIED)
     for phase in PHASES:
+        if phase == NETWORK and _is_network_in_force(settings):
+            state.unmark(phase.due_marker)
+            continue
         files.remove(node.path(phase.report, follow=False))
-        if phase != FILES and phase.has_work(settings):
+        if phase != FILES and phase.must_run(settings):
             state.mark(phase.due_marker)
         else:
             state.unmark(phase.due_marker)
+
+
+def _is_network_in_force(settings: Table) -> bool:
+    """Whether this boot's offline pass has applied the very network that the gather has found."""
+    if not (state.exists(state.FIRST_NETWORK_IN_FORCE) and state.exists(NETWORK.report)):
+        return False
+    in_force = state.read_json(state.FIRST_NETWORK_IN_FORCE)
+    outcome = lookup(state.read_record(NETWORK.report), "outcome")
+    return bool(in_force == lookup(settings, "provision", "network") and outcome == "ok")

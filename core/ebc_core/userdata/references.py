@@ -2,7 +2,7 @@
 
 from ebc_core.net import resource
 from ebc_core.net.options import Resource
-from ebc_core.runtime import limits, log
+from ebc_core.runtime import limits, log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.pieces import Context, Piece, Reference
 
@@ -22,6 +22,9 @@ def follow(reference: Reference, context: Context) -> list[Piece]:
             raise Failure(f"references are over the limit of {limits.REFERENCE_DEPTH} deep")
         if resource.is_inline(wanted.source):
             data = resource.inline(wanted, context.budget)
+        elif node.is_offline():
+            log.info(f"{name} is not fetched while {node.OFFLINE_VARIABLE} is set")
+            return []
         elif context.may_fetch:
             data = _download(wanted, context)
             log.info(f"read {len(data)} bytes from {name}")

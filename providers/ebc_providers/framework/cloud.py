@@ -9,7 +9,7 @@ from urllib.parse import quote
 from ebc_core.runtime import log
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.envelopes import properties
-from ebc_providers.framework import facts
+from ebc_providers.framework import facts, platform_network
 from ebc_providers.framework.metadata import Headers, Service, Session
 from ebc_providers.framework.results import Facts, Found, from_platform
 
@@ -26,6 +26,7 @@ class Cloud(NamedTuple):
     places: Mapping[str, Place]  # By the names of the arguments of `facts.table`.
     unwrap: Callable[[bytes, Session, str], bytes] | None = None  # Undoes user data's encoding.
     vendor_data: str = ""  # A path on the service if it starts with a slash, or in the document.
+    network: Place = ""  # Gives the machine's network, in version 1 or 2.
 
     def facts(self) -> Found | None:
         """Set settings.platform from the platform's metadata service.
@@ -34,16 +35,16 @@ class Cloud(NamedTuple):
         """
         if not (session := self.service.session()):
             return None
-        return self.found(self.describe(self.document(session)))
+        found = self.found(self.describe(document := self.document(session)))
+        if not self.network:
+            return found
+        return platform_network.added(found, found.desc, lambda: _at(self.network, document))
 
     def found(self, described: Facts) -> Found:
         return Found({"platform": described.platform}, f"{self.title} metadata")
 
     def describe(self, document: Table) -> Facts:
-        values = {
-            name: facts.pick(document, place) if isinstance(place, str) else place(document)
-            for name, place in self.places.items()
-        }
+        values = {name: _at(place, document) for name, place in self.places.items()}
         platform = facts.table(self.variant, **values)
         return Facts(platform, facts.with_common_names(document, platform))
 
@@ -64,6 +65,10 @@ class Cloud(NamedTuple):
             vendor_data = facts.pick(document(), self.vendor_data) if self.vendor_data else None
         vendor_documents = _vendor_documents(vendor_data, f"{self.title} vendor data")
         return from_platform({desc: data}, lambda: self.describe(document()), vendor_documents)
+
+
+def _at(place: Place, document: Table) -> object:
+    return facts.pick(document, place) if isinstance(place, str) else place(document)
 
 
 def base64(data: bytes, _: Session, desc: str) -> bytes:

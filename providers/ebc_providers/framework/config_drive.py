@@ -10,7 +10,7 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.mounts import MEDIA
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats import json_reader
-from ebc_providers.framework import discs, facts
+from ebc_providers.framework import discs, facts, platform_network
 from ebc_providers.framework.results import Facts, Found, from_platform
 
 DRIVE = f"{MEDIA}/config-2"
@@ -58,7 +58,17 @@ def vendor_data(tree: Tree) -> dict[str, bytes]:
 
 
 def platform(tree: Tree, variant: str) -> Found:
-    return Found({"platform": read_facts(tree, variant).platform}, f"{tree.prefix}meta_data.json")
+    found = Found({"platform": read_facts(tree, variant).platform}, f"{tree.prefix}meta_data.json")
+    return with_network(found, tree)
+
+
+def with_network(found: Found, tree: Tree) -> Found:
+    data, desc = tree.read("network_data.json"), f"{tree.prefix}network_data.json"
+
+    def read() -> object:
+        return data and data.strip() and facts.json_object(data, desc)
+
+    return platform_network.added(found, desc, read, is_openstack=True)
 
 
 def read_facts(tree: Tree, variant: str) -> Facts:

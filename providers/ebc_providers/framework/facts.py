@@ -97,7 +97,7 @@ def json_object(data: bytes, desc: str) -> Table:
     return document
 
 
-def yaml_object(data: bytes | None, desc: str) -> Table:
+def yaml_object(data: bytes | None, desc: str, example: str = "instance-id: NAME") -> Table:
     """YAML or JSON. YAML's numbers stay as they were written, since an id such as 0123 is text."""
     try:
         content = (data or b"").decode("utf-8-sig")
@@ -109,7 +109,7 @@ def yaml_object(data: bytes | None, desc: str) -> Table:
     except Failure:
         document = _yaml(content, desc)
     if not isinstance(document, dict | None):
-        raise Failure(f"{desc} must have lines like `instance-id: NAME`, with a space after the :")
+        raise Failure(f"{desc} must have lines like `{example}`, with a space after the :")
     return dict(document or {})
 
 

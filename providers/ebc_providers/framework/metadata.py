@@ -49,6 +49,9 @@ class Service(NamedTuple):
     def session(self) -> "Session | None":
         """None, with the reason logged, where the service must not be asked."""
         if node.is_offline():
+            sockets = [each for each in self.addresses if str(each).startswith("/")]
+            if sockets := [each for each in sockets if os.path.exists(node.path(str(each)))]:
+                return Session(self, sockets)
             log.info(f"no data: {self.name} is not asked while {node.OFFLINE_VARIABLE} is set")
             return None
         if own := os.environ.get(self.variable):

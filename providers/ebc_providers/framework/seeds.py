@@ -56,7 +56,8 @@ def warn_of_misnamed_files() -> None:
     for folder in map(Folder, (_DISC, *_FOLDERS)):
         for name in discs.names(folder.path):
             near = re.match(r"(user|meta|vendor)_?dat", discs.folded(name))
-            if near and folder.read(right := f"{near[1]}-data") is None:
+            right = f"{near[1]}-data" if near else "network-config"
+            if (near or discs.folded(name).startswith("network")) and folder.read(right) is None:
                 log.warn(f"{folder.path}/{name} is not read; name it {right}")
 
 

@@ -58,8 +58,10 @@ _CLOUD = cloud.Cloud(
 
 def facts() -> Found | None:
     """Set settings.platform from CloudStack's config drive, or else its metadata service."""
-    described = _facts_on_drive()
-    return _CLOUD.found(described) if described else _CLOUD.facts()
+    if not (described := _facts_on_drive()):
+        return _CLOUD.facts()
+    found, tree = _CLOUD.found(described), config_drive.mounted()
+    return config_drive.with_network(found, tree) if tree else found
 
 
 def user_data() -> Found | None:

@@ -33,5 +33,6 @@ _CLOUD = cloud.Cloud(
     },
     unwrap=_maybe_base64,
     vendor_data="vendor_data",
+    network="network-config",
 )
 facts, user_data = _CLOUD.facts, _CLOUD.user_data

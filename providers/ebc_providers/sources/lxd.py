@@ -4,7 +4,7 @@ import os
 
 from ebc_core.runtime import conditions, log, node
 from ebc_core.runtime.errors import Failure
-from ebc_providers.framework import discs, seeds, siblings
+from ebc_providers.framework import discs, platform_network, seeds, siblings
 from ebc_providers.framework.facts import yaml_object
 from ebc_providers.framework.metadata import Service, Session
 from ebc_providers.framework.results import Facts, Found, from_platform
@@ -30,8 +30,11 @@ def user_data() -> Found | None:
 
 def facts() -> Found | None:
     """Set settings.platform from LXD or Incus."""
-    session = _session()
-    return Found({"platform": _facts(session).platform}, "LXD meta-data") if session else None
+    if not (session := _session()):
+        return None
+    found = Found({"platform": _facts(session).platform}, "LXD meta-data")
+    data = _config(session, "network-config")
+    return platform_network.added(found, "LXD network-config", lambda: data)
 
 
 def _config(session: Session, name: str) -> bytes | None:

@@ -2,7 +2,7 @@
 
 from ebc_core.runtime import log
 from ebc_core.settings.tree import Table
-from ebc_providers.framework import seeds
+from ebc_providers.framework import platform_network, seeds
 from ebc_providers.framework.facts import yaml_object
 from ebc_providers.framework.results import Facts, Found, from_platform
 from ebc_providers.framework.seeds import Seed
@@ -24,12 +24,17 @@ def user_data() -> Found | None:
 
 
 def facts() -> Found | None:
-    """Set settings.platform from a NoCloud seed's meta-data, and from ds=nocloud;i=ID;h=NAME."""
+    """Set settings.platform from a NoCloud seed's meta-data, and from ds=nocloud;i=ID;h=NAME.
+
+    The seed's network-config becomes settings.provision.network.
+    """
     pointer, local, followed = _find()
     if pointer is None and not local:
         log.info("no data: there is no NoCloud seed")
         return None
-    return Found({"platform": _facts(pointer, [*local, *followed]).platform}, "NoCloud meta-data")
+    found = Found({"platform": _facts(pointer, [*local, *followed]).platform}, "NoCloud meta-data")
+    name, data = seeds.first([*followed, *local], "network-config")
+    return platform_network.added(found, name, lambda: data)
 
 
 def _find() -> tuple[Table | None, list[Seed], list[Seed]]:

@@ -5,8 +5,9 @@ import re
 from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.mounts import MEDIA
+from ebc_core.settings.tree import Table
 from ebc_core.userdata.envelopes import properties
-from ebc_providers.framework import shell_variables
+from ebc_providers.framework import platform_network, shell_variables
 from ebc_providers.framework.facts import table, with_common_names
 from ebc_providers.framework.results import Facts, Found, from_platform
 
@@ -34,7 +35,46 @@ def user_data() -> Found | None:
 def facts() -> Found | None:
     """Set settings.platform from context.sh on OpenNebula's disc, labelled CONTEXT or CDROM."""
     path, variables = _context()
-    return Found({"platform": _facts(variables).platform}, path) if variables else None
+    if not variables:
+        return None
+    found = Found({"platform": _facts(variables).platform}, path)
+    return platform_network.added(found, path, lambda: _network(variables))
+
+
+def _network(variables: dict[str, str]) -> Table:
+    """In version 1, with an item for each ETHn_MAC."""
+    items = []
+    for name in [name[:-4] for name in variables if re.fullmatch(r"ETH[0-9]+_MAC", name)]:
+        item = {"type": "physical", "id": name.lower(), "mtu": variables.get(f"{name}_MTU")}
+        if (mac := variables[f"{name}_MAC"]) and (subnets := _subnets(variables, name)):
+            items.append(item | {"mac_address": mac, "subnets": subnets})
+    return {"config": items} if items else {}
+
+
+def _subnets(variables: dict[str, str], link: str) -> list[Table]:
+    def value(*keys: str) -> str:
+        return _first(variables, *(f"{link}_{key}" for key in keys))
+
+    def static(address: str, mask: str, gateway: str = "") -> list[Table]:
+        subnet = {"type": "static", "address": address, "netmask": mask, "gateway": gateway}
+        return [subnet] if address else []
+
+    found: list[Table] = []
+    if (method := value("METHOD")) == "dhcp":
+        found.append({"type": "dhcp4"})
+    elif method != "skip":
+        found += static(value("IP"), value("MASK"), value("GATEWAY"))
+    if (method := value("IP6_METHOD")) in ("auto", "dhcp"):
+        found.append({"type": "ipv6_slaac" if method == "auto" else "dhcp6"})
+    elif method not in ("skip", "disable"):
+        found += static(value("IP6"), value("IP6_PREFIX_LENGTH"), value("IP6_GATEWAY", "GATEWAY6"))
+        found += static(value("IP6_ULA"), "64")
+    shared = {
+        "metric": value("METRIC"),
+        "dns_nameservers": [value("DNS"), variables.get("DNS")],
+        "dns_search": value("SEARCH_DOMAIN"),
+    }
+    return [subnet | shared for subnet in found]
 
 
 def _facts(variables: dict[str, str]) -> Facts:

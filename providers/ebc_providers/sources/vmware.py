@@ -8,13 +8,13 @@ from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.mounts import MEDIA
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.envelopes import gzip, properties
-from ebc_providers.framework import discs, ovf, vmware_tools
+from ebc_providers.framework import discs, ovf, platform_network, vmware_tools
 from ebc_providers.framework.facts import table, with_common_names, yaml_object
 from ebc_providers.framework.results import Facts, Found, from_bytes, from_platform
 
 _Reader = Callable[[str], bytes | None]
 _METADATA, _ENVIRONMENT = "guestinfo.metadata", "guestinfo.ovfEnv"
-_PROPERTIES = ("instance-id", "hostname", "local-hostname", "public-keys")
+_PROPERTIES = ("instance-id", "hostname", "local-hostname", "public-keys", "network-config")
 _DISCS = ("/media/cdrom", f"{MEDIA}/ovf env")
 
 
@@ -26,7 +26,8 @@ def facts() -> Found | None:
     document = _document(vmware_tools.reader())
     if not document and discs.names(f"{MEDIA}/cidata"):
         return None  # The NoCloud disc says who this machine is.
-    return Found({"platform": _describe(document).platform}, "VMware metadata")
+    found = Found({"platform": _describe(document).platform}, "VMware metadata")
+    return platform_network.added(found, found.desc, lambda: _network(document))
 
 
 def user_data() -> Found | None:
@@ -42,6 +43,17 @@ def user_data() -> Found | None:
     if not documents:
         return from_bytes(None, "guestinfo")
     return from_platform(documents, lambda: _describe(_document(get)))
+
+
+def _network(document: Table) -> object:
+    """The metadata has a mapping or encoded text. The vApp property is always in base64."""
+    if isinstance(given := document.get("network"), str):
+        return _unwrapped(
+            given.encode(errors="replace"), str(document.get("network.encoding") or ""), "network"
+        )
+    if not given and isinstance(text := document.get("network-config"), str):
+        return _unwrapped(text.encode(errors="replace"), "base64", "network-config")
+    return given
 
 
 def _describe(document: Table) -> Facts:
@@ -78,8 +90,13 @@ def _metadata(get: _Reader, name: str) -> Table:
     value = get(_METADATA) or b""
     if value.strip() in (b"", properties.REDACTED):
         return {}
-    data = properties.unwrap(value, get(f"{_METADATA}.encoding"), name)
+    encoding = (get(f"{_METADATA}.encoding") or b"").decode(errors="replace")
+    return yaml_object(_unwrapped(value, encoding, name), name)
+
+
+def _unwrapped(value: bytes, encoding: str, name: str) -> bytes:
+    data = properties.unwrap(value, encoding.encode(errors="replace"), name)
     if data.startswith(gzip.GZIP_MAGIC):
         (budget := Budget()).charge(len(data), name)
         data = gzip.gunzip(data, name, budget)
-    return yaml_object(data, name)
+    return data

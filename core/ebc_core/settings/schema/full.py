@@ -3,11 +3,12 @@
 import msgspec
 
 from ebc_core.settings import by_name
-from ebc_core.settings.schema import commands, provision, storage_rules
+from ebc_core.settings.schema import commands, network_checks, provision, storage_rules
 from ebc_core.settings.schema.base import convert
 from ebc_core.settings.schema.cloud_config import CloudConfig
 from ebc_core.settings.schema.cluster import Cluster
 from ebc_core.settings.schema.commands import Command, CommandName, Packages, Power
+from ebc_core.settings.schema.network import NetworkConfig
 from ebc_core.settings.schema.settings import Settings
 from ebc_core.settings.tree import Table
 
@@ -17,6 +18,8 @@ _ANNOTATIONS = ("description", "default")
 class Provision(storage_rules.WithStorage, frozen=True):
     """What ebc-apply makes of a node."""
 
+    network: NetworkConfig = NetworkConfig()
+    """The node's links, in netplan's version 2."""
     commands: dict[CommandName, Command] = {}
     """Programs and scripts, run in the order of their names."""
     packages: Packages = Packages()
@@ -41,6 +44,7 @@ def parse(settings: Table) -> AllSettings:
     provision.check(parsed.provision)
     commands.check(parsed.provision.commands, parsed.provision.packages)
     storage_rules.check(parsed.provision)
+    network_checks.check(parsed.provision.network)
     return parsed
 
 

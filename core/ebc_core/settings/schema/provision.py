@@ -129,6 +129,13 @@ class Fetch(Closed, frozen=True):
         return options.FetchOptions(**msgspec.structs.asdict(self) | {"ca_certificates": bundles})
 
 
+class FallbackNetwork(Closed, frozen=True):
+    """As much of `network` as most boots have. The rest is slow to load, and is in `full`."""
+
+    fallback: bool = False
+    """Give one link DHCP if nothing else configures any."""
+
+
 class Provision(Closed, frozen=True):
     files: dict[NodePath, File] = {}
     directories: dict[NodePath, Directory] = {}
@@ -159,6 +166,7 @@ class Provision(Closed, frozen=True):
     required_providers: list[str] = []
     """Providers that must give data, such as 40-ec2-imds. Without it, the boot run fails."""
     fetch: Fetch = Fetch()
+    network: FallbackNetwork = FallbackNetwork()
 
     def mount_points(self) -> list[str]:
         """Those that the disks phase mounts. Only the larger schema has any."""

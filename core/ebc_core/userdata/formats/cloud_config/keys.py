@@ -15,6 +15,7 @@ from ebc_core.userdata.formats.cloud_config import (
     commands,
     disks,
     files,
+    network,
     order,
     packages,
     passwords,
@@ -57,6 +58,7 @@ _TRANSLATED: tuple[tuple[Callable[[Fields, Translation], None], str], ...] = (
     (system.timezone, "timezone"),
     (system.ca_certs, "ca_certs ca-certs"),
     (system.ntp, "ntp"),
+    (network.network, "network"),
     (packages.packages, "packages"),
     (packages.upgrades, "package_update package_upgrade package_reboot_if_required"),
     (packages.upgrades, "apt_update apt_upgrade apt_reboot_if_required"),
@@ -79,7 +81,6 @@ _REFUSED = """
     snappy spacewalk ubuntu_advantage ubuntu_pro wireguard zypper
 """
 _HARMLESS = {
-    "network": "cloud-init does not take a network from user data either",
     "resolv_conf": "it counts only with manage_resolv_conf, which is not supported",
 } | dict.fromkeys(
     """

@@ -1,0 +1,66 @@
+"""The first network: what the offline pass has found, put in force before the gather.
+
+Nothing here may keep the platform's network or the fallback from coming up. What is wrong in user
+data is only passed over, since the gather and the network phase report it afterwards.
+"""
+
+from collections.abc import Iterator
+
+from ebc_apply.job import Action, Job
+from ebc_apply.network import links, phase
+from ebc_core.runtime import log, state
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings import by_name, network_layers
+from ebc_core.settings.merge import merge
+from ebc_core.settings.phases import NETWORK
+from ebc_core.settings.schema import network_checks
+from ebc_core.settings.schema.settings import Settings
+from ebc_core.settings.tree import Table, lookup
+
+
+def apply(dry_run: bool) -> list[Action]:
+    """It takes no lock: the gather holds that, and may be waiting for this network."""
+    if not (layers := network_layers.stored(state.FIRST_NETWORK)):
+        log.info("nothing to do: the offline pass has found no network")
+        return []
+    actions, table = apply_what_works(layers, dry_run)
+    if not dry_run and table == _merged(layers) and links.present():
+        # If the gather delivers the same network, the boot needs no process for the phase.
+        with state.recording(NETWORK.report):
+            state.write_json(state.FIRST_NETWORK_IN_FORCE, table)
+    return actions
+
+
+def apply_what_works(layers: list[Table], dry_run: bool = False) -> tuple[list[Action], Table]:
+    """Apply the network of these layers of settings, or else of as many as can be applied.
+
+    Returns the changes, and the `provision.network` that is now in force.
+    """
+    job = Job(Settings(), state.SETTINGS, dry_run)
+    fallback = _merged(layers).get("fallback") is True
+    problem = None
+    for kept in _fewer_and_fewer(layers):
+        table = _merged(kept) | ({"fallback": fallback} if problem else {})
+        strict = {key for layer in kept for key in network_layers.keys(layer)}
+        strict -= network_layers.keys_of_the_platform(kept)
+        try:
+            return phase.configure(network_checks.parse(table), strict, job), table
+        except Failure as failure:
+            if problem != (problem := str(failure)):
+                log.warn(f"a layer of the network is passed over for now: {problem}")
+    return [], {}
+
+
+def _fewer_and_fewer(layers: list[Table]) -> Iterator[list[Table]]:
+    """User data goes first, then the image's settings, and the platform's last of all."""
+    kept = list(layers)
+    while kept:
+        yield kept
+        own = [n for n, layer in enumerate(kept) if not network_layers.is_the_platforms(layer)]
+        kept.pop(own[-1] if own else -1)
+    yield []
+
+
+def _merged(layers: list[Table]) -> Table:
+    network = lookup(by_name.without_withdrawn(merge(layers)), "provision", "network")
+    return network if isinstance(network, dict) else {}

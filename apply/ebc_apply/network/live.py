@@ -1,0 +1,168 @@
+"""Putting the network in force on the running system."""
+
+import errno
+import fcntl
+import os
+import socket
+import struct
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ebc_apply.network import links, managers, network_manager, networkd
+from ebc_apply.network.links import Link
+from ebc_apply.tree.view import Change
+from ebc_core.runtime import log, selinux, tools
+from ebc_core.runtime.errors import Failure, describe_error
+
+_GET_FLAGS, _SET_FLAGS, _SET_NAME = 0x8913, 0x8914, 0x8923  # SIOCGIFFLAGS and its relatives.
+_UP = 1
+_SECONDS_FOR_A_CARRIER = 5
+_SECONDS_FOR_ADDRESSES = 20
+
+
+def wait_for_drivers() -> None:
+    _try("udevadm", "settle", "--timeout=60")
+
+
+def wait_for_a_carrier(candidates: list[Link]) -> None:
+    """A link that is down cannot tell whether it has a cable."""
+    raised = []
+    for link in candidates:
+        with suppress(OSError):
+            raised += [] if _set_up(link.name, True) else [link.name]
+    end = time.monotonic() + _SECONDS_FOR_A_CARRIER
+    while time.monotonic() < end and not any(link.has_carrier for link in links.present() or ()):
+        time.sleep(0.05)
+    for link in links.present() or ():
+        if link.name in raised and not link.has_carrier:
+            with suppress(OSError):
+                _set_up(link.name, False)
+
+
+def rename(new_names: dict[str, str]) -> set[str]:
+    """Rename links, which udev does only when they appear. Returns the new names that failed."""
+    failed, moved = set(), {}
+    # All move aside first, so that two links can swap their names.
+    for old, new in new_names.items():
+        try:
+            was_up = _set_up(old, False)
+            _rename(old, aside := f"ebc-rename{socket.if_nametoindex(old)}"[:15])
+            moved[aside] = old, new, was_up
+        except OSError as error:
+            log.warn(f"{old} is not renamed to {new}: {describe_error(error)}")
+            failed.add(new)
+    for aside, (old, new, was_up) in moved.items():
+        try:
+            _rename(aside, name := new)
+            log.info(f"renamed {old} to {new}")
+        except OSError as error:
+            log.warn(f"{old} is not renamed to {new}: {describe_error(error)}")
+            failed.add(new)
+            _rename(aside, name := old)
+        _set_up(name, was_up)
+    return failed
+
+
+def _request(number: int, name: str, argument: bytes = b"") -> bytes:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as channel:
+        reply = fcntl.ioctl(channel, number, struct.pack("16s24s", os.fsencode(name), argument))
+    return reply[16:]
+
+
+def _rename(old: str, new: str) -> None:
+    _request(_SET_NAME, old, os.fsencode(new))
+
+
+def _set_up(name: str, up: bool) -> bool:
+    """Says whether it was up before."""
+    (flags,) = struct.unpack_from("H", _request(_GET_FLAGS, name))
+    _request(_SET_FLAGS, name, struct.pack("H", flags & ~_UP | up))
+    return bool(flags & _UP)
+
+
+def activate(
+    manager: str | None, changes: Sequence[Change], wanted: Sequence[str], is_resumed: bool
+) -> None:
+    """`wanted` has the paths of all our files. `manager` is None if there are none any more.
+
+    `is_resumed` says that an earlier run was cut off, and may have changed any of the files.
+    """
+    selinux.relabel([change.path for change in changes if change.new])
+    if not _has_systemd():
+        log.info("systemd is not running, so the network takes effect at the next boot")
+        return
+    for change in changes:
+        # networkd neither changes nor removes a bond, a VLAN or a bridge that exists.
+        if change.old and change.path.endswith(".netdev"):
+            name = change.path.rpartition(f"/{os.path.basename(networkd.PREFIX)}")[2]
+            if os.path.exists(f"/sys/class/net/{name.removesuffix('.netdev')}"):
+                _try("networkctl", "delete", "--", name.removesuffix(".netdev"))
+    paths = [change.path for change in changes]
+    if manager == managers.NETWORKD or any(path.endswith(".network") for path in paths):
+        _reload_networkd(start=manager == managers.NETWORKD)
+    if manager == managers.NETWORK_MANAGER or any(p.endswith(".nmconnection") for p in paths):
+        profiles = [path for path in wanted if path.startswith(network_manager.PREFIX)]
+        changed = [path for path in profiles if path in paths or is_resumed]
+        _reload_network_manager(changed, start=manager == managers.NETWORK_MANAGER)
+
+
+def wait_for_addresses(addresses: list[str]) -> None:
+    """The manager works in the background, and the next step may need the network at once.
+
+    DHCP is not waited for: its server may be absent, and whatever needs it tries again by itself.
+    """
+    end = time.monotonic() + _SECONDS_FOR_ADDRESSES
+    while _has_systemd() and (addresses := [each for each in addresses if not _is_assigned(each)]):
+        if time.monotonic() > end:
+            log.warn(f"going on before {', '.join(addresses[:5])} is up; has the link a carrier?")
+            return
+        time.sleep(0.05)
+
+
+def _is_assigned(address: str) -> bool:
+    try:
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        with socket.socket(family, socket.SOCK_DGRAM) as channel:
+            channel.bind((address, 0))
+    except OSError as error:
+        return error.errno != errno.EADDRNOTAVAIL  # No wait would mend any other error.
+    return True
+
+
+def _has_systemd() -> bool:
+    return os.path.isdir("/run/systemd/system")
+
+
+def _is_running(unit: str) -> bool:
+    shown = tools.run("systemctl", "show", "--property=ActiveState", "--value", unit)
+    return shown.strip() in ("active", "activating", "reloading")
+
+
+def _reload_networkd(start: bool) -> None:
+    if _is_running(managers.NETWORKD):
+        try:
+            tools.run("networkctl", "reload")
+        except Failure as failure:  # It needs D-Bus, which an image may lack.
+            log.debug(str(failure))
+            tools.run("systemctl", "restart", managers.NETWORKD)
+    elif start:
+        tools.run("systemctl", "start", managers.NETWORKD)
+
+
+def _reload_network_manager(changed: Sequence[str], start: bool) -> None:
+    was_running = _is_running(managers.NETWORK_MANAGER)
+    if start:
+        tools.run("systemctl", "start", managers.NETWORK_MANAGER)  # This also waits for a start.
+    if was_running:
+        tools.run("nmcli", "connection", "reload")
+        # A link keeps the profile that it has, such as an automatic one, until it is given another.
+        for path in changed:
+            _try("nmcli", "--wait", "0", "connection", "up", "filename", path)
+
+
+def _try(tool: str, *arguments: str) -> None:
+    try:
+        tools.run(tool, *arguments)
+    except Failure as failure:
+        log.warn(str(failure))

@@ -1,0 +1,29 @@
+"""The files that `provision.network` is rendered to, and how to tell them from all others."""
+
+import os
+
+from ebc_core.runtime import node
+
+# A file is ours to replace or remove only if its path starts with a prefix, and its text with this.
+HEADER = "# Written by early-boot-config from provision.network. Edits will be lost.\n"
+NETWORKD_PREFIX = "/etc/systemd/network/10-early-boot-config-"
+NETWORK_MANAGER_PREFIX = "/etc/NetworkManager/system-connections/early-boot-config-"
+
+
+def written() -> list[str]:
+    """The paths on the node of those that exist."""
+    found = []
+    for prefix in (NETWORKD_PREFIX, NETWORK_MANAGER_PREFIX):
+        folder = os.path.dirname(prefix)
+        names = os.listdir(node.path(folder)) if os.path.isdir(node.path(folder)) else []
+        paths = (f"{folder}/{name}" for name in sorted(names))
+        found += [path for path in paths if path.startswith(prefix) and _has_header(path)]
+    return found
+
+
+def _has_header(name: str) -> bool:
+    path = node.path(name, follow=False)
+    if os.path.islink(path) or not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(HEADER)) == HEADER.encode()

@@ -1,0 +1,34 @@
+"""Whose a network's entries are. A fault in the platform's is a warning, and in others an error."""
+
+from collections.abc import Iterable
+
+from ebc_core.runtime import state
+from ebc_core.settings.setting_files import entries
+from ebc_core.settings.tree import Table, lookup
+
+KINDS = ("ethernets", "bonds", "vlans", "bridges")
+
+
+def keys(settings: Table) -> set[str]:
+    return {key for kind in KINDS for key, _ in entries(settings, "provision", "network", kind)}
+
+
+def is_the_platforms(layer: Table) -> bool:
+    return isinstance(layer.get("platform"), dict)
+
+
+def keys_of_the_platform(layers: Iterable[Table]) -> set[str]:
+    """The entries that only the layers with a platform's facts mention."""
+    found: dict[bool, set[str]] = {True: set(), False: set()}
+    for layer in layers:
+        found[is_the_platforms(layer)] |= keys(layer)
+    return found[True] - found[False]
+
+
+def stored(name: str) -> list[Table]:
+    """The settings of each layer in a record, such as `state.DELIVERY`."""
+    layers = (state.read_record(name) or {}).get("layers", [])
+    found = [lookup(each, "settings") for each in layers] if isinstance(layers, list) else [None]
+    if not all(isinstance(each, dict) and state.is_plain(each) for each in found):
+        raise state.damaged(name)
+    return [each for each in found if each]

@@ -1,0 +1,53 @@
+"""`network`, in version 1 or 2. cloud-init takes this key only from an image's own files."""
+
+from typing import Any
+
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings.tree import KeyPath
+from ebc_core.userdata.formats.cloud_config.translation import Translation
+from ebc_core.userdata.formats.cloud_config.value import Fields, Value
+
+_OTHER_KINDS = (
+    *("wifis", "modems", "tunnels", "vrfs"),
+    *("dummy-devices", "virtual-ethernets", "nm-devices", "openvswitch"),
+)
+
+
+def network(config: Fields, out: Translation) -> None:
+    from ebc_core.userdata.formats.network.translate import translate  # Few documents need it.
+
+    source = config["network"]
+    entries = source.entries()
+    if "config" in entries and entries["config"].raw == "disabled":
+        # Many documents have this line, and following it would cut their machines off.
+        source.ignore("as in cloud-init; set provision.network.from-platform and fallback to false")
+        return
+    for kind in _OTHER_KINDS:
+        if kind in entries:
+            out.refuse(entries.pop(kind), f"network.{kind}")
+
+    def warn(message: str) -> None:
+        source.part.warn(f"{source.place}: {message}")
+
+    try:
+        table = translate({key: _plain(value) for key, value in entries.items()}, warn)
+    except Failure as failure:
+        raise Failure(f"{source.place}: {failure}") from None
+    if table:
+        out.put(source, "network", to=table)
+        _note_lines(source, ("network",), out)
+
+
+def _plain(value: Value) -> Any:
+    if value.is_mapping:
+        return {key: _plain(inner) for key, inner in value.entries().items()}
+    return list(map(_plain, value.items())) if value.is_list else value.text()
+
+
+def _note_lines(value: Value, path: KeyPath, out: Translation) -> None:
+    """In version 2 a key has the same path in the settings, so a fault can name its own line."""
+    out.sources[path] = value
+    for key, inner in value.entries().items() if value.is_mapping else ():
+        _note_lines(inner, (*path, key), out)
+    for number, inner in enumerate(value.items() if value.is_list else ()):
+        _note_lines(inner, (*path, number), out)

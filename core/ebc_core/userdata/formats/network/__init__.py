@@ -1,0 +1,1 @@
+"""Descriptions of a network in other formats, translated into `provision.network`."""
