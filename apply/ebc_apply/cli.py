@@ -17,6 +17,11 @@ from ebc_core.settings.phases import PHASES
 @click.option("--retry", is_flag=True, help="Run again the commands that failed or were cut off.")
 @click.option("--host-keys", is_flag=True, help="Only make the SSH host keys that are missing.")
 @click.option(
+    "--safe-mode",
+    is_flag=True,
+    help="Only give the image's own way in, if the first boot has failed.",
+)
+@click.option(
     "--summary",
     is_flag=True,
     help="Only show the first boot's outcome, the addresses, who can log in, and the host keys.",
@@ -31,6 +36,7 @@ def cli(
     dry_run: bool,
     retry: bool,
     host_keys: bool,
+    safe_mode: bool,
     summary: bool,
     as_json: bool,
 ) -> None:
@@ -39,10 +45,15 @@ def cli(
     FILE is any user data, or - for stdin. The default is the settings that early-boot-config
     delivered. Prints what it changes.
     """
-    if (host_keys or summary) and (file or phase or dry_run or retry or as_json):
+    if (host_keys or safe_mode or summary) and (file or phase or dry_run or retry or as_json):
         raise click.UsageError(
-            "--host-keys and --summary take no FILE, --phase, --dry-run, --retry or --format"
+            "--host-keys, --safe-mode and --summary take no "
+            "FILE, --phase, --dry-run, --retry or --format"
         )
+    if safe_mode:
+        from ebc_apply.run import enter_safe_mode
+
+        enter_safe_mode()
     if host_keys:
         from ebc_apply.files.host_keys import generate_missing
 
@@ -51,7 +62,7 @@ def cli(
         from ebc_apply.summary import show
 
         show()
-    if not (host_keys or summary):
+    if not (host_keys or safe_mode or summary):
         from ebc_apply.run import run
 
         run(file, phase, dry_run, as_json, retry)

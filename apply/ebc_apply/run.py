@@ -29,7 +29,8 @@ def run(
     node.timeout()
     phases = [p for p in PHASES if p.name == only] or PHASES[: PHASES.index(FILES) + 1]
     try:
-        settings, actions = _run(phases, file, dry_run, retry)
+        with _safe_mode_on_failure() if not (file or only or dry_run) else nullcontext():
+            settings, actions = _run(phases, file, dry_run, retry)
     except Interrupted as interruption:
         message = f"{interruption}; the next boot or run goes on from there"
         if not command_records.is_reboot_pending():
@@ -39,6 +40,32 @@ def run(
     _report(actions, _left_to_others(settings), dry_run, as_json)
     if only is None and COMMANDS.has_work(settings):
         log.info("packages, deferred files and commands are left to `ebc-apply --phase commands`")
+
+
+def enter_safe_mode() -> None:
+    from ebc_apply.safe_mode import switch  # Only a failed boot needs it.
+
+    if actions := switch.enter():
+        output_changes(report.columns(actions))
+
+
+@contextmanager
+def _safe_mode_on_failure() -> Iterator[None]:
+    """At boot each phase runs by itself, and safe mode has a unit of its own."""
+    try:
+        yield
+    except (Failure, OSError):
+        if state.exists(state.ACCESS):
+            enter_safe_mode()
+        raise
+
+
+def _is_held_back_by_safe_mode() -> bool:
+    """Without safe mode, a failed gather leaves the settings before it to be applied."""
+    if not state.exists(state.ACCESS) or state.exists(state.APPLIED):
+        return False
+    gather = state.read_record(state.RUN_REPORT)
+    return gather is not None and gather.get("outcome") != "ok"
 
 
 def _run(
@@ -54,6 +81,11 @@ def _run(
         from ebc_apply.network import first
 
         return {}, first.apply(dry_run)
+    elif _is_held_back_by_safe_mode():
+        raise Failure(
+            "no user data is applied, since the gather has failed; "
+            "correct the cause and run `early-boot-config rerun`"
+        )
     elif not state.exists(state.SETTINGS):
         log.info(f"nothing to do: there is no {node.path(state.SETTINGS)}")
         return {}, []
@@ -106,12 +138,20 @@ def _boot(phases: Sequence[Phase], retry: bool) -> tuple[Table, list[Action]]:
                     held.enter_context(_lock())
                 else:
                     with state.recording(phase.report):
-                        actions += _apply(phase, job)
+                        actions += _apply_delivered(phase, job)
                     phase.mark_done(settings)
             if phase.runs_commands and state.read_settings() != settings:
                 log.warn("the settings have changed meanwhile, so this run ends here")
                 break
     return settings, actions
+
+
+def _apply_delivered(phase: Phase, job: Job) -> list[Action]:
+    if phase == FILES and state.exists(state.SAFE_MODE):
+        from ebc_apply.safe_mode import switch
+
+        return switch.leave_through(lambda: _apply(phase, job), job.settings)
+    return _apply(phase, job)
 
 
 @contextmanager

@@ -9,8 +9,7 @@ from ebc_apply.files import host_keys
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime import limits, node, report, state
 from ebc_core.runtime.entry import output
-from ebc_core.runtime.errors import Failure
-from ebc_core.settings.phases import FILES, PHASES
+from ebc_core.settings import safe_mode
 
 _ADDRESS_WAIT = 10  # Seconds. DHCP may be slower than a first boot from local sources.
 _MOST_ROWS = 8
@@ -40,17 +39,11 @@ def _rows(label: str, values: list[str], if_none: str) -> list[tuple[str, str]]:
 
 def _outcome() -> str:
     """Of the steps before logins open. The later ones may still be running."""
-    early = PHASES[: PHASES.index(FILES) + 1]
-    steps = {"gather": state.RUN_REPORT} | {f"{p.name} phase": p.report for p in early}
-    try:
-        for step, name in steps.items():
-            if (record := state.read_record(name)) and record.get("outcome") != "ok":
-                reason = record.get("error") or "it did not finish"
-                return f"first boot FAILED in the {step}: {reason}"
-    except Failure as failure:
-        return str(failure)
+    in_safe_mode = "SAFE MODE: " if state.exists(state.SAFE_MODE) else ""
+    if failed := safe_mode.failed_step():
+        return f"{in_safe_mode}first boot FAILED in the {failed}"
     if not state.exists(state.APPLIED):
-        return "first boot not finished; see `early-boot-config status`"
+        return f"{in_safe_mode}first boot not finished; see `early-boot-config status`"
     return "first boot ok"
 
 

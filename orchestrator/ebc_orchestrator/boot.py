@@ -9,7 +9,7 @@ from ebc_core.settings import by_name, platform
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table
 from ebc_core.settings.validation import validated
-from ebc_orchestrator import consumers, delivery, gather
+from ebc_orchestrator import access, consumers, delivery, gather
 from ebc_orchestrator.discover import discover
 
 _API_SOCKET = "/run/api.sock"
@@ -29,6 +29,7 @@ def boot(
         with state.recording(state.RUN_REPORT, providers=[]) as details:
             runs = gather.run_all(discover(variant, folder))
             details["providers"] = list(map(_row, runs))
+            access.save(runs)
             _deliver(gather.layers(runs), socket_path)
         state.mark(state.GATHERED)
         if state.exists(state.GATHERING):
@@ -48,6 +49,7 @@ def _deliver(layers: Sequence[Layer], socket_path: str | None) -> None:
     delivery.store(layers, settings, sent_to_api)
     sources = ", ".join(layer.name for layer in layers) or "no provider had data"
     log.info(f"wrote {node.path(state.SETTINGS)} ({sources})")
+    access.warn_if_ignored(settings)
     for warning in consumers.missing(settings, sent_to_api):
         log.warn(warning)
     if not sent_to_api and (hint := platform.unused_keys_hint(settings)):

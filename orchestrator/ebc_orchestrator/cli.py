@@ -41,14 +41,22 @@ def _chosen() -> tuple[str | None, str | None]:
 @click.group("early-boot-config", invoke_without_command=True)
 @_provider_options
 @click.option("--socket-path", metavar="PATH", help="Also send to the Bottlerocket API here.")
+@click.option("--access-only", is_flag=True, help="Only gather and save what safe mode needs.")
 @options.common
-def cli(socket_path: str | None) -> None:
+def cli(socket_path: str | None, access_only: bool) -> None:
     """Gather a node's user data, merge it and deliver it.
 
     With no command, this is the boot run: it runs every provider, merges their settings in name
     order, and writes /var/lib/early-boot-config/settings.json.
     """
-    if click.get_current_context().invoked_subcommand is None:
+    has_command = click.get_current_context().invoked_subcommand is not None
+    if access_only and (has_command or socket_path):
+        raise BadUsage("--access-only takes no command and no --socket-path")
+    if access_only:
+        from ebc_orchestrator.access import gather_alone
+
+        gather_alone(*_chosen())
+    elif not has_command:
         from ebc_orchestrator.boot import boot
 
         boot(*_chosen(), socket_path)
@@ -150,6 +158,20 @@ def status(wait: bool, timeout: str | None, as_json: bool) -> None:
     output(status.as_json(found) if as_json else status.as_text(found))
     if found.problems:
         raise SystemExit(1)
+
+
+@cli.command()
+@_provider_options
+@options.common
+def rerun() -> None:
+    """Gather and apply again, without a reboot.
+
+    This takes changed user data, and ends safe mode. Commands that have run are not repeated. New
+    ones start in the background; `status --wait` waits for them.
+    """
+    from ebc_orchestrator.rerun import rerun
+
+    rerun(*_chosen())
 
 
 @cli.command()

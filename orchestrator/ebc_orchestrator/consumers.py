@@ -14,7 +14,7 @@ def needed_phases(settings: Table, sent_to_api: bool) -> list[Phase]:
     """Where there is a Bottlerocket API, that takes care of all but `provision`."""
     ours = {"provision": settings.get("provision")} if sent_to_api else settings
     needed = [phase for phase in PHASES if phase.has_work(ours)]
-    if needed == [NETWORK] and not _is_installed("apply"):
+    if needed == [NETWORK] and not is_installed("apply"):
         # An image that only gathers has not asked for the platform's network.
         theirs = network_layers.keys_of_the_platform(network_layers.stored(state.DELIVERY))
         return [] if theirs and theirs >= network_layers.keys(settings) else needed
@@ -28,11 +28,11 @@ def missing(settings: Table, sent_to_api: bool) -> list[str]:
         f"nothing will apply {'settings.cluster' if part == 'cluster' else 'these settings'}: "
         f"ebc-{part} is not installed; add the package early-boot-config-{part} to the image"
         for part in needed
-        if needed[part] and not _is_installed(part)
+        if needed[part] and not is_installed(part)
     ]
 
 
-def _is_installed(part: str) -> bool:
+def is_installed(part: str) -> bool:
     if os.path.isdir(node.path(PACKAGED)):
         return os.path.exists(node.path(f"/usr/bin/ebc-{part}"))
     # The node has no RPMs of ours, so it is served by the installation that is running now.

@@ -17,6 +17,7 @@ _RESET = (
     state.DELIVERY,
     state.RUN_REPORT,
     state.DONE_ONCE,
+    state.ACCESS,
     state.PLATFORM_ENV,
     state.SUMMARY_DUE,
     *(name for phase in PHASES for name in (phase.report, phase.due_marker)),
@@ -32,6 +33,7 @@ class Status(msgspec.Struct):
     done: bool
     moved: bool
     next_boot_gathers: bool
+    safe_mode: bool
     problems: list[str]  # Empty once this machine's latest settings have taken effect.
 
 
@@ -57,7 +59,12 @@ def collect(gave_up_on: str | None = None) -> Status:
             "This disk has moved to another machine since its settings were delivered. "
             "To use this machine's user data, run `early-boot-config reset` and reboot."
         )
-    return Status(gather, apply, phases, marked and not problems, moved, not marked, problems)
+    if in_safe_mode := state.exists(state.SAFE_MODE):
+        problems.append(
+            "This machine is in safe mode. Correct the cause and run `early-boot-config rerun`."
+        )
+    done = marked and not problems
+    return Status(gather, apply, phases, done, moved, not marked, in_safe_mode, problems)
 
 
 def _problems(gather: GatherReport | None, phases: dict[str, PhaseReport], sent: bool) -> list[str]:

@@ -29,7 +29,7 @@
 %global provider_bin %{_libexecdir}/%{name}/bin
 %global provider_links %{_datadir}/%{name}/data-providers.d
 %global phase_units ebc-apply-network.service ebc-apply-early.service ebc-apply-disks.service ebc-apply-commands.service
-%global login_units ebc-host-keys.service ebc-summary.service
+%global login_units ebc-host-keys.service ebc-safe-mode.service ebc-summary.service
 %global cluster_units ebc-cluster-prepare.service ebc-cluster-reconcile.service ebc-cluster-bootstrap.service ebc-cluster-watch.service
 
 # The files of one of pyproject.toml's commands. Arguments: its name and its Python package.
@@ -103,8 +103,9 @@ Recommends:     sudo
 
 %description cloud
 One file of settings that makes a default user with sudo and the platform's
-SSH keys, takes the host name from the platform, grows the root, and falls back
-to DHCP. Install it beside a variant's package.
+SSH keys, even after a failed first boot. It also takes the host name from the
+platform, grows the root, and falls back to DHCP.
+Install it beside a variant's package.
 
 %package cluster
 Summary:        Shared CAs, certificate renewal and bootstrap for cluster nodes
@@ -248,6 +249,7 @@ done
 %{_unitdir}/ebc-apply-first-network.service
 %{_unitdir}/ebc-apply-network.service
 %{_unitdir}/ebc-host-keys.service
+%{_unitdir}/ebc-safe-mode.service
 %{_unitdir}/ebc-summary.service
 
 %files cloud

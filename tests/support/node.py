@@ -78,6 +78,13 @@ class Node:
         name = f"{folder}/early-boot-config/data-providers.d/{name}"
         return self.write(name, f"#!/bin/sh\n{script}\n", 0o755)
 
+    def link_providers(self, *names):
+        """Give the node these providers of the generic variant, beside its shell providers."""
+        folder = self / "/etc/early-boot-config/data-providers.d"
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in names:
+            (folder / name).symlink_to((REPOSITORY / "data-providers.d/generic" / name).resolve())
+
     def environment(self, extra=None):
         return guarded_environment(self.root) | self.env | (extra or {})
 

@@ -29,6 +29,10 @@ class Database:
             name: int(row[column]) for name, row in self.rows.items() if row[column].isdecimal()
         }
 
+    def with_member(self, user: str) -> list[str]:
+        """Of /etc/group: the groups that list this user."""
+        return [name for name, row in self.rows.items() if user in row[3].split(",")]
+
     def get(self, name: str) -> list[str] | None:
         if (row := self.rows.get(name)) and row[2].isdecimal():
             return row

@@ -7,19 +7,23 @@ from ebc_apply.files import clock, host_names
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import platform
 from ebc_core.settings.schema.host import Network
-from ebc_core.settings.schema.provision import File, Resource, place
+from ebc_core.settings.schema.provision import File, Provision, Resource, place
 from ebc_core.settings.schema.settings import Settings
 
 
-def expand(settings: Settings) -> Settings:
-    facts = platform.read(settings.platform)
-    provision = logins.expand(settings.provision, facts)
-    if any(user.ssh_import_ids for user in provision.users.values()):
+def expand_logins(settings: Settings, import_keys: bool = True) -> Provision:
+    provision = logins.expand(settings.provision, platform.read(settings.platform))
+    if import_keys and any(user.ssh_import_ids for user in provision.users.values()):
         from ebc_apply.files.key_imports import (
             with_imported_keys,  # The HTTP client is slow to load.
         )
 
         provision = replace(provision, users=with_imported_keys(provision.users, provision.fetch))
+    return provision
+
+
+def expand(settings: Settings) -> Settings:
+    facts, provision = platform.read(settings.platform), expand_logins(settings)
     files = {path: _rendered(path, file, facts) for path, file in provision.files.items()}
     units = dict(provision.units)
     for name, unit in clock.ntp_units(provision.ntp).items():

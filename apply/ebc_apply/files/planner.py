@@ -36,6 +36,9 @@ class Planner:
 
     def file(self, path: str, file: File) -> None:
         path = self._unclaimed(path)
+        if not file.should_exist:
+            self._remove(path)
+            return
         if file.owns_parents:
             folder = self._owned(path, Item("directory"), file)._replace(mode=0o755)
             self._make_parents(path, folder)
@@ -51,6 +54,14 @@ class Planner:
             before, after = appends.split(path, content.size(item.content), earlier)
             item = item._replace(content=before)
         self.tree.put(path, self._amended(path, item, file, after))
+
+    def _remove(self, path: str) -> None:
+        if (old := self.tree.get(path)) and old.kind == "directory" and self.tree.names(path):
+            raise Failure(f"{path} is a directory that is not empty, so it is not removed")
+        if old:
+            self.tree.put(path, None)
+        for kind in ("append", "line", "setting"):
+            self.journal.record(path, kind, [])
 
     def gives_contents(self, path: str) -> bool:
         """Whether an entry says all that is to be at this resolved path."""

@@ -3,9 +3,22 @@
 from contextlib import suppress
 
 from ebc_apply.files.planner import Planner
+from ebc_apply.tree.journal import Journal
+from ebc_apply.tree.view import Tree
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.accounts import User
 from ebc_core.settings.schema.provision import Directory, File, place
+
+
+def path_in(home: str) -> str:
+    return f"{home.rstrip('/')}/.ssh/authorized_keys"
+
+
+def written_earlier(home: str, tree: Tree, journal: Journal) -> list[str]:
+    """The keys that earlier runs added in this home, and that are still there."""
+    ours = journal.recorded(tree.resolve(path := path_in(home)), "line")
+    present = set((tree.read(path) or "").split("\n")) if ours else set()
+    return [key for key in ours if key in present]
 
 
 def plan(users: dict[str, User], planner: Planner) -> None:
@@ -58,7 +71,7 @@ def _owners(
 
 def _keys(name: str, home: str, keys: list[str], planner: Planner) -> None:
     home, gid = home.rstrip("/"), planner.accounts.home_and_gid(name)[1]
-    path = f"{home}/.ssh/authorized_keys"
+    path = path_in(home)
     for folder in (home or "/", f"{home}/.ssh") if keys else ():
         found = planner.tree.get(folder)
         if found is None or found.kind != "directory" or folder in planner.tree.implied:

@@ -16,11 +16,15 @@ _EVERYTHING = "ALL=(ALL) NOPASSWD:ALL"
 _PLAIN_NAME = r"(?!sha\d+$|sudoedit$|list$)[a-z_][a-z0-9_.-]*"
 
 
+def path_of(name: str) -> str:
+    """sudo passes over a file with a dot in its name."""
+    return f"{_FOLDER}/90-early-boot-config-{name.replace('.', '+')}"
+
+
 def plan(users: dict[str, User], files: HostFiles) -> None:
     tree = files.planner.tree
     for name, user in users.items():
-        # sudo passes over a file with a dot in its name.
-        path = f"{_FOLDER}/90-early-boot-config-{name.replace('.', '+')}"
+        path = path_of(name)
         where = place("users", name, "sudo")
         if user.sudo and user.should_exist:
             _prepare(files)

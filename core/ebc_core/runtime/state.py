@@ -29,6 +29,8 @@ FIRST_NETWORK = "/run/early-boot-config/offline/network.json"
 FIRST_NETWORK_IN_FORCE = "/run/early-boot-config/offline/in-force.json"
 # The gather's unit makes this folder. A file `done` in it keeps a late offline pass from starting.
 GATHERING = "/run/early-boot-config/gather"
+ACCESS = f"{DIRECTORY}/access.json"
+SAFE_MODE = f"{DIRECTORY}/safe-mode.json"
 CLUSTER_DIRECTORY = f"{DIRECTORY}/cluster"
 CLUSTER_SYNC = f"{CLUSTER_DIRECTORY}/sync.json"
 

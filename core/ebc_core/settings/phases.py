@@ -15,6 +15,7 @@ _NOT_FOR_FILES = (
     "fetch",
     "network",
     "required-providers",
+    "safe-mode",
     "cloud-config",
     "commands",
     "packages",

@@ -16,6 +16,8 @@ def failure() -> str | None:
     # The marker, and not the report: a later run by hand that fails leaves the node as it was.
     if not state.exists(state.GATHERED):
         return f"early-boot-config could not gather the user data; {_ADVICE}"
+    if state.exists(state.SAFE_MODE):
+        return f"the machine is in safe mode; {_ADVICE}"
     return None
 
 

@@ -1,13 +1,9 @@
 """Files in the image."""
 
-import os
-
-from ebc_core.runtime import limits, log, node
+from ebc_core.runtime import limits
 from ebc_core.runtime.budget import Budget
-from ebc_core.runtime.drop_ins import is_leftover
+from ebc_core.runtime.drop_ins import USER_DATA_FOLDERS, user_data_files
 from ebc_providers.framework.results import Found, from_documents, from_file
-
-_DROP_IN_FOLDERS = ("/usr/lib/early-boot-config/user-data.d", "/etc/early-boot-config/user-data.d")
 
 
 def drop_ins() -> Found | None:
@@ -15,21 +11,12 @@ def drop_ins() -> Found | None:
 
     A file in /etc replaces one of the same name in /usr/lib, and a link to /dev/null masks it.
     """
-    paths = {
-        name: f"{folder}/{name}"
-        for folder in _DROP_IN_FOLDERS
-        if os.path.lexists(node.path(folder, follow=False))
-        for name in os.listdir(node.path(folder))
-    }
     documents = {}
     budget = Budget()
-    for name in sorted(paths, key=os.fsencode):
-        if is_leftover(name):
-            log.info(f"skipping the leftover {paths[name]}")
-        else:
-            documents[paths[name]] = limits.read_node_file(paths[name]) or b""
-            budget.charge(len(documents[paths[name]]), paths[name])
-    return from_documents(documents, " or ".join(_DROP_IN_FOLDERS))
+    for path in user_data_files():
+        documents[path] = limits.read_node_file(path) or b""
+        budget.charge(len(documents[path]), path)
+    return from_documents(documents, " or ".join(USER_DATA_FOLDERS))
 
 
 def defaults() -> Found | None:

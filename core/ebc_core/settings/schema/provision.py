@@ -94,6 +94,8 @@ class File(WithMode, frozen=True):
     """The directories that have to be made for the file get its user and group."""
     template: bool = False
     """Replace each {platform.NAME} in the text of `contents` and `append` with that fact."""
+    should_exist: bool = True
+    """With false, the file, link or empty directory at this path is removed."""
 
 
 class Directory(WithMode, frozen=True):
@@ -163,6 +165,8 @@ class Provision(Closed, frozen=True):
     """Where the clock gets its time."""
     grow_root: bool | Literal["partition", "filesystem"] = False
     """Grow the root's partition and file system, or only one of them, into the free space."""
+    safe_mode: bool = False
+    """After a failed first boot, still give a way in. Only the image's own layers can set this."""
     required_providers: list[str] = []
     """Providers that must give data, such as 40-ec2-imds. Without it, the boot run fails."""
     fetch: Fetch = Fetch()
@@ -174,6 +178,8 @@ class Provision(Closed, frozen=True):
 
     def file_parts(self) -> Iterator[tuple[KeyPath, str | Resource]]:
         for path, file in self.files.items():
+            if not file.should_exist:
+                continue
             if file.contents is not None:
                 yield ("files", path, "contents"), file.contents
             for index, part in enumerate(file.append):

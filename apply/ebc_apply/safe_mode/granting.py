@@ -1,0 +1,138 @@
+"""Giving the image's accounts their access. This only adds, and notes first what it will add."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from ebc_apply.accounts import passwords
+from ebc_apply.accounts.databases import Database
+from ebc_apply.files import expansion, phase, ssh_keys, sudoers
+from ebc_apply.job import Action, Job
+from ebc_apply.tree.journal import Journal
+from ebc_apply.tree.view import Tree
+from ebc_core.runtime import log, state
+from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.settings.safe_mode import Grant, Record
+from ebc_core.settings.schema.accounts import User
+from ebc_core.settings.schema.provision import File, Provision, Resource
+from ebc_core.settings.schema.settings import Settings
+
+
+def grant(settings: Settings, record: Record) -> list[Action]:
+    given = expansion.expand_logins(settings)
+    whole = Provision(
+        users={name: user for name, user in given.users.items() if user.should_exist},
+        groups={name: group for name, group in given.groups.items() if group.should_exist},
+        files={path: file for path, file in given.files.items() if _needs_nothing_else(file)},
+        ssh=given.ssh,
+    )
+    try:
+        return _apply(whole, record)
+    except (Failure, OSError) as error:
+        log.warn(f"safe mode goes on piece by piece: {describe_error(error)}")
+    actions = []
+    for what, *attempts in _pieces(whole):
+        for piece in attempts:
+            try:
+                actions += _apply(piece, record)
+                break
+            except (Failure, OSError) as error:
+                log.warn(f"safe mode cannot make {what} as it is given: {describe_error(error)}")
+    return actions
+
+
+def _pieces(whole: Provision) -> Iterator[tuple[str, *tuple[Provision, ...]]]:
+    """Each part by itself, so that one fault costs no other login. A user gets a second try."""
+    for name, group in whole.groups.items():
+        yield f"the group {name}", Provision(groups={name: replace(group, members=[])})
+    for name, user in whole.users.items():
+        joins = [each for each, group in whole.groups.items() if name in group.members]
+        user = replace(user, extra_groups=[*user.extra_groups, *joins])
+        bare = User(
+            ssh_authorized_keys=user.ssh_authorized_keys,
+            password_hash=user.password_hash,
+            lock_password=user.lock_password,
+            shell=user.shell,
+            sudo=True if user.sudo is True else None,
+        )
+        yield f"the user {name}", Provision(users={name: user}), Provision(users={name: bare})
+    for path, file in whole.files.items():
+        yield path, Provision(files={path: file})
+    if whole.ssh:
+        yield "sshd's configuration", Provision(ssh=whole.ssh)
+
+
+def _needs_nothing_else(file: File) -> bool:
+    """Neither a download, which may be what has failed, nor a package."""
+    parts = (file.contents, *file.append)
+    is_remote = any(isinstance(x, Resource) and not x.source.startswith("data:") for x in parts)
+    return file.should_exist and not (is_remote or file.defer or file.template)
+
+
+def _apply(provision: Provision, record: Record) -> list[Action]:
+    before = _Before()
+    joins: dict[str, list[str]] = {}
+    for name, group in provision.groups.items():
+        for member in group.members:
+            joins.setdefault(member, []).append(name)
+    members = {name: User() for name in joins if before.passwd.get(name)}
+    users = {}
+    for name, user in (members | provision.users).items():
+        users[name] = before.only_adding(name, user, joins.get(name, []), provision)
+        before.note(name, users[name], record.users)
+    groups = {name: replace(each, members=[]) for name, each in provision.groups.items()}
+    groups = {name: each for name, each in groups.items() if not before.group.get(name)}
+    files = {path: file for path, file in provision.files.items() if not before.has(path)}
+    record.files = list(dict.fromkeys([*record.files, *files]))
+    state.write_struct(state.SAFE_MODE, record)
+    added = replace(provision, users=users, groups=groups, files=files)
+    return phase.apply(Job(Settings(provision=added), state.ACCESS, dry_run=False))
+
+
+class _Before:
+    """The accounts as they are now. Earlier user data may have given them more than the image."""
+
+    def __init__(self) -> None:
+        self.passwd, self.group, self._shadow = map(Database, ("passwd", "group", "shadow"))
+        self._tree, self._journal = Tree(), Journal()
+
+    def has(self, path: str) -> bool:
+        return self._tree.get(self._tree.resolve(path)) is not None
+
+    def only_adding(self, name: str, user: User, joins: list[str], provision: Provision) -> User:
+        names = {gid: each for each, gid in self.group.ids().items()}
+        names |= {group.gid: each for each, group in provision.groups.items() if group.gid}
+        listed = [names.get(x, "") if isinstance(x, int) else x for x in user.groups or ()]
+        groups = list(filter(None, dict.fromkeys([*listed, *user.extra_groups, *joins])))
+        user = replace(user, groups=None, extra_groups=groups, ssh_import_ids=[])
+        if not self.passwd.get(name):
+            return user
+        keys = [*self._our_keys(name), *user.ssh_authorized_keys]
+        user = replace(user, uid=None, home_dir=None, primary_group=None, expires=None)
+        user = replace(user, ssh_authorized_keys=keys, sudo=user.sudo or None)
+        # A password from earlier user data stays. One left from building the image does not.
+        was_set_up = self._our_keys(name) or self.has(sudoers.path_of(name))
+        if was_set_up and passwords.is_usable(self._password(name)):
+            user = replace(user, password_hash=None, lock_password=None, expire_password=False)
+        return user
+
+    def note(self, name: str, user: User, grants: dict[str, Grant]) -> None:
+        """After a second failure, what an account had before the first still counts."""
+        row = self.passwd.get(name)
+        grant = grants.setdefault(name, Grant(is_new=row is None))
+        known = {*grant.keys, *self._our_keys(name)}
+        grant.keys += [key for key in map(str.strip, user.ssh_authorized_keys) if key not in known]
+        joined = {*grant.groups, *self.group.with_member(name)}
+        grant.groups += [each for each in user.extra_groups if each not in joined]
+        if (field := passwords.wanted_field(user, old := self._password(name))) != old:
+            grant.password = (grant.password[0] if grant.password else old, field)
+        if row and user.shell not in (None, row[6]):
+            grant.shell = (grant.shell[0] if grant.shell else row[6], str(user.shell))
+
+    def _our_keys(self, name: str) -> list[str]:
+        row = self.passwd.get(name)
+        return ssh_keys.written_earlier(row[5], self._tree, self._journal) if row else []
+
+    def _password(self, name: str) -> str:
+        row = self._shadow.rows.get(name)
+        return row[1] if row else passwords.NO_PASSWORD

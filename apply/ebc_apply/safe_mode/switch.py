@@ -1,0 +1,97 @@
+"""Entering and leaving safe mode."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+import msgspec
+
+from ebc_apply.files import expansion
+from ebc_apply.job import Action
+from ebc_apply.network import first
+from ebc_apply.safe_mode import granting, notices, revoking, saved
+from ebc_core.runtime import files, log, node, state, tools
+from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.settings import command_records, safe_mode
+from ebc_core.settings.phases import NETWORK
+from ebc_core.settings.safe_mode import Record, SavedAccess
+from ebc_core.settings.schema.settings import Settings
+
+_SECONDS_FOR_FACTS = 60  # Logins wait for this.
+
+
+def enter() -> list[Action]:
+    """Give the saved access, unless the settings have been applied or safe mode is off."""
+    if state.exists(state.APPLIED) or command_records.is_reboot_pending():
+        log.debug("safe mode is not needed")
+        return []
+    if not (state.exists(state.ACCESS) or state.exists(state.RUN_REPORT)):
+        _gather_access()  # The gather has not even started, as when a disc cannot be mounted.
+    if not (access := state.read_struct(state.ACCESS, SavedAccess)):
+        log.debug("safe mode is off")
+        return []
+    record = _record(_reason())
+    with _lock(), _going_on_without("its record"):
+        state.request_first_boot()
+        state.write_record(state.SAFE_MODE, msgspec.to_builtins(record))
+    actions = _withdraw_network(access)
+    if actions and access.missing:  # The network of the user data may be why they failed.
+        _gather_access()
+        access = state.read_struct(state.ACCESS, SavedAccess) or access
+        actions += _withdraw_network(access)
+    with _lock(), _going_on_without("the accounts"):
+        actions += granting.grant(saved.usable(list(access.layers.values())), record)
+    with _going_on_without("its notices"):
+        notices.post(record.reason)
+    log.warn(notices.text(record.reason).removeprefix("early-boot-config: "))
+    return actions
+
+
+def leave_through(apply_files: Callable[[], list[Action]], settings: Settings) -> list[Action]:
+    """Run the files phase and, only if that succeeds, take back what safe mode gave."""
+    record, wanted = _record(""), expansion.expand_logins(settings, import_keys=False)
+    actions = [*revoking.free_ids(wanted, record), *apply_files(), *revoking.revoke(wanted, record)]
+    notices.take_down()
+    files.remove(node.path(state.SAFE_MODE, follow=False))
+    log.info("safe mode has ended")
+    return actions
+
+
+def _withdraw_network(access: SavedAccess) -> list[Action]:
+    """Only the image's and the platform's network stays."""
+    layers = list(access.layers.values())
+    if any(map(NETWORK.must_run, layers)):
+        with _lock(), _going_on_without("its network"):
+            return first.apply_what_works(layers)[0]
+    return []
+
+
+def _lock() -> AbstractContextManager[None]:
+    return files.lock(node.path(state.DIRECTORY))
+
+
+def _record(reason: str) -> Record:
+    try:
+        record = safe_mode.read_record() or Record(reason)
+    except Failure as failure:
+        log.warn(f"what safe mode gave earlier is not known, and will stay: {failure}")
+        record = Record(reason)
+    return msgspec.structs.replace(record, reason=reason)
+
+
+def _reason() -> str:
+    step = "files phase" if state.exists(state.RUN_REPORT) else "gather"
+    return safe_mode.failed_step() or f"{step}: it did not start; see `systemctl --failed`"
+
+
+def _gather_access() -> None:
+    with suppress(Failure):  # Without providers there is no safe mode, and the gather says why.
+        budget = min(_SECONDS_FOR_FACTS, node.timeout())
+        tools.run("early-boot-config", "--access-only", f"--timeout={budget:g}")
+
+
+@contextmanager
+def _going_on_without(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (Failure, OSError) as error:
+        log.warn(f"safe mode goes without {what}: {describe_error(error)}")

@@ -1,0 +1,88 @@
+"""The accounts that safe mode makes and takes back, with the real shadow tools."""
+
+import json
+
+import pytest
+
+from support.node import REPOSITORY, USER_DATA
+
+PLATFORM, FLEET, OWNER = (f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{x * 43} {x}" for x in "PFO")
+IMAGE = f"""[settings.provision]
+users.rescue = {{ ssh-authorized-keys = ["{FLEET}"], groups = ["adm", "docker"], sudo = true }}
+users.old = {{ password-hash = "$6$image", shell = "/bin/bash", extra-groups = ["adm"] }}
+"""
+OTHER_LOGINS = f"""[settings.provision]
+default-user.enabled = false
+users = {{ rescue = false, old = false, app = {{ uid = 1001, ssh-authorized-keys = ["{OWNER}"] }} }}
+"""
+
+
+@pytest.fixture(autouse=True)
+def image(node):
+    node.write("/etc/os-release", "ID=debian\n")
+    passwd = "root:x:0:0::/root:/bin/sh\nold:x:1000:1000::/home/old:/sbin/nologin\n"
+    node.write("/etc/passwd", passwd)
+    node.write("/etc/group", "root:x:0:\nadm:x:4:\ndisk:x:6:old\nold:x:1000:\n")
+    node.write("/etc/shadow", "root:*:1::::::\nold:!:1::::::\n", 0o600)
+    node.write("/etc/gshadow", "root:*::\nadm:*::\ndisk:*::old\nold:*::\n", 0o600)
+    node.write("/etc/sudoers", "@includedir /etc/sudoers.d\n", 0o440)
+    node.write("/etc/skel/.profile", "skeleton\n")
+    cloud = (REPOSITORY / "packaging/user-data.d/10-cloud.toml").read_text()
+    node.write("/usr/lib/early-boot-config/user-data.d/10-cloud.toml", cloud)
+    node.write("/etc/early-boot-config/user-data.d/fleet.toml", IMAGE)
+    facts = json.dumps({"json": {"platform": {"ssh-keys": [PLATFORM]}}})
+    node.shell_provider("35-acme-facts", f"echo '{facts}'")
+    node.link_providers("05-local-drop-ins", "20-local-user-data")
+    node.write(USER_DATA, "oops")
+
+
+def rows(node, name):
+    return {line.split(":")[0]: line.split(":") for line in (node / name).read_text().splitlines()}
+
+
+def logins(node):
+    summary = node.run("ebc-apply", "--summary").stdout
+    return {line[13:] for line in summary.splitlines() if line.endswith(")") and line[0] == " "}
+
+
+IN_SAFE_MODE = {
+    "debian (1 SSH key, sudo without a password)",
+    "rescue (1 SSH key, sudo without a password)",
+    "old (password)",
+}
+
+
+def test_what_only_safe_mode_gave_is_taken_back(node):
+    for _ in range(2):
+        node.ebc("rerun", code=1)
+        assert logins(node) == IN_SAFE_MODE
+    assert rows(node, "/etc/group")["disk"][3] == "old"
+    node.write("/home/debian/notes", "mine")
+    node.write(USER_DATA, OTHER_LOGINS)
+    assert "the account debian stays" in node.ebc("rerun").stderr
+    assert logins(node) == {"app (1 SSH key)"}
+    passwd, group = rows(node, "/etc/passwd"), rows(node, "/etc/group")
+    assert passwd.keys() == {"root", "old", "debian", "app"}
+    assert (passwd["app"][2], passwd["old"][6]) == ("1001", "/sbin/nologin")
+    assert rows(node, "/etc/shadow")["old"][1] == "!"
+    assert (group["adm"][3], group["disk"][3]) == ("", "old")
+    assert not (node / "/home/rescue").exists() and not list((node / "/etc/sudoers.d").iterdir())
+    assert (node / "/home/debian/notes").read_text() == "mine"
+    assert node.ebc("rerun").stdout.count("user") == 0
+
+
+def test_access_that_the_settings_give_too_stays(node):
+    node.ebc("rerun", code=1)
+    node.write(USER_DATA, "settings.provision.groups.docker.gid = 900")
+    node.ebc()  # As a reboot would.
+    node.run("ebc-apply", "--phase=files")
+    assert logins(node) == IN_SAFE_MODE
+    assert rows(node, "/etc/group")["docker"][2:] == ["900", "rescue"]
+    assert "SAFE MODE" not in node.run("ebc-apply", "--summary").stdout
+
+
+def test_an_account_that_cannot_be_made_as_given_costs_no_login(node):
+    fault = "settings.provision.users.rescue = { uid = 1000, primary-group = 'ghost' }"
+    node.write("/etc/early-boot-config/user-data.d/later.toml", fault)
+    assert "cannot make the user rescue as it is given" in node.ebc("rerun", code=1).stderr
+    assert logins(node) == IN_SAFE_MODE
