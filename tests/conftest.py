@@ -7,6 +7,7 @@ import pytest
 from support import datastores, servers
 from support.bootstrap import Rig
 from support.cluster import SMALL, Server
+from support.in_process import InProcessServer
 from support.node import Node, guarded_environment
 
 
@@ -42,13 +43,15 @@ def store(new_store):
 
 
 @pytest.fixture
-def new_server(tmp_path, store):
+def new_server(tmp_path, store, request):
     """new_server(**settings): a server on `store`, by default with one CA and one leaf."""
     numbers = itertools.count()
+    marks = {mark.name for mark in request.node.iter_markers()}
+    kind = InProcessServer if "in_process" in marks and "slow" not in marks else Server
 
     def make(**settings):
         defaults = {"datastore": store.url, "profile": SMALL}
-        return Server(tmp_path / f"server-{next(numbers)}", **defaults | settings)
+        return kind(tmp_path / f"server-{next(numbers)}", **defaults | settings)
 
     return make
 
@@ -59,6 +62,19 @@ def pair(new_server):
     for server in servers:
         server.reconcile()
     return servers
+
+
+@pytest.fixture
+def named_servers(new_server):
+    """named_servers("abc", **settings): reconciled servers with these names."""
+
+    def make(names, **settings):
+        made = [new_server(node_name=name, **settings) for name in names]
+        for server in made:
+            server.reconcile()
+        return made
+
+    return make
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from ebc_cluster import guardian
 from ebc_cluster.host.member import Member
+from ebc_cluster.pki.listing import ca_hash
 from ebc_core.runtime import files, log, node, report, state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.cluster import COMMAND_PLACEHOLDERS
@@ -21,8 +22,6 @@ _LOCKS = f"{state.CLUSTER_DIRECTORY}/running"
 
 def filled(member: Member, command: Sequence[str]) -> list[str]:
     if any("{ca-hash}" in argument for argument in command):
-        from ebc_cluster.pki.listing import ca_hash  # It would add 11 MB to an idle watcher.
-
         command = [argument.replace("{ca-hash}", ca_hash(member)) for argument in command]
     return [member.fill(argument, COMMAND_PLACEHOLDERS) for argument in command]
 
@@ -63,11 +62,16 @@ class Running:
     """A started command. Its output may hold secrets, so it goes to a private file."""
 
     def __init__(
-        self, name: str, command: Sequence[str], seconds: float, extra: Mapping[str, str] = {}
+        self,
+        name: str,
+        command: Sequence[str],
+        seconds: float,
+        extra: Mapping[str, str] = {},
+        is_quiet: bool = False,
     ) -> None:
         self._name, self._seconds = f"{name}-command", seconds
         self._log = node.path(f"{_LOGS}/{name}.log")
-        log.info(f"running {self._name}")
+        (log.debug if is_quiet else log.info)(f"running {self._name}")
         environment = {k: v for k, v in os.environ.items() if k != "NOTIFY_SOCKET"} | dict(extra)
         with open(open_log(name), "ab") as output:
             output.write(f"--- {report.timestamp()}\n".encode())

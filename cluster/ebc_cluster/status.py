@@ -4,11 +4,11 @@ from contextlib import suppress
 from typing import Any
 
 from ebc_cluster.bootstrap import recovery
-from ebc_cluster.host import address, existing, phases
-from ebc_cluster.host.member import Member
+from ebc_cluster.host import existing, phases
+from ebc_cluster.host.member import LEFT, Member
 from ebc_cluster.pki import listing
 from ebc_cluster.sync.record import SyncState
-from ebc_core.runtime import report
+from ebc_core.runtime import report, state
 from ebc_core.runtime.errors import Failure
 
 
@@ -24,6 +24,8 @@ def collect(member: Member) -> dict[str, Any]:
         obstacle = recovery.obstacle_to_wiping(member, mark)
         kept = f"the state is kept, since {obstacle}"
         note = kept if obstacle else "the next boot wipes the state"
+    if state.exists(LEFT):
+        phase, note = "left", None
     synced, ca_hash = SyncState.load(), None
     with suppress(Failure):  # `certs list` tells of a missing CA.
         ca_hash = listing.ca_hash(member) if member.is_server else None
@@ -31,7 +33,7 @@ def collect(member: Member) -> dict[str, Any]:
         "role": member.settings.role,
         "phase": phase,
         "note": note,
-        "address": member.settings.node_ip or address.remembered(),
+        "address": member.last_address,
         "cluster": synced.cluster or None,
         "generation": synced.generation or None,
         "ca_hash": ca_hash,

@@ -12,6 +12,7 @@ from support.kills import killed_runs
 from support.node import MARKER, wait_for
 from support.servers import free_port
 
+pytestmark = pytest.mark.in_process
 STATE = {"state": {"path": "/state"}}
 MARK = "/state/.early-boot-config-state.json"
 DIRTY = (
@@ -89,6 +90,7 @@ def test_errors_before_the_work_are_retried(rig, tmp_path):
     assert process.wait(60) == 0
 
 
+@pytest.mark.slow
 def test_a_good_init_waits_for_the_datastore_across_a_reboot(rig, tmp_path):
     (tmp_path / "up").mkdir()
     settings = {"datastore": f"sqlite://{tmp_path}/up/db"} | STATE
@@ -228,7 +230,7 @@ def test_a_wipe_that_is_killed_is_finished_and_counted_once(rig, new_store):
         assert (status["phase"], status["wipes"], is_dirty(server)) == ("new", 1, False)
 
 
-@pytest.mark.parametrize("outcome", ["true", "false"])
+@pytest.mark.parametrize("outcome", ["true", pytest.param("false", marks=pytest.mark.slow)])
 def test_the_operators_call(rig, node, outcome):
     port = free_port()
     listen = f"127.0.0.1:{port}"
@@ -254,6 +256,7 @@ def test_the_operators_call(rig, node, outcome):
     assert process.wait(60) == done.returncode
 
 
+@pytest.mark.slow
 def test_a_server_that_waits_for_its_operator_joins_when_another_inits(rig):
     server = rig.server(mode="operator", listen=f"127.0.0.1:{free_port()}")
     process = rig.start(server)

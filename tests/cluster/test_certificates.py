@@ -7,6 +7,8 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.parsing import parse
 from support.cluster import OURS, PKI, SMALL, TOKEN
 
+pytestmark = pytest.mark.in_process
+
 
 @pytest.mark.parametrize(
     "days, yellow, red", [(365, 210, 120), (3650, 540, 360), (73, 42, 24), (7300, 1080, 720)]

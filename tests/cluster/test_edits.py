@@ -14,6 +14,7 @@ from ebc_core.runtime import node as runtime_node
 from ebc_core.runtime.errors import Failure
 from support.cluster import OURS, PKI, SMALL, openssl
 
+pytestmark = pytest.mark.in_process
 PROFILE = SMALL | {"kubeconfigs": {"admin.conf": {"issuer": "ca", "common-name": "admin"}}}
 OTHER_USER = (
     "- name: aaron\n  user:\n    client-certificate-data: YQ==\n    client-key-data: YQ==\n"

@@ -15,6 +15,7 @@ from ebc_core.settings.schema.profile import Authority
 from support.cluster import OURS, SMALL, TOKEN, backend, flip_a_bit, openssl
 from support.datastores import stored
 
+pytestmark = pytest.mark.in_process
 CA = shared.Group("ca", Authority("test"))
 
 

@@ -14,6 +14,8 @@ from support.datastores import k3s_row, stored
 from support.node import USER_DATA
 from support.servers import HANG, free_port
 
+pytestmark = pytest.mark.in_process
+
 
 def test_from_user_data_to_a_pki_with_the_default_datastore(node):
     assert "nothing to do" in node.run("ebc-cluster", "reconcile").stderr

@@ -10,6 +10,7 @@ from ebc_cluster.reconcile import Request, reconcile
 from support.cluster import OURS, TOKEN, Server
 from support.node import wait_for
 
+pytestmark = pytest.mark.in_process
 STATE = {"state": {"path": "/state"}}
 MANIFEST = "/etc/kubernetes/manifests/etcd.yaml"
 ROOT = '"$EARLY_BOOT_CONFIG_ROOT"'
@@ -110,8 +111,9 @@ def test_the_examples_token_makes_no_new_cluster_but_an_old_one_goes_on(rig, mon
         assert "no new cluster" in first.do(command, code=1).stderr
     assert rig.steps() == [] and not first.pki.exists()
     monkeypatch.setenv("EARLY_BOOT_CONFIG_ROOT", str(first.root))
-    monkeypatch.setattr(tokens, "EXAMPLE", TOKEN)  # Makes the cluster as version 0.1.0 did.
-    reconcile(member.load(), Request())
+    with monkeypatch.context() as patch:
+        patch.setattr(tokens, "EXAMPLE", TOKEN)  # Makes the cluster as version 0.1.0 did.
+        reconcile(member.load(), Request())
     assert "NOT SECURE" in second.do("bootstrap").stderr
 
 

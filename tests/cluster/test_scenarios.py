@@ -12,6 +12,7 @@ from support.cluster import SHARED, TOKEN, backend, openssl
 from support.datastores import k3s_row, overwrite, stored
 from support.kills import killed_runs
 
+pytestmark = pytest.mark.in_process
 ELEVEN_YEARS = 4018
 EC = "-newkey ec -pkeyopt ec_paramgen_curve:P-384 -nodes"
 
@@ -233,7 +234,7 @@ def test_a_record_that_cannot_be_opened_changes_nothing(new_server, store, fault
     if fault == "another token":
         server.configure(token=f"{TOKEN}x")
     else:
-        changes = {"damaged": {"nonce": "A" * 16}, "newer format": {"version": 2}}.get(fault)
+        changes = {"damaged": {"nonce": "A" * 16}, "newer format": {"version": 3}}.get(fault)
         overwrite(store, json.dumps(record | changes).encode() if changes else b"\xff")
     (server.pki / "apiserver.crt").unlink()
     before = server.everything(), stored(store)

@@ -10,6 +10,7 @@ from support.node import REPOSITORY
 from support.watching import Watching
 
 
+@pytest.mark.slow
 def test_a_red_certificate_is_renewed_and_a_failed_restart_is_retried(new_server, tmp_path):
     brief = {"apiserver": SMALL["leaves"]["apiserver"] | {"days": 6 / 86400}}
     server = new_server(profile=SMALL | {"leaves": brief})
@@ -22,6 +23,7 @@ def test_a_red_certificate_is_renewed_and_a_failed_restart_is_retried(new_server
     assert server.certificate("apiserver") != old
 
 
+@pytest.mark.slow
 def test_a_ca_renewed_elsewhere_arrives_and_yellow_is_left(new_server):
     a, b = new_server(), new_server(check_interval=0.5)
     a.reconcile(days=-200)
@@ -34,6 +36,7 @@ def test_a_ca_renewed_elsewhere_arrives_and_yellow_is_left(new_server):
     assert b.shared() == a.shared()
 
 
+@pytest.mark.slow
 def test_a_restart_that_is_owed_outlasts_the_watcher(new_server):
     server = new_server()
     with Watching(server, "false") as watch:

@@ -44,9 +44,9 @@ class Rig(ExitStack):
         history = server / f"{OURS}/bootstrap/history.json"
         wait_for(lambda: history.exists() and text in history.read_text(), 60)
 
-    def wait_for_renewals(self, server, count):
+    def wait_for_renewals(self, server, count, key="bootstrap"):
         store, seen = backend(server.cluster["datastore"]), set()
-        wait_for(lambda: seen.add(store.get("bootstrap")) or len(seen) > count, 60)
+        wait_for(lambda: seen.add(store.get(key)) or len(seen) > count, 60)
 
     def freeze(self, process, server):
         """Just after a renewal, so that it holds no lock in the datastore."""

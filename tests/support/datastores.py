@@ -46,6 +46,10 @@ def stored(store, key="pki"):
     return backend(store.url).get(key)
 
 
+def all_stored(store):
+    return {key: stored(store, key) for key in ("pki", "bootstrap", "servers", "restart")}
+
+
 def overwrite(store, value, key="pki"):
     assert backend(store.url).swap(key, stored(store, key), value)
 

@@ -1,6 +1,5 @@
 """Mutual TLS between `ebc-cluster init` and a waiting server, with keys derived from the token."""
 
-import os
 import ssl
 
 from cryptography.hazmat.primitives import serialization
@@ -25,7 +24,5 @@ def context(token: str, role: str) -> ssl.SSLContext:
     private = key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    with open(os.memfd_create("init"), "wb", buffering=0) as file:  # ssl reads only from files.
-        file.write(pem.dump_certificate(own) + private)
-        made.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+    pem.load_into(made, pem.dump_certificate(own) + private)
     return made

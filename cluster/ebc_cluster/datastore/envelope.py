@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import msgspec
@@ -13,11 +14,17 @@ from ebc_cluster.host import tokens
 from ebc_core.runtime.errors import Failure
 
 _Value = TypeVar("_Value")
-_VERSION = 1
+_NEWEST_VERSION = 2
 
 
-class _Unreadable(Failure):
-    """Its message completes a sentence that starts with the record's name."""
+class Unreadable(Failure):
+    """A value is there, but is damaged, too new, or under another token."""
+
+
+class WrongToken(Unreadable):
+    def __init__(self, message: str, version: int) -> None:
+        super().__init__(message)
+        self.version = version
 
 
 class _Versioned(msgspec.Struct):
@@ -34,62 +41,82 @@ class _Envelope(_Versioned):
         return hashlib.sha256(self.salt + self.nonce + self.ciphertext).hexdigest()
 
 
-def _context(key: str) -> bytes:
+def _context(key: str, version: int) -> bytes:
     """AES-GCM's associated data, so that a value copied to another key does not decrypt."""
-    return f"early-boot-config {_VERSION} {key}".encode()
+    return f"early-boot-config {version} {key}".encode()
 
 
-def seal(plain: bytes, key: str, token: str, salt: bytes) -> bytes:
+def new_salt() -> bytes:
+    return os.urandom(16)
+
+
+def seal(plain: bytes, key: str, token: str, salt: bytes, version: int = 1) -> bytes:
     nonce = os.urandom(12)
-    ciphertext = AESGCM(tokens.derive(token, salt)).encrypt(nonce, plain, _context(key))
-    envelope = _Envelope(_VERSION, salt, nonce, ciphertext)
+    ciphertext = AESGCM(tokens.derive(token, salt)).encrypt(nonce, plain, _context(key, version))
+    envelope = _Envelope(version, salt, nonce, ciphertext)
     envelope.checksum = envelope.sum()
     return msgspec.json.encode(envelope)
 
 
-def unseal(stored: bytes, key: str, token: str, kind: type[_Value]) -> tuple[_Value, bytes]:
-    """The value and its salt."""
+def unseal(
+    stored: bytes, key: str, token: str, kind: type[_Value], name: str = "it", repair: str = ""
+) -> tuple[_Value, bytes]:
+    """The value and its salt. Errors call it `name`, and advise `repair` if it is damaged."""
     try:
-        if msgspec.json.decode(stored, type=_Versioned).version > _VERSION:
-            raise _Unreadable("is in a newer format; upgrade early-boot-config")
+        if msgspec.json.decode(stored, type=_Versioned).version > _NEWEST_VERSION:
+            raise Unreadable(f"{name} is in a newer format; upgrade early-boot-config")
         envelope = msgspec.json.decode(stored, type=_Envelope)
-        if envelope.version != _VERSION or envelope.checksum != envelope.sum():
+        if envelope.version < 1 or envelope.checksum != envelope.sum():
             raise ValueError
         cipher = AESGCM(tokens.derive(token, envelope.salt))
-        plain = cipher.decrypt(envelope.nonce, envelope.ciphertext, _context(key))
+        plain = cipher.decrypt(envelope.nonce, envelope.ciphertext, _context(key, envelope.version))
         return msgspec.json.decode(plain, type=kind), envelope.salt
     except InvalidTag:
-        raise _Unreadable("was encrypted with another token; give all servers the same") from None
+        raise WrongToken(f"{name} was encrypted with another token", envelope.version) from None
     except (ValueError, msgspec.DecodeError, RecursionError):
-        raise _Unreadable(
-            "is damaged; delete it, and run `ebc-cluster reconcile` on a server that has the CAs"
-        ) from None
+        raise Unreadable(f"{name} is damaged; {repair}") from None
 
 
 class StoredValue(Generic[_Value]):
-    """One key of a datastore. `swap` succeeds only if nobody has written since our last look."""
+    """One key of a datastore. `swap` succeeds only if nobody has written since our last `read`."""
 
     def __init__(self, store: datastore.Backend, key: str, token: str, kind: type[_Value]) -> None:
-        self.store, self._key, self._token, self._kind = store, key, token, kind
+        self.store, self.key, self._token, self._kind = store, key, token, kind
         self.raw: bytes | None = None
-        self._salt = os.urandom(16)
+        self.salt = new_salt()
+        # Asked for a second token to try, when ours does not open the value.
+        self.old_token: Callable[[], str | None] = lambda: None
 
     def read(self, seconds: float | None = None) -> _Value | None:
-        self.raw = datastore.call(self.store, lambda: self.store.get(self._key), seconds)
+        self.raw = datastore.call(self.store, lambda: self.store.get(self.key), seconds)
         if self.raw is None:
             return None
+        name = f"the record '{self.key}' in the datastore {self.store.name}"
+        repair = "delete it, and run `ebc-cluster reconcile` on a server that has the CAs"
         try:
-            value, self._salt = unseal(self.raw, self._key, self._token, self._kind)
-        except _Unreadable as failure:
-            where = f"the record '{self._key}' in the datastore {self.store.name}"
-            raise Failure(f"{where} {failure}") from None
+            value, self.salt = unseal(self.raw, self.key, self._token, self._kind, name, repair)
+        except WrongToken as wrong:
+            if not (old_token := self.old_token()):
+                raise WrongToken(f"{wrong}; give all servers the same", wrong.version) from None
+            value = unseal(self.raw, self.key, old_token, self._kind, name, repair)[0]
         return value
 
     def swap(self, value: _Value, seconds: float | None = None) -> bool:
         """False may also mean that our own write landed, and its answer was lost: read again."""
-        old, new = self.raw, seal(msgspec.json.encode(value), self._key, self._token, self._salt)
-        if done := datastore.call(
-            self.store, lambda: self.store.swap(self._key, old, new), seconds
-        ):
+        version = getattr(value, "format_version", 1)
+        old = self.raw
+        new = seal(msgspec.json.encode(value), self.key, self._token, self.salt, version)
+        if done := datastore.call(self.store, lambda: self.store.swap(self.key, old, new), seconds):
             self.raw = new
         return done
+
+    def update(
+        self, change: Callable[[_Value | None], _Value | None], seconds: float | None = None
+    ) -> _Value | None:
+        """Read, change and swap until that succeeds, or `change` returns None. Gives the result."""
+        while True:
+            old = self.read(seconds)
+            if (new := change(old)) is None:
+                return old
+            if self.swap(new, seconds):
+                return new

@@ -36,9 +36,10 @@ _K3S_KUBECONFIG = "/etc/rancher/k3s/k3s.yaml"
 class ForeignCluster(Failure):
     def __init__(self, finding: str) -> None:
         super().__init__(
-            f"{finding}, so no init, join, cleanup or wipe is run. To keep that cluster, remove "
-            "init-command and join-command; to give it up, reset the node yourself, for example "
-            "with `kubeadm reset`, and run `ebc-cluster bootstrap --retry`"
+            f"{finding}, so no init, join, cleanup or wipe is run. To keep that cluster, run "
+            "`ebc-cluster adopt` on a server, or remove init-command and join-command; to give it "
+            "up, reset the node yourself, for example with `kubeadm reset`, and run "
+            "`ebc-cluster bootstrap --retry`"
         )
 
 
@@ -57,6 +58,14 @@ def foreign(member: Member) -> str | None:
     if not (found := _signs(member)):
         return None
     return f"this node shows signs of a cluster that ebc-cluster did not start ({', '.join(found)})"
+
+
+def is_in_cluster(member: Member) -> bool:
+    """False only for a node that has an init or a join ahead of it."""
+    steps = member.settings.bootstrap
+    if not (steps.init_command or steps.join_command):
+        return True
+    return phases.read(member).phase in ("initialised", "finished") or bool(foreign(member))
 
 
 def note_if_clean(member: Member) -> None:

@@ -14,6 +14,7 @@ from ebc_core.settings.schema.host import Hostname
 from ebc_core.settings.schema.profile import Profile
 from ebc_core.settings.tree import lookup
 
+LEFT = f"{state.CLUSTER_DIRECTORY}/left"  # `ebc-cluster leave` creates this marker.
 _API_PORT = 6443
 _PROFILES = os.path.join(os.path.dirname(os.path.dirname(__file__)), "profiles")
 
@@ -34,6 +35,23 @@ def load_or_idle() -> "Member | None":
     if (member := load()) is None:
         log.info(f"nothing to do: no settings.cluster in {node.path(state.SETTINGS)}")
     return member
+
+
+def load_active() -> "Member | None":
+    """Like `load_or_idle`, and also None on a server that has left its cluster."""
+    if (member := load_or_idle()) and state.exists(LEFT):
+        log.info(f"nothing to do: {_has_left()}")
+        return None
+    return member
+
+
+def refuse_if_left() -> None:
+    if state.exists(LEFT):
+        raise Failure(_has_left())
+
+
+def _has_left() -> str:
+    return f"this server has left its cluster; remove {node.path(LEFT)} to let it join again"
 
 
 def load_server() -> "Member":
@@ -68,6 +86,11 @@ class Member:
         """A copy that looks up its address, name and token again."""
         return Member(self.settings, self._hostname)
 
+    def with_token(self, token: str) -> "Member":
+        other = self.fresh()
+        other.token, other.read_only = token, self.read_only
+        return other
+
     @cached_property
     def profile(self) -> Profile:
         if not isinstance(name := self.settings.profile, str):
@@ -89,13 +112,23 @@ class Member:
     def node_ip(self) -> str:
         return self.settings.node_ip or address.wait(remember=not self.read_only)
 
+    @property
+    def last_address(self) -> str | None:
+        """The address without waiting for one."""
+        return self.settings.node_ip or address.remembered()
+
     @cached_property
-    def node_name(self) -> str:
+    def name(self) -> str:
+        """Among the cluster's servers. Unlike `node_name`, it need not be fit for a certificate."""
         stored = None if node.is_live() else limits.read_node_file("/etc/hostname")
         name = self.settings.node_name or self._hostname
         name = name or (stored or b"").decode(errors="replace").strip() or socket.gethostname()
+        return name.lower()
+
+    @cached_property
+    def node_name(self) -> str:
         try:
-            return str(convert(name, Hostname, ("the hostname",))).lower()
+            return str(convert(self.name, Hostname, ("the hostname",)))
         except Failure:
             raise Failure("the hostname is not a DNS name; set cluster.node-name") from None
 

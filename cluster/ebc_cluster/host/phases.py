@@ -87,6 +87,18 @@ def write(member: Member, mark: Mark) -> None:
         state.write_struct(_LOCAL_MARK, mark)
 
 
+def mark_adopted(attempt: str) -> None:
+    """Finished, with no write to the state folder, which may not be mounted or claimed yet."""
+    state.write_struct(_LOCAL_MARK, Mark("finished", attempt))
+
+
+def reset(member: Member) -> None:
+    """Make a finished node a new one."""
+    for place in (_place(member), _LOCAL_MARK):
+        if state.exists(place):
+            state.write_struct(place, NEW)
+
+
 def _lock(name: str) -> AbstractContextManager[None]:
     files.make_directory(node.path(state.CLUSTER_DIRECTORY), 0o700)
     return files.lock(node.path(f"{_FOLDER}/{name}"))

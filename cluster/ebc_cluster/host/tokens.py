@@ -26,8 +26,8 @@ def warn_if_example(token: str) -> None:
     if normalised(token) == EXAMPLE:
         log.warn(
             "THIS CLUSTER IS NOT SECURE: its token is the example's, so anyone can work out its "
-            "join token and decrypt its CAs in the datastore. Delete the join token with `kubeadm "
-            "token delete`, and move to a token from `ebc-cluster token`; see docs/bootstrap.md"
+            "join token and decrypt its CAs in the datastore. Replace it with `ebc-cluster "
+            "rotate-token`; see docs/operations.md"
         )
 
 

@@ -47,6 +47,8 @@ class Credentials(NamedTuple):
     key: bytes | None = None
     has_own_trust: bool = False  # The operator has put something else in place of the CA's data.
     is_foreign: bool = False  # The file is whole, but has no embedded certificate of our user.
+    certificate_path: str = ""
+    key_path: str = ""
 
 
 def dump(user: str, server: str, authority: bytes, certificate: bytes, key: bytes) -> bytes:
@@ -70,7 +72,7 @@ def load(data: bytes | None, user: str) -> Credentials:
 
     server = document.text(document.ours.get("server"))
     blobs = blob("authority"), blob("certificate"), blob("key")
-    return Credentials(server, *blobs, document.has_own_trust, document.is_foreign)
+    return Credentials(server, *blobs, document.has_own_trust, document.is_foreign, *document.paths)
 
 
 def update(
@@ -81,11 +83,17 @@ def update(
     if len(document.ours) + document.has_own_trust < 4:
         return dump(user, server, authority, certificate, key)
     blobs = {"authority": authority, "certificate": certificate, "key": key}
+    return replace(document.data, user, blobs, server)
+
+
+def replace(data: bytes, user: str, blobs: dict[str, bytes], server: str = "") -> bytes:
+    """Replace those of the given values that the file has a place for."""
+    document = _Document(data, user)
     values = {name: base64.b64encode(blob) for name, blob in blobs.items()}
-    values["server"] = json.dumps(server).encode()
-    data = document.data
+    if server:
+        values["server"] = json.dumps(server).encode()
     for name, (start, end) in sorted(document.ours.items(), key=lambda item: item[1], reverse=True):
-        data = data[:start] + values[name] + data[end:]
+        data = data[:start] + values.get(name, data[start:end]) + data[end:]
     return data
 
 
@@ -96,6 +104,7 @@ class _Document:
         self.data = data
         self.ours: dict[str, _Span] = {}
         self.has_own_trust = self.is_foreign = False
+        self.paths = "", ""
         if not _CURRENT_CONTEXT.search(data):
             with suppress(msgspec.DecodeError, ValueError, RecursionError):
                 self.is_foreign = "users" in msgspec.json.decode(data, type=dict[str, object])
@@ -114,6 +123,7 @@ class _Document:
             "key": self._value(login, "client-key-data"),
         }
         self.ours = {name: span for name, span in found.items() if span}
+        self.paths = self._get(login, "client-certificate"), self._get(login, "client-key")
         self.has_own_trust = not found["authority"]
         if not (found["certificate"] and found["key"]):
             self.is_foreign = any(

@@ -1,7 +1,7 @@
 """This server's own certificates: which need reissuing, and their new files."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -30,6 +30,7 @@ class Issuer(NamedTuple):
     chain: list[x509.Certificate]  # The CA's own certificate first.
     key: pem.PrivateKey | None  # An external CA has none on the node.
     was_renewed: bool
+    predecessors: Sequence[x509.Certificate] = ()  # The same CA's certificates before its rekeys.
 
     @property
     def certificate(self) -> x509.Certificate:
@@ -46,6 +47,15 @@ class Outcome(NamedTuple):
     zones: Zones | None  # None for a file that is not ours to renew.
     reason: str | None = None
     files: Mapping[str, bytes] = {}
+    old_end: float | None = None  # When the replaced certificate stops being valid.
+
+
+def issuer_of(bundle: bytes, key: bytes | None, was_renewed: bool = False) -> Issuer:
+    certificates = pem.certificates(bundle)
+    if b"PRIVATE KEY-----" in bundle:  # It must not reach a kubeconfig.
+        bundle = b"".join(map(pem.dump_certificate, certificates))
+    private = pem.private_key(key) if key else None
+    return Issuer(bundle, chain.of(certificates), private, was_renewed)
 
 
 def declared(member: Member) -> Iterator[tuple[str, Leaf | Kubeconfig]]:
@@ -127,7 +137,8 @@ class Plan:
             old = pem.certificate(found.certificate)
         except pem.Unusable as problem:
             return self._reissue(f"its certificate {problem}", names, organizations, now)
-        if not pem.is_signed_by(old, self._issuer.certificate):
+        has_old_key = not pem.is_signed_by(old, self._issuer.certificate)
+        if has_old_key and not any(pem.is_signed_by(old, ca) for ca in self._issuer.predecessors):
             return self._reissue(f"{self._spec.issuer} did not sign it", names, organizations, now)
         if is_behind:
             now = max(now, pem.validity(old)[0] + issue.BACKDATED)
@@ -137,6 +148,8 @@ class Plan:
             organizations = pem.names(old.subject, NameOID.ORGANIZATION_NAME)
         zones = self._zones(old)
         reason = self._mismatch(found, old, names, organizations)
+        if has_old_key:
+            reason = f"{self._spec.issuer} has a new key"
         if last.issuer != self._requested.issuer if last else self._issuer.was_renewed:
             reason = reason or f"{self._spec.issuer} was renewed"
         if not is_behind and policy.now < pem.validity(old)[0]:
@@ -145,7 +158,9 @@ class Plan:
             reason = reason or policy.reason(self._name, zones)
         if reason is None:
             return Outcome(self._requested, zones)
-        return self._reissue(reason, names, organizations, now)
+        start, end = pem.validity(old)
+        outcome = self._reissue(reason, names, organizations, now)
+        return outcome._replace(old_end=end if start <= policy.now else policy.now)
 
     def _zones(self, leaf: x509.Certificate) -> Zones:
         """A leaf that expires with its CA stays green, since a new one would last no longer."""

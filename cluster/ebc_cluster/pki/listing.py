@@ -23,16 +23,16 @@ def ca_hash(member: Member) -> str:
 
 def collect(member: Member) -> list[dict[str, Any]]:
     rows = [
-        _row(name, "ca", disk.content(member.path(f"{name}.crt")), spec.days)
+        row_for(name, "ca", disk.content(member.path(f"{name}.crt")), spec.days)
         for name, spec in member.profile.cas.items()
     ]
     for name, spec in leaves.declared(member):
         kind = "leaf" if name in member.profile.leaves else "kubeconfig"
-        rows.append(_row(name, kind, leaves.on_disk(member, name, spec).certificate, spec.days))
+        rows.append(row_for(name, kind, leaves.on_disk(member, name, spec).certificate, spec.days))
     return rows
 
 
-def _row(name: str, kind: str, data: bytes | None, days: float) -> dict[str, Any]:
+def row_for(name: str, kind: str, data: bytes | None, days: float) -> dict[str, Any]:
     row = {"name": name, "kind": kind, "issuer": None, "expires": None, "days_left": None}
     try:
         certificate, *_ = bundle = pem.certificates(data)

@@ -2,7 +2,9 @@
 
 import calendar
 import hashlib
+import os
 import re
+import ssl
 from contextlib import suppress
 from typing import Any
 
@@ -116,6 +118,12 @@ def dump_private(key: PrivateKey) -> bytes:
 
 def dump_public(key: PrivateKey) -> bytes:
     return key.public_key().public_bytes(_PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+
+
+def load_into(context: ssl.SSLContext, certificate_and_key: bytes) -> None:
+    with open(os.memfd_create("tls"), "wb", buffering=0) as file:  # ssl reads only from files.
+        file.write(certificate_and_key)
+        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
 
 
 def validity(given: x509.Certificate) -> tuple[int, int]:

@@ -30,11 +30,12 @@ class Policy(NamedTuple):
     now: float
     spare_yellow: bool = False
     rotate: frozenset[str] = frozenset()
+    renews: bool = True
 
     def reason(self, name: str, zones: Zones) -> str | None:
         if name in self.rotate:
             return "asked for"
         zone = zones.at(self.now)
-        if zone == "green" or (zone == "yellow" and self.spare_yellow):
+        if not self.renews or zone == "green" or (zone == "yellow" and self.spare_yellow):
             return None
         return "it has expired" if zone == "expired" else f"it is in the {zone} zone"

@@ -30,8 +30,11 @@ def is_adopting(
     if record.cluster == memory.cluster or force == "push":
         return False
     remembered = {name: agreed.key for name, agreed in memory.agreed.items()}
-    keys = [(own.key or remembered.get(name), other.key) for name, (own, other) in pairs.items()]
-    matches = [own == other for own, other in keys if own and other]
+    matches = [
+        key == stored.key or (name in record.rekeys and key in record.rekeys[name].old_keys)
+        for name, (disk, stored) in pairs.items()
+        if (key := disk.key or remembered.get(name)) and stored.key
+    ]
     if matches and all(matches):
         return True
     if is_protected:

@@ -96,4 +96,5 @@ def mirrored(groups: Sequence[Group], found: Files, old: Record | None) -> Recor
         elif theirs and entry and entry.files != theirs:
             digests = examined(group, entry.files).digest, copy.digest
             entries[group.name] = entry.replaced(theirs, entry.revision + 1, *digests)
-    return Record(old.cluster, old.generation + (entries != old.entries), entries)
+    generation = old.generation + (entries != old.entries)
+    return msgspec.structs.replace(old, generation=generation, entries=entries)

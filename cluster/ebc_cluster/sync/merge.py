@@ -55,12 +55,20 @@ def merge(
     merged = Merged(
         Record(memory.cluster or old.cluster, 0, dict(old.entries)), {}, {}, is_adopting
     )
+    _merge_changes(merged.record, old, SyncState() if force == "pull" else memory)
     for group in groups:
         _merge_group(merged, group, on_disk[group.name], pairs[group.name], memory, force, policy)
     merged.record.generation = old.generation
     if merged.record != old or old.generation < memory.generation:
         merged.record.generation = max(old.generation, memory.generation) + 1
     return merged
+
+
+def _merge_changes(new: Record, old: Record, memory: SyncState) -> None:
+    """The later of the two sides' stages wins, as the later of their files does."""
+    stored = old.rekeys if old.cluster == new.cluster else {}
+    both = sorted([*memory.rekeys.items(), *stored.items()], key=lambda item: item[1].step)
+    new.rekeys, new.token_change = dict(both), old.token_change or memory.token_change
 
 
 def _examine_both(

@@ -1,5 +1,7 @@
 """What the datastore holds, and what a node remembers of it."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from ebc_cluster.pki.leaves import RequestedNames
@@ -26,10 +28,41 @@ class Entry(Struct):
         return Entry(files, revision, retired[-_RETIRED:])
 
 
-class Record(Struct):
+Stage = Literal["trust", "sign", "drop"]
+
+
+class Rekey(Struct):
+    """The latest change of one CA's or shared key's private key. It stays after its last stage."""
+
+    stage: Stage
+    step: int  # The stages of all of a cluster's rekeys are numbered in one rising sequence.
+    new_key_id: str
+    old_keys: dict[str, bytes]  # By key id, each earlier certificate or public key, newest last.
+    new_key: bytes = b""  # The private key, until the stage "sign" moves it into the entry.
+
+
+class TokenChange(Struct):
+    """What `rotate-token` has yet to finish. Both fields are empty once it has."""
+
+    old_token: str = ""  # Opens the other records, until they have been encrypted anew.
+    old_join_ids: list[str] = []  # Of the join tokens that Kubernetes may still accept.
+
+
+class Record(Struct, omit_defaults=True):
     cluster: str
     generation: int
     entries: dict[str, Entry]
+    rekeys: dict[str, Rekey] = {}
+    token_change: TokenChange | None = None
+
+    @property
+    def format_version(self) -> int:
+        """Release 0.1.0 would drop the last two fields, so it must refuse a record with them."""
+        return 2 if self.rekeys or self.token_change else 1
+
+    @property
+    def step(self) -> int:
+        return max((rekey.step for rekey in self.rekeys.values()), default=0)
 
 
 class Agreed(Struct):
@@ -49,6 +82,18 @@ class SyncState(Struct):
     generation: int = 0
     agreed: dict[str, Agreed] = {}
     leaves: dict[str, RequestedNames] = {}
+    name: str = ""  # The name under which this server has registered.
+    # Copies of the record's fields, so that a datastore that we refill gets them back.
+    rekeys: dict[str, Rekey] = {}
+    token_change: TokenChange | None = None
+    # The step of a rekey that is on disk, that the services were started with, and that we have
+    # told Kubernetes of.
+    step_written: int = 0
+    step_running: int = 0
+    step_published: int = 0
+    # When the first of the certificates expires that the watcher has replaced since its last
+    # restart. The services may still be using them.
+    running_until: float | None = None
 
     @classmethod
     def load(cls) -> "SyncState":

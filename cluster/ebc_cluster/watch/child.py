@@ -1,11 +1,15 @@
-"""`reconcile` in a child process, so that the watcher stays small."""
+"""The watcher's work is done in child processes, so that the watcher itself stays small."""
 
+import os
 import subprocess
 import sys
+import threading
+from collections.abc import Mapping
 
 import msgspec
 
-from ebc_core.runtime import node
+from ebc_core.runtime import files, log, node
+from ebc_core.runtime.errors import describe_error
 
 # A new address often cuts a node off from its datastore, which the leaves can do without.
 _URGENT_TIMEOUT = 0.5
@@ -14,14 +18,20 @@ _URGENT_TIMEOUT = 0.5
 class Report(msgspec.Struct):
     datastore: str | None
     next_red: float | None
+    restart_due: bool = False  # The services do not run with a rekey's latest stage yet.
+    check_soon: bool = False  # A rekey or a change of token is under way.
+
+
+def _command(*arguments: str) -> list[str]:
+    isolation = "-I" if sys.flags.isolated else "-P"
+    return [sys.executable, isolation, "-m", "ebc_cluster.main", *arguments]
 
 
 class Child:
     """A running `reconcile`. select() finds it readable when it is about to end."""
 
     def __init__(self, spare_yellow: bool, is_urgent: bool) -> None:
-        command = [sys.executable, "-I" if sys.flags.isolated else "-P", "-m", "ebc_cluster.main"]
-        command += ["reconcile", "--format=json", "--mark-change"]
+        command = _command("reconcile", "--format=json", "--mark-change")
         command += ["--spare-yellow"] * spare_yellow
         command += [f"--timeout={min(node.timeout(), _URGENT_TIMEOUT)}"] * is_urgent
         self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
@@ -38,3 +48,32 @@ class Child:
     def kill(self) -> None:
         self._process.kill()
         self._process.communicate()
+
+
+def start_restart(variables: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    """`ebc-cluster restart`. It stops when its stdin closes, as that does if the watcher dies."""
+    command, environment = _command("restart", "--until-stdin-closes"), os.environ | dict(variables)
+    return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment)
+
+
+class Metrics:
+    """Keeps the output of `health` in a file, from a thread, so that no event waits for it."""
+
+    def __init__(self, name: str | None) -> None:
+        self._is_due = threading.Event()
+        if name:
+            threading.Thread(target=self._keep_writing, args=[name], daemon=True).start()
+
+    def refresh(self) -> None:
+        self._is_due.set()
+
+    def _keep_writing(self, name: str) -> None:
+        command = _command("health", "--format=prometheus", "--log-level=error")
+        while self._is_due.wait():
+            self._is_due.clear()
+            try:
+                done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+                # With no output, an old file would go on saying that all is well.
+                files.write(node.path(name), done.stdout or b"ebc_healthy 0\n", 0o644)
+            except OSError as error:
+                log.warn(f"cluster.metrics-file is not written: {describe_error(error)}")

@@ -1,17 +1,17 @@
 """Running restart-command. A pending restart is kept on disk, so that a crash does not lose it."""
 
 import ipaddress
+import subprocess
 import time
 
 import msgspec
 
-from ebc_cluster import commands
 from ebc_cluster.host import address, phases
 from ebc_cluster.host.member import Member
-from ebc_cluster.watch import FILES_CHANGED
+from ebc_cluster.watch import FILES_CHANGED, child
 from ebc_cluster.watch.pacing import Limit, Timer
 from ebc_core.runtime import log, state
-from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.runtime.errors import describe_error
 
 _RECORD = f"{state.CLUSTER_DIRECTORY}/watch.json"
 
@@ -34,7 +34,7 @@ class Restarter:
         self._under_way = _Restart()
         self._limit = Limit()
         self.timer = Timer()
-        self.running: commands.Running | None = None
+        self.running: subprocess.Popen[bytes] | None = None
         self._save()
 
     @property
@@ -80,34 +80,34 @@ class Restarter:
                 "EBC_NEW_ADDRESS": new_address or "",
             }
             try:
-                member = self._member.fresh()
-                seconds = member.settings.command_timeout
-                filled = commands.filled(member, command)
-                self.running = commands.Running("restart", filled, seconds, variables)
-            except (Failure, OSError) as error:
-                self._failed(error)
+                self.running = child.start_restart(variables)
+            except OSError as error:
+                self._failed(describe_error(error))
 
-    def poll(self) -> None:
-        try:
-            if self.running and self.running.has_succeeded():
-                self.running = None
-                self._limit.count(time.monotonic())
-                self._mark_done()
-                log.info("restarted")
-        except Failure as failure:
+    def has_just_ended(self) -> bool:
+        if not self.running or self.running.poll() is None:
+            return False
+        has_failed = self.running.returncode != 0
+        self.stop()
+        if has_failed:
+            self._failed("the restart is not done")
+        else:
+            self._limit.count(time.monotonic())
+            self._mark_done()
+            log.info("restarted")
+        return True
+
+    def stop(self) -> None:
+        if self.running:
+            self.running.communicate()  # Closes its stdin, and waits.
             self.running = None
-            self._failed(failure)
 
-    def _failed(self, error: Exception) -> None:
-        pause = self.timer.failed(time.monotonic())
-        log.error(f"{describe_error(error)}; trying again in {pause:g} s")
+    def _failed(self, reason: str) -> None:
+        log.error(f"{reason}; trying again in {self.timer.failed(time.monotonic()):g} s")
 
     def _mark_done(self) -> None:
         left = [reason for reason in self._pending.reasons if reason not in self._under_way.reasons]
-        self._pending, self._under_way = (
-            _Restart(self._under_way.address, left),
-            _Restart(),
-        )
+        self._pending, self._under_way = _Restart(self._under_way.address, left), _Restart()
         self.timer.succeeded()
         self._save()
 

@@ -8,14 +8,16 @@ from contextlib import ExitStack
 
 from ebc_cluster.host import address, netlink
 from ebc_cluster.host.member import Member
-from ebc_cluster.watch.child import Child
+from ebc_cluster.watch.child import Child, Metrics
 from ebc_cluster.watch.clock import Clock
 from ebc_cluster.watch.pacing import SETTLE, Timer
 from ebc_cluster.watch.restarts import Restarter
-from ebc_core.runtime import log
+from ebc_core.runtime import log, state
 
 _LARGE_STEP = 10.0
 _NOTICEABLE_STEP = 0.1
+_REKEY_INTERVAL = 30.0
+_KUBELET_CONF = "/etc/kubernetes/kubelet.conf"
 
 
 def notify_ready() -> None:
@@ -29,6 +31,7 @@ class Watcher:
         self._member = member
         self._netlink, self._clock = netlink.listen(), Clock()
         self._restarter = Restarter(member)
+        self._metrics = Metrics(member.settings.metrics_file)
         self._seen = self._restarter.address
         self._earlier_addresses = address.all_present()
         self._check = Timer()  # For the next reconcile.
@@ -49,12 +52,11 @@ class Watcher:
                 self._sleep()
         finally:
             self._stop_child()
-            if self._restarter.running:
-                self._restarter.running.stop()
+            self._restarter.stop()
 
     def _sleep(self) -> None:
         running = self._restarter.running
-        times = [running.end if running else None if self._child else self._check.due]
+        times = [None if running or self._child else self._check.due]
         if self._may_restart():
             times.append(self._restarter.timer.due)
         wait = min((each - time.monotonic() for each in times if each is not None), default=None)
@@ -63,7 +65,7 @@ class Watcher:
             if self._child:
                 sources.append(self._child.fileno())
             if running:
-                sources.append(os.pidfd_open(running.process.pid))
+                sources.append(os.pidfd_open(running.pid))
                 stack.callback(os.close, sources[-1])
             ready = select.select(sources, [], [], wait if wait is None else max(0, wait))[0]
         if self._child and self._child.fileno() in ready:
@@ -113,7 +115,8 @@ class Watcher:
         return not is_busy and not (self._seen is None and self._restarter.address)
 
     def _advance(self) -> None:
-        self._restarter.poll()
+        if self._restarter.has_just_ended():
+            self._metrics.refresh()
         if not self._child and not self._restarter.running and self._check.is_due(time.monotonic()):
             self._start_reconcile()
         if self._may_restart() and self._restarter.timer.is_due(time.monotonic()):
@@ -126,7 +129,8 @@ class Watcher:
             self._seen = address.choose(address.remembered(), self._earlier_addresses)
             if self._seen:
                 address.remember_as(self._seen)
-        if not self._member.is_server:
+        if not self._member.is_server and not state.exists(_KUBELET_CONF):
+            self._check.due = time.monotonic() + self._member.settings.check_interval
             self._reconciled()
             return
         self._child = Child(spare_yellow=not self._is_red, is_urgent=self._is_urgent)
@@ -135,13 +139,18 @@ class Watcher:
         report, now = child.finish(), time.monotonic()
         self._child = None
         self._restarter.notice_changed_files(self._seen)
+        if report and report.restart_due and not self._restarter.running:
+            self._restarter.request("certificates")
         red = report.next_red if report else None
         is_overdue = red is not None and red <= time.time()
         if not report or is_overdue or (self._is_urgent and report.datastore == "unreachable"):
             log.warn(f"reconcile could not do all; trying again in {self._check.failed(now):g} s")
         else:
             self._check.succeeded()
-            self._check.due = now + self._member.settings.check_interval
+            interval = self._member.settings.check_interval
+            self._check.due = now + (
+                min(interval, _REKEY_INTERVAL) if report.check_soon else interval
+            )
             self._is_red = False
         if report and not is_overdue:
             self._next_red = red
@@ -150,6 +159,7 @@ class Watcher:
 
     def _reconciled(self) -> None:
         """Let a pending restart go ahead, even if the reconcile has failed."""
+        self._metrics.refresh()
         self._is_urgent = False
         self._restarter.timer.due = self._restarter.timer.due or time.monotonic()
 

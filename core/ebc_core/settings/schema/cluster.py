@@ -14,6 +14,7 @@ from ebc_core.settings.tree import clean_path
 
 SHORTEST_TOKEN = 16
 COMMAND_PLACEHOLDERS = ("endpoint", "node-ip", "node-name", "ca-hash", "join-token")
+REMOVE_PLACEHOLDERS = ("removed-name", "removed-address")
 _HOST = r"(?:[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}|\[[0-9A-Fa-f:.]{2,45}\])"
 _PORT = r"(?:[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
 _OURS = "/var/lib/early-boot-config"
@@ -41,7 +42,7 @@ def _check_command(key: str, command: list[str] | None) -> None:
     """Other braces are the command's own, but a near miss would reach it unfilled."""
     for argument in command or ():
         for word in re.findall(r"(?<!\$)\{([A-Za-z_-]+)\}", argument):
-            for known in COMMAND_PLACEHOLDERS:
+            for known in (*COMMAND_PLACEHOLDERS, *REMOVE_PLACEHOLDERS):
                 if word != known and re.sub("[_-]", "", word.lower()) == known.replace("-", ""):
                     raise ValueError(f"{key} has a misspelt placeholder; write {{{known}}}")
     if command and len(command) == 1 and re.match(r"[^/\s]+\s", command[0].strip()):
@@ -98,13 +99,20 @@ class Cluster(Closed, frozen=True):
     service_cidr: str = "10.96.0.0/12"
     cluster_domain: Hostname = "cluster.local"
     restart_command: Command | None = None
+    ready_command: Command | None = None
+    ready_timeout: Seconds = 300
+    remove_command: Command | None = None
+    metrics_file: AbsolutePath | None = None
     command_timeout: Seconds = 900
     check_interval: Seconds = 3600
     bootstrap: Bootstrap = Bootstrap()
     state: State | None = None
 
     def __post_init__(self) -> None:
-        _check_command("restart-command", self.restart_command)
+        for name in ("restart", "ready", "remove"):
+            _check_command(f"{name}-command", getattr(self, f"{name}_command"))
+        if self.ready_command and not self.restart_command:
+            raise ValueError("ready-command runs after restart-command, which is not set")
         self._check_addresses()
         if isinstance(self.profile, Profile):
             self.profile.check_files(self.pki_dir or self.profile.pki_dir)
@@ -139,7 +147,8 @@ class Cluster(Closed, frozen=True):
             raise ValueError("a worker holds no cluster secret; remove its token and datastore")
         steps = self.bootstrap
         commands = (steps.join_command, steps.cleanup_command, steps.reboot_command)
-        for argument in (a for each in (*commands, self.restart_command) for a in each or ()):
+        day_two = (self.restart_command, self.ready_command)
+        for argument in (a for each in (*commands, *day_two) for a in each or ()):
             if "{join-token}" in argument or "{ca-hash}" in argument:
                 raise ValueError(
                     "a worker has neither token nor CA for {join-token} and {ca-hash}; write in "

@@ -3,30 +3,17 @@ at every boot, and loading the PKI code would nearly double the time that an idl
 The package build also imports this module for the man page, with no library but click.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import click
 
+from ebc_cluster.cli import flags, operations
 from ebc_cluster.watch import FILES_CHANGED
 from ebc_core.runtime import log, options, report
 from ebc_core.runtime.entry import output
 from ebc_core.runtime.errors import BadUsage, Failure
 from ebc_core.settings.tree import suggestion
-
-
-def _common_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Taken before or after the subcommand."""
-    timeout = options.timeout("How long to wait for a datastore, an address or a server")
-    return options.root(timeout(options.common(command)))
-
-
-_token_file = click.option(
-    "--token-file",
-    type=click.Path(dir_okay=False, allow_dash=True),
-    help="Read the cluster token here, or from stdin for -. The default is this node's token.",
-)
 
 
 def _token(path: str | None) -> str:
@@ -53,7 +40,7 @@ def _print_steps(result: dict[str, Any], as_json: bool) -> None:
 
 
 @click.group("ebc-cluster")
-@_common_options
+@flags.common
 def cli() -> None:
     """Keep a cluster's CAs in step and its certificates fresh, and init or join it.
 
@@ -62,22 +49,22 @@ def cli() -> None:
 
 
 @cli.command()
-@click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
+@flags.dry_run
 @click.option("--push", is_flag=True, help="This server's files win, even a changed key.")
 @click.option("--pull", is_flag=True, help="The datastore's files win, even another cluster's.")
 @click.option("--spare-yellow", is_flag=True, hidden=True)
 @click.option("--mark-change", is_flag=True, hidden=True)
 @options.report_format
-@_common_options
+@flags.common
 def reconcile(
     dry_run: bool, push: bool, pull: bool, spare_yellow: bool, mark_change: bool, as_json: bool
 ) -> None:
     """Bring disk and datastore into step, then renew what is due."""
-    from ebc_cluster.host.member import load_or_idle
+    from ebc_cluster.host.member import load_active
 
     if push and pull:
         raise BadUsage("give --push or --pull, not both")
-    if (member := load_or_idle()) and member.is_server:
+    if member := load_active():
         from ebc_cluster.reconcile import Request, reconcile
 
         marker = FILES_CHANGED if mark_change else None
@@ -85,23 +72,20 @@ def reconcile(
             dry_run, "push" if push else "pull" if pull else None, spare_yellow, marker
         )
         _print_steps(reconcile(member, request), as_json)
-        return
-    if member:
-        log.info("nothing to do: a worker has no CAs")
-    if as_json:
+    elif as_json:
         idle: dict[str, Any] = {"datastore": None, "steps": [], "changed": False, "next_red": None}
         output(report.as_json({"dry_run": dry_run} | idle))
 
 
 @cli.group()
-@_common_options
+@flags.common
 def certs() -> None:
-    """List or renew this server's certificates."""
+    """List or renew this server's certificates, or give a CA a new key."""
 
 
 @certs.command("list")
 @options.report_format
-@_common_options
+@flags.common
 def list_certs(as_json: bool) -> None:
     """Show each certificate's issuer, expiry and zone."""
     from ebc_cluster.host.member import load_server
@@ -113,9 +97,9 @@ def list_certs(as_json: bool) -> None:
 
 @certs.command()
 @click.argument("names", nargs=-1)
-@click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
+@flags.dry_run
 @options.report_format
-@_common_options
+@flags.common
 def rotate(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     """Renew certificates now.
 
@@ -140,13 +124,13 @@ def rotate(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
 
 
 @cli.command()
-@_common_options
+@flags.common
 def watch() -> None:
     """Renew and restart when the address or the clock changes, or expiry nears."""
-    from ebc_cluster.host.member import load_or_idle
+    from ebc_cluster.host.member import load_active
     from ebc_cluster.watch import watcher
 
-    if member := load_or_idle():
+    if member := load_active():
         with suppress(KeyboardInterrupt):
             watcher.Watcher(member).run()
     else:
@@ -154,36 +138,38 @@ def watch() -> None:
 
 
 @cli.command()
-@_common_options
-def prepare() -> None:
+@flags.dry_run
+@flags.common
+def prepare(dry_run: bool) -> None:
     """Mount the state, and wipe it if bootstrap has failed."""
     from ebc_cluster.host.member import load_or_idle
 
     if member := load_or_idle():
-        from ebc_cluster.bootstrap.prepare import prepare
+        from ebc_cluster.bootstrap import prepare, preview
 
-        prepare(member)
+        (preview.prepare if dry_run else prepare.prepare)(member)
 
 
 @cli.command()
 @click.option(
     "--retry", is_flag=True, help="After a failure, clean up and try again, with no wipe."
 )
-@_common_options
-def bootstrap(retry: bool) -> None:
+@flags.dry_run
+@flags.common
+def bootstrap(retry: bool, dry_run: bool) -> None:
     """Init the cluster or join it, once."""
-    from ebc_cluster.host.member import load_or_idle
+    from ebc_cluster.host.member import load_active
 
-    if member := load_or_idle():
-        from ebc_cluster.bootstrap.attempt import bootstrap
+    if member := load_active():
+        from ebc_cluster.bootstrap import attempt, preview
 
-        bootstrap(member, retry)
+        (preview.bootstrap if dry_run else attempt.bootstrap)(member, retry)
 
 
 @cli.command()
 @click.argument("server", metavar="HOST:PORT")
-@_token_file
-@_common_options
+@flags.token_file
+@flags.common
 def init(server: str, token_file: str | None) -> None:
     """Tell a server that waits for its operator to init the cluster."""
     from ebc_cluster.bootstrap import caller
@@ -192,19 +178,26 @@ def init(server: str, token_file: str | None) -> None:
 
 
 @cli.command()
-@_common_options
-def forget() -> None:
+@flags.dry_run
+@flags.common
+def forget(dry_run: bool) -> None:
     """Clear the datastore's mark that the cluster is ready, for a rebuild. The CAs stay."""
     from ebc_cluster.host.member import load_server
     from ebc_cluster.sync.election import Election
 
-    was_ready = Election(load_server(), "").forget()
+    member = load_server()
+    member.read_only = dry_run
+    election = Election(member, "")
+    if dry_run and election.look().founder:
+        output("would clear the mark that the cluster is ready")
+        return
+    was_ready = not dry_run and election.forget()
     log.info("the next new server inits" if was_ready else "nothing to do: it is not marked ready")
 
 
 @cli.command()
 @options.report_format
-@_common_options
+@flags.common
 def status(as_json: bool) -> None:
     """Show this node's phase and its last failures. Exits 1 if its bootstrap has failed."""
     from ebc_cluster.host.member import load_or_idle
@@ -219,8 +212,8 @@ def status(as_json: bool) -> None:
 
 @cli.command()
 @click.option("--join", is_flag=True, help="Print what {join-token} stands for, for the workers.")
-@_token_file
-@_common_options
+@flags.token_file
+@flags.common
 def token(join: bool, token_file: str | None) -> None:
     """Print a new cluster token."""
     from ebc_cluster.host import tokens
@@ -228,3 +221,8 @@ def token(join: bool, token_file: str | None) -> None:
     if token_file and not join:
         raise BadUsage("--token-file goes with --join")
     output(tokens.join_token(_token(token_file)) if join else tokens.generate())
+
+
+certs.add_command(operations.rekey)
+for command in operations.COMMANDS:
+    cli.add_command(command)

@@ -1,0 +1,172 @@
+"""The commands that an operator runs on a cluster that exists."""
+
+import re
+from typing import TYPE_CHECKING
+
+import click
+
+from ebc_cluster.cli import flags
+from ebc_core.runtime import report
+from ebc_core.runtime.entry import output
+from ebc_core.runtime.errors import BadUsage
+
+if TYPE_CHECKING:
+    from ebc_cluster.sync.record import Stage
+
+_FILE = click.Path(dir_okay=False, allow_dash=True)
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST_TTL = 365 * _UNITS["d"]
+
+
+@click.command()
+@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+@click.option(
+    "--stage",
+    required=True,
+    type=click.Choice(["trust", "sign", "drop"]),
+    help="In turn: everyone trusts both keys, the new one signs, the old one is dropped.",
+)
+@click.option("--force", is_flag=True, help="Go on, though some nodes are a stage behind.")
+@flags.dry_run
+@flags.common
+def rekey(names: tuple[str, ...], stage: "Stage", force: bool, dry_run: bool) -> None:
+    """Give a CA, or the service-account key, a new key.
+
+    A stage is refused until every node has taken up the one before.
+    """
+    from ebc_cluster.operations import rekey
+
+    rekey.run(names, stage, force, dry_run)
+
+
+@click.command("rotate-token")
+@click.option(
+    "--new-token-file", required=True, type=_FILE, help="Read the new token here, or stdin for -."
+)
+@flags.token_file
+@flags.dry_run
+@flags.common
+def rotate_token(new_token_file: str, token_file: str | None, dry_run: bool) -> None:
+    """Encrypt the records under a new token, and replace the join token."""
+    from ebc_cluster.operations import rotate_token
+
+    rotate_token.run(new_token_file, token_file, dry_run)
+
+
+@click.command()
+@click.option("--now", is_flag=True, help="Do not wait for the other servers, or the datastore.")
+@click.option("--until-stdin-closes", is_flag=True, hidden=True)
+@flags.dry_run
+@flags.common
+def restart(now: bool, until_stdin_closes: bool, dry_run: bool) -> None:
+    """Run restart-command, when no other server is restarting."""
+    from ebc_cluster.operations import restart
+
+    if until_stdin_closes:
+        restart.stop_when_stdin_closes()
+    restart.run(now, dry_run)
+
+
+@click.command()
+@flags.dry_run
+@flags.common
+def adopt(dry_run: bool) -> None:
+    """Take this server's existing cluster under management, changing none of its files."""
+    from ebc_cluster.operations import membership
+
+    membership.adopt(dry_run)
+
+
+@click.command()
+@click.option("--force", is_flag=True, help="Leave even if the datastore or remove-command fails.")
+@flags.dry_run
+@flags.common
+def leave(force: bool, dry_run: bool) -> None:
+    """Retire this server, and erase its keys."""
+    from ebc_cluster.operations import membership
+
+    membership.leave(force, dry_run)
+
+
+@click.command()
+@click.argument("name")
+@click.option("--force", is_flag=True, help="Go on if it is unknown, or remove-command fails.")
+@flags.dry_run
+@flags.common
+def remove(name: str, force: bool, dry_run: bool) -> None:
+    """Forget a dead server, so that another can take its place."""
+    from ebc_cluster.operations import membership
+
+    membership.remove(name, force, dry_run)
+
+
+@click.command()
+@click.argument("file", type=_FILE)
+@flags.common
+def export(file: str) -> None:
+    """Write the records to FILE, or stdout for -, encrypted with the token."""
+    from ebc_cluster.operations import backup
+
+    backup.export(file)
+
+
+@click.command("import")
+@click.argument("file", type=_FILE)
+@click.option("--force", is_flag=True, help="Overwrite another cluster's records, or later ones.")
+@flags.token_file
+@flags.dry_run
+@flags.common
+def import_(file: str, force: bool, token_file: str | None, dry_run: bool) -> None:
+    """Put what `export` wrote into this server's datastore.
+
+    For a file from before a change of token, give the old token with --token-file.
+    """
+    from ebc_cluster.operations import backup
+
+    backup.restore(file, token_file, force, dry_run)
+
+
+@click.command()
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "json", "prometheus"], case_sensitive=False),
+    default="text",
+    help="Print the report as text (default), JSON, or Prometheus metrics.",
+)
+@flags.common
+def health(style: str) -> None:
+    """Check the certificates, the datastore and the rolling restart. Exits 1 on a problem."""
+    from ebc_cluster.operations import health
+
+    found = health.collect()
+    styles = {"text": health.as_text, "json": report.as_json, "prometheus": health.as_metrics}
+    output(styles[style](found))
+    if found["problems"]:
+        raise SystemExit(1)
+
+
+@click.command()
+@click.option("--user", required=True, metavar="NAME", help="The user's name in Kubernetes.")
+@click.option("--group", "groups", multiple=True, metavar="NAME", help="A group. May be repeated.")
+@click.option("--ttl", default="8h", help="How long it is valid, as in 30m, 7d or 8h (default).")
+@flags.common
+def kubeconfig(user: str, groups: tuple[str, ...], ttl: str) -> None:
+    """Print a short-lived kubeconfig."""
+    from ebc_cluster.host.member import load_server
+    from ebc_cluster.pki import clients
+
+    if not all(name.isprintable() and 0 < len(name.encode()) <= 64 for name in (user, *groups)):
+        raise BadUsage("--user and --group take 1 to 64 bytes of text on one line")
+    output(clients.new_kubeconfig(load_server(), user, groups, _seconds(ttl)).decode().rstrip())
+
+
+def _seconds(ttl: str) -> float:
+    part = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhd])"
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, ttl))
+    if re.sub(part, "", ttl) or not 1 <= seconds <= _LONGEST_TTL:
+        raise BadUsage("--ttl takes a time with its unit, such as 30m, 8h or 7d, from 1s to 365d")
+    return seconds
+
+
+COMMANDS = (rotate_token, restart, adopt, leave, remove, export, import_, health, kubeconfig)

@@ -1,0 +1,79 @@
+"""What a kubeadm server does beyond its profile: in a rekey, a change of token and a restart."""
+
+import re
+
+from ebc_cluster.host.member import Member, split_host_port
+from ebc_cluster.kubernetes import cluster_info, join_tokens
+from ebc_cluster.kubernetes.api import Api
+from ebc_cluster.kubernetes.kubelet import Kubelet
+from ebc_cluster.pki import clients, disk, leaves, pem
+from ebc_cluster.pki.zones import DAY
+from ebc_cluster.sync.record import Record, TokenChange
+from ebc_cluster.sync.records import Records
+from ebc_core.runtime import log, state
+
+_MANIFESTS = "/etc/kubernetes/manifests"
+_API_MANIFEST = f"{_MANIFESTS}/kube-apiserver.yaml"
+_ADVERTISED = rb"""kube-apiserver\.advertise-address\.endpoint: ["']?([][\w:.]+:[0-9]{1,5})\b"""
+_SIGNING_CERTIFICATE = "ca-signing.crt"
+_KUBELET_SECONDS = 365 * DAY
+
+
+def is_kubeadm(member: Member) -> bool:
+    return member.settings.profile == "kubeadm"
+
+
+def has_api_server() -> bool:
+    """Whether an API that does not answer is an outage, and not a cluster yet to be made."""
+    return state.exists(_API_MANIFEST)
+
+
+def local_endpoint(member: Member) -> tuple[str, int] | None:
+    """Where this server's own API server listens, as kubeadm has noted in its manifest."""
+    manifest = disk.content(_API_MANIFEST) if member.is_server and is_kubeadm(member) else None
+    found = re.search(_ADVERTISED, manifest or b"")
+    return split_host_port(found[1].decode()) if found else None
+
+
+def require_ready(member: Member, endpoint: tuple[str, int]) -> None:
+    if state.exists(member.path("ca.key")):
+        Api.as_administrator(member, endpoint).require_ready()
+    else:  # An external CA. kubeadm lets anonymous clients ask this.
+        Api(endpoint, disk.content(member.path("ca.crt")) or b"").require_ready()
+
+
+def signing_files(member: Member, bundle: bytes) -> dict[str, bytes]:
+    """controller-manager refuses a bundle as its signing certificate, so it gets its own file."""
+    certificates, path = pem.certificates(bundle), member.path(_SIGNING_CERTIFICATE)
+    if len(certificates) == 1 and not state.exists(path):
+        return {}
+    files = {path: pem.dump_certificate(certificates[0])}
+    manifest_path = f"{_MANIFESTS}/kube-controller-manager.yaml"
+    if manifest := disk.content(manifest_path):
+        flag = rb"(--cluster-signing[a-z-]*-cert-file=)%s(?![\w.-])"
+        pattern = flag % re.escape(member.path("ca.crt").encode())
+        files[manifest_path] = re.sub(pattern, lambda found: found[1] + path.encode(), manifest)
+    return {name: data for name, data in files.items() if disk.content(name) != data}
+
+
+def kubelet_files(issuer: leaves.Issuer) -> dict[str, bytes]:
+    """A server has the CA's key, so it signs kubelet's new certificate itself."""
+    kubelet = Kubelet()
+    subject = kubelet.subject_to_renew(issuer.certificate)
+    login = clients.make(issuer, subject, _KUBELET_SECONDS) if subject and issuer.key else None
+    return kubelet.new_files(issuer.bundle, login)
+
+
+def publish_bundle(member: Member, record: Record) -> None:
+    bundle = leaves.issuer_of(record.entries["ca"].files["ca.crt"].content, None).bundle
+    cluster_info.publish(Api.as_administrator(member), record.rekeys["ca"], bundle)
+
+
+def replace_join_token(member: Member, records: Records, old_ids: list[str]) -> None:
+    join_tokens.replace(Api.as_administrator(member), member, old_ids)
+    log.info("Kubernetes has the new join token, and no longer accepts the old one")
+    records.update_token_change(
+        lambda change: TokenChange(
+            change.old_token, [each for each in change.old_join_ids if each not in old_ids]
+        )
+    )

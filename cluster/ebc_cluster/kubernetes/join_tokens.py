@@ -1,0 +1,49 @@
+"""The Secrets that make Kubernetes accept a join token."""
+
+import base64
+from collections.abc import Iterable
+from contextlib import suppress
+
+from ebc_cluster.host import tokens
+from ebc_cluster.host.member import Member
+from ebc_cluster.kubernetes.api import Api, Conflict, NotFound
+
+_SECRETS = "/api/v1/namespaces/kube-system/secrets"
+_AS_KUBEADM_MAKES_IT = {
+    "usage-bootstrap-authentication": "true",
+    "usage-bootstrap-signing": "true",
+    "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
+}
+
+
+def token_id(cluster_token: str) -> str:
+    """The public half of the join token."""
+    return tokens.join_token(cluster_token).partition(".")[0]
+
+
+def _encoded(fields: dict[str, str]) -> dict[str, str]:
+    return {name: base64.b64encode(text.encode()).decode() for name, text in fields.items()}
+
+
+def create(api: Api, member: Member, model: dict[str, str] | None = None) -> None:
+    """`model` is the data of an earlier token, whose groups and expiry carry over."""
+    public, _, secret = tokens.join_token(member.token).partition(".")
+    own = _encoded({"token-id": public, "token-secret": secret})
+    content = {
+        "metadata": {"name": f"bootstrap-token-{public}"},
+        "type": "bootstrap.kubernetes.io/token",
+        "data": (model or _encoded(_AS_KUBEADM_MAKES_IT)) | own,
+    }
+    with suppress(Conflict):
+        api.create(_SECRETS, content)
+
+
+def replace(api: Api, member: Member, old_ids: Iterable[str]) -> None:
+    """The new token is made before an old one goes, so that a kill loses neither."""
+    for old_id in set(old_ids) - {token_id(member.token)}:
+        path = f"{_SECRETS}/bootstrap-token-{old_id}"
+        with suppress(NotFound):
+            create(api, member, api.get(path).data)
+            api.delete(path)
+    if any("{join-token}" in word for word in member.settings.bootstrap.join_command or ()):
+        create(api, member)

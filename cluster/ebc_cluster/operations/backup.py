@@ -1,0 +1,125 @@
+"""`export` and `import`: the records in one file, encrypted as they are in the datastore."""
+
+import os
+import sys
+from contextlib import suppress
+
+import msgspec
+
+from ebc_cluster import datastore
+from ebc_cluster.datastore import envelope
+from ebc_cluster.datastore.envelope import Unreadable, WrongToken
+from ebc_cluster.host import tokens
+from ebc_cluster.host.member import refuse_if_left
+from ebc_cluster.operations import plan
+from ebc_cluster.pki import disk
+from ebc_cluster.reconcile import exclusively
+from ebc_cluster.sync import servers
+from ebc_cluster.sync.election import Claim, Election
+from ebc_cluster.sync.record import KEY, Record
+from ebc_cluster.sync.records import BOOTSTRAP, OTHER_KEYS, RESTART, SERVERS, Records
+from ebc_cluster.sync.restart_lock import Roll
+from ebc_core.runtime import files, limits, log
+from ebc_core.runtime.entry import output
+from ebc_core.runtime.errors import Failure
+
+_NAME = "export"  # In the envelope, so that the file cannot pass for one of the records.
+_LARGEST = 16 << 20
+
+
+class Backup(msgspec.Struct):
+    pki: Record
+    founder: str | None
+    servers: servers.Servers
+
+
+def export(path: str) -> None:
+    member = plan.load(dry_run=True)
+    record = (records := Records(member)).require_pki()
+    if record.token_change:
+        record.token_change.old_token = ""
+    claim = records.value(BOOTSTRAP, Claim).read() or Claim()
+    plain = msgspec.json.encode(Backup(record, claim.founder, servers.read(records)))
+    sealed = envelope.seal(plain, _NAME, member.token, records.pki.salt, record.format_version)
+    if path == "-":
+        return output(sealed.decode())
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise Failure(f"{path} is not a regular file; give - to write to stdout")
+    files.write(os.path.realpath(path), sealed + b"\n")
+    return log.info(f"wrote {path}; only the cluster's present token opens it")
+
+
+def _read(path: str, token: str) -> Backup:
+    if path == "-" and sys.stdin is None:
+        raise Failure("stdin is closed; name the file")
+    data = sys.stdin.buffer.read(_LARGEST) if path == "-" else limits.read_file(path, _LARGEST)
+    if data is None:
+        raise Failure(f"{path} does not exist")
+    name, repair = "stdin" if path == "-" else path, "give a whole file from `ebc-cluster export`"
+    try:
+        sealed = data.removeprefix(b"\xef\xbb\xbf")
+        return envelope.unseal(sealed, _NAME, token, Backup, name, repair)[0]
+    except WrongToken as wrong:
+        raise Failure(f"{wrong}; give that one with --token-file") from None
+
+
+def restore(path: str, token_file: str | None, force: bool, dry_run: bool) -> None:
+    """`pki` is written first. It tells a second run that the datastore is this cluster's."""
+    member = plan.load(dry_run)
+    refuse_if_left()
+    backup = _read(path, tokens.read(token_file) if token_file else member.token)
+    records = Records(member)
+    with exclusively(dry_run):
+        while True:
+            is_ours = _check_target(records, backup.pki, force)
+            if not plan.step(member, f"write the records to the datastore {records.store.name}"):
+                return
+            _keep_a_copy(records)
+            if records.pki.swap(backup.pki):
+                break
+        _write_others(records, backup, keeps_present=is_ours)
+        if backup.founder:  # Without this mark, the next new server would init a second cluster.
+            Election(member, backup.founder).adopt()
+    log.info("imported; run `ebc-cluster reconcile` on every server")
+
+
+def _check_target(records: Records, imported: Record, force: bool) -> bool:
+    """Whether the datastore is empty, or holds the same cluster."""
+    try:
+        found = records.read_pki()
+    except Unreadable as failure:
+        found, problem = None, str(failure)
+    else:
+        if found is None:
+            return True
+        problem = f"the datastore {records.store.name} holds another cluster's records"
+        if found.cluster == imported.cluster:
+            same_keys = (found.entries, found.rekeys) == (imported.entries, imported.rekeys)
+            if same_keys or found.generation < imported.generation:
+                imported.token_change = found.token_change or imported.token_change
+                imported.generation = max(found.generation, imported.generation)
+                return True
+            problem = f"the datastore {records.store.name} has later records of this cluster"
+    if not force:
+        raise Failure(f"{problem}. Nothing was changed; with --force they are overwritten")
+    return found is not None and found.cluster == imported.cluster
+
+
+def _keep_a_copy(records: Records) -> None:
+    """As they are stored, since we may not have their token."""
+    writer, store = disk.Writer(dry_run=False, marker=None), records.store
+    found = datastore.call(store, lambda: {key: store.get(key) for key in OTHER_KEYS})
+    for key, stored in ({KEY: records.pki.raw} | found).items():
+        if stored is not None:
+            writer.back_up(f"records/{key}", stored)
+
+
+def _write_others(records: Records, backup: Backup, keeps_present: bool) -> None:
+    """What the same cluster has stored since the export is newer, and stays."""
+    contents = {BOOTSTRAP: Claim(backup.founder), SERVERS: backup.servers, RESTART: Roll()}
+    for key, content in contents.items():
+        value, is_done = records.value(key, object), False
+        while not is_done:
+            with suppress(Unreadable):
+                is_done = value.read() is not None and keeps_present
+            is_done = is_done or value.swap(content)

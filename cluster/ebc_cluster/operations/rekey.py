@@ -1,0 +1,112 @@
+"""`certs rekey`: one stage, in one write to the datastore. Each node then follows by itself."""
+
+import time
+from collections.abc import Sequence
+
+from ebc_cluster import datastore
+from ebc_cluster.host.member import Member
+from ebc_cluster.kubernetes import cluster_info, control_plane
+from ebc_cluster.kubernetes.api import Api
+from ebc_cluster.operations import plan
+from ebc_cluster.pki import shared
+from ebc_cluster.pki.shared import Group
+from ebc_cluster.reconcile import Request, reconcile
+from ebc_cluster.sync import servers, stages
+from ebc_cluster.sync.record import Record, Stage
+from ebc_cluster.sync.records import Records
+from ebc_core.runtime import log
+from ebc_core.runtime.errors import BadUsage, Failure
+from ebc_core.settings.tree import suggestion
+
+_ACTIONS = {
+    "trust": "make a new key for {}, and trust it beside the old one",
+    "sign": "sign with the new key of {}",
+    "drop": "stop trusting the old key of {}",
+}
+
+
+def run(names: Sequence[str], stage: Stage, force: bool, dry_run: bool) -> None:
+    member = plan.load(dry_run)
+    groups, records = _groups(member, names), Records(member)
+    records.require_pki()
+    if member.settings.profile == "k3s" and datastore.call(records.store, records.store.k3s_rows):
+        raise Failure("k3s's own record rules these files; use `k3s certificate`")
+    catch_up = Request(dry_run, spare_yellow=True, needs_datastore=True)
+    reconcile(member, catch_up)
+    plan.show_servers(servers.read(records))
+    while due := _due(record := records.require_pki(), groups, stage):
+        _refuse_if_behind(member, records, record, due, force)
+        if not plan.step(member, _ACTIONS[stage].format(", ".join(each.name for each in due))):
+            return
+        step = record.step + 1
+        for group in due:
+            stages.advance(record, group, stage, step, time.time())
+        record.generation += 1
+        if records.pki.swap(record):
+            reconcile(member, catch_up)
+            break
+    else:
+        log.info(f"the stage {stage} has been made already")
+    known, record = servers.read(records), records.require_pki()
+    if waiting := servers.behind(known, max(record.rekeys[each.name].step for each in groups)):
+        log.info(f"behind: {', '.join(waiting)}")
+    log.info(
+        "each node follows at its watcher's next check, or at once with `ebc-cluster reconcile` "
+        "and `ebc-cluster restart`"
+    )
+
+
+def _groups(member: Member, names: Sequence[str]) -> list[Group]:
+    known = {group.name: group for group in shared.groups(member.profile) if group.spec}
+    chosen = {}
+    for given in names:
+        name = given if given in known else given.removesuffix(".crt").removesuffix(".key")
+        if name not in known:
+            raise BadUsage(f"there is no CA or key {name}; {suggestion(name, known, 'names')}")
+        if len(known[name].paths) < 2:
+            raise Failure(
+                f"{name} has no file of public keys, which could hold the old and the new"
+            )
+        chosen[name] = known[name]
+    return list(chosen.values())
+
+
+def _due(record: Record, groups: Sequence[Group], stage: Stage) -> list[Group]:
+    if missing := [group.name for group in groups if group.name not in record.entries]:
+        raise Failure(f"the datastore does not have {missing[0]}; run `ebc-cluster reconcile`")
+    return [group for group in groups if stages.is_due(record, group, stage, time.time())]
+
+
+def _refuse_if_behind(
+    member: Member, records: Records, record: Record, groups: Sequence[Group], force: bool
+) -> None:
+    known = servers.read(records)
+    for name, rekey in record.rekeys.items():
+        if name not in (group.name for group in groups):
+            continue
+        behind = servers.behind(known, rekey.step)
+        if name == "ca" and control_plane.is_kubeadm(member):
+            behind += _nodes_behind(member, record, known)
+        if behind:
+            problem = f"the stage {rekey.stage} of {name} has not reached {', '.join(behind)}"
+            if not force:
+                raise Failure(
+                    f"{problem}, so nothing was changed. Wait for them, forget a dead server with "
+                    "`ebc-cluster remove NAME`, or go on without them with --force"
+                )
+            log.warn(f"{problem}; going on, as --force asks")
+
+
+def _nodes_behind(member: Member, record: Record, known: servers.Servers) -> list[str]:
+    """Workers are known only to Kubernetes."""
+    try:
+        api = Api.as_administrator(member)
+        if not member.read_only:
+            control_plane.publish_bundle(member, record)
+        names = cluster_info.nodes_behind(api, record.rekeys["ca"].step, known)
+    except Failure as failure:
+        if control_plane.has_api_server():
+            return [f"cluster-info and the workers, for all we know ({failure})"]
+        log.warn(f"no worker was checked: {failure}")
+        return []
+    return [f"{name} (a worker, or a server on an older release)" for name in names]

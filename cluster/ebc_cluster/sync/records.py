@@ -1,0 +1,105 @@
+"""The datastore's four records, opened with a server's token, also in the middle of its change.
+
+`pki` decides which token is the cluster's. `rotate-token` writes it first, under the new token and
+with the old one inside, so that the new token opens every record from that one write on. Whoever
+has the new token then encrypts the other records anew, and removes the old token.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import msgspec
+
+from ebc_cluster import datastore
+from ebc_cluster.datastore.envelope import StoredValue, WrongToken
+from ebc_cluster.host import tokens
+from ebc_cluster.host.member import Member
+from ebc_cluster.sync.record import KEY, Record, TokenChange
+from ebc_core.runtime import node, state
+from ebc_core.runtime.errors import Failure
+
+BOOTSTRAP, SERVERS, RESTART = OTHER_KEYS = "bootstrap", "servers", "restart"
+_REFUSED = f"{state.CLUSTER_DIRECTORY}/refused-token.json"
+_Value = TypeVar("_Value")
+
+
+class _RefusedToken(msgspec.Struct):
+    fingerprint: str
+
+
+class Records:
+    def __init__(self, member: Member, seconds: float | None = None) -> None:
+        """`seconds` is how long each call may wait for the datastore."""
+        self._member, self.seconds = member, seconds
+        self.store = datastore.backend(member.settings)
+        self.pki = StoredValue(self.store, KEY, member.token, Record)
+
+    def value(self, key: str, kind: type[_Value]) -> StoredValue[_Value]:
+        """One of the other records. Call `read_pki` first if you may create it."""
+        value = StoredValue(self.store, key, self._member.token, kind)
+        value.salt = self.pki.salt  # With one salt, a run computes scrypt only once.
+        value.old_token = self._old_token
+        return value
+
+    def _old_token(self) -> str | None:
+        # Not through self.pki, whose next swap must compare with what its caller has read.
+        record = Records(self._member, self.seconds).read_pki()
+        return record.token_change.old_token if record and record.token_change else None
+
+    def read_pki(self) -> Record | None:
+        """A token that the record has refused never gets to see an empty datastore as empty."""
+        try:
+            record = self.pki.read(self.seconds)
+        except WrongToken as wrong:
+            if wrong.version == 1:  # No token has been rotated.
+                raise
+            self.remember_refusal()
+            raise WrongToken(f"{wrong}. {self._advice()}", wrong.version) from None
+        refused = state.read_struct(_REFUSED, _RefusedToken)
+        if refused and record is None and refused.fingerprint == self._fingerprint():
+            raise Failure(
+                f"the datastore {self.store.name} is empty, and is not refilled with a token that "
+                f"it has refused before. {self._advice()}. If this token is the right one, remove "
+                f"{node.path(_REFUSED)}"
+            )
+        if refused and record and not self._member.read_only:
+            state.unmark(_REFUSED)
+        return record
+
+    def require_pki(self) -> Record:
+        if (record := self.read_pki()) is None:
+            raise Failure(
+                f"the datastore {self.store.name} holds no cluster; run `ebc-cluster reconcile` "
+                "on a server that has the CAs"
+            )
+        return record
+
+    def remember_refusal(self) -> None:
+        if not self._member.read_only:
+            state.write_struct(_REFUSED, _RefusedToken(self._fingerprint()))
+
+    def _fingerprint(self) -> str:
+        return tokens.derive(self._member.token, b"early-boot-config refused token 1").hex()
+
+    def _advice(self) -> str:
+        file = self._member.settings.token_file
+        where = f"write the new token to {file}" if file else "set cluster.token to the new token"
+        return f"If `ebc-cluster rotate-token` was run, {where}; this server keeps its files"
+
+    def finish_encrypting(self, record: Record) -> None:
+        """Bring the other records under the new token, if a change of token has left that open."""
+        if not (record.token_change and record.token_change.old_token):
+            return
+        for key in OTHER_KEYS:
+            self.value(key, msgspec.Raw).update(lambda same: same, self.seconds)
+        self.update_token_change(lambda change: TokenChange("", change.old_join_ids))
+
+    def update_token_change(self, change: Callable[[TokenChange], TokenChange]) -> None:
+        def update(record: Record | None) -> Record | None:
+            if not record or not record.token_change:
+                return None
+            record.token_change = change(record.token_change)
+            record.generation += 1
+            return record
+
+        self.pki.update(update, self.seconds)

@@ -1,0 +1,79 @@
+"""The lock that lets one server at a time restart, and the servers that did not come back."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from msgspec import Struct, structs
+
+from ebc_cluster.sync import lease
+from ebc_cluster.sync.records import RESTART, Records
+from ebc_core.runtime import log
+from ebc_core.runtime.errors import Failure
+
+
+class Roll(Struct):
+    holder: str | None = None
+    timeout: float = 0
+    failed: dict[str, str] = {}  # The reason, by server. No other restarts while there is one.
+
+    def stuck_reason(self) -> str | None:
+        for name, reason in self.failed.items():
+            return (
+                f"the rolling restart has stopped, because {name} did not come back ({reason}); "
+                f"repair it and run `ebc-cluster restart` there, or run `ebc-cluster remove {name}`"
+            )
+        return None
+
+
+def read(records: Records) -> Roll:
+    return records.value(RESTART, Roll).read(records.seconds) or Roll()
+
+
+class RestartLock:
+    def __init__(self, records: Records, name: str) -> None:
+        self._stored, self._seconds = records.value(RESTART, Roll), records.seconds
+        self._name = name
+        self.has_failed_before = False
+
+    def take(self, timeout: float, is_down: bool) -> None:
+        """Wait for our turn. A server that is down already may restart though the roll is stuck."""
+        observer, waiting_for = lease.Observer(), None
+        while True:
+            asked, roll = time.monotonic(), self._stored.read(self._seconds) or Roll()
+            self.has_failed_before = self._name in roll.failed
+            if (reason := roll.stuck_reason()) and not (is_down or self.has_failed_before):
+                raise Failure(reason)
+            other = roll.holder if roll.holder != self._name else None
+            if observer.has_lapsed(self._stored.raw, asked, roll.timeout) or not other:
+                if self._stored.swap(Roll(self._name, timeout, roll.failed), self._seconds):
+                    if other:
+                        log.warn(f"took over the restart lock from {other}, which has gone silent")
+                    return
+            elif other != waiting_for:
+                log.info(f"waiting for {other} to restart")
+                waiting_for = other
+            time.sleep(min(1.0, timeout / 10, (roll.timeout or timeout) / 10))
+
+    def renewing(self, timeout: float) -> AbstractContextManager[None]:
+        def renew() -> None:
+            self._change(lambda roll: roll if roll.holder == self._name else None)
+
+        return lease.renewing("the restart lock", timeout, renew)
+
+    def release(self, failure: str | None = None) -> None:
+        """With a failure, the roll stops until this server has restarted well, or is removed."""
+
+        def change(roll: Roll) -> Roll | None:
+            failed = {name: text for name, text in roll.failed.items() if name != self._name}
+            new = structs.replace(
+                roll,
+                holder=None if roll.holder == self._name else roll.holder,
+                failed=failed | ({self._name: failure} if failure else {}),
+            )
+            return None if new == roll else new
+
+        self._change(change)
+
+    def _change(self, change: Callable[[Roll], Roll | None]) -> None:
+        self._stored.update(lambda roll: change(roll or Roll()), self._seconds)
