@@ -1,5 +1,6 @@
 """The plan for a machine that is described here. Real devices are in system/test_disks.py."""
 
+import shutil
 import tomllib
 import uuid
 
@@ -9,10 +10,11 @@ from ebc_apply.disks import planner, tab_files
 from ebc_apply.disks.draft import Missing
 from ebc_apply.disks.model import Device, Key, Machine, Memory, Slot
 from ebc_apply.disks.steps import Note, Run
+from ebc_core.runtime import state
 from ebc_core.runtime.block_devices import Content
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.parsing import parse
-from support.node import USER_DATA
+from support.node import REPOSITORY, USER_DATA
 
 MIB = 1 << 20
 LINUX = "0fc63daf-8483-4772-8e79-3d69d8477de4"
@@ -46,6 +48,7 @@ def plan(settings, devices, memory=None, key_opens=True):
         mounted={},
         swaps=frozenset(),
         keys={"v": Key("/key", "given")},
+        has_tpm=False,
     )
     return planner.plan(provision, machine, memory or Memory(), lambda: str(uuid.uuid4()))
 
@@ -126,6 +129,7 @@ REFUSALS = [
     (partition('size = "9M", wipe-partition-entry = true'), partitioned(use="is in use"), "in use"),
     (RAID, whole(PHOTOS) + BLANK, "set wipe-devices"),
     (LUKS, whole(PHOTOS), "set wipe-volume"),
+    (LUKS + "\nluks.v.tpm2 = true", whole(), "a TPM, for the volume v"),
     ('mounts."/a".device = "LABEL=photos"', whole(PHOTOS) + whole(PHOTOS, "/dev/sdc"), "could be"),
     (WIPE + '\nluks.v.device = "/dev/disk/by-label/photos"', whole(PHOTOS), "set wipe-volume"),
     ('swap."/notes".size = "1G"', [], "holds no swap area"),
@@ -200,3 +204,18 @@ def test_under_a_root_disks_are_listed_and_stay_due(node):
     assert "format /dev/sdb as xfs (DESTRUCTIVE)" in listed and "grow the root" in listed
     assert (node / "/var/lib/early-boot-config/due/disks").exists()
     assert not (node / "touched").exists()
+
+
+def test_without_disk_settings_the_phase_is_not_due(node):
+    node.write(USER_DATA, 'settings.provision = { grow-root = false, files."/a" = {} }')
+    node.ebc("--variant", "metal")
+    assert not (node / "/var/lib/early-boot-config/due/disks").exists()
+
+
+def test_a_stored_record_still_forbids_a_second_wipe_after_a_reset(node, monkeypatch):
+    (record := node / state.DISKS).parent.mkdir(parents=True)
+    shutil.copy(REPOSITORY / "tests/stored/0.2.0/disks/disks.json", record)
+    node.ebc("reset")
+    monkeypatch.setenv("EARLY_BOOT_CONFIG_ROOT", str(node.root))
+    with pytest.raises(Failure, match="wiped once already"):
+        plan(WIPE, whole(PHOTOS), state.read_struct(state.DISKS, Memory))

@@ -1,7 +1,7 @@
 """Planning an encrypted volume."""
 
 from ebc_apply.disks import tab_files
-from ebc_apply.disks.draft import Draft, mismatch, shown
+from ebc_apply.disks.draft import Draft, Missing, mismatch, shown
 from ebc_apply.disks.model import Device, Key, identities
 from ebc_apply.disks.steps import Await, Command, RemoveKey, Run, Step, StoreKey, ZeroEnds, run
 from ebc_core.runtime import state
@@ -24,6 +24,8 @@ def plan(draft: Draft, name: str, volume: Luks) -> None:
     setting, path, given = f"luks {name}", f"/dev/mapper/{name}", volume.device
     device, key = draft.require(setting, given), draft.machine.keys[name]
     draft.claim(device, given)
+    if volume.tpm2 and not draft.machine.has_tpm:
+        raise Missing(f"/dev/tpmrm0 (a TPM, for the volume {name})", optional=False)
     draft.later_tools.append("systemd-cryptsetup")  # It opens the volume at later boots.
     opened = draft.devices.get(draft.machine.real_path(path))
     if opened and opened.path != device.holder:
@@ -154,5 +156,5 @@ def _drop_random_key(name: str, volume: Luks, device: Device, key: Key) -> list[
 
 def _add_device(draft: Draft, name: str, device: Device, content: Content | None) -> None:
     path = f"/dev/mapper/{name}"
-    draft.devices[path] = Device(path, device.size - _HEADER, content, is_stacked=True)
+    draft.devices[path] = Device(path, device.size - _HEADER, content)
     draft.aliases[path] = draft.aliases[f"/dev/disk/by-id/dm-name-{name}"] = path

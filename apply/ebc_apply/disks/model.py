@@ -35,7 +35,6 @@ class Device(NamedTuple):
     use: str = ""  # Why it must not be written to, as in "is mounted at /srv".
     holder: str = ""  # The array or volume that is built on it.
     raid: str = ""  # For an array's member, the level and the number of active devices.
-    is_stacked: bool = False  # An array or a volume.
 
 
 class Key(NamedTuple):
@@ -57,6 +56,7 @@ class Machine(NamedTuple):
     mounted: Mapping[str, str]  # For each mount point its device or, with none, its format.
     swaps: frozenset[str]
     keys: Mapping[str, Key]
+    has_tpm: bool
 
 
 class Entry(msgspec.Struct, frozen=True):

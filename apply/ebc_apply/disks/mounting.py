@@ -10,10 +10,6 @@ from ebc_apply.disks.steps import Command, MakeSwapFile, MountAt, Step, run
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.storage import Mount, Swap, is_device, is_mounted_at_boot
 
-# Seconds for which a later boot waits for a device. An array that lacks a member starts after 30.
-_WAIT, _WAIT_FOR_STACKED = 30, 90
-_CHECKED_AT_BOOT = ("ext2", "ext3", "ext4")
-
 
 class Wanted(NamedTuple):
     point: str
@@ -54,18 +50,8 @@ def plan_mount(draft: Draft, wanted: Wanted) -> None:
     point, mount, device, source = wanted
     content = device.content if device else None
     kind = content.format if content and content.format and mount.format == "auto" else mount.format
-    wait = _WAIT_FOR_STACKED if device and device.is_stacked else _WAIT
     is_absent = device is None and is_device(mount.device)
-    draft.fstab.append(
-        tab_files.fstab_line(
-            source,
-            point,
-            kind,
-            mount.options,
-            None if is_absent else wait,
-            kind in _CHECKED_AT_BOOT,
-        )
-    )
+    draft.fstab.append(tab_files.fstab_line(source, point, kind, mount.options, not is_absent))
     there = draft.machine.mounted.get(point)
     if is_absent or not is_mounted_at_boot(mount.options):
         return
@@ -103,7 +89,7 @@ def plan_swap(
     draft: Draft, name: str, swap: Swap, device: Device | None, source: str, points: Sequence[str]
 ) -> None:
     """`points` are all the mount points of the settings."""
-    draft.fstab.append(tab_files.fstab_line(source, "none", "swap", swap.options, None, False))
+    draft.fstab.append(tab_files.fstab_line(source, "none", "swap", swap.options, False))
     if device is None and is_device(name):
         return
     path = device.path if device else draft.machine.real_path(name)

@@ -1,6 +1,7 @@
 """Reading the machine's block devices. Nothing here writes to one."""
 
 import errno
+import glob
 import json
 import os
 import re
@@ -33,6 +34,7 @@ def machine(keys: Mapping[str, Key], with_devices: bool = True) -> Machine:
         mounted,
         swaps,
         keys,
+        bool(glob.glob("/dev/tpmrm*")),
     )
 
 
@@ -131,7 +133,6 @@ def _in_place(
     return device._replace(
         serial=next(filter(None, (_attribute(name, each) for each in _SERIALS)), ""),
         sector=int(_attribute(name, "queue/logical_block_size") or 512),
-        is_stacked=name.startswith(("md", "dm-")),
     )
 
 

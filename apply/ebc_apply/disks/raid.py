@@ -100,5 +100,5 @@ def _add_device(
     draft: Draft, path: str, members: dict[str, Device], content: Content | None
 ) -> None:
     at_most = sum(device.size for device in members.values())
-    draft.devices[path] = Device(path, at_most, content, is_stacked=True)
+    draft.devices[path] = Device(path, at_most, content)
     draft.aliases[path] = path

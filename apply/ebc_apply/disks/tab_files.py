@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 FSTAB, CRYPTTAB = "/etc/fstab", "/etc/crypttab"
 _OURS = "x-early-boot-config"
+_CHECKED_AT_BOOT = ("ext2", "ext3", "ext4")
 _NETWORK_FORMATS = ("nfs", "nfs4", "cifs", "smb3", "ceph", "glusterfs", "efs", "fuse.sshfs")
 
 
@@ -15,23 +16,22 @@ class Line(NamedTuple):
 
 
 def fstab_line(
-    source: str, point: str, kind: str, options: Sequence[str], wait: int | None, check: bool
+    source: str, point: str, kind: str, options: Sequence[str], is_awaited: bool
 ) -> Line:
     """With nofail a boot goes on without the mount, and would not even wait for it.
 
-    `wait` has services start after it nevertheless, for that many seconds at most.
+    `is_awaited` has services start after it nevertheless, until systemd gives up on its device.
     """
     words = [word for option in options for word in option.split(",") if word]
-    added = ["nofail", f"x-systemd.device-timeout={wait or 30}s"]
+    added = ["nofail"]
     if kind in _NETWORK_FORMATS or "_netdev" in words:
-        added = ["nofail", "_netdev", "x-systemd.mount-timeout=30s"]
-    elif wait and kind != "swap" and "noauto" not in words and "x-systemd.automount" not in words:
+        added += ["_netdev", "x-systemd.mount-timeout=30s"]
+    elif is_awaited and "noauto" not in words and "x-systemd.automount" not in words:
         added.append("x-systemd.before=local-fs.target")
-    if not source.startswith(("/dev/", "LABEL=", "UUID=", "PART")):
-        added = [word for word in added if "device-timeout" not in word]
     given = {word.partition("=")[0] for word in words}
     words += [word for word in added if word.partition("=")[0] not in given]
-    fields = [source, point, kind, ",".join([*words, _OURS]), "0", "2" if check else "0"]
+    check = "2" if kind in _CHECKED_AT_BOOT else "0"
+    fields = [source, point, kind, ",".join([*words, _OURS]), "0", check]
     fields = list(map(_escaped, fields))
     return Line(_fstab_subject(fields), " ".join(fields))
 
