@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 SOURCE := $(wildcard */ebc_*) $(wildcard providers/bin/* orchestrator/bin/* packaging/*.py)
 RPM_DIR ?= build/rpm
 
-.PHONY: run test test-system fuzz lint format bench dist rpm clean
+.PHONY: run test test-system test-disks fuzz lint format bench dist rpm clean
 
 run: $(VENV)/.base
 	@$(BIN)/early-boot-config --root examples/layered --variant aws --log-level warn show --explain
@@ -16,6 +16,9 @@ test-system: $(VENV)/.dev
 	tests/system/install-packages
 	$(BIN)/pytest -q -n 2 $(or $(ARGS),tests/system)
 	$(if $(ARGS),,$(BIN)/pytest -q -n 2 -m slow)
+
+test-disks:
+	$(MAKE) test-system ARGS=tests/system/long/test_disk_stacks.py
 
 fuzz: $(VENV)/.dev
 	$(BIN)/pip install -q atheris
