@@ -109,10 +109,9 @@ def _has_no_references(data: bytes) -> bool:
     if config := _ignition(data):
         return is_empty(lookup(config, "ignition", "config"))
     try:
-        tomllib.loads(unpacked(data).decode("utf-8-sig"))
+        return "settings" in tomllib.loads(unpacked(data).decode("utf-8-sig"))
     except ValueError:
-        return False  # A MIME envelope, which may hold anything.
-    return True
+        return False  # An envelope, an include or a template may hold anything.
 
 
 def _ignition(data: bytes) -> Table | None:

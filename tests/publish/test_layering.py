@@ -63,6 +63,13 @@ LAYERS = {
     "ignition": (b'{"ignition"', keys("a"), gzip.compress(config(files=[file("/a", "")]).encode())),
     "arrays that Ignition would join": (b"[settings", keys("a"), keys("b")),
     "two generations": (b"[settings", config("2.3.0", PROXY), config("3.1.0", PROXY)),
+    "cloud-init's formats": (
+        b"MIME",
+        "#cloud-config\npassword: a\nruncmd: [a]\npackages: [a]",
+        "#cloud-config\r\nchpasswd: {expire: false}\r\nlocale: C",
+        "#!/bin/sh\nA=1",
+        '{"settings": {"provision": {"packages": {"install": {"b": true}}}}}',
+    ),
     "references": (b"MIME", keys("a"), refers(REMOTE), keys("b"), "settings.a = 1\r\n", "# none"),
 }
 
@@ -78,6 +85,12 @@ def test_several_files_decode_to_what_check_gives(node, case):
     assert ("there is no user data in" in stderr) == ("# none" in documents)
     only_ours = case in ("arrays that Ignition would join", "two generations")
     assert ("only early-boot-config reads" in stderr) == only_ours
+
+
+@pytest.mark.parametrize("others", [(), (OK,)])
+def test_a_template_and_an_include_are_left_for_the_machine(node, others):
+    for text in ('## template: jinja\n#!/bin/sh\nA="{{ v1.region }}"', f"#include {REMOTE}"):
+        assert text.encode() in publish(node, *written(node, text, *others))[0]
 
 
 def test_references_are_left_for_the_machine(node, serve):

@@ -24,11 +24,13 @@ def decode(
     context.budget.charge(len(data), source)
     tables = list(_translated(list(_documents(Piece(source, data), context)), context))
     if context.scripts:
-        folders = {"script-folders": True} if context.script_folders else {}
-        tables.insert(0, {"provision": {"commands": context.scripts, **folders}})
+        tables[:0] = [
+            {"provision": context.for_scripts},
+            {"provision": {"commands": context.scripts}},
+        ]
     for _, warning in lost_additions(tables):
         log.warn(f"{source}: {warning}")
-    return _with_fetch_options(merge(tables), context) if tables else None
+    return _with_fetch_options(merge(tables), context) if tables or context.has_includes else None
 
 
 def _documents(whole: Piece, context: Context) -> Iterator[Document | Table]:

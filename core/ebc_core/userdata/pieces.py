@@ -54,7 +54,8 @@ class Context:
         self.template_seconds: float = limits.TEMPLATE_SECONDS  # The processor time that is left.
         # Commands by name. They are not items, which would part the cloud-configs around them.
         self.scripts: dict[str, Table] = {}
-        self.script_folders = False  # Whether they need the setting of that name.
+        self.for_scripts: Table = {}  # What else they need under `provision`.
+        self.has_includes = False  # Then there is data, even if it has not been fetched.
         self.passwords = 0  # How many have been hashed.
         self._parts = 0
 

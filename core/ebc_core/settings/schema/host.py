@@ -8,11 +8,9 @@ from ebc_core.settings.tree import Table, dotted
 
 _LONGEST_KERNEL_HOSTNAME = 64
 _LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
+HOSTNAME_PATTERN = rf"(?=.{{1,253}}$){_LABEL}(?:\.{_LABEL})*"
 Hostname = Annotated[
-    str,
-    matching(
-        rf"(?=.{{1,253}}$){_LABEL}(?:\.{_LABEL})*", "a host name: letters, digits, hyphens and dots"
-    ),
+    str, matching(HOSTNAME_PATTERN, "a host name: letters, digits, hyphens and dots")
 ]
 ModuleName = Annotated[str, matching(r"\w[\w-]*", "a module name: letters, digits, _ and -")]
 

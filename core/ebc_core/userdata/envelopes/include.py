@@ -16,6 +16,7 @@ def read(piece: Piece, context: Context) -> list[Item]:
         url = re.sub(r"(?i)^#include(-once)?(?!\S)", "", line.strip()).strip()
         if not url or url.startswith("#"):
             continue
+        context.has_includes = True
         try:
             context.count_part()
             if local := re.match(r"(?i)(?:file://(?:localhost)?)?(/.*)", url):

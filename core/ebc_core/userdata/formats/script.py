@@ -5,7 +5,7 @@ import re
 
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.formats.cloud_config import order
+from ebc_core.userdata.formats.cloud_config import expected, order
 from ebc_core.userdata.pieces import Context, Item, Piece
 
 _PREFIXES = {
@@ -31,7 +31,7 @@ def read(piece: Piece, context: Context) -> list[Item]:
     if context.scripts.get(name, command) != command:
         log.warn(f"{piece.name} replaces an earlier script of the same file name; rename one")
     context.scripts[name] = command
-    context.script_folders |= order.needs_script_folders([script], context.origin)
+    context.for_scripts |= expected.provision_for([script], context.origin)
     return []
 
 

@@ -57,18 +57,20 @@ def loads(
     *,
     all_text: bool = False,
     on_repeat: Callable[[str], None] | None = None,
+    keep_blocks: bool = False,
     budget: Budget | None = None,
 ) -> Any:
     """The one document in `text`, or None. Dates stay text, and `!!binary` gives bytes.
 
-    With `all_text`, numbers and booleans stay text too. A key that is given twice with different
-    values is refused, unless there is an `on_repeat` to be told of it: then the last one counts.
-    What aliases add is charged to `budget`.
+    With `all_text`, numbers and booleans stay text too. A key that is given twice is refused,
+    unless there is an `on_repeat` to be told of it: then the last one counts. With `keep_blocks`,
+    it is refused even so if that would lose a list or a mapping. What aliases add is
+    charged to `budget`.
     """
     if len(text) > limits.USER_DATA:
         raise Failure(limits.TOO_LARGE)
     try:
-        builder = _Builder(_Loader(text), all_text, on_repeat)
+        builder = _Builder(_Loader(text), all_text, on_repeat, keep_blocks)
         document = builder.build(budget.room if budget else limits.USER_DATA - len(text))
     except yaml.YAMLError as error:
         raise Failure(yaml_errors.explain(error, text)) from None
@@ -94,8 +96,13 @@ class _Node:
 
 class _Builder:
     def __init__(
-        self, loader: Any, all_text: bool, on_repeat: Callable[[str], None] | None
+        self,
+        loader: Any,
+        all_text: bool,
+        on_repeat: Callable[[str], None] | None,
+        keep_blocks: bool,
     ) -> None:
+        self.keep_blocks = keep_blocks
         self.loader, self.all_text, self.on_repeat = loader, all_text, on_repeat
         self.anchors: dict[str, _Node] = {}
         self.added = 0  # How many bytes the aliases stand for.
@@ -191,16 +198,17 @@ class _Builder:
                     raise _error(line, "`<<` takes a mapping, or a list of mappings")
                 parent.merged += reversed(sources)
                 return
-            if key in into and into[key] != value:
-                self._repeated(key, into.lines[key], parent.key_line)
+            if key in into:
+                self._repeated(key, into, value, parent.key_line)
             _set(into, key, value, parent.key_line, spelling)
 
-    def _repeated(self, key: str, first: int, second: int) -> None:
+    def _repeated(self, key: str, into: Mapping, value: Any, line: int) -> None:
         name = f"the key {quote(key)}" if re.fullmatch(r"[\w./-]{1,60}", key) else "this key"
-        reason = f"{name} was already given at line {first}; join the two, or keep one"
-        if self.on_repeat is None:
-            raise _error(second, reason)
-        self.on_repeat(f"line {second}: {reason}")
+        reason = f"{name} was already given at line {into.lines[key]}; join the two, or keep one"
+        loses_block = isinstance(into[key], list | dict) and into[key] and into[key] != value
+        if self.on_repeat is None or (loses_block and self.keep_blocks):
+            raise _error(line, reason)
+        self.on_repeat(f"line {line}: {reason}")
 
 
 def _open(event: yaml.CollectionStartEvent, line: int) -> _Node:

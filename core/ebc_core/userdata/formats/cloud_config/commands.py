@@ -63,6 +63,8 @@ def _line(item: Value) -> str:
     text = item.text()
     if item.spelling:
         item.warn("is a number or a boolean to YAML, and is run as written; put quotes around it")
+    if re.match(r"(sudo )?cloud-init ", text):
+        item.warn("calls cloud-init itself, which is not what runs it; remove the line")
     if comment := item.comment():
         if text.count('"') % 2 or text.count("'") % 2:
             raise item.error(

@@ -1,8 +1,7 @@
 """Every top-level key that cloud-init knows, and what we do with it.
 
 To add a key, write a function `(config, out)` and give it a row in `_TRANSLATED`. It reads
-`config["key"]`, which is a null value if the key is absent, and calls `out.put`. A row wins over
-the two lists below it.
+`config["key"]`, which is a null value if the key is absent, and calls `out.put`.
 """
 
 import copy
@@ -10,13 +9,14 @@ from collections.abc import Callable
 
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
+from ebc_core.settings.merge import merge
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats.cloud_config import (
     commands,
     disks,
+    expected,
     files,
     network,
-    order,
     packages,
     passwords,
     system,
@@ -54,6 +54,7 @@ _TRANSLATED: tuple[tuple[Callable[[Fields, Translation], None], str], ...] = (
     (system.ssh_server, "ssh_pwauth ssh_keys ssh_genkeytypes ssh_deletekeys allow_public_ssh_keys"),
     (system.hostname, "hostname fqdn prefer_fqdn_over_hostname preserve_hostname"),
     (system.hosts, "manage_etc_hosts create_hostname_file"),
+    (system.resolv_conf, "manage_resolv_conf resolv_conf"),
     (system.locale, "locale locale_configfile"),
     (system.timezone, "timezone"),
     (system.ca_certs, "ca_certs ca-certs"),
@@ -77,25 +78,21 @@ _TRANSLATED: tuple[tuple[Callable[[Fields, Translation], None], str], ...] = (
 # Without these the machine would not be what its owner asked for.
 _REFUSED = """
     ansible apk_repos apt_custom_sources_list autoinstall chef disable_ec2_metadata drivers fan
-    landscape lxd manage_resolv_conf mcollective puppet rh_subscription rpi rsyslog salt_minion snap
+    landscape lxd mcollective puppet rh_subscription rpi rsyslog salt_minion snap
     snappy spacewalk ubuntu_advantage ubuntu_pro wireguard zypper
 """
-_HARMLESS = {
-    "resolv_conf": "it counts only with manage_resolv_conf, which is not supported",
-} | dict.fromkeys(
-    """
+# The machine works without these.
+_HARMLESS = """
     apt_get_command apt_get_upgrade_subcommand apt_get_wrapper apt_mirror_search
     apt_mirror_search_dns apt_pipelining authkey_hash byobu_by_default cloud_config_modules
     cloud_init_modules datasource datasource_list def_log_file disable_root_opts grub-dpkg grub_dpkg
     keyboard launch-index log_cfgs manual_cache_clean migrate no_ssh_fingerprints random_seed
     reporting ssh ssh_fp_console_blacklist ssh_key_console_blacklist ssh_publish_hostkeys
     ssh_quiet_keygen syslog_fix_perms unverified_modules updates version yum_repo_dir
-    """.split(),  # noqa: SIM905
-    "it is not supported, and the machine works without it",
-)
+"""
 TRANSLATED = frozenset(key for _, keys in _TRANSLATED for key in keys.split())
-REFUSED = frozenset(_REFUSED.split()) - TRANSLATED
-HARMLESS = frozenset(_HARMLESS) - TRANSLATED
+REFUSED = frozenset(_REFUSED.split())
+HARMLESS = frozenset(_HARMLESS.split())
 KNOWN = TRANSLATED | REFUSED | HARMLESS | {"merge_how", "merge_type"}
 
 
@@ -107,7 +104,7 @@ def translate(document: Value, context: Context) -> Table:
         elif key in REFUSED:
             out.refuse(value, key)
         elif key in HARMLESS:
-            value.ignore(_HARMLESS[key])
+            value.ignore("it is not supported, and the machine works without it")
         elif key in users.FIELDS:
             value.warn("is ignored here; it belongs to a user, so indent it under one in `users`")
         else:
@@ -117,8 +114,7 @@ def translate(document: Value, context: Context) -> Table:
     for function in dict.fromkeys(functions):
         _run(function, config, out)
     texts = {id(value.part): value.part.text for value in config.values()}
-    if order.needs_script_folders(texts.values(), context.origin):
-        out.provision["script-folders"] = True
+    out.provision = merge([expected.provision_for(texts.values(), context.origin), out.provision])
     return out.settings()
 
 

@@ -1,12 +1,9 @@
 """The commands that cloud-init's formats become. They run in the order of their names."""
 
-import glob
-from collections.abc import Iterable
-
-from ebc_core.runtime import node
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.origin import Origin
 
+HELPER = "05-cloud-init-per"
 BOOTHOOK = "10-boothook-"
 BOOTCMD = "20-bootcmd"
 DEBCONF = "25-debconf-"
@@ -17,8 +14,6 @@ PER_INSTANCE = "43-per-instance-"
 SCRIPT = "50-"  # With the script's file name, or "runcmd".
 PHONE_HOME = "80-phone-home"
 FINAL_MESSAGE = "90-final-message"
-
-_FOLDERS = "/var/lib/cloud/scripts"
 
 
 def name(prefix: str, file_name: str, origin: Origin) -> str:
@@ -32,10 +27,3 @@ def command(script: str, when: str = "", every_boot: bool = False) -> Table:
     """As in cloud-init, a failure does not stop what follows."""
     fields = {"when": when, "every-boot": every_boot, "on-failure": "continue", "script": script}
     return {key: value for key, value in fields.items() if value}
-
-
-def needs_script_folders(texts: Iterable[str], origin: Origin) -> bool:
-    """Whether the user data mentions cloud-init's script folders, or the image has filled one."""
-    if any(_FOLDERS in text for text in texts):
-        return True
-    return origin.on_node and bool(glob.glob("per-*/*", root_dir=node.path(_FOLDERS)))

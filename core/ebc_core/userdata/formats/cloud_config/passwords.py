@@ -66,7 +66,7 @@ def _change(source: Value, path: _Path, hashed: str, expire: bool, out: Translat
             enable_default_user(source, out)  # It is probably the one that is meant.
     out.put(source, *path, "password-hash", to=hashed)
     out.table(source, *path)["lock-password"] = False
-    if expire:
+    if expire and not re.fullmatch(_NO_PASSWORD, hashed):
         out.table(source, *path)["expire-password"] = True
 
 
@@ -89,8 +89,8 @@ def _of_entry(entry: Value, out: Translation) -> tuple[Value, _Path, str | None]
 
 def _of_any_kind(text: str, source: Value, path: _Path, out: Translation) -> str | None:
     if text in ("R", "RANDOM"):
-        source.warn("sets no password: a random one would have to be shown in a log; choose one")
-        return None
+        source.warn("leaves no password: a random one would have to be shown in a log; choose one")
+        return "*"
     return text.strip() if re.fullmatch(_HASH, text.strip()) else _hashed(text, source, path, out)
 
 

@@ -1,7 +1,10 @@
 """The keys for the host's names, clock, language, trust and SSH server."""
 
+import re
+
+from ebc_core.settings.schema.host import HOSTNAME_PATTERN
 from ebc_core.userdata.formats.cloud_config.translation import Translation
-from ebc_core.userdata.formats.cloud_config.value import Fields
+from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 
 _KEY_TYPES = ("ed25519", "ecdsa", "rsa")
 _KEY_PARTS = ("private", "public", "certificate")
@@ -18,10 +21,45 @@ def hostname(config: Fields, out: Translation) -> None:
     if "." in short.text() and not full.text():
         short, full = full, short
     for value, key in ((short, "short"), (full, "fqdn")):
-        if name := value.text().strip().removesuffix("."):
+        if name := _host_name(value):
             out.put(value, "hostname", key, to=name)
     prefer = config["prefer_fqdn_over_hostname"]
     out.put(prefer, "hostname", "prefer-fqdn", to=prefer.flag())
+
+
+def _host_name(value: Value) -> str:
+    """A machine works with another name, so a bad one is not worth a failed boot."""
+    name = value.text().strip().removesuffix(".")
+    if name and not re.fullmatch(HOSTNAME_PATTERN, name.replace("_", "-")):
+        value.ignore("a host name has only letters, digits, hyphens and dots")
+        return ""
+    if "_" in name:
+        value.warn("cannot have an underscore, so it gets a hyphen in its place; write that")
+    return name.replace("_", "-")
+
+
+def resolv_conf(config: Fields, out: Translation) -> None:
+    value = config["resolv_conf"]
+    if not config["manage_resolv_conf"].flag():
+        value.ignore("it counts only with `manage_resolv_conf: true`")
+        return
+    fields = value.fields("nameservers", "searchdomains", "domain", "sortlist", "options")
+    options = [
+        name if option.raw is True else f"{name}:{option.text()}"
+        for name, option in fields["options"].entries().items()
+        if option.raw is not False
+    ]
+    lines = [
+        *(["nameserver", address] for address in fields["nameservers"].names()),
+        ["domain", *fields["domain"].names()],
+        ["search", *fields["searchdomains"].names()],
+        ["sortlist", *fields["sortlist"].names()],
+        ["options", *options],
+    ]
+    if text := "".join(" ".join(" ".join(words).split()) + "\n" for words in lines if words[1:]):
+        out.put(value, "files", "/etc/resolv.conf", to={"contents": text})
+    else:
+        config["manage_resolv_conf"].ignore("resolv_conf gives nothing to write")
 
 
 def hosts(config: Fields, out: Translation) -> None:
@@ -38,9 +76,10 @@ def locale(config: Fields, out: Translation) -> None:
     if not value.text() or value.as_flag() is not None:
         file.ignore("no locale is named")
         return
-    out.put(value, "locale", to=value.text().strip())
+    name = value.text().strip().partition(" ")[0]  # Some copy a whole line of locale.gen.
+    out.put(value, "locale", to=name)
     if file.text() not in ("", "/etc/default/locale", "/etc/locale.conf"):
-        out.put(file, "files", file.text(), to={"contents": f"LANG={value.text().strip()}\n"})
+        out.put(file, "files", file.text(), to={"contents": f"LANG={name}\n"})
 
 
 def timezone(config: Fields, out: Translation) -> None:

@@ -148,6 +148,8 @@ def _keys(fields: Fields, path: _Path, out: Translation) -> None:
             item.ignore("the space after its colon makes it a mapping; write gh:NAME or lp:NAME")
         elif item.text() == "None" or item.raw is False:
             item.ignore("it would name an account on Launchpad; for no keys, leave it out")
+        elif re.search(r"[<>{}$]", item.text()):
+            item.ignore("it is a placeholder; write gh:NAME or lp:NAME")
         else:
             ids += item.names()
     _extend(fields["ssh_import_id"], ids, (*path, "ssh-import-ids"), out)

@@ -56,8 +56,12 @@ def parse(piece: Piece, context: Context) -> "Value":
 
     try:
         part = Part(piece.name, piece.text())
-        on_repeat = repeated if context.origin.is_vendor_data else None
-        part.content = yaml_reader.loads(part.text, on_repeat=on_repeat, budget=context.budget)
+        part.content = yaml_reader.loads(
+            part.text,
+            on_repeat=repeated,
+            keep_blocks=not context.origin.is_vendor_data,
+            budget=context.budget,
+        )
     except Failure as failure:
         raise Failure(f"{piece.name}: {failure}") from None
     return Value(part.content, part, getattr(part.content, "line", 1))

@@ -1,0 +1,48 @@
+"""What scripts expect to find on a machine with cloud-init, and the settings that provide it."""
+
+import glob
+from collections.abc import Iterable
+
+from ebc_core.runtime import node
+from ebc_core.settings.tree import Table
+from ebc_core.userdata.formats.cloud_config import order
+from ebc_core.userdata.origin import Origin
+
+_FOLDERS = "/var/lib/cloud/scripts"
+# Its records are where cloud-init keeps them, so a machine that moves to us repeats nothing.
+_INSTALL_PER = """\
+#!/bin/sh
+command -v cloud-init-per >/dev/null && exit
+mkdir -p /usr/local/bin && cat >/usr/local/bin/cloud-init-per <<'END'
+#!/bin/sh
+# Written by early-boot-config, for user data that calls it.
+case $#:$1 in
+  [012]:*) often= ;;
+  *:once | *:always) often=$1 folder=/var/lib/cloud/sem ;;
+  *:instance) often=$1 folder=/var/lib/cloud/instances/${INSTANCE_ID:-unknown}/sem ;;
+  *) often= ;;
+esac
+[ "$often" ] || { echo "usage: cloud-init-per once|instance|always NAME COMMAND..." >&2; exit 1; }
+record=$folder/bootper.$(printf %s "$2" | tr /- __).$often
+shift 2
+[ "$often" != always ] && [ -e "$record" ] && exit
+"$@"
+code=$?
+mkdir -p "$folder" && printf '%s\\t%s\\n' $code "$(date +%s)" >"$record"
+exit $code
+END
+chmod 755 /usr/local/bin/cloud-init-per
+"""
+
+
+def provision_for(texts: Iterable[str], origin: Origin) -> Table:
+    """`texts` are scripts or cloud-configs. The image may have filled a script folder too."""
+    provision: Table = {}
+    for text in texts:
+        if _FOLDERS in text:
+            provision["script-folders"] = True
+        if "cloud-init-per" in text:
+            provision["commands"] = {order.HELPER: order.command(_INSTALL_PER, when="early")}
+    if origin.on_node and glob.glob("per-*/*", root_dir=node.path(_FOLDERS)):
+        provision["script-folders"] = True
+    return provision
