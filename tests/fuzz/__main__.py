@@ -10,6 +10,7 @@ from support.node import REPOSITORY, guarded_environment
 
 TARGETS = {
     "userdata": ("decoder", "ignition", "data_url", "ovf"),
+    "cloud_config": ("yaml_text", "cloud_config", "cloud_init_parts"),
     "cluster": ("record", "envelope", "k3s_record", "pem_files"),
 }
 MODULES = {target: module for module, targets in TARGETS.items() for target in targets}
