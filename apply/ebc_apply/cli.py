@@ -7,7 +7,7 @@ from ebc_core.settings.phases import PHASES
 
 
 @click.command("ebc-apply")
-@click.argument("file", required=False, type=click.Path(allow_dash=True))
+@click.argument("files", nargs=-1, type=click.Path(allow_dash=True))
 @click.option(
     "--phase",
     type=click.Choice([phase.name for phase in PHASES]),
@@ -31,7 +31,7 @@ from ebc_core.settings.phases import PHASES
 @options.timeout("How long an early command may run, and a download or a tool make no progress")
 @options.common
 def cli(
-    file: str | None,
+    files: tuple[str, ...],
     phase: str | None,
     dry_run: bool,
     retry: bool,
@@ -42,10 +42,10 @@ def cli(
 ) -> None:
     """Make the files, units, users and host settings that the settings ask for.
 
-    FILE is any user data, or - for stdin. The default is the settings that early-boot-config
-    delivered. Prints what it changes.
+    FILES are any user data, layered in the order given; - is stdin. The default is the settings
+    that early-boot-config delivered. Prints what it changes.
     """
-    if (host_keys or safe_mode or summary) and (file or phase or dry_run or retry or as_json):
+    if (host_keys or safe_mode or summary) and (files or phase or dry_run or retry or as_json):
         raise click.UsageError(
             "--host-keys, --safe-mode and --summary take no "
             "FILE, --phase, --dry-run, --retry or --format"
@@ -65,4 +65,4 @@ def cli(
     if not (host_keys or safe_mode or summary):
         from ebc_apply.run import run
 
-        run(file, phase, dry_run, as_json, retry)
+        run(*files, only=phase, dry_run=dry_run, as_json=as_json, retry=retry)

@@ -1,8 +1,9 @@
 """The executable. A boot passes at most --phase, and does not pay for loading click."""
 
+import os
 import sys
 
-from ebc_core.runtime import entry
+from ebc_core.runtime import entry, node
 from ebc_core.settings.phases import PHASES
 
 
@@ -12,7 +13,12 @@ def main() -> None:
 
 def _start() -> None:
     phase = next((p.name for p in PHASES if sys.argv[1:] == ["--phase", p.name]), None)
-    if entry.needs_click() and not phase:
+    if sys.argv[1:] == ["--plan"]:  # Only `early-boot-config plan` passes this.
+        os.environ[node.PLANNING_VARIABLE] = "1"  # Before the import, which depends on it.
+        from ebc_apply.plan import describe
+
+        describe()
+    elif entry.needs_click() and not phase:
         from ebc_apply.cli import cli
 
         cli()

@@ -18,19 +18,22 @@ from ebc_core.settings.validation import ACTED_ON
 
 
 def run(
-    file: str | None = None,
+    *inputs: str,
     only: str | None = None,
     dry_run: bool = False,
     as_json: bool = False,
     retry: bool = False,
 ) -> None:
-    """`only` names one phase. Without it, all up to the files phase are run."""
+    """`inputs` are files of user data. Without any, the delivered settings are applied.
+
+    `only` names one phase. Without it, all up to the files phase are run.
+    """
     log.level()
     node.timeout()
     phases = [p for p in PHASES if p.name == only] or PHASES[: PHASES.index(FILES) + 1]
     try:
-        with _safe_mode_on_failure() if not (file or only or dry_run) else nullcontext():
-            settings, actions = _run(phases, file, dry_run, retry)
+        with _safe_mode_on_failure() if not (inputs or only or dry_run) else nullcontext():
+            settings, actions = _run(phases, inputs, dry_run, retry)
     except Interrupted as interruption:
         message = f"{interruption}; the next boot or run goes on from there"
         if not command_records.is_reboot_pending():
@@ -69,14 +72,15 @@ def _is_held_back_by_safe_mode() -> bool:
 
 
 def _run(
-    phases: Sequence[Phase], file: str | None, dry_run: bool, retry: bool
+    phases: Sequence[Phase], inputs: Sequence[str], dry_run: bool, retry: bool
 ) -> tuple[Table, list[Action]]:
-    if file is not None:
+    if inputs:
         from ebc_core.userdata.named_files import load_files  # A boot needs no decoder.
         from ebc_core.userdata.origin import Origin
 
-        settings = load_files([file], fetch=True, origin=Origin(on_node=True))[1]
-        job = Job(parse(settings), _origin(file), dry_run, nullcontext if dry_run else _lock, retry)
+        settings = load_files(inputs, fetch=True, origin=Origin(on_node=True))[1]
+        lock = nullcontext if dry_run else _lock
+        job = Job(parse(settings), _origin(inputs), dry_run, lock, retry)
     elif node.is_offline() and list(phases) == [NETWORK]:
         from ebc_apply.network import first
 
@@ -116,11 +120,11 @@ def _lock() -> AbstractContextManager[None]:
     return files.lock(node.path(state.DIRECTORY))
 
 
-def _origin(file: str) -> str | None:
-    """A name by which a later run knows the same settings file. A stream has none."""
-    if file == "-" or not os.path.isfile(file):
+def _origin(inputs: Sequence[str]) -> str | None:
+    """A name by which a later run knows the same settings files. A stream has none."""
+    if "-" in inputs or not all(map(os.path.isfile, inputs)):
         return None
-    return os.fsencode(os.path.realpath(file)).decode(errors="replace")
+    return os.fsencode(" and ".join(map(os.path.realpath, inputs))).decode(errors="replace")
 
 
 def _boot(phases: Sequence[Phase], retry: bool) -> tuple[Table, list[Action]]:

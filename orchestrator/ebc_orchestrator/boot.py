@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ebc_core.runtime import files, log, node, state
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings import by_name, platform
+from ebc_core.settings import platform
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table
 from ebc_core.settings.validation import validated
@@ -57,13 +57,11 @@ def _deliver(layers: Sequence[Layer], socket_path: str | None) -> None:
 
 
 def _check_required_providers(settings: Table, layers: Sequence[Layer]) -> None:
-    answered = {name for layer in layers for name in (layer.name, layer.name.partition("-")[2])}
-    for key, given in by_name.find(settings, "required-providers"):
-        if silent := [name for name in by_name.members(key, given) if name not in answered]:
-            raise Failure(
-                f"{', '.join(silent)} gave no data, but is in provision.required-providers; "
-                "give this machine its user data, or see `early-boot-config providers`"
-            )
+    if silent := gather.missing_required(settings, (layer.name for layer in layers)):
+        raise Failure(
+            f"{', '.join(silent)} gave no data, but is in provision.required-providers; "
+            "give this machine its user data, or see `early-boot-config providers`"
+        )
 
 
 def _row(run: gather.Run) -> dict[str, object]:

@@ -125,6 +125,28 @@ def convert(files: tuple[str, ...], form: str, fetch: bool) -> None:
 
 
 @cli.command()
+@click.argument("files", nargs=-1, type=click.Path(allow_dash=True))
+@click.option("--exit-code", is_flag=True, help="Exit 3 if there are changes.")
+@click.option("--reveal", is_flag=True, help="Do not hide secrets.")
+@click.option("--no-fetch", is_flag=True, help="Download nothing that FILES or the settings name.")
+@options.report_format
+@_provider_options
+@options.common
+def plan(
+    files: tuple[str, ...], exit_code: bool, reveal: bool, no_fetch: bool, as_json: bool
+) -> None:
+    """Show what a first boot would do, and who could log in.
+
+    The image under --root gives its own layers, and FILES take the place of the platform's user
+    data; - is stdin. This needs no root, and writes nothing.
+    """
+    from ebc_orchestrator.plan.command import plan
+
+    if plan(discover(*_chosen()), files, not no_fetch, reveal, as_json) and exit_code:
+        raise SystemExit(3)
+
+
+@cli.command()
 @options.report_format
 @_provider_options
 @options.common

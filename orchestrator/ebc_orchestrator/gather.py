@@ -6,14 +6,15 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib import import_module
 
 from ebc_core.runtime import conditions, limits, log, node
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.settings import settings_json
+from ebc_core.settings import by_name, settings_json
 from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.tree import Table
 from ebc_orchestrator.discover import Provider
 
 # Time for a provider to report its own timeout, which says more than ours; and for pipes to close.
@@ -209,3 +210,10 @@ def layers(runs: Sequence[Run]) -> list[Layer]:
     if failed := [f"{run.provider.name}: {run.error}" for run in runs if run.error]:
         raise Failure("\n".join([f"{len(failed)} of {len(runs)} providers failed:", *failed]))
     return [run.layer for run in runs if run.layer]
+
+
+def missing_required(settings: Table, answered: Iterable[str]) -> list[str]:
+    """Those in `required-providers` that are not among these. A name may leave out its number."""
+    names = {each for name in answered for each in (name, name.partition("-")[2])}
+    required = (by_name.members(*found) for found in by_name.find(settings, "required-providers"))
+    return [name for each in required for name in each if name not in names]

@@ -25,6 +25,32 @@ _LOGIN_WITHOUT_SCHEME = re.compile(r"\s*+[^/\s:]*+:(?!//|\s)")
 _QUERY_WITHOUT_SCHEME = re.compile(r"\s*+[^\s?]*+\?[^\s=]*+=")
 _ASSIGNED_SECRET = re.compile(r"((?:passw(?:or)?d|token|secret)=).+", re.IGNORECASE)
 
+# For the text of files.
+_SECRET_WORD = re.compile(
+    r"token|passw|passphrase|secret|credential|authorization|bearer|cookie"
+    r"|(?<![a-z])(pass|pwd?|psk|auth|(api|access|private|preshared)?key)(?![a-z])"
+    r"|\$[0-9a-z]{1,2}\$\S",
+    re.IGNORECASE,
+)
+_ASSIGNMENT = re.compile(r"""\s*+(?:export |- |Environment=)?["']?[\w.-]++["']?\s*+[=:]\s*+""")
+_PUBLIC_KEY = re.compile(r"(?:^|\s)(?:ssh|ecdsa|sk)-[\w@.-]{1,40} AAAA.*")
+_HARMLESS_LINE = re.compile(
+    r"\s*+[\w.-]++[\s=:]++(?i:yes|no|true|false)\s*+|\S++ ALL=\([\w:]++\) NOPASSWD: ?ALL"
+)
+_LONG_WORD = re.compile(r"[A-Za-z0-9+/_=-]{16,}")
+_SECRET_FILE = re.compile(
+    r"(?i)(^|[/._-])(token|secret|password|credential)s?(\.(txt|json|ya?ml|env|toml))?$"
+    r"|\.(key|p12|pfx|keytab)$|[/._-]key\.pem$|/id_(rsa|dsa|ecdsa|ed25519)$|_host_\w+_key$"
+    r"|/\.(netrc|pgpass|my\.cnf)$|/g?shadow$"
+)
+_PUBLIC_FOLDERS = (
+    "/etc/pam.d/",
+    "/etc/apt/",
+    "/usr/share/keyrings/",
+    "/usr/bin/",
+    "/usr/local/bin/",
+)
+
 
 def masked(path: KeyPath, value: Any) -> Any:
     if isinstance(value, dict):
@@ -89,3 +115,33 @@ def _query_start(text: str) -> int:
     """The place after the ?, or 0 if there is no query."""
     url = 0 if _QUERY_WITHOUT_SCHEME.match(text) else text.find("://")
     return text.find("?", url) + 1 if url >= 0 else 0
+
+
+def masked_line(line: str) -> str:
+    """One line of a file in any format. It is hidden whole if it only speaks of a secret."""
+    if key := _PUBLIC_KEY.search(line):
+        return masked_line(line[: key.start()]) + key[0]
+    if _HARMLESS_LINE.fullmatch(line):
+        return line
+    if _SECRET_WORD.search(line):
+        name = _ASSIGNMENT.match(line)
+        return (name[0] if name and _SECRET_WORD.search(name[0]) else "") + _HIDDEN
+    is_proxy = "proxy" in line.lower() and "@" in line
+    if "://" in line or is_proxy:
+        line = _without_login_and_query(line, is_proxy and "://" not in line)
+    return _LONG_WORD.sub(lambda word: _HIDDEN if _looks_random(word[0]) else word[0], line)
+
+
+def _looks_random(word: str) -> bool:
+    """Letters and digits take turns in a token, and seldom in a name or a path."""
+    return len(re.findall(r"[A-Za-z][0-9]|[a-z][A-Z]{2}", word)) >= 3
+
+
+def why_secret(path: str, text: str) -> str | None:
+    """What makes a whole file look like a secret, as the end of a sentence."""
+    if "PRIVATE KEY-----" in text or "PRIVATE KEY BLOCK-----" in text:
+        return "holds a private key"
+    if "client-key-data:" in text or "aws_secret_access_key" in text.lower():
+        return "holds credentials"
+    is_public = "-----BEGIN PGP PUBLIC" in text or path.startswith(_PUBLIC_FOLDERS)
+    return "has the name of a secret" if _SECRET_FILE.search(path) and not is_public else None

@@ -8,12 +8,11 @@ import pytest
 from ebc_apply.accounts import access
 from ebc_apply.files import key_imports
 from ebc_apply.run import run
-from ebc_apply.tree.view import Item, Tree
+from ebc_apply.tree.view import Tree
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.accounts import User
+from support.credentials import HASH, KEY
 from support.snapshot import snapshot
 
-KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5 me"
 PEM = "-----BEGIN CERTIFICATE-----\nQUJD\n-----END CERTIFICATE-----\n"
 DEBIAN = {"/etc/os-release": "ID=ubuntu\nID_LIKE=debian\n"}
 RED_HAT = {"/usr/lib/os-release": 'ID="rocky"\nID_LIKE="rhel centos fedora"\n'}
@@ -236,8 +235,9 @@ def test_imported_keys_are_added_and_a_failed_source_is_a_warning(node, applied,
     assert key_imports.url("al") == key_imports.url("lp:al") == "https://launchpad.net/~al/+sshkeys"
 
 
-def test_who_can_log_in_to_a_real_or_a_planned_tree(node, applied):
-    hashes = {"root": "$6$r", "key": "*", "locked": "!$6$x", "forced": "*", "over": "$6$x"}
+def test_who_can_log_in_to_a_tree(node, applied):
+    hashes = {"root": HASH, "key": "*", "locked": f"!{HASH}", "forced": "*", "over": HASH}
+    hashes["garbled"] = "hunter2"
     rows = [f"{name}:x:{n}:{n}::/{name}:/bin/sh\n" for n, name in enumerate(hashes)]
     node.write("/etc/passwd", "".join(rows) + "daemon:x:9:9::/key:/sbin/nologin\n")
     shadow = (f"{n}:{h}:1:::::{'1' * (n == 'over')}:\n" for n, h in hashes.items())
@@ -248,14 +248,11 @@ def test_who_can_log_in_to_a_real_or_a_planned_tree(node, applied):
     node.write(SSHD, "Match User x\n UsePAM yes\n")
     for name, line in (("key", KEY), ("locked", KEY), ("forced", f'command="x" {KEY}')):
         node.write(f"/{name}/.ssh/authorized_keys", f"# {KEY}2\n{line}\n")
-    tree = Tree()
-    assert list(map(str, access.logins(tree))) == [
+    node.write("/garbled/.ssh/authorized_keys", KEY.replace("AAAAI", "AAAA"))
+    assert list(map(str, access.logins(Tree()))) == [
         "root (password on the console only)",
         "key (1 SSH key, sudo with a password)",
     ]
-    tree.put("/etc/sudoers.d/new", Item("file", content=(b"new ALL=(ALL) NOPASSWD:ALL\n",)))
-    planned = {"new": User(password_hash="$6$n"), "key": User(should_exist=False)}
-    assert str(access.logins(tree, planned)[1]) == "new (password, sudo without a password)"
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def configure(tmp_path, capfd):
 
     def apply(text, dry_run=False):
         (tmp_path / "network.toml").write_text(f"[settings.provision.network]\n{text}")
-        run(str(tmp_path / "network.toml"), "network", dry_run)
+        run(str(tmp_path / "network.toml"), only="network", dry_run=dry_run)
         return "".join(capfd.readouterr())
 
     return apply

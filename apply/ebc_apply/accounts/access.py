@@ -3,18 +3,17 @@
 import posixpath
 import re
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from ebc_apply.accounts import passwords
-from ebc_apply.accounts.databases import Database, Defaults
+from ebc_apply.accounts.databases import Database
 from ebc_apply.accounts.logins import KEY
 from ebc_apply.accounts.sshd_config import SshdConfig
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime import report
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.accounts import User
+from ebc_core.settings import credentials
 
 _NO_SHELLS = ("nologin", "false", "true", "sync", "shutdown", "halt")
 _USUAL_KEY_FILES = [".ssh/authorized_keys", ".ssh/authorized_keys2"]
@@ -46,13 +45,10 @@ class _Account(NamedTuple):
     last_day: str = ""
 
 
-def logins(tree: Tree, planned: Mapping[str, User] | None = None) -> list[Login]:
-    """`planned` has the users that the account tools, which a tree cannot show, have yet to change.
-
-    Match blocks, AllowUsers and its kin, PAM's rules and sudoers aliases are not read.
-    """
+def logins(tree: Tree) -> list[Login]:
+    """Match blocks, AllowUsers and its kin, PAM's rules and sudoers aliases are not read."""
     sshd, rules, found = SshdConfig(tree), _sudo_rules(tree), []
-    for name, account in _accounts(tree, planned or {}).items():
+    for name, account in _accounts(tree).items():
         is_over = account.last_day.isdecimal() and int(account.last_day) * 86400 <= time.time()
         if is_over or posixpath.basename(account.shell) in _NO_SHELLS:
             continue
@@ -63,7 +59,7 @@ def logins(tree: Tree, planned: Mapping[str, User] | None = None) -> list[Login]
             and not (account.password.startswith("!") and sshd.refuses_keys_when_locked())
         )
         keys = _count_keys(tree, sshd, name, account.home) if takes_keys else 0
-        password = passwords.is_usable(account.password) or not account.password
+        password = credentials.is_password_hash(account.password) or not account.password
         over_ssh = permit == sshd.first("PasswordAuthentication", "yes") == "yes"
         own = {"ALL", name, f'"{name}"', *(f"%{group}" for group in account.groups)}
         sudo = [rule for who, rule in rules if who & own and name != "root"]
@@ -72,7 +68,7 @@ def logins(tree: Tree, planned: Mapping[str, User] | None = None) -> list[Login]
     return found
 
 
-def _accounts(tree: Tree, planned: Mapping[str, User]) -> dict[str, _Account]:
+def _accounts(tree: Tree) -> dict[str, _Account]:
     passwd, shadow, group = (Database(name, tree).rows for name in ("passwd", "shadow", "group"))
     groups_of: dict[str, set[str]] = {}  # By user name, and by primary gid.
     for name, row in group.items():
@@ -84,30 +80,22 @@ def _accounts(tree: Tree, planned: Mapping[str, User]) -> dict[str, _Account]:
         password = secret[1] if secret else passwords.NO_PASSWORD if row[1] == "x" else row[1]
         groups = groups_of.get(name, set()) | groups_of.get(row[3], set())
         accounts[name] = _Account(row[5], row[6], password, groups, secret[7] if secret else "")
-    homes = Defaults().text("HOME", "/home")
-    for name, user in planned.items():
-        old = accounts.pop(name, _Account(f"{homes}/{name}", "", passwords.NO_PASSWORD, {name}))
-        groups = old.groups if user.groups is None else set(map(str, user.groups))
-        if user.should_exist:
-            accounts[name] = _Account(
-                user.home_dir or old.home,
-                user.shell or old.shell,
-                passwords.wanted_field(user, old.password),
-                {*groups, *user.extra_groups, str(user.primary_group or name)},
-                str(user.expiry_day()) if user.expires else old.last_day,
-            )
     return accounts
 
 
 def _count_keys(tree: Tree, sshd: SshdConfig, name: str, home: str) -> int:
-    """A key with a forced command gives no shell, and is not counted."""
+    """A key that is malformed, or has a forced command, gives no shell and is not counted."""
     keys = set()
     for pattern in sshd.all("AuthorizedKeysFile") or _USUAL_KEY_FILES:
         path = posixpath.join(home, pattern.replace("%h", home).replace("%u", name))
         with suppress(Failure, OSError):  # A link that the user made, or a home that is closed.
             for line in map(str.strip, (tree.read(path) or "").splitlines()):
                 key = None if line.startswith("#") else re.search(KEY, line)
-                if key and "command=" not in line[: key.start()]:
+                if (
+                    key
+                    and "command=" not in line[: key.start()]
+                    and not credentials.key_fault(line)
+                ):
                     keys.add(key[1].split()[1])
     return len(keys)
 

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from ebc_apply.accounts import checks, passwords
 from ebc_apply.accounts.databases import Database, Ids
 from ebc_apply.accounts.homes import Homes
-from ebc_apply.accounts.lookup import Accounts, Command, Step
+from ebc_apply.accounts.lookup import Accounts, Command, ExpectedIds, Step
 from ebc_apply.tree.view import Tree
-from ebc_core.runtime import log, tools
+from ebc_core.runtime import log, node, state, tools
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.accounts import Group, User
 from ebc_core.settings.schema.provision import place
@@ -25,13 +25,23 @@ def plan(accounts: Accounts) -> list[Command]:
     """Only for what differs."""
     if not (accounts.users or accounts.groups):
         return []
-    commands = list(_Commands(accounts).all())
+    model = _Commands(accounts)
+    commands = list(model.all())
     for command in commands:
-        if tools.find(command.tool) is None:
+        if not _has_tool(command.tool):
             raise Failure(f"{command.what} needs {command.tool}; add it to the image")
     if commands:
         checks.check_databases(any(not c.tool.startswith("group") for c in commands))
+    accounts.expected = model.expected_ids()
     return commands
+
+
+def _has_tool(name: str) -> bool:
+    """A plan looks in the image, unless that is only a few files and has no programs at all."""
+    if not node.is_planning():
+        return tools.find(name) is not None
+    folders = ("/usr/sbin", "/usr/bin", "/sbin", "/bin")
+    return not state.exists("/bin/sh") or any(state.exists(f"{each}/{name}") for each in folders)
 
 
 @contextmanager
@@ -106,6 +116,9 @@ class _Commands:
                             "remove that user, or give it another primary-group"
                         )
                 yield Command("remove", f"group {name}", "groupdel", [name])
+
+    def expected_ids(self) -> ExpectedIds:
+        return ExpectedIds(self._uids.of, self._gids.of, self._primary)
 
     def _other_members(self) -> Iterator[tuple[str, User]]:
         """The users whom the settings name only as members of a group."""

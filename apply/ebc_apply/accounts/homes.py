@@ -126,6 +126,8 @@ class Homes:
 
 
 def check_writable(path: str) -> None:
+    if node.is_planning():  # The image may be mounted read-only just for that.
+        return
     real = node.path(path)
     if os.statvfs(real).f_flag & os.ST_RDONLY:
         raise Failure(f"{path} is on a read-only filesystem")

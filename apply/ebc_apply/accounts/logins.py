@@ -48,6 +48,11 @@ def expand(provision: _Provision, facts: Facts) -> _Provision:
     return replace(provision, users=users, groups=logins.missing_groups(users) | provision.groups)
 
 
+def default_name(default: DefaultUser) -> str:
+    distribution_id = distribution.identify(Tree()).id
+    return default.name or _USUAL_NAMES.get(distribution_id, distribution_id)
+
+
 class _Logins:
     def __init__(self, provision: Provision) -> None:
         self._users, self._groups = dict(provision.users), provision.groups
@@ -58,8 +63,7 @@ class _Logins:
         )
 
     def add_default(self, default: DefaultUser, keys: list[str]) -> str:
-        distribution_id = distribution.identify(Tree()).id
-        name = default.name or _USUAL_NAMES.get(distribution_id, distribution_id)
+        name = default_name(default)
         user = User(**{field: getattr(default, field) for field in User.__struct_fields__})
         self._add_administrator(name, replace(user, ssh_authorized_keys=keys))
         return name
@@ -153,8 +157,8 @@ class _Logins:
         return [names.get(each, str(each)) if isinstance(each, int) else each for each in groups]
 
 
-def _refusing(key: str, default_name: str | None) -> str:
+def _refusing(key: str, instead: str | None) -> str:
     """A key whose login only prints whom to log in as."""
-    advice = f"Log in as {default_name}, not as root." if default_name else "Do not log in as root."
+    advice = f"Log in as {instead}, not as root." if instead else "Do not log in as root."
     found = re.search(KEY, key)
     return f"""restrict,command="echo '{advice}'; exit 142" {found[1] if found else key}"""

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from ebc_apply.accounts import checks
+from ebc_apply.accounts import checks, logins
 from ebc_apply.accounts.databases import Database, Defaults
 from ebc_apply.tree.once import Once
-from ebc_apply.tree.view import Tree
+from ebc_apply.tree.view import Key, Tree
 from ebc_core.runtime import state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.accounts import Account
@@ -37,12 +37,23 @@ class Command(NamedTuple):
     step: Step | None = None
 
 
+class ExpectedIds(NamedTuple):
+    """Every account that will exist once the commands have run, with its ids."""
+
+    uids: dict[str, int]
+    gids: dict[str, int]
+    primary_gids: dict[str, int]
+
+
 class Accounts:
     def __init__(self, provision: Provision) -> None:
         self.users, self.groups = provision.users, provision.groups
+        default = provision.default_user
+        self._default_name = logins.default_name(default) if default and default.enabled else None
         self.defaults, self.once = Defaults(), Once()
         self.forget()
         self.repairs: list[Command] = []  # They come before all other commands.
+        self.expected = ExpectedIds({}, {}, {})  # Set when the commands are planned.
         self.half_made: Step | None = None
         if (self.users or self.groups) and (step := state.read_struct(UNFINISHED, Step)):
             self._resume(step)
@@ -73,6 +84,20 @@ class Accounts:
                 self.repairs.append(Command("remove", f"half-made {what}", tool, [name]))
         for database in databases:
             database.rows.pop(name, None)
+
+    def keys_of(self, name: str, *fields: str) -> list[Key]:
+        """The settings that can give a user these fields, in `users` or by way of the platform."""
+        keys: list[Key] = [("provision", "users", name, field) for field in fields]
+        is_default = name == self._default_name
+        if is_default:
+            keys += [("provision", "default-user", field) for field in ("enabled", *fields)]
+        if self._default_name:
+            keys.append(("platform", "users", name))
+        if is_default and "ssh-authorized-keys" in fields:
+            keys.append(("platform", "ssh-keys"))
+        if name == "root" and "ssh-authorized-keys" in fields:
+            keys.append(("provision", "ssh", "root-keys"))
+        return keys
 
     def uid(self, user: str | int, where: str) -> int:
         return _id("user", user, self.users.get(str(user)), self.passwd, where)

@@ -64,7 +64,7 @@ def _carry_out(command: Command, journal: Journal) -> None:
             else:
                 # Even after useradd. It skips a home that is there as another's parent, and in a
                 # root without /proc, version 4.13 stops at the skeleton's first directory.
-                _fill(step.new_home, int(row[2]), int(row[3]))
+                _commit(filled_home(step.new_home, int(row[2]), int(row[3])))
         if is_resumed and step.old_ids and step.old_ids != (int(row[2]), int(row[3])):
             # Going back and forth makes usermod give the new ids to the rest of the home.
             gids = Database("group").ids().values()
@@ -91,8 +91,8 @@ def _finish_move(step: Step, row: list[str]) -> None:
         _tool("usermod", "-d", row[5], "--move-home", step.name)
 
 
-def _fill(home: str, uid: int, gid: int) -> None:
-    """Make the home as useradd does. What differs from the skeleton in it already is kept."""
+def filled_home(home: str, uid: int, gid: int) -> Tree:
+    """The home as useradd makes it. What differs from the skeleton in it already is kept."""
     defaults, disk, tree = Defaults(), Tree(), Tree()
     mode = defaults.number("HOME_MODE", 0o777 & ~defaults.number("UMASK", 0o022))
     tree.put(home, (disk.get(home) or Item("directory"))._replace(mode=mode, uid=uid, gid=gid))
@@ -106,7 +106,7 @@ def _fill(home: str, uid: int, gid: int) -> None:
                 tree.put(path, model._replace(uid=uid, gid=gid, inode=None, names=1))
                 if model.kind == "directory":
                     folders.append((f"{source}/{name}", path))
-    _commit(tree)
+    return tree
 
 
 def _is_begun(copy: Item, model: Item, uid: int) -> bool:

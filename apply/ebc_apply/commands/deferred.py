@@ -10,7 +10,7 @@ from ebc_apply.files.planner import Planner
 from ebc_apply.job import LISTED, Action, Job
 from ebc_apply.steps import runner
 from ebc_apply.steps.runner import Step
-from ebc_apply.tree import commit, preflight
+from ebc_apply.tree import commit, history, preflight
 from ebc_apply.tree.content import Span
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
@@ -49,6 +49,7 @@ def _apply(job: Job, late: Provision) -> list[Action]:
             enabler.plan(tree)
         changes = tree.changes()
         preflight.check(changes, dry_run=job.dry_run)
+        history.note(job, changes)
         if not job.dry_run:
             with enabler.recording():
                 journal.begin(change.path for change in changes if is_real)

@@ -19,17 +19,23 @@ from ebc_core.settings.schema.settings import Settings
 
 
 def plan(settings: Settings, planner: Planner, origin: str | None) -> None:
-    provision = settings.provision
+    provision, tree = settings.provision, planner.tree
     _paths(provision, planner)
     files = host_files.HostFiles(planner, origin)
     host_files.plan(settings, files)
+    tree.now_planning(("provision", "hosts"))
     host_names.plan_hosts(settings, planner)
     if provision.timezone:
+        tree.now_planning(("provision", "timezone"))
         clock.plan_timezone(provision.timezone, files)
+    tree.now_planning(("provision", "ntp"))
     clock.plan_ntp(provision.ntp, files)
     if provision.locale:
+        tree.now_planning(("provision", "locale"))
         locale.plan(provision.locale, planner)
+    tree.now_planning(("provision", "ca-certificates"))
     trust.plan(provision.ca_certificates, files)
+    tree.now_planning(("provision", "ssh"))
     ssh_server.plan(provision.ssh, files)
     sudoers.plan(provision.users, files)
     unit_files.plan(provision.units, planner)
@@ -38,6 +44,7 @@ def plan(settings: Settings, planner: Planner, origin: str | None) -> None:
 
 def _paths(provision: Provision, planner: Planner) -> None:
     for path in sorted(provision.directories, key=lambda each: posixpath.normpath(each).count("/")):
+        planner.tree.now_planning(("provision", "directories", path))
         planner.directory(path, provision.directories[path])
     for path, link in provision.links.items():
         planner.foresee(path, link)

@@ -19,7 +19,7 @@ from ebc_apply.files.unit_install import (
     link_target,
 )
 from ebc_apply.tree.journal import Journal
-from ebc_apply.tree.view import Item, Tree
+from ebc_apply.tree.view import Item, Key, Tree
 from ebc_core.runtime import log, state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.provision import Provision
@@ -74,9 +74,11 @@ class Enabler:
         self._made = {name: old for name, old in self._earlier.items() if name not in self._wishes}
         ours = self._remove_outdated(wanted, kept, tree)
         if disabled:
+            tree.now_planning(*map(_key, disabled))
             _unlink(set().union(*disabled.values()), kept, tree)
             self._warn_of_vendor_links(disabled, tree)
         for name, links in wanted.items():
+            tree.now_planning(_key(name))
             self._made[name] = {}
             for path, target in links.items():
                 if _link(name, path, target, kept, tree) or path in ours:
@@ -131,6 +133,7 @@ class Enabler:
         needed = kept.union(*wanted.values(), *self._made.values())
         ours = set()
         for name, links in self._earlier.items():
+            tree.now_planning(_key(name))
             for path, target in links.items():
                 item = tree.get(path)
                 if item is None or item.target != target:
@@ -159,6 +162,10 @@ class Enabler:
                         f"{name} is disabled, but {starters[each]} still starts {each}; "
                         "set mask = true for it to keep it from starting"
                     )
+
+
+def _key(unit: str) -> Key:
+    return ("provision", "units", unit, "enabled")
 
 
 def _with_also(asked: str, tree: Tree, seen: set[str]) -> Iterator[tuple[str, UnitFile | None]]:

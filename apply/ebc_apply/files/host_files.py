@@ -11,6 +11,12 @@ from ebc_core.settings import setting_files
 from ebc_core.settings.schema.settings import Settings
 
 _MARK = "setting"
+_HOSTNAME_KEYS = [
+    ("network", "hostname"),
+    ("provision", "hostname"),
+    ("provision", "platform-hostname"),
+    ("platform", "hostname"),
+]
 
 
 class HostFiles(NamedTuple):
@@ -52,6 +58,8 @@ def plan(settings: Settings, files: HostFiles) -> None:
         ("kernel.modules", setting_files.MODULES_LOAD, loaded or None, _loading(modules)),
         ("kernel.modules", setting_files.MODPROBE, barred or None, _barring(modules)),
     ):
+        keys = _HOSTNAME_KEYS if path == setting_files.HOSTNAME else [tuple(name.split("."))]
+        files.planner.tree.now_planning(*keys)
         files.keep(f"settings.{name}", path, text, withdrawn=withdrawn)
 
 

@@ -6,7 +6,7 @@ from ebc_apply.accounts.lookup import Accounts
 from ebc_apply.files import desired_state, enabling, expansion, live
 from ebc_apply.files.planner import Planner
 from ebc_apply.job import Action, Job
-from ebc_apply.tree import commit, preflight, unmounted
+from ebc_apply.tree import commit, history, preflight, unmounted
 from ebc_apply.tree.content import Span
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Change, Tree
@@ -32,8 +32,14 @@ def apply(job: Job) -> list[Action]:
         tree, commands = planned(), account_commands.plan(accounts)
         actions = [Action(command.action, command.what) for command in commands]
         if dry_run:
+            if commands and node.is_planning():
+                from ebc_apply.accounts import rehearsal  # No boot needs it.
+
+                rehearsal.run(job, commands, accounts)
+                tree = planned()
             enabler.plan(tree)
             changes = tree.changes()
+            history.note(job, changes)
             preflight.check(changes, dry_run=True)
             return actions + _listed(changes)
         changes = tree.changes()
@@ -47,7 +53,7 @@ def apply(job: Job) -> list[Action]:
             shadow_tools.run(commands, accounts, journal)
             changes = planned().changes()  # With the real ids, and the homes that useradd filled.
             preflight.check(changes)
-        actions += _commit(changes, journal)
+        actions += _commit(job, changes, journal)
         accounts.once.save()
         if node.is_live():
             live.prepare(journal.pending)
@@ -55,7 +61,7 @@ def apply(job: Job) -> list[Action]:
         tree = Tree()
         enabler.plan(tree)
         with enabler.recording():
-            actions += _commit(tree.changes(), journal)
+            actions += _commit(job, tree.changes(), journal)
         if node.is_live():
             live.activate(journal.pending)
             journal.activated()
@@ -76,7 +82,8 @@ def _to_activate(changes: list[Change]) -> list[str]:
     return [change.path for change in changes] if node.is_live() else []
 
 
-def _commit(changes: list[Change], journal: Journal) -> list[Action]:
+def _commit(job: Job, changes: list[Change], journal: Journal) -> list[Action]:
+    history.note(job, changes)
     journal.begin(_to_activate(changes))
     commit.commit(changes)
     journal.end()

@@ -35,6 +35,7 @@ class Planner:
         return self.tree
 
     def file(self, path: str, file: File) -> None:
+        self.tree.now_planning(("provision", "files", path))
         path = self._unclaimed(path)
         if not file.should_exist:
             self._remove(path)
@@ -49,8 +50,8 @@ class Planner:
         self._without_contents[path] = file
         item = self._kept(path)
         after: Content = ()
-        if item.content:
-            earlier = list(map(Appended.parse, self.journal.recorded(path, "append")))
+        earlier = list(map(Appended.parse, self.journal.recorded(path, "append")))
+        if item.content and earlier:
             before, after = appends.split(path, content.size(item.content), earlier)
             item = item._replace(content=before)
         self.tree.put(path, self._amended(path, item, file, after))
@@ -144,6 +145,7 @@ class Planner:
                 self.link(*each)
 
     def link(self, path: str, link: Link) -> None:
+        self.tree.now_planning(("provision", "links", path))
         path = self._unclaimed(path)
         item = self._owned(path, Item("link", target=link.target), link)
         if link.hard:

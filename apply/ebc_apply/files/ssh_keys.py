@@ -45,6 +45,8 @@ def plan(users: dict[str, User], planner: Planner) -> None:
                     f"account the keys would open; give {name} another home-dir"
                 )
         if ours := [name for name in given if name in owners]:
+            fields = ("ssh-authorized-keys", "ssh-import-ids")
+            tree.now_planning(*(key for name in ours for key in accounts.keys_of(name, *fields)))
             _keys(ours[0], home, [key for name in ours for key in given[name]], planner)
 
 

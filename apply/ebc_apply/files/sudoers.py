@@ -26,6 +26,7 @@ def plan(users: dict[str, User], files: HostFiles) -> None:
     for name, user in users.items():
         path = path_of(name)
         where = place("users", name, "sudo")
+        tree.now_planning(*files.planner.accounts.keys_of(name, "sudo"))
         if user.sudo and user.should_exist:
             _prepare(files)
             files.keep(where, path, _text(name, user.sudo, where), 0o440)

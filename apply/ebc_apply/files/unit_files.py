@@ -16,6 +16,7 @@ def plan(units: dict[str, Unit], planner: Planner) -> None:
         _unit(name, unit, planner)
     presets = _presets(units)
     if presets or planner.has_lines(_PRESET):
+        planner.tree.now_planning(*(("provision", "units", name, "enabled") for name in units))
         planner.lines(_PRESET, presets, File())
 
 
@@ -24,9 +25,11 @@ def _text(text: str) -> Item:
 
 
 def _unit(name: str, unit: Unit, planner: Planner) -> None:
-    path, where = f"{UNITS}/{name}", place("units", name)
+    path, where, key = f"{UNITS}/{name}", place("units", name), ("provision", "units", name)
     for dropin, text in unit.dropins.items():
+        planner.tree.now_planning((*key, "dropins", dropin))
         planner.setting(where, f"{path}.d/{dropin}", _text(text))
+    planner.tree.now_planning((*key, "contents"), (*key, "mask"))
     if unit.mask:
         if unit.contents is not None:
             log.warn(f"{where} is masked, so its contents are not written")

@@ -8,7 +8,7 @@ from ebc_apply.job import Action, Job
 from ebc_apply.network import fallback, fitting, links, live, managers, network_manager, networkd
 from ebc_apply.network.fitting import Fitted
 from ebc_apply.network.links import Link
-from ebc_apply.tree import commit
+from ebc_apply.tree import commit, history
 from ebc_apply.tree.view import Item, Tree
 from ebc_core.runtime import files, log, network_files, node, state
 from ebc_core.runtime.errors import Failure, describe_error
@@ -57,8 +57,10 @@ def configure(network: NetworkConfig, strict: Collection[str], job: Job) -> list
         fitted = fitted._replace(network=fitting.without_names(fitted.network, failed))
         wanted = _render(fitted, manager)
     _warn_of_what_has_no_effect(fitted.network, manager, tree)
+    tree.now_planning(("provision", "network"))
     _plan(wanted, tree)
     changes = tree.changes()
+    history.note(job, changes)
     if not dry_run and (changes or new_names or record != _settled(wanted, origin)):
         files.remove(node.path(state.FIRST_NETWORK_IN_FORCE, follow=False))
         state.write_record(state.NETWORK_RECORD, msgspec.to_builtins(_Record(origin)))

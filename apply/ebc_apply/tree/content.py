@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import IO, NamedTuple
 
 from ebc_apply.tree import rooted
+from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
 
 _CHUNK = 1 << 20
@@ -37,7 +38,11 @@ def chunks(content: Content) -> Iterator[bytes]:
         with ExitStack() as stack:
             source, offset, end = part.source, part.start, part.start + part.size
             if isinstance(source, str):
-                descriptor = stack.enter_context(rooted.opened(source))
+                try:
+                    descriptor = stack.enter_context(rooted.opened(source))
+                except PermissionError as error:
+                    node.pass_over_unreadable(error, source)
+                    continue
             else:
                 descriptor = source.fileno()
             while offset < end:

@@ -35,8 +35,11 @@ class _Place(NamedTuple):
 
 
 def check(changes: Sequence[Change], record_size: int = 0, dry_run: bool = False) -> None:
-    """A dry run may be anyone's, so it leaves out what depends on the user or on free space."""
-    if not changes:
+    """A dry run may be anyone's, so it leaves out what depends on the user or on free space.
+
+    A plan leaves out all of it: the image is not on the filesystems that it will boot from.
+    """
+    if not changes or node.is_planning():
         return
     preflight = _Preflight(changes, dry_run)
     for change in changes:

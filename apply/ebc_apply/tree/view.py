@@ -4,7 +4,7 @@ import os
 import posixpath
 import stat
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ebc_apply.tree import content
@@ -16,12 +16,14 @@ _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 _HOMES = ("/home", "/var/home")
 _MOST_LINKS = 40
 
+Key = tuple[str, ...]  # Under `settings`.
+
 
 class Item(NamedTuple):
     kind: str
     mode: int = 0o777
-    uid: int = os.geteuid()
-    gid: int = os.getegid()
+    uid: int = 0 if node.is_planning() else os.geteuid()
+    gid: int = 0 if node.is_planning() else os.getegid()
     content: Content = ()
     target: str = ""  # What a link holds.
     hard: str = ""  # The resolved path of which this is to be another name.
@@ -34,6 +36,23 @@ class Change(NamedTuple):
     path: str
     old: Item | None
     new: Item | None
+    keys: tuple[Key, ...] = ()  # The settings that have a say in it.
+
+
+# While planning: what the earlier steps of the boot would have left, in place of what is on disk.
+_foreseen: dict[str, Item | None] = {}
+_foreseen_names: dict[str, set[str]] = {}
+_foreseen_empty: set[str] = set()  # Paths under which nothing on the disk would be left.
+
+
+def foresee(changes: Sequence[Change]) -> None:
+    """From now on, every tree of this process takes these changes as made."""
+    for change in changes:
+        _foreseen[change.path] = change.new
+        folder, name = posixpath.split(change.path)
+        _foreseen_names.setdefault(folder, set()).add(name)
+        if change.action != "adjust":
+            _foreseen_empty.add(change.path)
 
 
 def ancestors(path: str) -> Iterator[str]:
@@ -53,7 +72,16 @@ class Tree:
         self._new: set[str] = set()  # Directories that keep nothing of what is on disk.
         self._asked: dict[tuple[int, int] | None, set[str]] = {}  # Names we want for an inode.
         self._root = node.root().rstrip("/")
-        self._trusted = {0, os.geteuid(), os.stat(node.root()).st_uid}
+        top = os.stat(node.root())
+        # Whoever unpacks an image without being root owns what root will own.
+        self._as_root = (top.st_uid, top.st_gid) if node.is_planning() else (0, 0)
+        self._trusted = {0} if node.is_planning() else {0, os.geteuid(), top.st_uid}
+        self._cause: tuple[Key, ...] = ()
+        self._keys: dict[str, tuple[Key, ...]] = {}
+
+    def now_planning(self, *keys: Key) -> None:
+        """Name the settings that ask for what is planned next, for `blame` and `plan`."""
+        self._cause = keys
 
     def get(self, path: str) -> Item | None:
         return self.planned[path] if path in self.planned else self.on_disk(path)
@@ -78,6 +106,7 @@ class Tree:
 
     def _set(self, path: str, item: Item | None) -> None:
         self.planned[path] = item
+        self._keys[path] = tuple(dict.fromkeys((*self._keys.get(path, ()), *self._cause)))
         self.implied.discard(path)
         folder, name = posixpath.split(path)
         self._inside.setdefault(folder, set()).add(name)
@@ -87,22 +116,29 @@ class Tree:
         self._new.add(path)
 
     def on_disk(self, path: str) -> Item | None:
+        if path in _foreseen:
+            return None if self._is_hidden(path) else _foreseen[path]
+        if _foreseen_empty and not _foreseen_empty.isdisjoint(ancestors(path)):
+            return None
         try:
             found = os.lstat(self._root + path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except OSError:
+        except OSError as error:
             if self._is_hidden(path):
                 return None
-            raise
+            if not isinstance(error, PermissionError):
+                raise
+            node.pass_over_unreadable(error, posixpath.dirname(path))
+            return None
         if self._is_hidden(path):
             return None
         kind = _KINDS.get(stat.S_IFMT(found.st_mode), "special file")
         return Item(
             kind,
             stat.S_IMODE(found.st_mode),
-            found.st_uid,
-            found.st_gid,
+            0 if found.st_uid == self._as_root[0] else found.st_uid,
+            0 if found.st_gid == self._as_root[1] else found.st_gid,
             content=(Span(path, 0, found.st_size),) if kind == "file" else (),
             target=os.readlink(self._root + path) if kind == "link" else "",
             inode=(found.st_dev, found.st_ino),
@@ -151,9 +187,13 @@ class Tree:
     def names(self, path: str) -> list[str]:
         """What is in a directory."""
         folder = self.resolve(path, follow=True)
-        found = set(self._inside.get(folder, ()))
-        if (item := self.on_disk(folder)) and item.kind == "directory":
-            found.update(os.listdir(self._root + folder))
+        found = {*self._inside.get(folder, ()), *_foreseen_names.get(folder, ())}
+        item = None if folder in _foreseen_empty else self.on_disk(folder)
+        if item and item.kind == "directory":
+            try:
+                found.update(os.listdir(self._root + folder))
+            except PermissionError as error:
+                node.pass_over_unreadable(error, folder)
         return sorted(name for name in found if self.get(f"{folder}/{name}"))
 
     def changes(self) -> list[Change]:
@@ -170,7 +210,7 @@ class Tree:
             old = olds[path]
             is_shared = old is not None and old.names > 1 and entries_of[old.inode] > 1
             if action := self._action(path, old, new, found, is_shared):
-                found[path] = Change(action, path, old, new)
+                found[path] = Change(action, path, old, new, self._keys[path])
         return list(found.values())
 
     def _action(

@@ -19,6 +19,7 @@ DELIVERY = f"{DIRECTORY}/delivery.json"
 RUN_REPORT = f"{DIRECTORY}/last-run.json"
 APPLY_REPORT = f"{DIRECTORY}/last-apply.json"
 APPLY_JOURNAL = f"{DIRECTORY}/applied.json"
+WRITTEN = f"{DIRECTORY}/written.json"
 DONE_ONCE = f"{DIRECTORY}/done-once.json"
 PLATFORM_ENV = f"{DIRECTORY}/platform.env"
 # Which disks have had their one wipe. Only sealing an image may remove it.
@@ -67,6 +68,9 @@ def read_json(name: str) -> dict[str, Any] | None:
         with open(path, "rb") as file:
             content = json.load(file)
     except FileNotFoundError:
+        return None
+    except PermissionError as error:
+        node.pass_over_unreadable(error, DIRECTORY)
         return None
     except (ValueError, RecursionError):
         content = None

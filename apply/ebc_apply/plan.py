@@ -1,0 +1,132 @@
+"""`ebc-apply --plan`: a dry run of every phase, described for `early-boot-config plan`.
+
+Each phase sees the tree as the phases before it would have left it.
+"""
+
+import sys
+from importlib import import_module
+
+import msgspec
+from msgspec.structs import replace
+
+from ebc_apply.accounts import access
+from ebc_apply.accounts.databases import Database
+from ebc_apply.job import LISTED, Action, Job
+from ebc_apply.tree import content, history
+from ebc_apply.tree.view import Change, Item, Tree, ancestors
+from ebc_core.runtime import node, state
+from ebc_core.runtime.entry import output
+from ebc_core.settings import plan_report
+from ebc_core.settings.phases import FILES, PHASES, Phase
+from ebc_core.settings.plan_report import PathChange, PathState, PhasePlan, Step
+from ebc_core.settings.schema.parsing import parse
+from ebc_core.settings.schema.provision import Resource
+from ebc_core.settings.schema.settings import Settings
+
+_LONGEST_TEXT = 1 << 17
+_SSH_SERVERS = ("/usr/sbin/sshd", "/usr/bin/sshd", "/usr/sbin/dropbear")
+
+
+def describe() -> None:
+    request = msgspec.json.decode(sys.stdin.buffer.read(), type=plan_report.Request)
+    settings = parse(request.settings)
+    job = Job(settings if request.fetch else _without_downloads(settings), state.SETTINGS, True)
+    phases = [_plan(p, job) for p in PHASES if p == FILES or p.has_work(request.settings)]
+    logins = [
+        plan_report.Login(*login, summary=str(login)) for login in sorted(access.logins(Tree()))
+    ]
+    report = plan_report.Report(phases, logins, _caveats(settings, request.fetch))
+    output(msgspec.json.encode(report).decode())
+
+
+def _plan(phase: Phase, job: Job) -> PhasePlan:
+    history.foreseen_changes.clear()
+    actions: list[Action] = import_module(f"ebc_apply.{phase.name}.phase").apply(job)
+    changes, names = history.foreseen_changes, _Names()
+    # What is only listed under --root is still done by the boot.
+    actions = [Action(*a.what.split(" ", 1)) if a.action == LISTED else a for a in actions]
+    of_paths = {(change.action, change.path) for change in changes}
+    steps = [Step(*each, names.account(each)) for each in actions if each not in of_paths]
+    return PhasePlan(phase.name, steps, list(map(names.change, changes)))
+
+
+class _Names:
+    """Describes paths and accounts with the names that the ids will have."""
+
+    def __init__(self) -> None:
+        self._passwd, self._group = Database("passwd"), Database("group")
+        self._users = {0: "root"} | {uid: name for name, uid in self._passwd.ids().items()}
+        self._groups = {0: "root"} | {gid: name for name, gid in self._group.ids().items()}
+        self._memberships: dict[str, list[str]] = {}
+        for name, row in sorted(self._group.rows.items()):
+            for member in row[3].split(","):
+                self._memberships.setdefault(member, []).append(name)
+
+    def account(self, action: Action) -> str:
+        kind, _, name = action.what.removeprefix("groups of ").partition(" ")
+        if kind == "group" and (row := self._group.rows.get(name)):
+            return f"gid {row[2]}"
+        if kind == "user" and (row := self._passwd.rows.get(name)):
+            primary = self._groups.get(int(row[3]), row[3]) if row[3].isdecimal() else row[3]
+            groups = " ".join(dict.fromkeys([primary, *self._memberships.get(name, ())]))
+            return f"uid {row[2]}, groups {groups}, home {row[5]}, shell {row[6]}"
+        return ""
+
+    def change(self, change: Change) -> PathChange:
+        old, new = (item and self._state(item) for item in (change.old, change.new))
+        return PathChange(change.action, _text(change.path), old, new, list(map(list, change.keys)))
+
+    def _state(self, item: Item) -> PathState:
+        user = self._users.get(item.uid, str(item.uid))
+        group = self._groups.get(item.gid, str(item.gid))
+        kind, size = "hard link" if item.hard else item.kind, content.size(item.content)
+        found = PathState(kind, f"{item.mode:04o}", _text(user), _text(group), size)
+        if kind != "file":
+            found.target = _text(item.hard or item.target) or None
+        elif size <= _LONGEST_TEXT:
+            data = content.whole(item.content)
+            text = data.decode(errors="replace")
+            if len(data) == size and "\0" not in text and text.encode() == data:
+                found.text = text
+        return found
+
+
+def _text(name: str) -> str:
+    """A name on disk need not be UTF-8."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def _without_downloads(settings: Settings) -> Settings:
+    from ebc_core.net import resource
+
+    def local(part: str | Resource) -> str | Resource:
+        if isinstance(part, str) or resource.is_inline(part.source):
+            return part
+        return f"<the content of {resource.shown(part.source)}>\n"
+
+    provision = settings.provision
+    files = {
+        path: replace(
+            file,
+            contents=file.contents and local(file.contents),
+            append=list(map(local, file.append)),
+        )
+        for path, file in provision.files.items()
+    }
+    users = {name: replace(user, ssh_import_ids=[]) for name, user in provision.users.items()}
+    default = provision.default_user and replace(provision.default_user, ssh_import_ids=[])
+    provision = replace(provision, files=files, users=users, default_user=default)
+    return replace(settings, provision=provision)
+
+
+def _caveats(settings: Settings, has_fetched: bool) -> list[str]:
+    found, provision = [], settings.provision
+    users = [*provision.users.values(), provision.default_user]
+    if not has_fetched and any(user and user.ssh_import_ids for user in users):
+        found.append("The keys of ssh-import-ids were not downloaded, and are not counted.")
+    if state.exists("/bin/sh") and not any(map(state.exists, _SSH_SERVERS)):
+        found.append("The image has no SSH server, so keys work only if a package brings one.")
+    closed = sorted(path for path in node.unreadable if node.unreadable.isdisjoint(ancestors(path)))
+    if closed:
+        found.append(f"This user cannot read {_text(', '.join(closed))}, which count as empty.")
+    return found

@@ -1,0 +1,1 @@
+"""`plan`: what a first boot of an image would do."""

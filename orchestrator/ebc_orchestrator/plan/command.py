@@ -1,0 +1,43 @@
+"""From the layers to a printed plan. ebc-apply works out the changes."""
+
+import subprocess
+from collections.abc import Sequence
+
+import msgspec
+
+from ebc_core.runtime import log, report
+from ebc_core.runtime.entry import output
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings import plan_report
+from ebc_core.settings.passed_on import near_misses
+from ebc_core.settings.tree import Table
+from ebc_core.settings.validation import validated
+from ebc_orchestrator import apply_command, consumers
+from ebc_orchestrator.discover import Provider
+from ebc_orchestrator.plan import document, layers, text
+
+
+def plan(
+    providers: Sequence[Provider], files: Sequence[str], fetch: bool, reveal: bool, as_json: bool
+) -> bool:
+    """Returns whether there are changes."""
+    found = layers.of_first_boot(providers, files, fetch)
+    settings = validated(found)
+    for warning in (
+        *near_misses(settings),
+        *layers.silent_but_required(settings, found, providers),
+        *consumers.missing(settings, sent_to_api=False),
+    ):
+        log.warn(warning)
+    whole = document.build(found, settings, _ask_apply(settings, fetch), reveal)
+    output(report.as_json(msgspec.to_builtins(whole)) if as_json else text.render(whole))
+    return whole.changes > 0
+
+
+def _ask_apply(settings: Table, fetch: bool) -> plan_report.Report:
+    """Its warnings, and any reason why the boot would fail, go straight to stderr."""
+    request = msgspec.json.encode(plan_report.Request(settings, fetch))
+    done = subprocess.run([apply_command.find(), "--plan"], input=request, stdout=subprocess.PIPE)
+    if done.returncode:
+        raise Failure("there is no plan, since ebc-apply would fail with the error above")
+    return msgspec.json.decode(done.stdout, type=plan_report.Report)
