@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 SOURCE := $(wildcard */ebc_*) $(wildcard providers/bin/* orchestrator/bin/* packaging/*.py)
 RPM_DIR ?= build/rpm
 
-.PHONY: run test test-system test-disks fuzz lint format bench dist rpm clean
+.PHONY: run test test-system test-kubernetes test-disks fuzz lint format bench dist rpm clean
 
 run: $(VENV)/.base
 	@$(BIN)/early-boot-config --root examples/layered --variant aws --log-level warn show --explain
@@ -19,6 +19,9 @@ test-system: $(VENV)/.dev
 
 test-disks:
 	$(MAKE) test-system ARGS=tests/system/long/test_disk_stacks.py
+
+test-kubernetes:
+	$(MAKE) test-system ARGS=tests/system/long/test_kubeadm_example.py
 
 fuzz: $(VENV)/.dev
 	$(BIN)/pip install -q atheris

@@ -8,12 +8,12 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from ebc_cluster import guardian
+from ebc_cluster import config_file, guardian
 from ebc_cluster.host.member import Member
 from ebc_cluster.pki.listing import ca_hash
 from ebc_core.runtime import files, log, node, report, state
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.cluster import COMMAND_PLACEHOLDERS
+from ebc_core.settings.schema.cluster import COMMAND_PLACEHOLDERS, CONFIG_FILE
 
 _LOGS = f"{state.CLUSTER_DIRECTORY}/logs"
 _LARGEST_LOG = 1 << 20
@@ -23,7 +23,11 @@ _LOCKS = f"{state.CLUSTER_DIRECTORY}/running"
 def filled(member: Member, command: Sequence[str]) -> list[str]:
     if any("{ca-hash}" in argument for argument in command):
         command = [argument.replace("{ca-hash}", ca_hash(member)) for argument in command]
-    return [member.fill(argument, COMMAND_PLACEHOLDERS) for argument in command]
+    command = [member.fill(argument, COMMAND_PLACEHOLDERS) for argument in command]
+    if member.settings.bootstrap.config and any(CONFIG_FILE in argument for argument in command):
+        path = config_file.write(member)
+        command = [argument.replace(CONFIG_FILE, path) for argument in command]
+    return command
 
 
 def open_log(name: str) -> int:
@@ -38,7 +42,7 @@ def open_log(name: str) -> int:
 
 def wait_for_abandoned() -> None:
     """After a bootstrap is killed, its command's guardian needs a moment to end the command."""
-    for name in ("init", "join", "cleanup"):
+    for name in ("init", "after-init", "join", "cleanup"):
         if files.is_locked(folder := node.path(f"{_LOCKS}/{name}")):
             with files.lock(folder):
                 pass

@@ -182,7 +182,7 @@ gzip -9n %{buildroot}%{_mandir}/man8/*
 install -Dpm 0644 -t %{buildroot}%{_unitdir} packaging/systemd/*.{service,target,timer}
 install -Dpm 0644 -t %{buildroot}%{_prefix}/lib/%{name}/user-data.d packaging/user-data.d/*
 install -Dpm 0644 -t %{buildroot}%{_presetdir} packaging/systemd/*.preset
-install -pm 0755 -t %{buildroot}%{_libexecdir}/%{name} examples/kubeadm/restart-control-plane
+install -pm 0755 -t %{buildroot}%{_libexecdir}/%{name} examples/kubeadm/{restart-control-plane,remove-server}
 
 %check
 # The test suite needs libraries that no package does. This shows that each launcher starts.
@@ -260,6 +260,7 @@ done
 %files cluster
 %command_files ebc-cluster ebc_cluster
 %{_unitdir}/ebc-cluster-*.service
+%{_libexecdir}/%{name}/remove-server
 %{_libexecdir}/%{name}/restart-control-plane
 
 %files publish

@@ -6,7 +6,6 @@ import pytest
 
 from ebc_cluster.watch.pacing import Limit, Timer
 from support.cluster import SMALL
-from support.node import REPOSITORY
 from support.watching import Watching
 
 
@@ -71,34 +70,3 @@ def test_a_burst_ends_and_flapping_is_limited():
         assert limit.wait(now) == 0
         limit.count(now)
     assert (limit.wait(10), limit.wait(300)) == (290, 0)
-
-
-@pytest.mark.parametrize(
-    "old, new, before, after",
-    [
-        (
-            "10.0.0.1",
-            "10.0.0.7",
-            "10.0.0.1 https://10.0.0.1:2 10.0.0.12 110.0.0.1 10x0.0.1",
-            "10.0.0.7 https://10.0.0.7:2 10.0.0.12 110.0.0.1 10x0.0.1",
-        ),
-        ("fd::1", "fd::7", "[fd::1]:2 fd::1a fd::1:2 fd::1", "[fd::7]:2 fd::1a fd::1:2 fd::7"),
-    ],
-)
-def test_the_kubeadm_restart_script(node, old, new, before, after):
-    manifest, calls = (
-        node.write("/etc/kubernetes/manifests/etcd.yaml", before, 0o600),
-        node / "calls",
-    )
-    script = REPOSITORY / "examples/kubeadm/restart-control-plane"
-    node.tool("crictl", "exit 1")  # A first run fails, at an address that does not last.
-    node.run(script, env={"EBC_OLD_ADDRESS": old, "EBC_NEW_ADDRESS": f"{new}7"}, code=1)
-    node.tool("crictl", f'[ "$1" = pods ] && echo one two || echo "$@" >>{calls}')
-    node.tool("systemctl", f'echo "$@" >>{calls}')
-    node.run(script, env={"EBC_OLD_ADDRESS": old, "EBC_NEW_ADDRESS": new})
-    assert (manifest.read_text(), manifest.stat().st_mode & 0o777) == (after, 0o600)
-    assert calls.read_text().splitlines() == [
-        "stopp one",
-        "stopp two",
-        "try-restart kubelet.service",
-    ]

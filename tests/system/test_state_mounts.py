@@ -24,3 +24,16 @@ def test_binds_are_seeded_and_a_wipe_stops_at_another_mount(new_server, private,
         private.run("umount", kept / "volume")
         server.do("prepare")
         assert private.run("ls", server / "/etc/kubernetes").split() == ["from-image"]
+
+
+def test_a_pods_volume_is_not_mounted_under_the_state_as_well(new_server, private):
+    server = new_server(state={"path": "/state", "binds": ["/var/lib/kubelet"]})
+    server.prefix = private.prefix
+    private.run("mount", "--bind", "--make-shared", server.root, server.root)  # As systemd's is.
+    server.do("prepare")
+    volume = server / "/var/lib/kubelet/volume"
+    private.run("mount", "--mkdir", "--types=tmpfs", "none", volume)
+    points = private.run("findmnt", "--list", "--output=TARGET,PROPAGATION").splitlines()
+    assert [line.split() for line in points if "kubelet/volume" in line] == [
+        [str(volume), "shared"]
+    ]

@@ -154,7 +154,15 @@ class _Attempt:
             # The cleanup will undo the init, so it must not count as done after a kill.
             phases.write(self._member, Mark("init", self._id))
             raise _ClaimLost
+        if command := self._member.settings.bootstrap.after_init_command:
+            # Other servers may be joining by now, so a failure is never a reason to wipe.
+            self._waiter.keep_trying(lambda: self._after_init(command))
         self._finish("the cluster is initialised")
+
+    def _after_init(self, command: list[str]) -> bool:
+        self._progress.tell("running after-init-command")
+        commands.run(self._waiter.member, "after-init", command)
+        return True
 
     def _finish(self, message: str) -> None:
         phases.write(self._member, Mark("finished", self._id))

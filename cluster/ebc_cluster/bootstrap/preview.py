@@ -45,8 +45,9 @@ def bootstrap(member: Member, retry: bool) -> None:
     existing.refuse_foreign(member)
     if phases.is_at_work(member):
         return _show(["wait for the bootstrap that is running"])
+    hook = ["run after-init-command after the init"] if steps.after_init_command else []
     if mark.phase == "initialised":
-        return _show(["mark the cluster as ready"])
+        return _show(["mark the cluster as ready", *hook])
     if mark.phase in _HAS_FAILED and not retry:
         obstacle = recovery.obstacle_to_wiping(member, mark)
         return _show(
@@ -61,7 +62,7 @@ def bootstrap(member: Member, retry: bool) -> None:
         )
     elif may_init(member):
         when = "once the operator asks" if steps.init == "operator" else "if it wins the election"
-        plan.append(f"run init-command, {when}")
+        plan += [f"run init-command, {when}", *hook]
     else:
         plan.append("wait for another server's init, and run join-command")
     return _show(plan)

@@ -50,7 +50,9 @@ def bind(state: State) -> None:
             raise Failure(f"something else is mounted at {path}; remove it from state.binds")
         if not os.path.isdir(source):
             _seed(source, target)
-        tools.run("mount", "--bind", source, target)
+        # Shared, as kubelet needs, but not with the source: each pod's volume would be mounted
+        # there too, and kubelet never detaches a volume that is mounted somewhere else.
+        tools.run("mount", "--bind", "--make-private", "--make-shared", source, target)
         log.info(f"mounted {path} from the state")
 
 

@@ -50,6 +50,7 @@ class Guest:
     def __init__(self, folder, base, repository, *subpackages, files=None, disks=None):
         self.folder, self.root = folder, folder / "root"
         self._base = base
+        self.root_size = "2G"
         self._boots = itertools.count(1)
         run("cp", "--archive", "--reflink=auto", self._base / "root", self.root)
         shutil.copytree(_FILES, self.root, dirs_exist_ok=True)
@@ -139,7 +140,7 @@ class Guest:
     def _drives(self, cdroms):
         image = self.folder / "root.img"
         if not image.exists():
-            run("mkfs.ext4", "-q", "-d", self.root, image, "2G")
+            run("mkfs.ext4", "-q", "-d", self.root, image, self.root_size)
             shutil.rmtree(self.root)
         devices = [("nvme,serial=root", f"file={image},format=raw,cache=unsafe")]
         for name, disk in self.disks.items():

@@ -15,6 +15,8 @@ from ebc_core.settings.tree import clean_path
 SHORTEST_TOKEN = 16
 COMMAND_PLACEHOLDERS = ("endpoint", "node-ip", "node-name", "ca-hash", "join-token")
 REMOVE_PLACEHOLDERS = ("removed-name", "removed-address")
+CONFIG_FILE = "{config-file}"
+_CONFIG_PLACEHOLDERS = (*COMMAND_PLACEHOLDERS, "service-cidr", "cluster-domain", "extra-sans")
 _HOST = r"(?:[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}|\[[0-9A-Fa-f:.]{2,45}\])"
 _PORT = r"(?:[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
 _OURS = "/var/lib/early-boot-config"
@@ -38,13 +40,17 @@ Datastore = Annotated[
 Seconds = Annotated[float, Meta(gt=0, le=1e6, description="seconds, above 0 and up to 1000000")]
 
 
+def _check_spelling(key: str, text: str, placeholders: tuple[str, ...]) -> None:
+    """Other braces are the text's own, but a near miss would be left unfilled."""
+    for word in re.findall(r"(?<!\$)\{([A-Za-z_-]+)\}", text):
+        for known in placeholders:
+            if word != known and re.sub("[_-]", "", word.lower()) == known.replace("-", ""):
+                raise ValueError(f"{key} has a misspelt placeholder; write {{{known}}}")
+
+
 def _check_command(key: str, command: list[str] | None) -> None:
-    """Other braces are the command's own, but a near miss would reach it unfilled."""
     for argument in command or ():
-        for word in re.findall(r"(?<!\$)\{([A-Za-z_-]+)\}", argument):
-            for known in (*COMMAND_PLACEHOLDERS, *REMOVE_PLACEHOLDERS):
-                if word != known and re.sub("[_-]", "", word.lower()) == known.replace("-", ""):
-                    raise ValueError(f"{key} has a misspelt placeholder; write {{{known}}}")
+        _check_spelling(key, argument, (*COMMAND_PLACEHOLDERS, *REMOVE_PLACEHOLDERS, "config-file"))
     if command and len(command) == 1 and re.match(r"[^/\s]+\s", command[0].strip()):
         raise ValueError(f"{key} is not given to a shell; make each argument an item of the list")
 
@@ -52,7 +58,11 @@ def _check_command(key: str, command: list[str] | None) -> None:
 class Bootstrap(Closed, frozen=True):
     init: Literal["auto", "operator", "never"] = "auto"
     listen: Listen | None = None
+    config: Annotated[str, Meta(min_length=1, description="the text of a file")] | None = None
+    """Text for the file that a command names as {config-file}, with its placeholders filled in."""
     init_command: Command | None = None
+    after_init_command: Command | None = None
+    """Runs on the server that did the init, until it succeeds: the place to install a CNI."""
     join_command: Command | None = None
     cleanup_command: Command | None = None
     on_failure: Literal["wipe-and-reboot", "stay"] | None = None
@@ -63,8 +73,17 @@ class Bootstrap(Closed, frozen=True):
     def __post_init__(self) -> None:
         if self.listen and self.init != "operator":
             raise ValueError('listen goes only with init = "operator"')
-        for name in ("init", "join", "cleanup", "reboot"):
-            _check_command(f"{name}-command", getattr(self, f"{name}_command"))
+        arguments: list[str] = []
+        for name in ("init", "after-init", "join", "cleanup", "reboot"):
+            command = getattr(self, f"{name.replace('-', '_')}_command")
+            _check_command(f"{name}-command", command)
+            arguments += command or ()
+        _check_spelling("config", self.config or "", _CONFIG_PLACEHOLDERS)
+        is_used = any(CONFIG_FILE in each.replace(f"${CONFIG_FILE}", "") for each in arguments)
+        if is_used and self.config is None:
+            raise ValueError(f"a command has {CONFIG_FILE}, but config is not set")
+        if self.config and not is_used and (self.init_command or self.join_command):
+            raise ValueError(f"no command reads config; pass it to one as {CONFIG_FILE}")
 
 
 class State(Closed, frozen=True):
@@ -146,7 +165,8 @@ class Cluster(Closed, frozen=True):
         if (self.token, self.token_file, self.datastore) != (None, None, None):
             raise ValueError("a worker holds no cluster secret; remove its token and datastore")
         steps = self.bootstrap
-        commands = (steps.join_command, steps.cleanup_command, steps.reboot_command)
+        config = [steps.config or ""]
+        commands = (config, steps.join_command, steps.cleanup_command, steps.reboot_command)
         day_two = (self.restart_command, self.ready_command)
         for argument in (a for each in (*commands, *day_two) for a in each or ()):
             if "{join-token}" in argument or "{ca-hash}" in argument:

@@ -1,0 +1,148 @@
+"""What makes the guest a Kubernetes node: containerd, kubelet, and images that need no registry."""
+
+import hashlib
+import io
+import json
+import os
+import shutil
+import tarfile
+from pathlib import Path
+
+from system.rig import cache
+from system.rig.commands import run
+
+ETCD_TAG = "3.5.16-0"
+_RUNTIME = (
+    *("containerd", "runc", "containernetworking-plugins", "catatonit", "busybox-static"),
+    *("iptables", "libip4tc2", "libip6tc2", "libxtables12", "libnftnl11", "netbase"),
+    *("libnetfilter-conntrack3", "libnfnetlink0"),
+)
+_LIBC = ("/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6")
+_FOR_IPTABLES = ("/lib/x86_64-linux-gnu/libmnl.so.0", "/lib/x86_64-linux-gnu/libm.so.6")
+_FILES = Path(__file__).with_name("kubernetes-files")
+
+
+def programs():
+    return cache.conda("kubernetes-server=1.34", "kubernetes-client=1.34")
+
+
+def version():
+    return run(programs() / "kubeadm", "version", "--output=short").strip().partition("-")[0]
+
+
+def cached():
+    """A folder to copy over the guest's root. Its images are in /srv/images.tar."""
+    return cache.cached("kubernetes-node", Path(__file__).read_text(), _build)
+
+
+def install(guest, folder):
+    run("cp", "--archive", "--reflink=auto", f"{folder}/.", guest.root)
+    shutil.copytree(_FILES, guest.root, dirs_exist_ok=True)
+    guest.systemctl("enable", "containerd", "import-images", "kubelet", "systemd-networkd")
+    guest.systemctl("mask", "ebc-host-keys")  # Slow, and nobody logs in.
+    guest.root_size = "8G"
+
+
+def _build(root):
+    debian = cache.unpacked(*_RUNTIME)
+    for folder in ("usr/bin", "usr/sbin", "usr/lib"):
+        shutil.copytree(debian / folder, root / folder, symlinks=True)
+    (root / "usr/sbin/iptables").symlink_to("xtables-nft-multi")
+    (root / "usr/sbin/ip6tables").symlink_to("xtables-nft-multi")
+    for name in ("kubeadm", "kubectl", "kubelet"):
+        shutil.copy(programs() / name, root / "usr/bin")
+    images = _images(debian)
+    (root / "srv/programs").mkdir(parents=True)
+    for files in images.values():
+        for place in [each for each in files if each.startswith("/usr/local/bin/")]:
+            shutil.copy(files[place], root / "srv/programs")
+            files[place] = os.devnull
+    _write_archive(root / "srv/images.tar", images)
+
+
+def _images(debian):
+    """Each image's name, and its files: the place in the image, and the file here.
+
+    Hashing the large programs would take minutes under emulation. So those in /usr/local/bin are
+    empty in the archive, and the guest's import-images links them into the unpacked images.
+    """
+    etcd, tag = _newer_etcd(), version()
+    images = {
+        f"{name}:{tag}": {f"/usr/local/bin/{name}": programs() / name}
+        for name in ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy")
+    }
+    # kube-proxy runs iptables, which needs its extensions and libraries.
+    libraries = debian / "usr/lib/x86_64-linux-gnu"
+    images[f"kube-proxy:{tag}"] |= {
+        **{f"/{each.relative_to(debian)}": each for each in libraries.rglob("*.so*")},
+        **{each: each for each in (*_LIBC, *_FOR_IPTABLES)},
+        **{
+            f"/usr/bin/{name}{job}": debian / "usr/sbin/xtables-nft-multi"
+            for name in ("iptables", "ip6tables")
+            for job in ("", "-save", "-restore")
+        },
+    }
+    images[f"etcd:{ETCD_TAG}"] = {
+        **{f"/usr/local/bin/{name}": etcd / "usr/bin" / name for name in ("etcd", "etcdctl")},
+        **{each: each for each in _LIBC},
+    }
+    images["pause:3.10.1"] = {"/pause": debian / "usr/bin/catatonit"}
+    images["busybox:1"] = {"/usr/local/bin/busybox": debian / "bin/busybox"}
+    return images
+
+
+def _newer_etcd():
+    """Debian 13's. Debian 12's lacks the health endpoints that kubeadm probes."""
+
+    def build(folder):
+        query = ("apt-get", "indextargets", "--format", "$(REPO_URI)", "Codename: bookworm")
+        mirror = run(*query, "Origin: Debian").split()[0]
+        keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+        (folder / "sources.list").write_text(f"deb [signed-by={keyring}] {mirror} trixie main\n")
+        (folder / "lists").mkdir()
+        apt = (
+            *("apt-get", "-qq", f"-oDir::Etc::SourceList={folder}/sources.list"),
+            *("-oDir::Etc::SourceParts=-", f"-oDir::State::Lists={folder}/lists"),
+            f"-oDir::Cache={folder}",
+        )
+        run(*apt, "update")
+        run(*apt, "download", "etcd-server", "etcd-client", cwd=folder)
+        for archive in folder.glob("*.deb"):
+            run("dpkg", "-x", archive, folder)
+        shutil.rmtree(folder / "lists")
+
+    return cache.cached("etcd-trixie", "etcd-server etcd-client", build)
+
+
+def _add(archive, name, data):
+    entry = tarfile.TarInfo(name)
+    entry.size, entry.mode = len(data), 0o755
+    archive.addfile(entry, io.BytesIO(data))
+
+
+def _write_archive(path, images):
+    """As `docker save` writes it, with one layer to an image and no compression."""
+    manifest = []
+    with tarfile.open(path, "w") as archive:
+        for name, files in images.items():
+            with tarfile.open(mode="w", fileobj=(layer := io.BytesIO())) as content:
+                for place, source in files.items():
+                    _add(content, place.lstrip("/"), Path(source).read_bytes())
+            digest = hashlib.sha256(layer.getvalue()).hexdigest()
+            entrypoint = ["/pause", "-P"] if "/pause" in files else None
+            config = {
+                "os": "linux",
+                "architecture": "amd64",
+                "config": {"Env": ["PATH=/usr/local/bin:/usr/bin"], "Entrypoint": entrypoint},
+                "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
+            }
+            _add(archive, f"{digest}.tar", layer.getvalue())
+            _add(archive, f"{digest}.json", json.dumps(config).encode())
+            manifest.append(
+                {
+                    "RepoTags": [f"registry.k8s.io/{name}"],
+                    "Config": f"{digest}.json",
+                    "Layers": [f"{digest}.tar"],
+                }
+            )
+        _add(archive, "manifest.json", json.dumps(manifest).encode())
