@@ -1,0 +1,84 @@
+"""The cluster's samples in tests/stored/0.2.0 must open in every later release. Never edit them."""
+
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from support.cluster import OURS
+from support.in_process import InProcessServer
+from support.node import REPOSITORY
+
+SAMPLES = REPOSITORY / "tests/stored/0.2.0/cluster"
+NEW_TOKEN = "the-new-sample-token"
+OLD_KEY = "sha256:337eba2b50f23e837f8120197a52496e1b1511b500d065d40d8f27cafb3db6c6"
+NEW_KEY = "sha256:9d9e754fe594183620466ae2c0a60329c70e46e6cf416462f6aff229b8b23c60"
+EXTERNAL_KEY = "sha256:92cf4dcb7366266f1c7d60cb6b4b8c4df1c247762ed79e46414e59fb5be7d5cd"
+
+
+class Sample(InProcessServer):
+    """A server that has lost its CA's files, soon after the samples were made."""
+
+    def __init__(self, root, name):
+        super().__init__(root)
+        shutil.copytree(SAMPLES / name / "root", self.root, dirs_exist_ok=True)
+        self.database = self / f"{OURS}/datastore.db"
+        with closing(sqlite3.connect(self.database)) as database:
+            database.executescript((SAMPLES / name / "datastore.sql").read_text())
+        self.cluster = self.settings()["cluster"]
+
+    def do(self, *arguments, **options):
+        return super().do(*arguments, days=(1_800_000_000 - time.time()) / 86400, **options)
+
+    def signing_key(self):
+        return self.report("status")["ca_hash"]
+
+
+@pytest.fixture
+def changing(tmp_path):
+    """A rekey is at `trust`, a roll is stuck, and `rotate-token` was killed after one write."""
+    return Sample(tmp_path / "server", "changing")
+
+
+def test_a_rekey_a_roll_and_a_change_of_token_go_on(changing):
+    changing.configure(token=NEW_TOKEN)
+    changing.reconcile()
+    assert changing.signing_key() == OLD_KEY
+    assert "would clear the mark" in changing.do("forget", "--dry-run").stdout
+    health = changing.do("health", code=1).stdout
+    assert "dead did not come back" in health
+    assert "cp (has yet to restart), dead (has yet to reconcile)" in health
+    changing.do("remove", "dead")
+    changing.do("restart")
+    changing.do("certs", "rekey", "ca", "--stage=sign")
+    assert changing.signing_key() == NEW_KEY
+
+
+def test_the_refused_token_is_remembered(changing):
+    changing.database.unlink()
+    assert "is not refilled" in changing.reconcile(code=1)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_export(changing, version):
+    shutil.rmtree(changing / OURS)
+    changing.do("import", SAMPLES / f"export-version-{version}")
+    changing.reconcile()
+    assert changing.signing_key() == OLD_KEY
+    assert changing.shared()["ca.crt"].count(b"BEGIN") == version
+    assert "would take dead off" in changing.do("remove", "dead", "--dry-run").stdout
+
+
+def test_the_record_of_an_external_ca(tmp_path):
+    server = Sample(tmp_path / "server", "external-ca")
+    server.reconcile()
+    assert (server.signing_key(), list(server.shared())) == (EXTERNAL_KEY, ["ca.crt"])
+
+
+def test_the_memory_of_a_kubeconfigs_server_keeps_an_edit(tmp_path):
+    server = Sample(tmp_path / "server", "edited-kubeconfig")
+    server.reconcile()
+    server.do("certs", "rotate")
+    assert "https://edited.example.test:6443" in (server.pki / "admin.conf").read_text()
