@@ -3,8 +3,10 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 SOURCE := $(wildcard */ebc_*) $(wildcard providers/bin/* orchestrator/bin/* packaging/*.py)
 RPM_DIR ?= build/rpm
+DEB_DIR ?= build/deb
 
-.PHONY: run test test-system test-kubernetes test-disks fuzz lint format bench dist rpm clean
+.PHONY: run test test-system test-debian test-disks test-kubernetes
+.PHONY: fuzz lint format bench dist rpm deb clean
 
 run: $(VENV)/.base
 	@$(BIN)/early-boot-config --root examples/layered --variant aws --log-level warn show --explain
@@ -22,6 +24,9 @@ test-disks:
 
 test-kubernetes:
 	$(MAKE) test-system ARGS=tests/system/long/test_kubeadm_example.py
+
+test-debian:
+	$(MAKE) test-system ARGS=tests/system/long/test_debian_boot.py
 
 fuzz: $(VENV)/.dev
 	$(BIN)/pip install -q atheris
@@ -54,6 +59,17 @@ rpm:
 	rpmbuild -ba --quiet --define '_topdir $(abspath $(RPM_DIR))' $(RPM_FLAGS) \
 		$$(rpm --quiet -qf /usr/bin/python3 || echo --nodeps) $(RPM_DIR)/SPECS/early-boot-config.spec
 	@ls $(RPM_DIR)/SRPMS/*.rpm $(RPM_DIR)/RPMS/*/*.rpm
+
+# On Debian 13, offline, and with no compiler. dpkg-buildpackage names what else it lacks.
+deb:
+	rm -rf $(DEB_DIR)/source $(DEB_DIR)/early[-_]boot[-_]config*
+	mkdir -p $(DEB_DIR)/source
+	/usr/bin/python3 -B -m hatchling build --target sdist --directory $(DEB_DIR)
+	cd $(DEB_DIR) && tar -xf early_boot_config-*.tar.gz -C source --strip-components 1
+	cd $(DEB_DIR)/source && /usr/bin/python3 -B packaging/debian_folder.py
+	cd $(DEB_DIR)/source && dpkg-buildpackage --no-sign --ignore-builtin-builddeps
+	rm -r $(DEB_DIR)/source $(DEB_DIR)/early_boot_config-*.tar.gz
+	@ls $(DEB_DIR)/*.deb
 
 clean:
 	rm -rf $(VENV) .cache build dist

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import subpackages
-from subpackages import File, Place, Requirement, Subpackage
+from subpackages import File, Place, Subpackage, names_in
 
 _TEMPLATE = Path("packaging/rpm/early-boot-config.spec")
 _DIRECTORIES: dict[Place, str] = {
@@ -45,18 +45,12 @@ def _package(package: Subpackage) -> Iterator[str]:
     yield f"Summary:        {package.summary.replace('%', '%%')}"
     for ours in [f"%{{name}}-{name}" for name in package.siblings] or ["%{name}"]:
         yield f"Requires:       {ours} = %{{version}}-%{{release}}"
-    yield from (f"Requires:       {name}" for name in _names(package.requires))
+    yield from (f"Requires:       {name}" for name in names_in("rpm", package.requires))
     if package.is_variant:
         yield "Recommends:     %{name}-apply = %{version}-%{release}"
-    yield from (f"Recommends:     {name}" for name in _names(package.recommends))
+    yield from (f"Recommends:     {name}" for name in names_in("rpm", package.recommends))
     description = textwrap.fill(package.description, 78).replace("%", "%%")
     yield f"\n%description {package.name}\n{description}\n"
-
-
-def _names(requirements: list[Requirement]) -> list[str]:
-    """A table without an `rpm` key is a requirement of other formats only."""
-    names = (each if isinstance(each, str) else each.get("rpm") for each in requirements)
-    return sorted({name for name in names if name})
 
 
 def _install(file: File) -> str:

@@ -25,7 +25,10 @@ _PROVIDER_EXTRAS = Path("packaging/providers")
 _EXTRA_PLACES: tuple[Place, ...] = ("systemd", "udev", "libexec")
 _NOT_VARIANTS = r"local|apply|cloud|cluster|publish|provider-.*"
 _DISC_CONDITION = rb"ebc-when:\s*file\s+/run/early-boot-config/media/"
-_DISC_TOOLS: list[Requirement] = ["util-linux", {"rpm": "systemd-udev", "deb": "udev"}]
+_DISC_TOOLS: list[Requirement] = [
+    {"rpm": "util-linux", "deb": "mount"},
+    {"rpm": "systemd-udev", "deb": "udev"},
+]
 
 
 class LayoutError(Exception):
@@ -97,6 +100,12 @@ def drop_in_folders(packages: list[Subpackage]) -> set[str]:
     return {os.path.dirname(file.name) for file in files} - {""}
 
 
+def names_in(package_format: Literal["rpm", "deb"], requirements: list[Requirement]) -> list[str]:
+    """A table without the format's key is a requirement of other formats only."""
+    names = (each if isinstance(each, str) else each.get(package_format) for each in requirements)
+    return sorted({name for name in names if name})
+
+
 def _launchers(variants: dict[str, set[str]]) -> dict[str, Path]:
     """The launcher for each link's name. An image has all its links in one folder."""
     launchers: dict[str, Path] = {}
@@ -143,8 +152,8 @@ def _shared(link: str) -> Subpackage:
     name = re.sub(r"^\d+-", "", link)
     return Subpackage(
         f"provider-{name}",
-        f"The {name} provider of first-boot settings",
-        "Several variants share this provider. Install a variant's package to get it.",
+        f"Provider of first-boot settings: {name}",
+        f"Several variants share the provider {name}. Install a variant's package to get it.",
         siblings=["local"],
     )
 

@@ -43,8 +43,8 @@
 }
 
 Name:           early-boot-config
-Version:        0.1.0
-Release:        2%{?dist}
+Version:        0.2.0
+Release:        1%{?dist}
 Summary:        First-boot configuration for Linux images
 License:        Apache-2.0
 # Made by `make rpm`.
@@ -99,6 +99,8 @@ Requires:       %{name}-apply = %{version}-%{release}
 Recommends:     cloud-utils-growpart
 Recommends:     openssh-server
 Recommends:     sudo
+# While cloud-init is enabled, the platform's keys and user data are left to it.
+Conflicts:      cloud-init
 %{?systemd_ordering}
 
 %description cloud
@@ -172,8 +174,7 @@ install -d %{buildroot}%{provider_bin} \
     %{buildroot}%{_sharedstatedir}/{%{name},bottlerocket}
 # generated: install
 install -p -t %{buildroot}%{_libexecdir}/%{name} orchestrator/bin/mount-discs
-find %{buildroot}{%{_bindir},%{_libexecdir}} -type f \
-    -exec sed -i '1s|^#!.*python.*|#!%{python3} -I|' {} +
+%{python3} packaging/isolate_launchers.py %{python3} %{buildroot}%{_prefix}
 %{python3} packaging/manuals.py %{buildroot}%{_datadir}
 %if %{undefined pyproject_install}
 gzip -9n %{buildroot}%{_mandir}/man8/*
@@ -267,8 +268,9 @@ done
 %command_files ebc-publish ebc_publish
 
 %changelog
-* Sat Dec 26 2026 The early-boot-config project - 0.1.0-2
-- Put shared providers in packages of their own, and mount discs by label
+* Sat Dec 26 2026 The early-boot-config project - 0.2.0-1
+- Add platforms, cloud-config, logins, the network, disks, commands and safe mode
+- Add the cloud package, and put shared providers in packages of their own
 
 * Fri Dec 25 2026 The early-boot-config project - 0.1.0-1
 - First package

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 from collections import Counter
 
@@ -16,7 +15,6 @@ from system.rig.rpms import NAME, Repository, installed
 VARIANTS = REPOSITORY / "data-providers.d"
 BIN = f"usr/libexec/{NAME}/bin"
 LINKS = f"usr/share/{NAME}/data-providers.d"
-FIRST_RELEASE = "df47a38"
 EMPTY = "--setopt=tsflags=noscripts"  # An empty root has no shell for the scriptlets.
 
 
@@ -56,6 +54,12 @@ def test_a_variant_brings_exactly_its_providers(repository, node, variant, by_pl
     assert {f"{NAME}-{variant}", f"{NAME}-apply"} <= packages
     assert not packages & {"python3-cryptography", "python3-pyvmomi"}
     assert ("open-vm-tools" in packages) == (variant in ("vmware", "generic"))
+
+
+def test_one_command_puts_the_cloud_package_in_the_place_of_cloud_init(repository, node):
+    repository.dnf(node.root, "install", EMPTY, "cloud-init")
+    repository.dnf(node.root, "install", EMPTY, "--allowerasing", f"{NAME}-aws", f"{NAME}-cloud")
+    assert installed(node.root) & {"cloud-init", f"{NAME}-cloud"} == {f"{NAME}-cloud"}
 
 
 def test_the_base_package_has_no_providers(repository, node):
@@ -113,15 +117,8 @@ def test_a_new_platform_is_new_files_only(tmp_path):
     assert rebuilt == {rpm.name for rpm in repository.built} - {srpm.name}
 
 
-def test_the_first_release_upgrades_though_files_have_moved(repository, tmp_path):
-    if subprocess.run(["git", "-C", REPOSITORY, "cat-file", "-e", FIRST_RELEASE]).returncode:
-        pytest.skip("this copy of the source lacks the history")
-    (source := tmp_path / "source").mkdir()
-    run("git", "-C", REPOSITORY, "archive", "--output", tmp_path / "source.tar", FIRST_RELEASE)
-    run("tar", "-xf", tmp_path / "source.tar", "-C", source)
-    toml = "%separate python3-toml python3dist(toml)\n"
-    released = Repository(tmp_path / "released", source=source, more_stand_ins=toml)
-    for variant in os.listdir(source / "data-providers.d"):
+def test_the_first_release_upgrades_though_files_have_moved(released, repository, tmp_path):
+    for variant in os.listdir(released.source / "data-providers.d"):
         node = Node(tmp_path / variant)
         released.dnf(node.root, "install", EMPTY, f"{NAME}-{variant}")
         before = installed(node.root)
@@ -169,7 +166,7 @@ def test_upgrade_and_removal(new_guest, repository, node, tmp_path):
 
     newer = Repository(tmp_path / "newer", dist=".1")
     newer.dnf(root, "upgrade")
-    assert run("rpm", "--root", root, "-q", "--queryformat", "%{RELEASE}", NAME) == "2.1"
+    assert run("rpm", "--root", root, "-q", "--queryformat", "%{RELEASE}", NAME) == "1.1"
     assert [path.read_bytes() for path in kept] == before
     assert target.is_symlink() and not service.is_symlink(), "the administrator's choice stands"
     assert dangling(root) == broken

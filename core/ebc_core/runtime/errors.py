@@ -4,7 +4,8 @@ import os
 
 from ebc_core import __version__
 
-_RPM_NAMES = {"psycopg": "python3-psycopg3"}  # Any other is python3-LIBRARY.
+# For each installer, the libraries whose package is not called python3-LIBRARY.
+_PACKAGE_NAMES = {"rpm": {"psycopg": "python3-psycopg3"}, "debian": {"PyMySQL": "python3-pymysql"}}
 
 
 class Failure(Exception):
@@ -20,20 +21,20 @@ class BadUsage(Failure):
 
 
 def missing_library(feature: str, library: str, extra: str | None) -> Failure:
-    if _installed_by_rpm():
-        package = _RPM_NAMES.get(library, f"python3-{library}")
+    if names := _PACKAGE_NAMES.get(_installer()):
+        package = names.get(library, f"python3-{library}")
         return Failure(f"{feature} needs {library}; install the package {package}")
     package = f"'early-boot-config[{extra}]'" if extra else library
     return Failure(f"{feature} needs {library}; install that, or run: pip install {package}")
 
 
-def _installed_by_rpm() -> bool:
+def _installer() -> str:
     site = os.path.normpath(f"{__file__}/../../..")
     try:
-        with open(f"{site}/early_boot_config-{__version__}.dist-info/INSTALLER", "rb") as file:
-            return file.read().strip() == b"rpm"
+        with open(f"{site}/early_boot_config-{__version__}.dist-info/INSTALLER") as file:
+            return file.read().strip()
     except OSError:
-        return False
+        return ""
 
 
 def describe_error(error: Exception) -> str:

@@ -24,6 +24,7 @@ Provides:       %{?2}%{!?2:%1} = 99
 %files -n %1
 }
 
+%separate cloud-init
 %separate open-vm-tools
 %separate python3-cryptography python3dist(cryptography)
 %separate python3-pyvmomi python3dist(pyvmomi)

@@ -1,4 +1,4 @@
-"""A QEMU guest with the RPMs installed.
+"""A QEMU guest with our packages installed.
 
 By default it has no network device, and its DMI names no platform. A network device is a tap in a
 private namespace, so the guest can never reach a metadata service.
@@ -56,7 +56,7 @@ class Guest:
         shutil.copytree(_FILES, self.root, dirs_exist_ok=True)
         self.systemctl("enable", "rig.service")
         self.systemctl("mask", *_MASKED)
-        repository.dnf(self.root, "install", *(f"{NAME}-{name}" for name in subpackages))
+        repository.install(self.root, *(f"{NAME}-{name}" for name in subpackages))
         for name, content in (files or {}).items():
             self.write(name, content)
         self.disks = dict(disks or {})

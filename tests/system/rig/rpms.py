@@ -15,7 +15,7 @@ class Repository:
     """What `make rpm` builds, with stand-ins for the distribution. `dist` extends the release."""
 
     def __init__(self, folder, dist=None, source=REPOSITORY, more_stand_ins=""):
-        self.folder = folder
+        self.folder, self.source = folder, source
         flags = [f"RPM_FLAGS=--define 'dist {dist}'"] if dist else []
         run(*_OFFLINE, "make", "-C", source, "rpm", f"RPM_DIR={folder}", *flags)
         self.built = sorted(folder.glob("*RPMS/**/*.rpm"))
@@ -33,6 +33,9 @@ class Repository:
         for name in set(re.findall(r"(?m)^\w[\w.+-]*$", required)) - set(spec.split()):
             spec += f"%separate {name}\n"
         return spec
+
+    def install(self, root, *packages):
+        return self.dnf(root, "install", *packages)
 
     def dnf(self, root, *arguments):
         assert root.resolve() != Path("/")

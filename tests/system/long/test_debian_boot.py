@@ -1,0 +1,63 @@
+"""A Debian 13 image in which one apt command has put this suite in cloud-init's place."""
+
+import pytest
+
+from system.rig import debian13
+from system.rig.commands import run
+from system.rig.debs import AptRepository
+from system.rig.guest import iso
+
+USER_DATA = """#cloud-config
+users:
+- default
+- {name: deploy, sudo: "ALL=(ALL) NOPASSWD:ALL", ssh_authorized_keys: [%s]}
+timezone: Europe/Oslo
+write_files:
+- {path: /etc/hello, content: "from a file\\n"}
+runcmd:
+- echo from a command >>/etc/hello
+"""
+NETWORK = """version: 2
+ethernets:
+  lan: {match: {macaddress: "52:54:00:00:00:01"}, addresses: [192.0.2.2/24]}
+"""
+REPORT = """
+section status; early-boot-config status --wait
+section failed; systemctl list-units --failed --plain --no-legend
+section units; journalctl -b -o cat _PID=1 |
+    grep -E 'ordering cycle|(ebc-|early-boot).*:[0-9]+:' || :
+"""
+
+
+@pytest.fixture(scope="module")
+def image():
+    debian13.builder()
+    return debian13.image()
+
+
+def test_the_owner_logs_in_and_finds_the_cloud_config_applied(image, new_guest, private, tmp_path):
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "owner", "-f", tmp_path / "key")
+    key = (tmp_path / "key.pub").read_text().strip()
+    files = {
+        "user-data": USER_DATA % key,
+        "meta-data": f"instance-id: one\nlocal-hostname: web-1\npublic-keys: [{key}]\n",
+        "network-config": NETWORK,
+    }
+    seed = iso(tmp_path / "seed.iso", files, "-volid", "cidata", "-joliet", "-rock")
+    guest = new_guest("generic", "cloud", base=image, packages=AptRepository(tmp_path / "debs"))
+    private.add_tap("192.0.2.1/24")
+    ssh = (
+        *("ssh", "-F", "none", "-i", tmp_path / "key", "-oBatchMode=yes", "-oIdentitiesOnly=yes"),
+        *(f"-oUserKnownHostsFile={tmp_path}/known", "-oStrictHostKeyChecking=accept-new"),
+    )
+    answers = {}
+
+    def log_in():
+        for user in ("debian", "deploy"):
+            command = "hostname; sudo -n id -un; date -d @0 +%Z; cat /etc/hello"
+            answers[user] = private.run(*ssh, f"{user}@192.0.2.2", command).splitlines()
+
+    boot = guest.boot(REPORT, cdroms=[seed], network=private, while_up=log_in)
+    expected = ["web-1", "root", "CET", "from a file", "from a command"]
+    assert answers == {"debian": expected, "deploy": expected}
+    assert (boot.section("failed"), boot.section("units")) == ("", "")

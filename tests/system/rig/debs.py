@@ -1,0 +1,47 @@
+"""The Debian packages in a local repository, and apt to put them in a Debian 13 system."""
+
+import shutil
+
+from ebc_core import __version__
+from support.packaging import copy_of_source
+from system.rig import debian13
+
+_SOURCE = "deb [trusted=yes] file:/mnt/debs ./"
+_INDEX = "apt-ftparchive packages . >Packages"
+
+
+class AptRepository:
+    """What `make deb` builds."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        source = copy_of_source(folder / "source")
+        self.run(f"make -C source deb DEB_DIR=/mnt/debs; cd debs; {_INDEX}")
+        shutil.rmtree(source)
+        self.built = sorted(folder.glob("debs/*.deb"))
+
+    def raise_version(self, version):
+        """Repack each package under a later version, which is much quicker than a new build."""
+        self.run(f"""cd debs
+        for archive in *.deb; do
+            dpkg-deb --raw-extract $archive /tmp/$archive
+            sed -i "s/{__version__}/{version}/g" /tmp/$archive/DEBIAN/control
+            dpkg-deb -Znone --build /tmp/$archive $archive
+        done
+        {_INDEX}""")
+
+    def run(self, script):
+        """Run a script with the build tools, in the repository's folder."""
+        script = f"mount -t tmpfs tmpfs /tmp; cd /mnt; {script}"
+        return debian13.inside(debian13.builder(), script, shared=self.folder)
+
+    def install(self, root, *packages):
+        return self.apt(root, f"install {' '.join(packages)}")
+
+    def apt(self, root, arguments):
+        """Dependencies come from the distribution's mirror."""
+        script = f"""echo '{_SOURCE}' >/etc/apt/sources.list.d/local.list
+        apt-get update -qq
+        apt-get -y {arguments}
+        rm /etc/apt/sources.list.d/local.list"""
+        return debian13.inside(root, script, shared=self.folder, online=True)
