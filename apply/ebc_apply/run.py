@@ -151,11 +151,18 @@ def _boot(phases: Sequence[Phase], retry: bool) -> tuple[Table, list[Action]]:
 
 
 def _apply_delivered(phase: Phase, job: Job) -> list[Action]:
+    """Other settings than the delivered ones do not end safe mode, and replace no earlier ones."""
     if phase == FILES and state.exists(state.SAFE_MODE):
         from ebc_apply.safe_mode import switch
 
-        return switch.leave_through(lambda: _apply(phase, job), job.settings)
-    return _apply(phase, job)
+        actions = switch.leave_through(lambda: _apply(phase, job), job.settings)
+    else:
+        actions = _apply(phase, job)
+    if phase == FILES and any(map(state.exists, (state.EARLIER_SETTINGS, state.LEFTOVERS))):
+        from ebc_apply.files import dropped
+
+        dropped.note(job.settings)
+    return actions
 
 
 @contextmanager

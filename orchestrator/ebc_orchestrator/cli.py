@@ -204,11 +204,35 @@ def reset() -> None:
 
     Removes the markers, the settings and the reports, and names any cluster secrets left.
     """
-    from ebc_orchestrator import status
+    from ebc_orchestrator import resetting
 
-    for name in status.reset():
+    for name in resetting.reset():
         output_changes(f"removed {name}")
     log.info("the next boot is a first boot")
+
+
+@cli.command()
+@click.option(
+    "--remove-user",
+    "users",
+    metavar="NAME",
+    multiple=True,
+    help="Also remove this account, with its home and its sudo rules. May be repeated.",
+)
+@click.option("--dry-run", is_flag=True, help="List what would go and stay, and change nothing.")
+@options.report_format
+@options.root
+@options.common
+def seal(users: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
+    """Make this disk fit to be an image.
+
+    Does what reset does, and removes the SSH host keys, the machine id, the random seed, the
+    platform's keys, the network files, local user data and this suite's logs. Then lists the keys,
+    passwords and cluster secrets that are left. Power off afterwards.
+    """
+    from ebc_orchestrator.sealing.command import seal
+
+    seal(users, dry_run, as_json)
 
 
 @cli.command()

@@ -1,29 +1,13 @@
-"""`status` and `reset`: what earlier runs left on the node."""
+"""`status`: what earlier runs left on the node."""
 
 import msgspec
 
-from ebc_core.runtime import files, log, node, report, state
-from ebc_core.runtime.errors import Failure
-from ebc_core.settings import command_records
+from ebc_core.runtime import log, node, report, state
+from ebc_core.settings import command_records, leftovers, public_keys
+from ebc_core.settings.leftovers import Leftover
 from ebc_core.settings.phases import COMMANDS, FILES, PHASES
-from ebc_core.settings.tree import lookup
 from ebc_orchestrator import consumers, records
 from ebc_orchestrator.records import GatherReport, PhaseReport, StepReport
-
-_RESET = (
-    state.GATHERED,
-    state.APPLIED,
-    state.SETTINGS,
-    state.DELIVERY,
-    state.RUN_REPORT,
-    state.DONE_ONCE,
-    state.ACCESS,
-    state.PLATFORM_ENV,
-    state.SUMMARY_DUE,
-    *(name for phase in PHASES for name in (phase.report, phase.due_marker)),
-)
-_CLUSTER_SECRETS = (state.CLUSTER_DIRECTORY, "/etc/kubernetes/pki", "/var/lib/rancher/k3s/server")
-_SECRET_SETTINGS = (("pki-dir",), ("token-file",), ("state", "path"))
 
 
 class Status(msgspec.Struct):
@@ -35,6 +19,7 @@ class Status(msgspec.Struct):
     next_boot_gathers: bool
     safe_mode: bool
     problems: list[str]  # Empty once this machine's latest settings have taken effect.
+    leftovers: list[Leftover]
 
 
 def collect(gave_up_on: str | None = None) -> Status:
@@ -64,7 +49,9 @@ def collect(gave_up_on: str | None = None) -> Status:
             "This machine is in safe mode. Correct the cause and run `early-boot-config rerun`."
         )
     done = marked and not problems
-    return Status(gather, apply, phases, done, moved, not marked, in_safe_mode, problems)
+    return Status(
+        gather, apply, phases, done, moved, not marked, in_safe_mode, problems, leftovers.read()
+    )
 
 
 def _problems(gather: GatherReport | None, phases: dict[str, PhaseReport], sent: bool) -> list[str]:
@@ -110,8 +97,20 @@ def as_text(status: Status) -> str:
             steps = list(map(_step_row, run.steps)) if run else []
             lines += [report.columns(steps, "  ")] if steps else []
             lines += [f"  {run.error}"] if run and run.error else []
+    if status.leftovers:
+        lines.append("No longer in the settings, but still there, with what would remove it:")
+        lines.append(report.columns(list(map(_leftover_row, status.leftovers)), "  "))
     verb = "reads" if status.next_boot_gathers else "does not read"
     return log.printable("\n".join([*lines, f"The next boot {verb} user data.", *status.problems]))
+
+
+def _leftover_row(leftover: Leftover) -> tuple[str, ...]:
+    what = leftover.name
+    if leftover.kind == "SSH key":
+        what += f": {public_keys.describe(leftover.item)}"
+    elif leftover.item:
+        what += f" in {leftover.item}"
+    return leftover.kind, what, leftover.remove_with
 
 
 def _step_row(step: command_records.StepRecord) -> tuple[str, ...]:
@@ -129,20 +128,3 @@ def _headline(step: str, run: StepReport | None) -> str:
     if run.outcome == "unfinished":
         return f"{step}: started {run.started}, and is still running or was interrupted"
     return f"{step}: {run.outcome}, started {run.started}, took {run.seconds:.2f} s"
-
-
-def reset() -> list[str]:
-    """Make the next boot a first boot. Returns the files removed."""
-    with files.lock(node.path(state.DIRECTORY)):
-        try:
-            cluster = lookup(state.read_settings(), "cluster")
-        except Failure:
-            cluster = None  # Damaged settings are a good reason to reset.
-        removed = [name for name in _RESET if files.remove(node.path(name, follow=False))]
-        removed += [name for phase in PHASES for name in command_records.forget(phase)]
-    named = (lookup(cluster, *key) for key in _SECRET_SETTINGS)
-    paths = [name for name in named if isinstance(name, str) and name.startswith("/")]
-    for name in dict.fromkeys([*_CLUSTER_SECRETS, *paths]):
-        if state.exists(name):
-            log.warn(f"{name} is left, and may hold cluster secrets; remove it before cloning")
-    return removed

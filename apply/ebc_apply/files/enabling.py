@@ -34,6 +34,10 @@ class _Record(msgspec.Struct):
     units: dict[str, _Links] = {}
 
 
+def recorded_links() -> dict[str, _Links]:
+    return (state.read_struct(_RECORD, _Record) or _Record()).units
+
+
 class Enabler:
     """Make it before any file changes, since it may have to read the earlier unit files."""
 

@@ -100,16 +100,16 @@ def is_reboot_pending() -> bool:
 
 def begun(phase: Phase) -> list[StepRecord]:
     """The steps that have started and have no outcome yet."""
-    names = (name for name in _contents(phase) if name.endswith(".json"))
+    names = (name for name in stored(phase) if name.endswith(".json"))
     records = (state.read_struct(name, StepRecord) for name in names)
     return [record for record in records if record and record.outcome == "started"]
 
 
 def forget(phase: Phase) -> list[str]:
     """Let every step of the phase run again. Returns the files removed."""
-    return [name for name in _contents(phase) if files.remove(node.path(name, follow=False))]
+    return [name for name in stored(phase) if files.remove(node.path(name, follow=False))]
 
 
-def _contents(phase: Phase) -> list[str]:
+def stored(phase: Phase) -> list[str]:
     places = filter(state.exists, (folder(phase), folder(phase, for_this_boot=True)))
     return [f"{place}/{name}" for place in places for name in sorted(os.listdir(node.path(place)))]

@@ -1,4 +1,4 @@
-"""The accounts that safe mode makes and takes back, with the real shadow tools."""
+"""The accounts that safe mode, `rerun` and `seal` make and remove, with the real shadow tools."""
 
 import json
 
@@ -86,3 +86,45 @@ def test_an_account_that_cannot_be_made_as_given_costs_no_login(node):
     node.write("/etc/early-boot-config/user-data.d/later.toml", fault)
     assert "cannot make the user rescue as it is given" in node.ebc("rerun", code=1).stderr
     assert logins(node) == IN_SAFE_MODE
+
+
+def test_dropped_accounts_are_listed_and_go_with_the_settings_that_status_names(node):
+    def rerun(user_data):
+        node.write(USER_DATA, user_data)
+        node.ebc("rerun")
+        return json.loads(node.ebc("status", "--format=json").stdout)["leftovers"]
+
+    node.run("ebc-apply", "-", stdin="settings.provision.groups.docker = {}")
+    app = "users.app = { password-hash = '$6$x', groups = ['adm', 'ops'] }\ngroups.ops = {}"
+    rerun(f"[settings.provision]\n{app}")
+    leftovers = rerun("settings.provision.default-user.enabled = false")
+    assert [(each["kind"], each["name"]) for each in leftovers] == [
+        *(("SSH key", "debian"), ("password", "app"), ("sudo", "debian")),
+        *(("membership", "app"), ("membership", "app")),
+        *(("user", "app"), ("user", "debian"), ("group", "ops")),
+    ]
+    advice = {each["remove_with"] for each in leftovers}
+    assert rerun("\n".join(["settings.provision.default-user.enabled = false", *advice])) == []
+    assert rows(node, "/etc/passwd").keys() == {"root", "old", "rescue"}
+    assert "ops" not in rows(node, "/etc/group")
+
+
+def test_seal_removes_a_build_account_and_nothing_of_anyone_elses(node):
+    node.run("ebc-apply", "-", stdin="settings.provision.groups.docker = {}")
+    node.write(USER_DATA, "settings.provision.users.packer = { password-hash = '$6$CANARY' }")
+    node.ebc("rerun")
+    node.write("/etc/sudoers.d/build", "Defaults:packer !requiretty\npacker ALL=(ALL) ALL\n")
+    shared = node.write("/etc/sudoers.d/shared", "packer ALL=(ALL) ALL\nold ALL=(ALL) ALL\n")
+    node.write("/home/old/root's", "")
+    sealed = node.ebc("seal", "--remove-user=packer", "--remove-user=rescue", "--remove-user=old")
+    assert "/home/old stays" in sealed.stderr
+    assert rows(node, "/etc/passwd").keys() == {"root", "debian"}
+    assert {path.name for path in (node / "/home").iterdir()} == {"debian", "old"}
+    assert set(shared.parent.iterdir()) == {shared, shared.with_name("90-early-boot-config-debian")}
+    assert logins(node) == set()
+    files = [path for path in node.root.rglob("*") if path.is_file()]
+    assert not any(b"CANARY" in path.read_bytes() or b"IPPP" in path.read_bytes() for path in files)
+    assert sealed.stdout.partition("every clone:\n")[2].splitlines() == [
+        f"  {kind:8}  in the settings of /etc/early-boot-config/user-data.d/fleet.toml"
+        for kind in ("SSH key", "password")
+    ]

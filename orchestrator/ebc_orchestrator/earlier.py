@@ -1,0 +1,45 @@
+"""What must be remembered of the delivered settings when they are replaced or reset."""
+
+from contextlib import suppress
+
+from msgspec import Struct
+
+from ebc_core.runtime import state
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings import platform
+from ebc_core.settings.safe_mode import SavedAccess
+from ebc_core.settings.tree import Table
+
+
+class _PlatformKeys(Struct):
+    keys: list[str]
+
+
+def keep_settings(new: Table) -> None:
+    """For ebc-apply, which works out what they have left behind. Damaged ones are not kept."""
+    with suppress(Failure):
+        old, last_apply = state.read_settings(), state.read_record(state.APPLY_REPORT)
+        if old and old != new and last_apply and last_apply.get("outcome") != "failed":
+            kept = (state.read_record(state.EARLIER_SETTINGS) or {}).get("settings", [])
+            state.write_record(state.EARLIER_SETTINGS, {"settings": [*kept, old]})
+
+
+def keep_platform_keys() -> None:
+    """For `seal`, which must find them in authorized_keys even after a `reset`."""
+    if keys := platform_keys():
+        state.write_record(state.PLATFORM_KEYS, {"keys": keys})
+
+
+def platform_keys() -> list[str]:
+    """Every SSH key that a platform is known to have given this disk."""
+    tables, keys = [], []
+    with suppress(Failure):  # A damaged file is a good reason to reset or to gather again.
+        tables.append(state.read_settings() or {})
+    with suppress(Failure):
+        access = state.read_struct(state.ACCESS, SavedAccess)
+        tables += access.layers.values() if access else ()
+    with suppress(Failure):
+        keys += (state.read_struct(state.PLATFORM_KEYS, _PlatformKeys) or _PlatformKeys([])).keys
+    for facts in (platform.read(table.get("platform")) for table in tables):
+        keys += [*facts.ssh_keys, *(key for own in facts.users.values() for key in own)]
+    return list(dict.fromkeys(keys))

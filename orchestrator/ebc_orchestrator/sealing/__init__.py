@@ -1,0 +1,1 @@
+"""`seal`: making a disk fit to be an image."""

@@ -1,0 +1,146 @@
+"""One disk's life in the guest: a failed first boot, its repair over ssh, sealing, two clones."""
+
+import socket
+import subprocess
+
+from system.rig.commands import run
+from system.rig.guest import iso
+
+ADDRESS = "192.0.2.2"
+NETWORK = f"""version: 2
+ethernets:
+  lan: {{match: {{macaddress: "52:54:00:00:00:01"}}, addresses: [{ADDRESS}/24]}}
+"""
+BROKEN = "#cloud-config\nusers: [default\n"
+MENDED = """#cloud-config
+users:
+- default
+- {{name: builder, sudo: "ALL=(ALL) NOPASSWD:ALL", ssh_authorized_keys: [{key}]}}
+write_files: [{{path: /etc/app.conf, content: mended}}]
+runcmd: [sleep 2, echo ran >>/srv/commands]
+"""
+WORKLOAD = """[Unit]
+Requires=early-boot-config.service ebc-apply.service
+After=early-boot-config.target
+[Service]
+ExecStart=sleep infinity
+[Install]
+WantedBy=multi-user.target
+"""
+IN_SAFE_MODE = """
+section workload; systemctl is-active workload || true
+section issue; agetty --show-issue
+"""
+OF_A_CLONE = """
+early-boot-config status --wait >/dev/null
+section identity; cat /etc/machine-id /etc/ssh/ssh_host_*.pub /home/*/.ssh/authorized_keys
+section homes; ls /home
+section safe; systemctl show -P ConditionResult ebc-safe-mode
+"""
+
+
+class Owner:
+    """Someone with a key of their own, who launches a machine from a NoCloud seed."""
+
+    def __init__(self, folder, network):
+        self._folder, self._network = folder, network
+        folder.mkdir()
+        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", folder.name, "-f", folder / "key")
+        self.key = (folder / "key.pub").read_text().strip()
+
+    def seed(self, name, user_data=""):
+        meta_data = f"instance-id: {self._folder.name}\npublic-keys: [{self.key}]\n"
+        files = {"meta-data": meta_data, "user-data": user_data, "network-config": NETWORK}
+        return iso(self._folder / f"{name}.iso", files, "-V", "cidata", "-J", "-r")
+
+    def ssh(self, user, *command, code=0, stdin=""):
+        done = subprocess.run(
+            [
+                *map(str, self._network.prefix),
+                *("ssh", "-F", "none", "-i", self._folder / "key", "-oBatchMode=yes"),
+                *("-oIdentitiesOnly=yes", "-oStrictHostKeyChecking=no", "-oConnectionAttempts=30"),
+                *("-oUserKnownHostsFile=/dev/null", "-oLogLevel=ERROR"),
+                *(f"{user}@{ADDRESS}", *command),
+            ],
+            input=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=400,
+        )
+        print(f"$ {' '.join(command)}\n{done.stdout}")
+        assert done.returncode == code, done.stdout
+        return done.stdout
+
+
+def replace_disc(monitor, disc):
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(str(monitor))
+        connection.sendall(f"eject -f d1\nchange d1 {disc} raw\ninfo version\n".encode())
+        replies = b""
+        while replies.count(b"(qemu)") < 4:
+            replies += connection.recv(4096)
+
+
+def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, private, tmp_path):
+    guest = new_guest("nocloud", "cloud", files={"/etc/systemd/system/workload.service": WORKLOAD})
+    guest.systemctl("enable", "ssh.service", "workload.service")
+    private.add_tap("192.0.2.1/24")
+    builder, monitor = Owner(tmp_path / "builder", private), tmp_path / "monitor"
+    rerun = "sudo early-boot-config rerun && sudo early-boot-config status --wait"
+    workload = "systemctl is-active -q workload && systemctl show -P MainPID workload"
+    identities = []
+
+    def mend_and_seal():
+        assert "SAFE MODE" in builder.ssh("debian", "-tt", stdin="exit\n")
+        assert "40-nocloud" in builder.ssh("debian", "sudo early-boot-config status --wait", code=1)
+        replace_disc(monitor, builder.seed("mended", MENDED.format(key=builder.key)))
+        assert "safe mode has ended" in builder.ssh("debian", rerun)
+        assert "SAFE MODE" not in builder.ssh("debian", "-tt", stdin="exit\n")
+        assert builder.ssh("debian", "systemctl is-system-running --wait") == "running\n"
+        first_process = builder.ssh("debian", workload)
+
+        changed = MENDED.format(key=builder.key).replace("app.conf", "renamed.conf")
+        replace_disc(monitor, builder.seed("changed", changed))
+        assert 'files."/etc/app.conf".should-exist = false' in builder.ssh("debian", rerun)
+        assert builder.ssh("debian", workload) == first_process
+        assert builder.ssh("debian", "cat /srv/commands /etc/renamed.conf") == "ran\nmended"
+
+        identities.append(builder.ssh("debian", "cat /etc/machine-id /etc/ssh/ssh_host_*.pub"))
+        sealed = builder.ssh("builder", "sudo early-boot-config seal --remove-user builder")
+        assert "no key, password or cluster secret was found" in sealed
+
+    boot = guest.boot(
+        IN_SAFE_MODE,
+        cdroms=[builder.seed("broken", BROKEN)],
+        network=private,
+        qemu_args=["-monitor", f"unix:{monitor},server,nowait"],
+        while_up=mend_and_seal,
+    )
+    assert boot.section("workload") == "inactive"
+    assert "SAFE MODE" in boot.section("issue") and "SAFE MODE" in boot.console
+
+    disk, golden = guest.folder / "root.img", guest.folder / "golden.img"
+    disk.rename(golden)
+    assert "random-seed" not in run("debugfs", "-R", "ls /var/lib/systemd", golden)
+    for number in (2, 3):
+        run("cp", "--sparse=always", golden, disk)
+        owner = Owner(tmp_path / f"owner-{number}", private)
+
+        def log_in(owner=owner):
+            assert owner.ssh("debian", "sudo id -un") == "root\n"
+            for user in ("debian", "builder"):
+                assert "Permission denied" in builder.ssh(user, "id", code=255)
+
+        clone = guest.boot(
+            OF_A_CLONE,
+            cdroms=[owner.seed("seed")],
+            machine=number,
+            network=private,
+            while_up=log_in,
+        )
+        assert (clone.section("homes"), clone.section("safe")) == ("debian", "no")
+        identities.append(clone.section("identity"))
+    # A machine id and three host keys on each, and its owner's key on each clone.
+    lines = [line.strip() for identity in identities for line in identity.splitlines()]
+    assert len(lines) == len(set(lines)) == 4 + 5 + 5
