@@ -23,7 +23,7 @@ _ACCESS_FOLDERS = (
 
 def save(runs: Sequence[gather.Run]) -> None:
     """Called whatever became of the other providers. Without safe mode, nothing is kept."""
-    runs = [run for run in runs if _is_images(run.provider) or _is_facts(run.provider)]
+    runs = [run for run in runs if _is_images(run.provider) or is_facts(run.provider)]
     layers = {run.provider.name: _access_in(run) for run in runs}
     failed = [run.provider.name for run in runs if run.error]
     if failed:
@@ -46,7 +46,7 @@ def gather_alone(variant: str | None, folder: str | None) -> None:
         runs = gather.run_all(list(filter(_is_images, providers)))
         save(runs)
         if state.exists(state.ACCESS):
-            runs += gather.run_all(list(filter(_is_facts, providers)))
+            runs += gather.run_all(list(filter(is_facts, providers)))
             save(sorted(runs, key=lambda run: providers.index(run.provider)))
 
 
@@ -64,7 +64,7 @@ def _is_images(provider: Provider) -> bool:
     return program in _IMAGE_LAYERS or provider.name.partition("-")[2] in _IMAGE_LAYERS
 
 
-def _is_facts(provider: Provider) -> bool:
+def is_facts(provider: Provider) -> bool:
     return provider.name.endswith("-facts") or provider.target.endswith("-facts-provider")
 
 

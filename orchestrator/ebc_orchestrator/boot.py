@@ -30,7 +30,12 @@ def boot(
             runs = gather.run_all(discover(variant, folder))
             details["providers"] = list(map(_row, runs))
             access.save(runs)
-            _deliver(gather.layers(runs), socket_path)
+            layers = gather.layers(runs)
+            if state.exists(state.APPLIED):
+                from ebc_orchestrator import earlier  # A first boot has nothing to compare with.
+
+                earlier.check_platform_is_still_there(runs)
+            _deliver(layers, socket_path)
         state.mark(state.GATHERED)
         if state.exists(state.GATHERING):
             state.mark(f"{state.GATHERING}/done")
@@ -46,6 +51,11 @@ def _deliver(layers: Sequence[Layer], socket_path: str | None) -> None:
 
         api.send(socket_path, layers, settings)
     sent_to_api = socket_path is not None
+    if state.exists(state.SETTINGS):
+        from ebc_orchestrator import earlier  # A first gather has none to replace.
+
+        earlier.keep_platform_keys()
+        earlier.keep_settings(settings)
     delivery.store(layers, settings, sent_to_api)
     sources = ", ".join(layer.name for layer in layers) or "no provider had data"
     log.info(f"wrote {node.path(state.SETTINGS)} ({sources})")

@@ -10,11 +10,6 @@ from ebc_core.settings.tree import Table
 
 
 def store(layers: Sequence[Layer], settings: Table, sent_to_api: bool) -> None:
-    if state.exists(state.SETTINGS):
-        from ebc_orchestrator import earlier  # A first gather has none to replace.
-
-        earlier.keep_platform_keys()
-        earlier.keep_settings(settings)
     # The new settings have not been applied, whatever became of the ones before them.
     phases.start_over(settings)
     stored = [layer._asdict() for layer in layers]

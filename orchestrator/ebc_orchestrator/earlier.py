@@ -1,5 +1,6 @@
 """What must be remembered of the delivered settings when they are replaced or reset."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from msgspec import Struct
@@ -9,10 +10,27 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.settings import platform
 from ebc_core.settings.safe_mode import SavedAccess
 from ebc_core.settings.tree import Table
+from ebc_orchestrator import access, records
+from ebc_orchestrator.gather import Run
 
 
 class _PlatformKeys(Struct):
     keys: list[str]
+
+
+def check_platform_is_still_there(runs: Sequence[Run]) -> None:
+    """Without its seed disc, a gather would succeed and take the machine's keys and network."""
+    try:
+        delivered = records.read_delivery()
+    except Failure:
+        return  # The gather is about to replace the damaged record.
+    gave_data = {layer.name for layer in delivered.layers}
+    for run in runs if not delivered.has_moved() else ():
+        if access.is_facts(run.provider) and run.provider.name in gave_data and not run.layer:
+            raise Failure(
+                f"{run.provider.name} gave this machine's facts before, and gives none now; "
+                "attach its disc again, or run `early-boot-config reset` to go on without it"
+            )
 
 
 def keep_settings(new: Table) -> None:

@@ -40,6 +40,8 @@ def rerun(variant: str | None, folder: str | None) -> None:
             log.info("the commands run in the background; `early-boot-config status --wait` waits")
     elif state.exists(COMMANDS.due_marker):
         _apply("--phase", COMMANDS.name)
+    if consumers.is_installed("apply"):
+        _apply("--summary")  # Whoever has lost their login should learn it while still logged in.
 
 
 def _apply_phases(has_units: bool) -> None:

@@ -75,9 +75,7 @@ def finish_the_boot(had_failed: bool) -> None:
     _systemctl("reset-failed", "ebc-apply*.service", may_fail=True)
     cluster = (f"ebc-cluster-{name}.service" for name in ("reconcile", "bootstrap", "watch"))
     waiting = [*cluster, *(_all_that_require([GATHER, _APPLY]) if had_failed else ())]
-    for unit in ("ebc-apply-commands.service", "ebc-summary.service"):
-        _start(unit)
-    for unit in filter(_is_enabled, dict.fromkeys(waiting)):
+    for unit in filter(_is_enabled, dict.fromkeys(["ebc-apply-commands.service", *waiting])):
         _start(unit)
     if had_failed:  # The platform has been told of the failure.
         _systemctl("restart", "--no-block", "early-boot-config-*-check-in.service", may_fail=True)

@@ -3,6 +3,8 @@
 import json
 import os
 
+import pytest
+
 from support.node import USER_DATA
 
 KEY = f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{'A' * 43} alice"
@@ -27,6 +29,7 @@ def rerun(node, user_data):
     return json.loads(node.ebc("status", "--format=json").stdout)["leftovers"]
 
 
+@pytest.mark.slow
 def test_each_leftover_is_listed_until_its_setting_removes_it(node):
     node.write("/etc/passwd", f"core:x:{os.getuid()}:{os.getgid()}::/home/core:/bin/sh\n")
     node.write("/etc/hosts", "127.0.0.1 localhost\n")

@@ -3,12 +3,18 @@
 import json
 import os
 import re
+import shutil
 
 import pytest
 
 from ebc_apply.safe_mode import saved
+from ebc_core.runtime import state
+from ebc_core.settings import leftovers
+from ebc_core.settings.safe_mode import SavedAccess
+from ebc_orchestrator import earlier
+from support.credentials import KEY
 from support.network import NETWORKD, add_manager
-from support.node import MARKER, OVERRIDES, USER_DATA
+from support.node import MARKER, OVERRIDES, REPOSITORY, SETTINGS, USER_DATA
 
 PLATFORM, FLEET, OWNER = (f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{x * 43} {x}" for x in "PFO")
 DROP_INS = "/etc/early-boot-config/user-data.d"
@@ -68,6 +74,7 @@ def test_broken_user_data_leaves_a_way_in_until_it_is_mended(node):
     assert json.loads(node.ebc("status", "--format=json").stdout)["done"]
 
 
+@pytest.mark.slow
 def test_a_node_in_order_is_left_alone_by_a_failed_gather_and_loses_no_key_to_a_failed_apply(node):
     node.write(USER_DATA, f"{GOOD}default-user.enabled = false")
     node.ebc("rerun")
@@ -76,11 +83,11 @@ def test_a_node_in_order_is_left_alone_by_a_failed_gather_and_loses_no_key_to_a_
     assert keys(node) == {OWNER} and (node / MARKER).exists()
 
     node.write(USER_DATA, CANNOT_BE_APPLIED)
-    node.shell_provider("35-acme-facts", "exit 0")
     assert "failed in the files phase" in node.ebc("rerun", code=1).stderr
-    assert keys(node) == {OWNER, FLEET} and not (node / MARKER).exists()
+    assert keys(node) == {OWNER, FLEET, PLATFORM} and not (node / MARKER).exists()
 
 
+@pytest.mark.slow
 def test_neither_a_broken_drop_in_nor_an_outage_costs_the_keys(node):
     node.write(USER_DATA, GOOD)
     node.ebc()
@@ -98,6 +105,7 @@ def test_access_is_gathered_when_the_gather_never_started(node):
     assert keys(node) == {PLATFORM, FLEET}
 
 
+@pytest.mark.slow
 def test_only_the_image_turns_it_on(node):
     node.write(OVERRIDES, "settings.provision.safe-mode = false")
     node.write(USER_DATA, CANNOT_BE_APPLIED)
@@ -126,6 +134,7 @@ def test_a_fault_in_the_images_settings_costs_only_itself(fault):
     assert (user.ssh_authorized_keys, user.sudo) == (["k"], True)
 
 
+@pytest.mark.slow
 def test_the_network_of_the_user_data_is_withdrawn_and_comes_back_with_it(node):
     def addresses():
         text = "".join(path.read_text() for path in (node / "/etc/systemd/network").iterdir())
@@ -144,3 +153,29 @@ def test_the_network_of_the_user_data_is_withdrawn_and_comes_back_with_it(node):
     node.write(USER_DATA, GOOD + lan % ("eth0", 2) + lan % ("eth1", 3))
     node.ebc("rerun")
     assert addresses() == {"192.0.2.2", "192.0.2.3"}
+
+
+@pytest.mark.slow
+def test_a_platform_that_has_gone_does_not_take_the_keys_with_it(node):
+    node.ebc("rerun")
+    node.shell_provider("35-acme-facts", "exit 0")
+    assert "attach its disc again" in node.ebc("rerun", code=1).stderr
+    assert keys(node) == {PLATFORM, FLEET}
+
+
+def test_the_stored_records_of_release_0_2_0_open(node):
+    """They are of a node whose third set of user data could not be applied."""
+    shutil.copytree(REPOSITORY / "tests/stored/0.2.0/recovery", (node / ACCESS).parent)
+    node.write(KEYS, f"{KEY}\n")
+    node.write("/etc/first", "1")
+    node.write("/etc/second", "2")
+    assert state.read_struct(ACCESS, SavedAccess).layers["35-acme-facts"] == {
+        "platform": {"ssh-keys": [KEY]},
+        "provision": {},
+    }
+    (node / ACCESS).unlink()
+    assert earlier.platform_keys() == [KEY]
+    node.write(SETTINGS, "{}")
+    node.run("ebc-apply")
+    assert keys(node) == set()
+    assert [each.name for each in leftovers.read()] == ["/etc/first", "/etc/second"]

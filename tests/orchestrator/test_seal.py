@@ -70,6 +70,7 @@ def test_the_identity_goes_and_what_is_left_is_named(booted):
     assert node.ebc("seal").stdout.startswith("Removed:\n  nothing\n")
 
 
+@pytest.mark.slow
 def test_the_platforms_keys_are_still_known_after_a_reset(booted):
     booted.ebc("reset")
     assert booted.ebc("seal").stdout.count("platform key") == 2
