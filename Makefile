@@ -8,6 +8,8 @@ DEB_DIR ?= build/deb
 .PHONY: run test test-system test-debian test-disks test-kubernetes
 .PHONY: fuzz lint format bench dist rpm deb clean
 
+.PHONY: run test test-system test-kubernetes test-disks test-network-manager fuzz lint format bench dist rpm clean
+
 run: $(VENV)/.base
 	@$(BIN)/early-boot-config --root examples/layered --variant aws --log-level warn show --explain
 
@@ -27,6 +29,9 @@ test-kubernetes:
 
 test-debian:
 	$(MAKE) test-system ARGS=tests/system/long/test_debian_boot.py
+
+test-network-manager:
+	$(MAKE) test-system ARGS=tests/system/long/test_network_manager.py
 
 fuzz: $(VENV)/.dev
 	$(BIN)/pip install -q atheris

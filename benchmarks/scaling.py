@@ -2,10 +2,13 @@
 
 import gzip
 import itertools
+import json
 
 from benchmarks._measure import Result, medians, megabytes, ratio
 from support.ignition import config, file
+from support.network import NETWORKD, add_manager
 from support.node import USER_DATA, Node
+from support.seeds import write_files
 
 
 def user_data(node, kibibytes):
@@ -28,6 +31,22 @@ def keys(node, count):
 def files(node, count):
     entries = [file(f"/d{n % 10}/f{n}", "text") for n in range(count)]
     return "ebc-apply", node.write("/config.ign", config(files=entries))
+
+
+def vlans(node, count):
+    """From a seed in version 1 to networkd's files. Each VLAN has an address and a loose route."""
+    items = [{"type": "physical", "name": "eth0"}]
+    for n in range(count):
+        subnet = f"10.{n // 256}.{n % 256}"
+        vlan = {"type": "vlan", "name": f"v{n}", "vlan_link": "eth0", "vlan_id": n}
+        items.append(vlan | {"subnets": [{"type": "static", "address": f"{subnet}.7/24"}]})
+        items.append(
+            {"type": "route", "destination": f"11{subnet[2:]}.0/24", "gateway": f"{subnet}.1"}
+        )
+    seed = {"meta-data": "", "network-config": json.dumps({"version": 1, "config": items})}
+    write_files(node, "/var/lib/cloud/seed/nocloud", seed)
+    add_manager(node, NETWORKD)
+    return "sh", "-ec", "early-boot-config --variant nocloud; ebc-apply --phase network"
 
 
 def hostile(make, *command):
@@ -66,6 +85,7 @@ JOBS = {
     "KiB of user data": (user_data, [16, 100, 1000, 10_000]),
     "keys": (keys, [5000, 50_000]),
     "files": (files, [500, 5000]),
+    "VLANs": (vlans, [400, 4000]),
     "providers": (providers, [20, 200]),
     "semicolons in a header": (hostile(semicolons), [96_000, 960_000]),
     "URL starts, explained": (

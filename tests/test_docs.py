@@ -39,6 +39,7 @@ def test_all_user_data_is_valid_and_gives_no_warning(capfd):
     [
         ("apply.md", "/etc/app.conf"),
         ("commands.md", "package nginx"),
+        ("network.md", "Address=192.0.2.7/24"),
         ("certificates.md", "green"),
         ("bootstrap.md", "wiped"),
     ],

@@ -11,6 +11,7 @@ from support.node import REPOSITORY, guarded_environment
 TARGETS = {
     "userdata": ("decoder", "ignition", "data_url", "ovf"),
     "cloud_config": ("yaml_text", "cloud_config", "cloud_init_parts"),
+    "network": ("network_text", "network_values"),
     "cluster": ("record", "envelope", "k3s_record", "pem_files"),
 }
 MODULES = {target: module for module, targets in TARGETS.items() for target in targets}

@@ -45,6 +45,9 @@ systemctl show --value -p ActiveExitTimestampMonotonic sysinit.target
 section host; cat /proc/sys/kernel/hostname /proc/sys/net/bridge/bridge-nf-call-arptables
 section user; id -Gn core; stat -c '%U %a' /etc/kubeadm.yml /home/core/.ssh/authorized_keys
 section failed; systemctl list-units --failed --plain --no-legend
+section network; systemctl show --value -p ExecMainPID ebc-apply-first-network ebc-apply-network
+section offline; systemctl show --value -p ExecMainStartTimestampMonotonic \\
+    early-boot-config-offline early-boot-config
 section apply; systemctl show --value -p ConditionResult ebc-apply.service
 """
 
@@ -120,4 +123,8 @@ def test_a_cluster_api_node_is_ready_by_the_end_of_its_first_good_boot(new_guest
     assert (boot.section("failed"), boot.section("apply")) == ("", "yes")
     assert "absent.service is not enabled" in boot.console
 
+    # With no seed and no network settings, only a gather that is kept waiting gets an offline pass.
+    assert boot.section("network").split() == ["0", "0"]
+    offline, gather = map(int, boot.section("offline").split())
+    assert offline == 0 or offline > gather + 5_000_000
     assert guest.boot(REPORT).section("apply") == "no"

@@ -51,9 +51,10 @@ _CLOUD = cloud.Cloud(
 
 def facts() -> Found | None:
     """Set settings.platform from DigitalOcean's service, which says more than its config drive."""
-    if found := _CLOUD.facts():
-        return found
     drive = config_drive.mounted()
+    if found := _CLOUD.facts():
+        # The drive's network is in force already, and the service's would only rename its links.
+        return config_drive.with_network(found, drive) if drive else found
     return config_drive.platform(drive, _CLOUD.variant) if drive else None
 
 

@@ -14,7 +14,8 @@ def as_version1(document: object) -> Table:
     items: dict[str, Table] = {}
     counts: dict[str, int] = {}
     for link in data.tables("links"):
-        items[link.required("id")] = _item(link, counts)
+        link_id = link.required("id")
+        items[link_id] = _item(link, counts)
 
     def item_with(link_id: str, fields: str) -> Table:
         if link_id not in items:
