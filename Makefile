@@ -5,10 +5,8 @@ SOURCE := $(wildcard */ebc_*) $(wildcard providers/bin/* orchestrator/bin/* pack
 RPM_DIR ?= build/rpm
 DEB_DIR ?= build/deb
 
-.PHONY: run test test-system test-debian test-disks test-kubernetes
+.PHONY: run test test-system test-debian test-disks test-kubernetes test-network-manager
 .PHONY: fuzz lint format bench dist rpm deb clean
-
-.PHONY: run test test-system test-kubernetes test-disks test-network-manager fuzz lint format bench dist rpm clean
 
 run: $(VENV)/.base
 	@$(BIN)/early-boot-config --root examples/layered --variant aws --log-level warn show --explain

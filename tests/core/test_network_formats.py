@@ -150,9 +150,16 @@ def test_openstack():
             }
         },
         "vlans": {
-            "vlan7": {"id": 7, "link": "bond0", "macaddress": "02:00:00:00:00:07", "dhcp4": True}
+            "bond0.7": {"id": 7, "link": "bond0", "macaddress": "02:00:00:00:00:07", "dhcp4": True}
         },
     }
+
+
+def test_openstack_names_a_link_that_has_a_name_wherever_it_is_used():
+    links = [{**OPENSTACK["links"][1], "name": "eth1"}, *OPENSTACK["links"][2:]]
+    network = translate.translate(openstack.as_version1({"links": links}), pytest.fail)
+    assert network["ethernets"]["eth1"]["set-name"] == "eth1"
+    assert network["bonds"]["bond0"]["interfaces"] == ["eth1", "nic1"]
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,11 @@ from ebc_core.userdata.formats.network.fields import Fields, as_text
 
 # Its other types of network have the same names in version 1.
 _SUBNET_TYPES = {"ipv4": "static", "ipv6": "static6", "ipv4_dhcp": "dhcp4", "ipv6_dhcp": "dhcp6"}
+_LONGEST_NAME = 15
 
 
 def as_version1(document: object) -> Table:
-    """A link's id is the host's name for it, so ours are nic0, nic1, bond0, vlan100 and so on."""
+    """A link's id is the host's name for it, so ours are nic0, nic1, bond0, bond0.7 and so on."""
     data = Fields(as_text(document), ("network_data",))
     items: dict[str, Table] = {}
     counts: dict[str, int] = {}
@@ -17,14 +18,16 @@ def as_version1(document: object) -> Table:
         link_id = link.required("id")
         items[link_id] = _item(link, counts)
 
-    def item_with(link_id: str, fields: str) -> Table:
+    def item_with(link_id: str, named_by: str) -> Table:
         if link_id not in items:
-            raise Failure(f"{fields} names a link that is not in links")
+            raise Failure(f"{named_by} names a link that is not in links")
         return items[link_id]
 
     for item in items.values():
         if "vlan_link" in item:
             item["vlan_link"] = item_with(item["vlan_link"], "vlan_link")["id"]
+            if len(usual := f"{item['vlan_link']}.{item['vlan_id']}") <= _LONGEST_NAME:
+                item["id"] = usual
         if members := item.get("bond_interfaces"):
             item["bond_interfaces"] = [item_with(each, "bond_links")["id"] for each in members]
     for network in data.tables("networks"):
@@ -42,21 +45,20 @@ def as_version1(document: object) -> Table:
 def _item(link: Fields, counts: dict[str, int]) -> Table:
     kind, mac = link.text("type"), link.text("vlan_mac_address", "ethernet_mac_address")
     item: Table = {"mac_address": mac, "mtu": link.text("mtu"), "subnets": []}
-    if kind == "vlan":
-        tag = link.required("vlan_id")
-        number = counts[f"vlan{tag}"] = counts.get(f"vlan{tag}", -1) + 1
-        item |= {"vlan_id": tag, "vlan_link": link.required("vlan_link")}
-        return item | {"type": kind, "id": f"vlan{tag}" + (f"-{number}" if number else "")}
-    stem = "bond" if kind == "bond" else "nic"
+    stem = kind if kind in ("bond", "vlan") else "nic"
     counts[stem] = counts.get(stem, -1) + 1
-    item["id"] = f"{stem}{counts[stem]}"
+    name = link.text("name")
+    item["id"] = name or f"{stem}{counts[stem]}"
+    if kind == "vlan":
+        tagged = {"vlan_id": link.required("vlan_id"), "vlan_link": link.required("vlan_link")}
+        return item | tagged | {"type": kind}
     if kind == "bond":
         item["bond_interfaces"] = link.words("bond_links")
         item["params"] = {k: v for k, v in link.rest().items() if k.startswith("bond_")}
         return item | {"type": kind}
     if not mac:
         raise Failure(f"{dotted(link.path)} needs ethernet_mac_address")
-    return item | {"type": "physical", "name": link.text("name")}
+    return item | {"type": "physical", "name": name}
 
 
 def _subnet(network: Fields) -> Table:
