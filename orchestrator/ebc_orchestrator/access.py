@@ -40,7 +40,7 @@ def save(runs: Sequence[gather.Run]) -> None:
 
 
 def gather_alone(variant: str | None, folder: str | None) -> None:
-    """For a boot in which the gather never started, or could not reach the platform."""
+    """For a boot in which the gather never started, was killed, or could not reach the platform."""
     providers = discover(variant, folder)
     with files.lock(node.path(state.DIRECTORY)):
         runs = gather.run_all(list(filter(_is_images, providers)))
@@ -48,15 +48,6 @@ def gather_alone(variant: str | None, folder: str | None) -> None:
         if state.exists(state.ACCESS):
             runs += gather.run_all(list(filter(is_facts, providers)))
             save(sorted(runs, key=lambda run: providers.index(run.provider)))
-
-
-def warn_if_ignored(settings: Table) -> None:
-    wanted = lookup(settings, "provision", "safe-mode")
-    if wanted is not None and wanted != state.exists(state.ACCESS):
-        log.warn(
-            "settings.provision.safe-mode has no effect in user data; "
-            "set it in the image, in a file under /etc/early-boot-config/user-data.d"
-        )
 
 
 def _is_images(provider: Provider) -> bool:

@@ -7,9 +7,9 @@ from ebc_core.runtime import files, log, node, state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import platform
 from ebc_core.settings.settings_json import Layer
-from ebc_core.settings.tree import Table
+from ebc_core.settings.tree import Table, lookup
 from ebc_core.settings.validation import validated
-from ebc_orchestrator import access, consumers, delivery, gather
+from ebc_orchestrator import consumers, delivery, gather
 from ebc_orchestrator.discover import discover
 
 _API_SOCKET = "/run/api.sock"
@@ -29,7 +29,7 @@ def boot(
         with state.recording(state.RUN_REPORT, providers=[]) as details:
             runs = gather.run_all(discover(variant, folder))
             details["providers"] = list(map(_row, runs))
-            access.save(runs)
+            _save_access(runs)
             layers = gather.layers(runs)
             if state.exists(state.APPLIED):
                 from ebc_orchestrator import earlier  # A first boot has nothing to compare with.
@@ -39,6 +39,14 @@ def boot(
         state.mark(state.GATHERED)
         if state.exists(state.GATHERING):
             state.mark(f"{state.GATHERING}/done")
+
+
+def _save_access(runs: Sequence[gather.Run]) -> None:
+    asks = (lookup(run.layer.settings, "provision", "safe-mode") for run in runs if run.layer)
+    if any(asks) or any(run.error for run in runs) or state.exists(state.ACCESS):
+        from ebc_orchestrator import access  # A boot without safe mode does not pay for it.
+
+        access.save(runs)
 
 
 def _deliver(layers: Sequence[Layer], socket_path: str | None) -> None:
@@ -59,7 +67,11 @@ def _deliver(layers: Sequence[Layer], socket_path: str | None) -> None:
     delivery.store(layers, settings, sent_to_api)
     sources = ", ".join(layer.name for layer in layers) or "no provider had data"
     log.info(f"wrote {node.path(state.SETTINGS)} ({sources})")
-    access.warn_if_ignored(settings)
+    if lookup(settings, "provision", "safe-mode") not in (None, state.exists(state.ACCESS)):
+        log.warn(
+            "settings.provision.safe-mode has no effect in user data; "
+            "set it in the image, in a file under /etc/early-boot-config/user-data.d"
+        )
     for warning in consumers.missing(settings, sent_to_api):
         log.warn(warning)
     if not sent_to_api and (hint := platform.unused_keys_hint(settings)):

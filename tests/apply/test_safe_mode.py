@@ -99,9 +99,12 @@ def test_neither_a_broken_drop_in_nor_an_outage_costs_the_keys(node):
     assert keys(node) == {PLATFORM, FLEET} and not (node / "/etc/app.conf").exists()
 
 
-def test_access_is_gathered_when_the_gather_never_started(node):
+@pytest.mark.parametrize("verb", ["start", pytest.param("finish", marks=pytest.mark.slow)])
+def test_access_is_gathered_when_the_gather_has_saved_none(node, verb):
     node.write(USER_DATA, GOOD)
-    assert "gather: it did not start" in node.run("ebc-apply", "--safe-mode").stderr
+    if verb == "finish":
+        node.write(state.RUN_REPORT, '{"version": 1, "outcome": "unfinished"}')
+    assert f"gather: it did not {verb}" in node.run("ebc-apply", "--safe-mode").stderr
     assert keys(node) == {PLATFORM, FLEET}
 
 

@@ -1,11 +1,13 @@
 """The accounts that safe mode, `rerun` and `seal` make and remove, with the real shadow tools."""
 
 import json
+import shutil
 
 import pytest
 
 from support.credentials import HASH
-from support.node import REPOSITORY, USER_DATA
+from support.kills import killed_runs
+from support.node import REPOSITORY, USER_DATA, Node
 
 PLATFORM, FLEET, OWNER = (f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{x * 43} {x}" for x in "PFO")
 IMAGE = f"""[settings.provision]
@@ -130,3 +132,24 @@ def test_seal_removes_a_build_account_and_nothing_of_anyone_elses(node):
         f"  {kind:8}  in the settings of /etc/early-boot-config/user-data.d/fleet.toml"
         for kind in ("SSH key", "password")
     ]
+
+
+@pytest.mark.parametrize("killed", ["--safe-mode", "--phase=files"])
+def test_a_kill_while_entering_or_leaving_leaves_no_access_behind(node, tmp_path, killed):
+    def mend(machine):
+        machine.write(USER_DATA, OTHER_LOGINS.replace("uid = 1001, ", ""))
+        machine.ebc()
+
+    def copy(number):
+        return Node(shutil.copytree(node.root, tmp_path / f"copy-{number}", symlinks=True))
+
+    node.ebc(code=1)
+    if killed == "--phase=files":
+        node.run("ebc-apply", "--safe-mode")
+        mend(node)
+    for machine in killed_runs(copy, "ebc-apply", killed, step=7):
+        if killed == "--safe-mode":
+            mend(machine)
+        machine.run("ebc-apply", "--phase=files")
+        assert logins(machine) == {"app (1 SSH key)"}
+        assert not list((machine / "/etc/sudoers.d").glob("[!.]*"))

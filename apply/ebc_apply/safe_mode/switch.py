@@ -15,6 +15,7 @@ from ebc_core.settings import command_records, safe_mode
 from ebc_core.settings.phases import NETWORK
 from ebc_core.settings.safe_mode import Record, SavedAccess
 from ebc_core.settings.schema.settings import Settings
+from ebc_core.settings.tree import lookup
 
 _SECONDS_FOR_FACTS = 60  # Logins wait for this.
 
@@ -24,9 +25,7 @@ def enter() -> list[Action]:
     if state.exists(state.APPLIED) or command_records.is_reboot_pending():
         log.debug("safe mode is not needed")
         return []
-    if not (state.exists(state.ACCESS) or state.exists(state.RUN_REPORT)):
-        _gather_access()  # The gather has not even started, as when a disc cannot be mounted.
-    if not (access := state.read_struct(state.ACCESS, SavedAccess)):
+    if not (access := _saved_access()):
         log.debug("safe mode is off")
         return []
     record = _record(_reason())
@@ -54,6 +53,17 @@ def leave_through(apply_files: Callable[[], list[Action]], settings: Settings) -
     files.remove(node.path(state.SAFE_MODE, follow=False))
     log.info("safe mode has ended")
     return actions
+
+
+def _saved_access() -> SavedAccess | None:
+    """The gather may have been killed, or have never started because of a disc."""
+    with suppress(Failure):  # Damaged records are no reason to give up.
+        if access := state.read_struct(state.ACCESS, SavedAccess):
+            return access
+        if lookup(state.read_record(state.RUN_REPORT), "outcome") in ("ok", "failed"):
+            return None
+    _gather_access()
+    return state.read_struct(state.ACCESS, SavedAccess)
 
 
 def _withdraw_network(access: SavedAccess) -> list[Action]:
@@ -84,8 +94,8 @@ def _reason() -> str:
 
 
 def _gather_access() -> None:
-    with suppress(Failure):  # Without providers there is no safe mode, and the gather says why.
-        budget = min(_SECONDS_FOR_FACTS, node.timeout())
+    budget = min(_SECONDS_FOR_FACTS, node.timeout())
+    with _going_on_without("gathering again"):
         tools.run("early-boot-config", "--access-only", f"--timeout={budget:g}")
 
 
