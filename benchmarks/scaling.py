@@ -4,6 +4,7 @@ import gzip
 import itertools
 import json
 
+from benchmarks import plan
 from benchmarks._measure import Result, medians, megabytes, ratio
 from support.ignition import config, file
 from support.network import NETWORKD, add_manager
@@ -49,6 +50,12 @@ def vlans(node, count):
     return "sh", "-ec", "early-boot-config --variant nocloud; ebc-apply --phase network"
 
 
+def errors(node, count):
+    lines = (f'settings.provision.files."/f{n}".mode = "x"\n' for n in range(count))
+    given = node.write("/user-data.toml", "".join(lines))
+    return "sh", "-c", 'early-boot-config check "$0"; [ $? = 1 ]', given
+
+
 def hostile(make, *command):
     """A job whose user data is `make(size)`. It may be refused."""
 
@@ -86,6 +93,8 @@ JOBS = {
     "keys": (keys, [5000, 50_000]),
     "files": (files, [500, 5000]),
     "VLANs": (vlans, [400, 4000]),
+    "files in a plan": (plan.prepare, [500, 5000]),
+    "errors to check": (errors, [1000, 10_000]),
     "providers": (providers, [20, 200]),
     "semicolons in a header": (hostile(semicolons), [96_000, 960_000]),
     "URL starts, explained": (

@@ -95,7 +95,8 @@ def show(key: str, form: str | None, explain: bool, reveal: bool, delivered: boo
 def check(files: tuple[str, ...], fetch: bool, strict: bool, as_json: bool) -> None:
     """Decode and validate user data as a boot would.
 
-    FILES are layered in the order given; - is stdin.
+    Reports every error that it finds, and warns of what would lock people out. FILES are layered
+    in the order given; - is stdin.
     """
     from ebc_orchestrator.check import check_files
 
@@ -144,6 +145,20 @@ def plan(
 
     if plan(discover(*_chosen()), files, not no_fetch, reveal, as_json) and exit_code:
         raise SystemExit(3)
+
+
+@cli.command()
+@click.argument("path")
+@click.option("--reveal", is_flag=True, help="Do not hide secrets.")
+@options.report_format
+@options.root
+@options.common
+def blame(path: str, reveal: bool, as_json: bool) -> None:
+    """Tell which layer wrote PATH, and whether it has changed since."""
+    from ebc_orchestrator import blame
+
+    found = blame.collect(path, reveal)
+    output(blame.as_json(found) if as_json else blame.as_text(found))
 
 
 @cli.command()

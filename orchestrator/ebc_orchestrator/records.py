@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from ebc_core.runtime import log, state
 from ebc_core.settings.by_name import without_withdrawn
@@ -51,9 +51,10 @@ class StoredLayer(Struct):
     name: str
     desc: str
     settings: dict[str, Any]
+    parts: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not state.is_plain(self.settings):
+        if not (state.is_plain(self.settings) and state.is_plain(self.parts)):
             raise ValueError("no provider can give these settings")
 
 
@@ -75,7 +76,9 @@ def read_delivery() -> Delivery:
 
 def delivered_layers() -> list[Layer]:
     delivered = delivery.settings()
-    stored = [Layer(each.name, each.desc, each.settings) for each in read_delivery().layers]
+    stored = [
+        Layer(each.name, each.desc, each.settings, each.parts) for each in read_delivery().layers
+    ]
     tables = [layer.settings for layer in stored]
     if (
         without_withdrawn(merge(tables)) == delivered

@@ -8,14 +8,14 @@ from ebc_core.net.client import Client
 from ebc_core.runtime import log, report
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.provision import Provision, Resource, place
-from ebc_core.settings.tree import KeyPath
+from ebc_core.settings.schema.provision import Provision, Resource, invalid, place
+from ebc_core.settings.tree import InvalidSetting, KeyPath
 
 _AT_ONCE = 16
 
 
-def try_all(provision: Provision) -> None:
-    """Download and verify each, keeping nothing. The error names every one that fails."""
+def failures(provision: Provision) -> list[InvalidSetting]:
+    """Download and verify each, keeping nothing."""
     authorities = enumerate(provision.fetch.ca_certificates)
     parts = [*((("fetch", "ca-certificates", n), c) for n, c in authorities)]
     remote = {
@@ -24,14 +24,14 @@ def try_all(provision: Provision) -> None:
         if isinstance(part, Resource) and not resource.is_inline(part.source)
     }
     if not remote:
-        return
+        return []
     client = Client(provision.fetch.for_download())
 
-    def problem(path: KeyPath) -> str | None:
+    def problem(path: KeyPath) -> InvalidSetting | None:
         try:
             client.stream(remote[path].for_download(), _discard, Deadline(), extend=False)
         except Failure as failure:
-            return f"{place(*path)}: {failure}"
+            return invalid(f"{place(*path)}: {failure}", path)
         return None
 
     pool = ThreadPoolExecutor(_AT_ONCE)
@@ -40,9 +40,8 @@ def try_all(provision: Provision) -> None:
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a server.
     urls = report.count(len(remote), "URL")
-    if problems:
-        raise Failure("\n".join([f"{len(problems)} of {urls} failed:", *problems]))
-    log.info(f"downloaded {urls}")
+    log.info(f"{len(problems)} of {urls} failed" if problems else f"downloaded {urls}")
+    return problems
 
 
 def _discard(chunks: Iterator[bytes]) -> None:

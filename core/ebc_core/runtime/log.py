@@ -15,7 +15,7 @@ _CONTROLS = (
     *(0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A)),
 )
 
-warnings = 0  # How many there have been, whether the level shows them or not.
+_collected: list[list[str]] = []
 
 
 def level() -> str:
@@ -68,13 +68,23 @@ def errors_only() -> Iterator[None]:
         os.environ[VARIABLE] = earlier
 
 
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """They are still logged, and are collected whether the level shows them or not."""
+    _collected.append([])
+    try:
+        yield _collected[-1]
+    finally:
+        _collected.pop()
+
+
 def error(message: str) -> None:
     write(f"error: {message}")
 
 
 def warn(message: str) -> None:
-    global warnings
-    warnings += 1
+    for warnings in _collected:
+        warnings.append(message)
     _log("warn", message)
 
 

@@ -1,6 +1,7 @@
 """SettingsJson: what a provider prints."""
 
 import json
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ebc_core.runtime import limits
@@ -16,10 +17,18 @@ class Layer(NamedTuple):
     name: str
     desc: str
     settings: Table
+    # Where it was merged from drop-in files, MIME parts or the like: the settings of each by name.
+    parts: Mapping[str, Table] = {}
 
 
-def dumps(settings: Table, desc: str) -> str:
-    return json.dumps({"json": settings, "desc": desc}, ensure_ascii=False)
+def dumps(settings: Table, desc: str, parts: Mapping[str, Table] | None = None) -> str:
+    """The parts only explain, so they are left out rather than pass the limit on output."""
+    document = {"json": settings, "desc": desc}
+    if parts:
+        text = json.dumps(document | {"parts": parts}, ensure_ascii=False)
+        if len(text) < limits.PROVIDER_OUTPUT // 4:  # A character has up to four bytes.
+            return text
+    return json.dumps(document, ensure_ascii=False)
 
 
 def loads(name: str, output: bytes) -> Layer | None:
@@ -40,4 +49,18 @@ def loads(name: str, output: bytes) -> Layer | None:
     desc = document.get("desc", name)
     if not isinstance(desc, str):
         raise Failure(f'its "desc" is not a string: {_SHAPE}')
-    return Layer(name, to_json_value(desc, ("desc",)), to_json_value(document["json"]))
+    return Layer(
+        name, to_json_value(desc, ("desc",)), to_json_value(document["json"]), _parts(document)
+    )
+
+
+def _parts(document: Table) -> dict[str, Table]:
+    """Release 0.1.0 ignored this key, so nothing in it is an error."""
+    given = document.get("parts")
+    try:
+        named = given.items() if isinstance(given, dict) else ()
+        return {
+            to_json_value(n): to_json_value(each) for n, each in named if isinstance(each, dict)
+        }
+    except Failure:
+        return {}

@@ -2,12 +2,16 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from ebc_core.runtime import log
 from ebc_core.settings import by_name
 from ebc_core.settings.merge import lost_additions, merge
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted, lookup, quote
+
+if TYPE_CHECKING:  # The schema is slow to load, and some settings do not need it.
+    from ebc_core.settings.schema.settings import Settings
 
 OUR_TABLES = ("provision", "cluster", "platform")  # Bottlerocket's API gets none of these.
 ACTED_ON = ("motd", "network", "kernel", "provision", "cluster")
@@ -16,6 +20,21 @@ _FLAT_MAPS = (("kernel", "sysctl"), ("kubernetes", "node-labels"), ("kubernetes"
 
 def validated(layers: Sequence[Layer]) -> Table:
     """The merged settings, without what has been withdrawn, once they are known to be usable."""
+    merged = merged_with_warnings(layers)
+    if any(key in merged for key in ACTED_ON):
+        from ebc_core.settings.schema.parsing import parse
+
+        try:
+            parsed = parse(merged)
+        except InvalidSetting as invalid:
+            at_fault = {name for path in invalid.paths for name in layers_that_set(path, layers)}
+            names = ", ".join(layer.name for layer in layers if layer.name in at_fault)
+            raise InvalidSetting(f"{names}: {invalid}", *invalid.paths) from None
+        check_parsed(merged, parsed)
+    return merged
+
+
+def merged_with_warnings(layers: Sequence[Layer]) -> Table:
     for layer in layers:
         for warning in warnings(layer.settings):
             log.warn(f"{layer.name}: {warning}")
@@ -23,21 +42,16 @@ def validated(layers: Sequence[Layer]) -> Table:
         log.warn(f"{layers[number].name}: {warning}")
     for layer, warning in _idle_withdrawals(layers):
         log.warn(f"{layer.name}: {warning}")
-    merged = by_name.without_withdrawn(merge(layer.settings for layer in layers))
-    if any(key in merged for key in ACTED_ON):
-        from ebc_core.settings.schema.host import host_warnings
-        from ebc_core.settings.schema.parsing import parse
+    return by_name.without_withdrawn(merge(layer.settings for layer in layers))
 
-        try:
-            parsed = parse(merged)
-        except InvalidSetting as invalid:
-            at_fault = {name for path in invalid.paths for name in _layers_that_set(path, layers)}
-            names = ", ".join(layer.name for layer in layers if layer.name in at_fault)
-            raise InvalidSetting(f"{names}: {invalid}", *invalid.paths) from None
-        for warning in host_warnings(parsed.network, parsed.kernel):
-            log.warn(warning)
-        _check_unsupported(lookup(merged, "provision", "cloud-config") or {})
-    return merged
+
+def check_parsed(merged: Table, parsed: "Settings") -> None:
+    """What is left to warn of or refuse, once the settings fit the schema."""
+    from ebc_core.settings.schema.host import host_warnings
+
+    for warning in host_warnings(parsed.network, parsed.kernel):
+        log.warn(warning)
+    _check_unsupported(lookup(merged, "provision", "cloud-config") or {})
 
 
 def _idle_withdrawals(layers: Sequence[Layer]) -> Iterator[tuple[Layer, str]]:
@@ -74,7 +88,7 @@ def _check_unsupported(cloud_config: Table) -> None:
         )
 
 
-def _layers_that_set(path: KeyPath, layers: Sequence[Layer]) -> list[str]:
+def layers_that_set(path: KeyPath, layers: Sequence[Layer]) -> list[str]:
     """The layer whose value won or, for a table, every layer that adds to it."""
     keys = [str(key) for key in itertools.takewhile(lambda key: isinstance(key, str), path[1:])]
     names: list[str] = []
@@ -84,7 +98,7 @@ def _layers_that_set(path: KeyPath, layers: Sequence[Layer]) -> list[str]:
             names.append(layer.name)
         elif value is not None:
             return names or [layer.name]
-    return names or _layers_that_set(path[: len(keys)], layers)
+    return names or layers_that_set(path[: len(keys)], layers)
 
 
 def warnings(settings: Table) -> list[str]:

@@ -9,6 +9,7 @@ from ebc_core.settings.merge import lost_additions, merge
 from ebc_core.settings.tree import Table
 from ebc_core.userdata import kinds
 from ebc_core.userdata.origin import Origin
+from ebc_core.userdata.parts import Part
 from ebc_core.userdata.pieces import Context, Document, Item, Piece, Reference
 
 
@@ -22,7 +23,11 @@ def decode(
     """
     context = Context(fetch, origin or Origin())
     context.budget.charge(len(data), source)
-    tables = list(_translated(list(_documents(Piece(source, data), context)), context))
+    documents = list(_documents(Piece(source, data), context))
+    for name, command in context.scripts.items():
+        script = {"provision": {"commands": {name: command}}}
+        context.origin.parts.append(Part(context.script_parts[name], script))
+    tables = list(_translated(documents, context))
     if context.scripts:
         tables[:0] = [
             {"provision": context.for_scripts},
@@ -33,7 +38,7 @@ def decode(
     return _with_fetch_options(merge(tables), context) if tables or context.has_includes else None
 
 
-def _documents(whole: Piece, context: Context) -> Iterator[Document | Table]:
+def _documents(whole: Piece, context: Context) -> Iterator[Document | Part]:
     """Everything inside the user data and referenced by it, lowest priority first."""
     # Not recursion, which would keep every layer's bytes in memory until the end.
     pending: list[Item] = [whole]
@@ -43,7 +48,8 @@ def _documents(whole: Piece, context: Context) -> Iterator[Document | Table]:
             yield item
             continue
         try:
-            pending += reversed(_inside(item, context))
+            with context.going_on_after_error():
+                pending += reversed(_inside(item, context))
         except Failure as failure:
             if not context.origin.is_vendor_data or context.budget.is_spent():
                 raise
@@ -60,12 +66,16 @@ def _inside(item: Piece | Reference, context: Context) -> Sequence[Item]:
     return kinds.reader_for(item, context)(item, context)
 
 
-def _translated(documents: list[Document | Table], context: Context) -> Iterator[Table]:
+def _translated(documents: list[Document | Part], context: Context) -> Iterator[Table]:
     for translate, run in itertools.groupby(documents, lambda d: getattr(d, "translate", None)):
         if translate:
-            yield translate([each.content for each in run if isinstance(each, Document)], context)
+            contents = [each.content for each in run if isinstance(each, Document)]
+            with context.going_on_after_error():
+                yield translate(contents, context)
         else:
-            yield from (each for each in run if isinstance(each, dict))
+            parts = [each for each in run if isinstance(each, Part)]
+            context.origin.parts += parts
+            yield from (part.settings for part in parts)
 
 
 def _with_fetch_options(settings: Table, context: Context) -> Table:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from ebc_core.runtime import limits, log
-from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.settings.merge import merge
 from ebc_core.settings.passed_on import near_misses
 from ebc_core.settings.settings_json import Layer
@@ -20,8 +20,7 @@ def load_files(
     """Files named on a command line, "-" for stdin: each name and content, and valid settings."""
     origin = origin or Origin()
     inputs, layers = read_layers(names, fetch, origin)
-    if origin.stand_ins:
-        log.info(f"the template is checked with examples for {', '.join(sorted(origin.stand_ins))}")
+    origin.mention_stand_ins()
     settings = validated(layers)
     for warning in near_misses(settings):
         log.warn(warning)
@@ -32,7 +31,7 @@ def read_layers(
     names: Sequence[str], fetch: bool, origin: Origin
 ) -> tuple[list[tuple[str, bytes]], list[Layer]]:
     """A template gets the facts that the files before it give in `settings.platform`."""
-    inputs = [_read(name) for name in names]
+    inputs: list[tuple[str, bytes]] = []
     layers: list[Layer] = []
 
     def facts() -> Facts:
@@ -41,8 +40,18 @@ def read_layers(
 
     if not origin.on_node:
         origin.facts = facts
-    for name, data in inputs:
-        layers.append(Layer(name, name, decode(data, name, fetch, origin) or {}))
+    for given in names:
+        earlier = len(origin.parts)
+        try:
+            name, data = _read(given)
+            settings = decode(data, name, fetch, origin) or {}
+        except (Failure, OSError) as error:
+            if not origin.finds_all_errors:
+                raise
+            origin.errors.append(Failure(describe_error(error)))
+        else:
+            inputs.append((name, data))
+            layers.append(Layer(name, name, settings, origin.parts_since(earlier, name)))
     return inputs, layers
 
 

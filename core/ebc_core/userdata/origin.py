@@ -3,7 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from ebc_core.runtime import log
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings.merge import merge
 from ebc_core.settings.tree import Table
+from ebc_core.userdata.parts import Part
 
 
 class Facts(NamedTuple):
@@ -23,12 +27,31 @@ class Origin:
         on_node: bool = False,
         at_boot: bool = False,
         is_vendor_data: bool = False,
+        finds_all_errors: bool = False,
     ) -> None:
         self.facts = facts  # It may ask the platform, so it is called only for a template.
         self.on_node = on_node or at_boot  # Otherwise a template gets stand-ins for unknown facts.
         self.at_boot = at_boot  # Then an enabled cloud-init keeps its own formats.
         self.is_vendor_data = is_vendor_data  # Then what is unusable is skipped with a warning.
+        self.finds_all_errors = finds_all_errors  # Then the decoder goes on after one.
         # What the decoder has found so far:
+        self.errors: list[Failure] = []
+        self.parts: list[Part] = []  # Lowest priority first.
         self.unnamed_scripts = 0
         self.stand_ins: set[str] = set()  # The template variables that were given one.
         self.wants_vendor_data = True
+
+    def mention_stand_ins(self) -> None:
+        if self.stand_ins:
+            log.info(
+                f"the template is checked with examples for {', '.join(sorted(self.stand_ins))}"
+            )
+
+    def parts_since(self, count: int, source: str) -> dict[str, Table]:
+        """The settings of each part after the first `count`. Empty if `source` is the only one."""
+        grouped: dict[str, list[Table]] = {}
+        for part in self.parts[count:]:
+            grouped[part.name] = [*grouped.pop(part.name, ()), part.settings]
+        if set(grouped) <= {source}:
+            return {}
+        return {name: each[0] if len(each) == 1 else merge(each) for name, each in grouped.items()}

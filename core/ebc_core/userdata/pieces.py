@@ -1,6 +1,7 @@
 """What the decoder hands to an envelope or a format, and what those may hand back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ebc_core.net.options import FetchOptions, Resource
@@ -10,6 +11,7 @@ from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.origin import Origin
+from ebc_core.userdata.parts import Part
 
 
 class Piece(NamedTuple):
@@ -56,8 +58,27 @@ class Context:
         self.scripts: dict[str, Table] = {}
         self.for_scripts: Table = {}  # What else they need under `provision`.
         self.has_includes = False  # Then there is data, even if it has not been fetched.
+        self.script_parts: dict[str, str] = {}  # The name of the piece that gave each.
         self.passwords = 0  # How many have been hashed.
         self._parts = 0
+
+    @contextmanager
+    def going_on_after_error(self) -> Iterator[None]:
+        """Around a step that the next can do without. Only `check` goes on; a boot fails."""
+        try:
+            yield
+        except Failure as failure:
+            if not self.origin.finds_all_errors or self.budget.is_spent():
+                raise
+            self.origin.errors.append(failure)
+
+    def part(self, piece: Piece, settings: Table) -> Part:
+        """For TOML or JSON that holds settings as they are. Only `check` asks for lines."""
+        if not self.origin.finds_all_errors:
+            return Part(piece.name, settings)
+        from ebc_core.userdata.key_lines import KeyLines
+
+        return Part(piece.name, settings, KeyLines(piece.text()).line)
 
     def count_part(self) -> None:
         """For an entry of an archive or an include, which may take only a few bytes."""
@@ -69,11 +90,12 @@ class Context:
 class Document(NamedTuple):
     """A parsed document whose format has its own rules for joining several.
 
-    Neighbouring documents with the same `translate` are given to it together.
+    Neighbouring documents with the same `translate` are given to it together. It adds their
+    parts to `context.origin`.
     """
 
     content: Any
     translate: Callable[[list[Any], Context], Table]
 
 
-Item = Piece | Reference | Document | Table
+Item = Piece | Reference | Document | Part

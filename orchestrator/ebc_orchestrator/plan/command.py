@@ -10,9 +10,10 @@ from ebc_core.runtime.entry import output
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import plan_report
 from ebc_core.settings.passed_on import near_misses
+from ebc_core.settings.schema.parsing import parse
 from ebc_core.settings.tree import Table
 from ebc_core.settings.validation import validated
-from ebc_orchestrator import apply_command, consumers
+from ebc_orchestrator import apply_command, consumers, lockouts
 from ebc_orchestrator.discover import Provider
 from ebc_orchestrator.plan import document, layers, text
 
@@ -25,6 +26,7 @@ def plan(
     settings = validated(found)
     for warning in (
         *near_misses(settings),
+        *map(str, lockouts.find(settings, parse(settings).provision)),
         *layers.silent_but_required(settings, found, providers),
         *consumers.missing(settings, sent_to_api=False),
     ):

@@ -1,9 +1,10 @@
 """From a source's bytes to the settings that its provider prints."""
 
+import os
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from ebc_core.runtime import limits, log
+from ebc_core.runtime import conditions, limits, log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import settings_json
 from ebc_core.settings.merge import lost_additions, merge
@@ -18,16 +19,22 @@ class Found(NamedTuple):
 
     settings: Table
     desc: str
+    parts: Mapping[str, Table] = {}  # As in a layer.
 
     def __str__(self) -> str:
-        return settings_json.dumps(self.settings, self.desc)
+        is_for_orchestrator = conditions.STARTED_VARIABLE in os.environ
+        return settings_json.dumps(
+            self.settings, self.desc, self.parts if is_for_orchestrator else {}
+        )
 
 
 def from_bytes(data: bytes | None, desc: str, origin: Origin | None = None) -> Found | None:
     if data:
         log.debug(f"read {len(data)} bytes from {desc}")
-        if (settings := decode(data, desc, origin=origin or Origin(at_boot=True))) is not None:
-            return Found(settings, desc)
+        origin = origin or Origin(at_boot=True)
+        earlier = len(origin.parts)
+        if (settings := decode(data, desc, origin=origin)) is not None:
+            return Found(settings, desc, origin.parts_since(earlier, desc))
     log.info(f"no user data in {desc}")
     return None
 
@@ -80,4 +87,6 @@ def _merged(found: list[Found]) -> Found | None:
     tables = [each.settings for each in found]
     for number, warning in lost_additions(tables):
         log.warn(f"{found[number].desc}: {warning}")
-    return Found(merge(tables), " and ".join(each.desc for each in found))
+    parts = {n: part for f in found for n, part in (f.parts or {f.desc: f.settings}).items()}
+    desc = " and ".join(each.desc for each in found)
+    return Found(merge(tables), desc, {} if set(parts) == {desc} else parts)

@@ -16,7 +16,9 @@ def drop_ins() -> Found | None:
     for path in user_data_files():
         documents[path] = limits.read_node_file(path) or b""
         budget.charge(len(documents[path]), path)
-    return from_documents(documents, " or ".join(USER_DATA_FOLDERS))
+    found = from_documents(documents, " or ".join(USER_DATA_FOLDERS))
+    # Even a lone file is named beside its keys, since the provider's name does not tell it.
+    return found and found._replace(parts=found.parts or {found.desc: found.settings})
 
 
 def defaults() -> Found | None:

@@ -57,18 +57,28 @@ def _check_command(key: str, command: list[str] | None) -> None:
 
 class Bootstrap(Closed, frozen=True):
     init: Literal["auto", "operator", "never"] = "auto"
+    """Who starts the cluster: with auto the servers elect one, with operator it waits to be
+    told."""
     listen: Listen | None = None
+    """ADDRESS:PORT on which to wait for the operator. The default is [::]:9000."""
     config: Annotated[str, Meta(min_length=1, description="the text of a file")] | None = None
     """Text for the file that a command names as {config-file}, with its placeholders filled in."""
     init_command: Command | None = None
+    """The program and arguments that start a new cluster."""
     after_init_command: Command | None = None
     """Runs on the server that did the init, until it succeeds: the place to install a CNI."""
     join_command: Command | None = None
+    """The program and arguments that join this node to the cluster."""
     cleanup_command: Command | None = None
+    """Runs between the tries of a join, and before a wipe."""
     on_failure: Literal["wipe-and-reboot", "stay"] | None = None
+    """What follows a failed bootstrap. The default is to wipe only if `state` is set."""
     reboot_command: Command | None = None
+    """Reboots after a failure. The default is systemctl reboot."""
     reboot_delay: Annotated[float, Meta(ge=0, le=1e6, description="seconds, from 0")] = 60
+    """Seconds to wait before that reboot."""
     claim_timeout: Seconds = 60
+    """Seconds that a dead server's claim to the init lasts."""
 
     def __post_init__(self) -> None:
         if self.listen and self.init != "operator":
@@ -90,8 +100,11 @@ class State(Closed, frozen=True):
     """All that a wipe may erase."""
 
     path: AbsolutePath
+    """The directory that holds the cluster's state."""
     device: AbsolutePath | None = None
+    """A block device to mount at `path`."""
     binds: list[AbsolutePath] = []
+    """Other directories whose content is kept under `path`, and wiped with it."""
 
     def __post_init__(self) -> None:
         paths = [clean_path(path).rstrip("/") + "/" for path in (self.path, *self.binds, _OURS)]
@@ -103,29 +116,54 @@ class State(Closed, frozen=True):
 
 class Cluster(Closed, frozen=True):
     role: Literal["server", "worker"] = "server"
+    """A worker has no token, datastore or CA."""
     token: str | None = None
+    """The secret that the servers share, of 16 characters or more. See `ebc-cluster token`."""
     token_file: AbsolutePath | None = None
+    """A file that holds the token, in place of `token`."""
     datastore: Datastore | None = None
+    """The URL of the SQLite, PostgreSQL, MySQL or etcd store. The default is SQLite on this
+    node."""
     datastore_cafile: AbsolutePath | None = None
+    """A PEM file with the CA of the datastore's server."""
     datastore_certfile: AbsolutePath | None = None
+    """A PEM file with a client certificate for the datastore."""
     datastore_keyfile: AbsolutePath | None = None
+    """A PEM file with the key of that client certificate."""
     profile: Literal["kubeadm", "k3s"] | Profile = "kubeadm"
+    """Which CAs, keys and certificates the cluster needs: a built-in set, or a table."""
     pki_dir: AbsolutePath | None = None
+    """Where the CAs and certificates are kept. The default is the profile's."""
     node_ip: str | None = None
+    """This node's address. The default is to detect it."""
     node_name: Hostname | None = None
+    """This node's name. The default is the host name."""
     endpoint: Endpoint | None = None
+    """The cluster's API, as HOST:PORT. The default is port 6443 of this node."""
     extra_sans: list[San] = []
+    """More names and addresses for the API server's certificate."""
     service_cidr: str = "10.96.0.0/12"
+    """The range of service addresses, as in kubeadm."""
     cluster_domain: Hostname = "cluster.local"
+    """The cluster's DNS domain, as in kubeadm."""
     restart_command: Command | None = None
+    """Runs after the watcher has changed certificates, so that services load them."""
     ready_command: Command | None = None
+    """Runs after `restart-command`, until it succeeds, to tell that this server is back."""
     ready_timeout: Seconds = 300
+    """Seconds to go on trying `ready-command`."""
     remove_command: Command | None = None
+    """Takes a server out of the cluster, given {removed-name} and {removed-address}."""
     metrics_file: AbsolutePath | None = None
+    """A file in which to keep the node's health, in Prometheus's text format."""
     command_timeout: Seconds = 900
+    """Seconds that each of the cluster's commands may take."""
     check_interval: Seconds = 3600
+    """Seconds between the watcher's checks of the datastore."""
     bootstrap: Bootstrap = Bootstrap()
+    """How this node starts or joins the cluster."""
     state: State | None = None
+    """All that a wipe after a failed bootstrap may erase."""
 
     def __post_init__(self) -> None:
         for name in ("restart", "ready", "remove"):

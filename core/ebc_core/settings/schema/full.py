@@ -37,6 +37,7 @@ class AllSettings(Settings, frozen=True):
 
     provision: Provision = Provision()
     cluster: Cluster | None = None
+    """What ebc-cluster keeps in step, and how this node joins."""
 
 
 def parse(settings: Table) -> AllSettings:

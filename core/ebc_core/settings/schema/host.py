@@ -17,6 +17,7 @@ ModuleName = Annotated[str, matching(r"\w[\w-]*", "a module name: letters, digit
 
 class Network(Open, frozen=True):
     hostname: Hostname | None = None
+    """The name for /etc/hostname."""
 
     def kernel_hostname(self) -> str | None:
         """The name as the kernel can take it: its first label, if the whole is too long."""
@@ -27,7 +28,9 @@ class Network(Open, frozen=True):
 
 class Module(Open, frozen=True):
     autoload: bool = False
+    """Load the module at every boot."""
     allowed: bool = True
+    """With false, the module cannot be loaded."""
 
     def is_loaded(self) -> bool:
         """A ban wins, so that one layer can bar a module that another loads."""
@@ -36,7 +39,9 @@ class Module(Open, frozen=True):
 
 class Kernel(Open, frozen=True):
     sysctl: dict[str, str | int | dict[str, Any]] = {}
+    """Kernel parameters by name. Put quotes around a name that holds dots."""
     modules: dict[ModuleName, Module] = {}
+    """Kernel modules by name, to load or to bar."""
 
     def __post_init__(self) -> None:
         self.sysctls()

@@ -39,8 +39,11 @@ class Authority(Closed, frozen=True):
     """NAME.crt and NAME.key, shared by all servers."""
 
     common_name: Text
+    """The common name in the CA's subject."""
     days: Days = 3650
+    """How many days the CA is valid."""
     algorithm: Algorithm = "rsa"
+    """RSA with 2048 bits, or ECDSA on P-256."""
 
     def __post_init__(self) -> None:
         if len(self.common_name.encode()) > 64:
@@ -51,22 +54,31 @@ class SharedKey(Closed, frozen=True):
     """NAME.key, and with `public` NAME.pub, shared by all servers."""
 
     public: bool = True
+    """Also write NAME.pub."""
     algorithm: Algorithm = "rsa"
+    """RSA with 2048 bits, or ECDSA on P-256."""
 
 
 class Identity(Closed, frozen=True):
     issuer: FileName
+    """The name of the CA that signs it, from `cas`."""
     common_name: Text
+    """The common name in the subject. It may hold placeholders such as {node-name}."""
     organizations: list[Text] = []
+    """The organizations in the subject, which Kubernetes takes as groups."""
     days: Days = 365
+    """How many days the certificate is valid."""
     algorithm: Algorithm = "ecdsa"
+    """RSA with 2048 bits, or ECDSA on P-256."""
 
 
 class Leaf(Identity, frozen=True):
     """NAME.crt and NAME.key, one server's own."""
 
     usages: Annotated[list[Literal["server", "client"]], Meta(min_length=1)] = []
+    """What the certificate may be used as. The default is both."""
     sans: list[Template] = []
+    """The names and addresses that it is valid for, with placeholders such as {node-ip}."""
 
     def __post_init__(self) -> None:
         names = [name for name in self.sans if name != EXTRA_SANS]
@@ -77,7 +89,9 @@ class Kubeconfig(Identity, frozen=True):
     """A client certificate in a kubeconfig, at `path` or else at NAME."""
 
     server: Template = "https://{endpoint}"
+    """The URL of the API server."""
     path: AbsolutePath | None = None
+    """Where to write it. The default is NAME in `pki-dir`."""
 
     def __post_init__(self) -> None:
         check_placeholders([self.common_name, *self.organizations, self.server], PLACEHOLDERS)
@@ -87,11 +101,17 @@ class Profile(Closed, frozen=True):
     """`files` are shared when they exist, and never generated."""
 
     cas: Annotated[dict[FileName, Authority], Meta(min_length=1)]
+    """The CAs that all servers share, by name."""
     pki_dir: AbsolutePath = "/etc/early-boot-config/pki"
+    """Where the files are kept, unless `cluster.pki-dir` says otherwise."""
     keys: dict[FileName, SharedKey] = {}
+    """The key pairs that all servers share, by name."""
     files: list[FileName] = []
+    """Other files under `pki-dir` that are shared if they exist, and never made."""
     leaves: dict[FileName, Leaf] = {}
+    """The certificates that each server has for itself, by name."""
     kubeconfigs: dict[FileName, Kubeconfig] = {}
+    """The kubeconfigs that each server has for itself, by name."""
 
     def __post_init__(self) -> None:
         for name, each in (*self.leaves.items(), *self.kubeconfigs.items()):

@@ -58,9 +58,13 @@ class Resource(Closed, frozen=True):
     """Content at an http, https or data URL. The hash covers the decompressed bytes."""
 
     source: str
+    """The URL of the content."""
     hash: str | None = None
+    """sha256-HEX or sha512-HEX, of the decompressed bytes."""
     compression: Literal["gzip", ""] = ""
+    """With gzip, the content is decompressed."""
     headers: dict[str, str] = {}
+    """HTTP headers for the request. They are dropped on a redirect."""
 
     def for_download(self) -> options.Resource:
         return options.Resource(**msgspec.structs.asdict(self))
@@ -68,12 +72,16 @@ class Resource(Closed, frozen=True):
 
 class Owned(Closed, frozen=True):
     user: Name | Id | None = None
+    """The owner, by name or id. The default is root."""
     group: Name | Id | None = None
+    """The group, by name or id. The default is root."""
     overwrite: bool | None = None
+    """True erases even a directory that is at the path. False refuses to replace what differs."""
 
 
 class WithMode(Owned, frozen=True):
     mode: Mode | None = None
+    """The permissions in octal, such as 0o644 or "0644"."""
 
     def __post_init__(self) -> None:
         if self.mode in _DECIMAL:
@@ -87,7 +95,9 @@ class File(WithMode, frozen=True):
     """Without contents, a file that exists is kept."""
 
     contents: str | Resource | None = None
+    """The text, or `{ source = "URL" }`. Without it, a file that exists is kept."""
     append: list[str | Resource] = []
+    """Texts or sources to add at the end. A later run replaces what it added before."""
     defer: bool = False
     """Write it after the packages, and before the commands."""
     owns_parents: bool = False
@@ -102,29 +112,42 @@ class Directory(WithMode, frozen=True):
     """With `parents`, the parents that have to be made get the same mode and owner."""
 
     parents: bool = False
+    """The directories that have to be made above it get the same mode and owner."""
 
 
 class Link(Owned, frozen=True, kw_only=True):
     target: Annotated[str, matching(r"[^\x00]{1,4000}", "a path")]
+    """The path that the link points to."""
     hard: bool = False
+    """Make a hard link, and not a symbolic one."""
 
 
 class Unit(Closed, frozen=True):
     enabled: bool | None = None
+    """True enables the unit, and false disables it. Disabling does not stop it."""
     mask: bool | None = None
+    """True keeps the unit from starting at all, and false undoes that."""
     contents: str | None = None
+    """The text of the unit file, in /etc/systemd/system."""
     dropins: dict[DropinName, str] = {}
+    """The text of each drop-in, by a file name that ends in .conf."""
 
 
 class Fetch(Closed, frozen=True):
     """How downloads are made. A timeout of 0 is none."""
 
     http_proxy: str = ""
+    """The URL of the proxy for http downloads."""
     https_proxy: str = ""
+    """The URL of the proxy for https downloads."""
     no_proxy: list[str] = []
+    """Hosts, domains and address ranges to reach without a proxy."""
     ca_certificates: list[str | Resource] = []
+    """More CAs to trust for downloads, as PEM text or a source."""
     response_timeout: Seconds = 10
+    """Seconds to wait for a reply's headers. 0 is no limit."""
     total_timeout: Seconds = 0
+    """Seconds for one whole download. 0 is no limit."""
 
     def for_download(self) -> options.FetchOptions:
         bundles = [c if isinstance(c, str) else c.for_download() for c in self.ca_certificates]
@@ -140,11 +163,17 @@ class FallbackNetwork(Closed, frozen=True):
 
 class Provision(Closed, frozen=True):
     files: dict[NodePath, File] = {}
+    """Files, by absolute path."""
     directories: dict[NodePath, Directory] = {}
+    """Directories, by absolute path."""
     links: dict[NodePath, Link] = {}
+    """Symbolic and hard links, by absolute path."""
     units: dict[UnitName, Unit] = {}
+    """systemd units, by their whole name, such as app.service."""
     groups: dict[Name, Group] = {}
+    """Groups, by name."""
     users: dict[Name, User] = {}
+    """Users, by name."""
     default_user: DefaultUser | None = None
     """The account that gets the platform's SSH keys. It takes any key of `users.NAME`."""
     ssh: Ssh | None = None
@@ -170,6 +199,7 @@ class Provision(Closed, frozen=True):
     required_providers: list[str] = []
     """Providers that must give data, such as 40-ec2-imds. Without it, the boot run fails."""
     fetch: Fetch = Fetch()
+    """The proxies, CAs and timeouts of downloads."""
     network: FallbackNetwork = FallbackNetwork()
 
     def mount_points(self) -> list[str]:

@@ -13,15 +13,18 @@ from ebc_core.userdata.pieces import Context, Item, Piece
 
 def read(piece: Piece, context: Context) -> Sequence[Item]:
     parsed = foreign.parse_or_identify(piece, _parse)
-    if isinstance(parsed, config.Config):
-        return reader.items(parsed, piece, context)
-    return [] if parsed is None else [parsed]
+    if not isinstance(parsed, config.Config):
+        return [] if parsed is None else [context.part(piece, parsed)]
+    for path, message in parsed.faults:
+        with context.going_on_after_error():
+            raise Failure(f"{piece.name}, line {parsed.line(path)}: {message}")
+    return reader.items(parsed, piece, context)
 
 
 def _parse(text: str, source: str) -> config.Config | Table | None:
     document = to_json_value(json_reader.loads(text), ())
     if "settings" not in document or "ignition" in document:
-        return config.parse(document, source)
+        return config.parse(document, source, text)
     if not isinstance(document["settings"], dict):
         raise Failure("`settings` must be an object")
     if others := ", ".join(dotted([key]) for key in list(document)[:10] if key != "settings"):

@@ -30,7 +30,7 @@ def read(piece: Piece, context: Context) -> list[Item]:
     command = order.command(script, "early" if is_boothook else "", every_boot)
     if context.scripts.get(name, command) != command:
         log.warn(f"{piece.name} replaces an earlier script of the same file name; rename one")
-    context.scripts[name] = command
+    context.scripts[name], context.script_parts[name] = command, piece.name
     context.for_scripts |= expected.provision_for([script], context.origin)
     return []
 

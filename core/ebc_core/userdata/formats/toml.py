@@ -7,12 +7,13 @@ from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table, dotted, quote, to_json_value
 from ebc_core.userdata.formats import foreign, toml_limits
+from ebc_core.userdata.parts import Part
 from ebc_core.userdata.pieces import Context, Piece
 
 
-def read(piece: Piece, _: Context) -> list[Table]:
+def read(piece: Piece, context: Context) -> list[Part]:
     settings = foreign.parse_or_identify(piece, _settings)
-    return [] if settings is None else [settings]
+    return [] if settings is None else [context.part(piece, settings)]
 
 
 def _settings(text: str, source: str) -> Table | None:

@@ -20,7 +20,8 @@ def write_files(config: Fields, out: Translation) -> None:
         item.fields(*_FIELDS, top_level=config.known) for item in config["write_files"].items()
     ]
     for fields in sorted(entries, key=lambda fields: fields["defer"].flag()):
-        _add(fields, out)
+        with out.context.going_on_after_error():
+            _add(fields, out)
 
 
 def _add(fields: Fields, out: Translation) -> None:

@@ -112,10 +112,11 @@ def translate(document: Value, context: Context) -> Table:
     config.known = KNOWN
     functions = [function for function, keys in _TRANSLATED if config.keys() & keys.split()]
     for function in dict.fromkeys(functions):
-        _run(function, config, out)
+        with context.going_on_after_error():
+            _run(function, config, out)
     texts = {id(value.part): value.part.text for value in config.values()}
     out.provision = merge([expected.provision_for(texts.values(), context.origin), out.provision])
-    return out.settings()
+    return out.settings(document.part.name)
 
 
 def _run(function: Callable[[Fields, Translation], None], config: Fields, out: Translation) -> None:

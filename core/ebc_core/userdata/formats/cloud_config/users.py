@@ -45,9 +45,11 @@ def users(config: Fields, out: Translation) -> None:
     for name, fields in reversed(listed):  # Where a name is listed twice, the first entry wins.
         has_default |= name == "default"
         fields.pop("name", None)
-        _user(fields, _DEFAULT if name == "default" else ("users", name), out)
+        with out.context.going_on_after_error():
+            _user(fields, _DEFAULT if name == "default" else ("users", name), out)
     if "users" in out.provision:
-        out.provision["users"] = {n: out.provision["users"][n] for n, _ in listed if n != "default"}
+        made = out.provision["users"]
+        out.provision["users"] = {name: made[name] for name, _ in listed if name in made}
     if (user := config["user"]).raw:
         has_default = True
         _user(_fields(user, config) if user.is_mapping else user.as_field("name"), _DEFAULT, out)

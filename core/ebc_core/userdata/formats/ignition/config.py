@@ -1,12 +1,15 @@
 """Reading one Ignition config: its version, its shape, and what we must refuse."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import KeyPath, Table, dotted, lookup, quote, suggestion
+from ebc_core.userdata.key_lines import KeyLines
 
 VERSIONS = (*(f"2.{n}.0" for n in range(5)), *(f"3.{n}.0" for n in range(7)))
+_MOST_FAULTS = 100
 _ACCEPTED = "the versions accepted are 2.0.0 to 2.4.0 and 3.0.0 to 3.6.0"
 
 # A shape is a type, a table of shapes, or a list of one shape. Each generation has one, with
@@ -84,18 +87,22 @@ class Config(NamedTuple):
     source: str
     version: str
     body: Table  # Of the right shape, without nulls.
+    faults: list[tuple[KeyPath, str]]  # What was left out of the body, and why.
+    paths: dict[int, KeyPath]  # By its id, where each table of the body is in the document.
+    line: Callable[[KeyPath], int | None]
 
     @property
     def generation(self) -> int:
         return int(self.version[0])
 
 
-def parse(document: Table, source: str) -> Config | None:
+def parse(document: Table, source: str, text: str) -> Config | None:
     if not document:
         return None
     version = _version(document)
     _refuse_initramfs(document, source)
-    return Config(source, version, _checked(document, _shape(version < "3"), (), version))
+    config = Config(source, version, {}, [], {}, KeyLines(text).line)
+    return config._replace(body=_checked(document, _shape(version < "3"), (), config))
 
 
 def _version(document: Table) -> str:
@@ -163,26 +170,34 @@ def _asks(value: Any) -> bool:
     return any(map(_asks, value.values())) if isinstance(value, dict) else bool(value)
 
 
-def _checked(value: Any, shape: Any, path: KeyPath, version: str) -> Any:
+def _checked(value: Any, shape: Any, path: KeyPath, config: Config) -> Any:
+    """The value without nulls and faults, or None if it is unusable as a whole."""
     kind: Any = shape if isinstance(shape, type) else type(shape)
     if type(value) != kind:  # noqa: E721 - true is not an integer here
         decimal = " (modes are decimal: 420 is 0644)" if path[-1] == "mode" else ""
-        raise Failure(f"{dotted(path)} must be {_WORDS.get(kind, 'an array')}{decimal}")
+        _fault(config, path, f"must be {_WORDS.get(kind, 'an array')}{decimal}")
+        return None
     if isinstance(shape, list):
-        return [_checked(item, shape[0], (*path, n), version) for n, item in enumerate(value)]
+        items = (_checked(item, shape[0], (*path, n), config) for n, item in enumerate(value))
+        return [item for item in items if item is not None]
     if not isinstance(shape, dict):
         return value
-    for key, item in value.items():
-        if key not in shape and not is_empty(item):
-            raise Failure(
-                f"{dotted((*path, key))} is not part of Ignition spec {version}; "
-                + suggestion(key, shape)
-            )
-    for key in ("path", "name") if "filesystems" not in path else ():
-        if key in shape and isinstance(path[-1], int) and not value.get(key):
-            raise Failure(f"{dotted(path)} has no {key}")
-    return {
-        key: _checked(item, shape[key], (*path, key), version)
-        for key, item in value.items()
-        if key in shape and item is not None
-    }
+    unknown = [key for key, item in value.items() if key not in shape and not is_empty(item)]
+    for key in unknown[: max(0, _MOST_FAULTS - len(config.faults))]:
+        hint = suggestion(key, shape)
+        _fault(config, (*path, key), f"is not part of Ignition spec {config.version}; {hint}")
+    is_named = bool(path) and isinstance(path[-1], int) and "filesystems" not in path
+    naming = [key for key in ("path", "name") if is_named and key in shape]
+    for key in naming:
+        if not value.get(key) and not unknown:
+            _fault(config, path, f"has no {key}")
+    given = ((key, item) for key, item in value.items() if key in shape and item is not None)
+    checked = ((key, _checked(item, shape[key], (*path, key), config)) for key, item in given)
+    table = {key: item for key, item in checked if item is not None}
+    config.paths[id(table)] = path
+    return table if all(map(table.get, naming)) else None
+
+
+def _fault(config: Config, path: KeyPath, predicate: str) -> None:
+    if len(config.faults) < _MOST_FAULTS:
+        config.faults.append((path, f"{dotted(path)} {predicate}"))
