@@ -33,7 +33,8 @@ def describe() -> None:
     job = Job(settings if request.fetch else _without_downloads(settings), state.SETTINGS, True)
     phases = [_plan(p, job) for p in PHASES if p == FILES or p.has_work(request.settings)]
     logins = [
-        plan_report.Login(*login, summary=str(login)) for login in sorted(access.logins(Tree()))
+        plan_report.Login(*login, login.can_use_sudo(), str(login))
+        for login in sorted(access.logins(Tree()))
     ]
     report = plan_report.Report(phases, logins, _caveats(settings, request.fetch))
     output(msgspec.json.encode(report).decode())

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ebc_core.runtime import log, report
 from ebc_core.runtime.entry import output
 from ebc_core.settings import settings_json, toml_writer
+from ebc_core.settings.merge import merge
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import lookup
 from ebc_core.settings.validation import validated
@@ -13,6 +14,9 @@ from ebc_core.userdata.origin import Origin
 
 
 def convert_files(files: Sequence[str], form: str, fetch: bool) -> None:
+    if form == "provider":
+        _as_provider(files, fetch)
+        return
     origin = Origin()
     _, layers = named_files.read_layers(files, fetch, origin)
     for layer in layers:
@@ -28,11 +32,19 @@ def convert_files(files: Sequence[str], form: str, fetch: bool) -> None:
         log.warn("vendor_data did not carry over: only a cloud-config can turn vendor data off")
     if form == "toml":
         output(toml_writer.tidy({"settings": settings}).rstrip("\n"))
-    elif form == "json":
-        output(report.as_json({"settings": settings}))
     else:
-        desc = " and ".join(layer.name for layer in layers)
-        output(log.printable_document(settings_json.dumps(settings, desc)))
+        output(report.as_json({"settings": settings}))
+
+
+def _as_provider(files: Sequence[str], fetch: bool) -> None:
+    """As a built-in provider would: the boot run validates, once it has every layer."""
+    _, layers = named_files.read_layers(files, fetch, Origin(on_node=True))
+    desc = " and ".join(layer.name for layer in layers)
+    parts = {n: each for x in layers for n, each in (x.parts or {x.name: x.settings}).items()}
+    if settings := merge(layer.settings for layer in layers):
+        output(settings_json.dumps(settings, desc, {} if set(parts) == {desc} else parts))
+    else:
+        log.info(f"no user data in {desc}")
 
 
 def _leave_out_unsupported(layer: Layer) -> None:

@@ -251,7 +251,7 @@ def test_who_can_log_in_to_a_tree(node, applied):
     node.write("/garbled/.ssh/authorized_keys", KEY.replace("AAAAI", "AAAA"))
     assert list(map(str, access.logins(Tree()))) == [
         "root (password on the console only)",
-        "key (1 SSH key, sudo with a password)",
+        "key (1 SSH key, no password to give sudo)",
     ]
 
 

@@ -5,6 +5,7 @@ import random
 import subprocess
 from contextlib import suppress
 
+import jsonschema
 import pytest
 
 from ebc_core.runtime.errors import Failure
@@ -219,6 +220,17 @@ SUDOERS_LINES = {
 @pytest.mark.parametrize(("text", "is_valid"), SUDOERS_LINES.items())
 def test_sudoers_syntax(text, is_valid):
     assert sudoers_syntax.first_bad_line(f"# first\n{text}\n") == (None if is_valid else 2)
+
+
+def test_a_validator_of_an_older_draft_finds_a_mistake_in_a_toml_file():
+    """As Taplo's does, it ignores all that stands beside a $ref."""
+    validator = jsonschema.Draft7Validator(
+        {k: v for k, v in json_schema().items() if k != "$schema"}
+    )
+    assert validator.is_valid({"settings": {"provision": {"users": {"a": {"shell": "/bin/sh"}}}}})
+    assert not validator.is_valid(
+        {"settings": {"provision": {"users": {"a": {"shel": "/bin/sh"}}}}}
+    )
 
 
 def test_every_key_of_the_schema_has_a_description():

@@ -33,7 +33,9 @@ network.ethernets.eth0.dhcp4 = true
 MACHINE = f"""[settings.provision]
 users.core = {{ uid = 1500, extra-groups = ["wheel"], password-hash = "{HASH}" }}
 users.typo.ssh-authorized-keys = ["{KEY[:40]}"]
-files."/etc/id" = {{ contents = "{{platform.region}} {{platform.tags.role}}", template = true }}
+files."/etc/id".contents = "{{platform.region}} {{platform.tags.role}}"
+files."/etc/id".template = true
+files."/etc/id".defer = true
 files."/etc/app.env" = {{ contents = "NAME=app\\nDB_PASSWORD=canary\\n", user = "core" }}
 files."/etc/closed" = {{ contents = "canary", mode = 0o600 }}
 filesystems."/dev/vdb" = {{ format = "xfs", wipe-filesystem = true }}
@@ -85,7 +87,7 @@ def test_accounts_commands_secrets_and_the_verdict(node):
     for expected in (
         "create user core uid 1500, groups core wheel, home /home/core",
         "/etc/app.env file 0644 core:root +NAME=app +DB_PASSWORD=<hidden>",
-        "+example-region example-tag",
+        "Deferred paths: create /etc/id file 0644 root:root +example-region example-tag",
         "Early commands: run command first <a script of 1 line, hidden>",
         "Disks: format /dev/vdb as xfs (DESTRUCTIVE)",
         "install package nginx",
@@ -100,6 +102,25 @@ def test_accounts_commands_secrets_and_the_verdict(node):
     ]
     assert "canary" not in done.stdout + done.stderr and HASH not in done.stdout + done.stderr
     assert plan(node, "--reveal", "-", variant="aws", stdin=MACHINE).stdout.count("canary") == 4
+
+
+def test_the_verdict_on_a_way_in_that_only_looks_like_one(node):
+    node.write("/etc/sudoers", "%sudo ALL=(ALL) ALL\n")
+    node.write("/etc/skel/.profile", "from the skeleton\n")
+    given = f"""[settings.provision]
+    users.ops = {{ extra-groups = ["sudo"], ssh-authorized-keys = ["{KEY}"] }}
+    units."ssh.service".enabled = false
+    required-providers = ["50-site"]
+    """
+    done = plan(node, "-", stdin=given)
+    assert done.stdout.splitlines()[-4:] == [
+        "The settings turn ssh.service off, so SSH may not answer at all.",
+        "Who can log in:",
+        "  ops (1 SSH key, no password to give sudo)",
+        "None of them can use sudo.",
+    ]
+    assert "disable  ssh.service" in done.stdout and "50-site is in provision.req" in done.stderr
+    assert "/home/ops/.profile" in done.stdout and "from the skeleton" not in done.stdout
 
 
 def test_a_missing_download_fails_the_plan_unless_nothing_is_fetched(node, serve):

@@ -27,13 +27,17 @@ class Login(NamedTuple):
     password_over_ssh: bool
     sudo_rules: list[str]
 
+    def can_use_sudo(self) -> bool:
+        return any(self.password or "NOPASSWD" in rule for rule in self.sudo_rules)
+
     def __str__(self) -> str:
         ways = [report.count(self.ssh_keys, "SSH key")] if self.ssh_keys else []
         if self.password:
             ways.append("password" if self.password_over_ssh else "password on the console only")
-        if self.sudo_rules:
-            is_free = "NOPASSWD" in self.sudo_rules[-1]
-            ways.append("sudo without a password" if is_free else "sudo with a password")
+        if self.sudo_rules and "NOPASSWD" in self.sudo_rules[-1]:
+            ways.append("sudo without a password")
+        elif self.sudo_rules:
+            ways.append("sudo with a password" if self.password else "no password to give sudo")
         return f"{self.name} ({', '.join(ways)})"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from ebc_apply.accounts.lookup import Accounts
-from ebc_apply.files import live
+from ebc_apply.files import expansion, live
 from ebc_apply.files.enabling import Enabler
 from ebc_apply.files.planner import Planner
 from ebc_apply.job import LISTED, Action, Job
@@ -16,6 +16,7 @@ from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
+from ebc_core.settings import platform
 from ebc_core.settings.schema.provision import File, Provision, Resource
 
 
@@ -37,9 +38,10 @@ def _apply(job: Job, late: Provision) -> list[Action]:
     with job.lock():
         journal, accounts, postponed = Journal(), Accounts(Provision()), []
         enabler, planner = Enabler(late, journal), Planner(Tree(), accounts, journal, fetched)
+        facts = platform.read(job.settings.platform)
         for path, file in late.files.items():
             if is_real or _has_owner(path, file, accounts):
-                planner.file(path, file)
+                planner.file(path, expansion.rendered(path, file, facts))
             elif job.dry_run:
                 postponed.append(Action("create", path))
             else:

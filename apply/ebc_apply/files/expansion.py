@@ -24,7 +24,7 @@ def expand_logins(settings: Settings, import_keys: bool = True) -> Provision:
 
 def expand(settings: Settings) -> Settings:
     facts, provision = platform.read(settings.platform), expand_logins(settings)
-    files = {path: _rendered(path, file, facts) for path, file in provision.files.items()}
+    files = {path: rendered(path, file, facts) for path, file in provision.files.items()}
     units = dict(provision.units)
     for name, unit in clock.ntp_units(provision.ntp).items():
         if (given := units.setdefault(name, unit)).enabled is None and not given.mask:
@@ -33,7 +33,7 @@ def expand(settings: Settings) -> Settings:
     return replace(settings, provision=provision, network=Network(host_names.chosen(settings)))
 
 
-def _rendered(path: str, file: File, facts: platform.Facts) -> File:
+def rendered(path: str, file: File, facts: platform.Facts) -> File:
     def render(part: str | Resource) -> str | Resource:
         return platform.render(part, facts) if isinstance(part, str) else part
 

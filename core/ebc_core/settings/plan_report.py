@@ -48,6 +48,7 @@ class Login(Struct):
     password: bool  # It works on the console.
     password_over_ssh: bool
     sudo_rules: list[str]
+    can_use_sudo: bool
     summary: str
 
 

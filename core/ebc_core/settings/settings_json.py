@@ -1,10 +1,11 @@
 """SettingsJson: what a provider prints."""
 
 import json
+import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ebc_core.runtime import limits
+from ebc_core.runtime import conditions, limits
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table, to_json_value
 
@@ -22,9 +23,9 @@ class Layer(NamedTuple):
 
 
 def dumps(settings: Table, desc: str, parts: Mapping[str, Table] | None = None) -> str:
-    """The parts only explain, so they are left out rather than pass the limit on output."""
+    """The parts only explain. They go to our own orchestrator alone, and only within its limit."""
     document = {"json": settings, "desc": desc}
-    if parts:
+    if parts and conditions.STARTED_VARIABLE in os.environ:
         text = json.dumps(document | {"parts": parts}, ensure_ascii=False)
         if len(text) < limits.PROVIDER_OUTPUT // 4:  # A character has up to four bytes.
             return text

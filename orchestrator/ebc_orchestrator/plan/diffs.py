@@ -16,6 +16,8 @@ def of(change: PathChange, reveal: bool) -> list[str]:
     new = change.new
     if new is None or new.kind != "file" or change.action == "adjust":
         return []
+    if all(key[:2] == ["provision", "users"] and len(key) == 3 for key in change.keys or [[]]):
+        return []  # A copy from the skeleton, or a file in a home that moves.
     old = change.old if change.old and change.old.kind == "file" else None
     sides = [old, new] if old else [new]
     size = report.count(new.size, "byte")

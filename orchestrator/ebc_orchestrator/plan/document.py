@@ -52,6 +52,10 @@ def build(found: Sequence[Layer], settings: Table, answer: Report, reveal: bool)
     caveats = list(answer.caveats)
     if any(layers.EXAMPLE_KEY in (change.new.text or "") for change in paths if change.new):
         caveats.insert(0, "example-platform-key counts only if the machine is launched with a key.")
+    for name in ("ssh.service", "sshd.service"):
+        unit = lookup(settings, "provision", "units", name) or {}
+        if unit.get("mask") or unit.get("enabled") is False:
+            caveats.append(f"The settings turn {name} off, so SSH may not answer at all.")
     return Plan(
         [{"name": layer.name, "desc": layer.desc} for layer in found],
         {name: entries for name, entries in sections.items() if entries},
@@ -112,13 +116,15 @@ def _units(changes: Sequence[PathChange], settings: Table) -> list[Entry]:
             continue
         name, field = keys[0][:2]
         unit = lookup(settings, "provision", "units", name) or {}
-        if field == "enabled" and not change.path.endswith(".preset"):
+        if field == "enabled":
             for name, *_ in keys:
-                is_off = lookup(settings, "provision", "units", name, "enabled") is False
-                found[name, "disable" if is_off else "enable"] = None
+                wish = lookup(settings, "provision", "units", name, "enabled")
+                # A unit that no setting names is enabled for the clock or the network.
+                if wish is not None or not change.path.endswith(".preset"):
+                    found[name, "disable" if wish is False else "enable"] = None
         elif field == "dropins":
             found[name, "amend"] = None
-        elif field != "enabled":
+        else:
             found[name, "mask" if unit.get("mask") else "write" if change.new else "unmask"] = None
     return [Entry(action, name) for name, action in sorted(found, key=lambda each: each[0])]
 

@@ -20,7 +20,8 @@ _USER_DATA = "40-"  # How the name of a provider of the platform's user data sta
 
 def of_first_boot(providers: Sequence[Provider], files: Sequence[str], fetch: bool) -> list[Layer]:
     """`files` take the place of the platform's user data."""
-    given = read_layers(files, fetch, Origin())[1]
+    given = read_layers(files, fetch, origin := Origin())[1]
+    origin.mention_stand_ins()
     asked = [each for each in providers if not (files and each.name.startswith(_USER_DATA))]
     own = gather.layers(gather.run_all(asked))
     below = [each for each in own if os.fsencode(each.name) < _USER_DATA.encode()]

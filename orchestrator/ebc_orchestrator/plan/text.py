@@ -31,6 +31,6 @@ def _verdict(plan: Plan) -> str:
     lines = [*plan.caveats, "Who can log in:", *(f"  {each.summary}" for each in plan.logins)]
     if not any(each.ssh_keys or each.password_over_ssh for each in plan.logins):
         lines.append("Nobody can log in over SSH.")
-    if not any(each.sudo_rules or each.name == "root" for each in plan.logins):
-        lines.append("None of them has sudo.")
+    if not any(each.can_use_sudo or each.name == "root" for each in plan.logins):
+        lines.append("None of them can use sudo.")
     return "\n".join(lines)

@@ -1,10 +1,9 @@
 """From a source's bytes to the settings that its provider prints."""
 
-import os
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from ebc_core.runtime import conditions, limits, log
+from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import settings_json
 from ebc_core.settings.merge import lost_additions, merge
@@ -22,10 +21,7 @@ class Found(NamedTuple):
     parts: Mapping[str, Table] = {}  # As in a layer.
 
     def __str__(self) -> str:
-        is_for_orchestrator = conditions.STARTED_VARIABLE in os.environ
-        return settings_json.dumps(
-            self.settings, self.desc, self.parts if is_for_orchestrator else {}
-        )
+        return settings_json.dumps(self.settings, self.desc, self.parts)
 
 
 def from_bytes(data: bytes | None, desc: str, origin: Origin | None = None) -> Found | None:

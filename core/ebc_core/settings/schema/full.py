@@ -59,7 +59,9 @@ def json_schema() -> Table:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "properties": {"settings": {"$ref": schema["$ref"]}},
-        **schema,
+        # Not a plain $ref, beside which Taplo, and so most TOML editors, ignore `properties`.
+        "allOf": [{"$ref": schema["$ref"]}],
+        "$defs": schema["$defs"],
     }
 
 
