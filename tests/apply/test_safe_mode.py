@@ -67,9 +67,11 @@ def test_broken_user_data_leaves_a_way_in_until_it_is_mended(node):
         assert (node / path).stat().st_mode & 0o777 == 0o644
     assert json.loads(node.ebc("status", "--format=json", code=1).stdout)["safe_mode"]
 
-    node.write(USER_DATA, f'{GOOD}default-user.enabled = false\nfiles."/etc/sudoers.d/ops" = false')
+    host_key = node.write("/etc/ssh/ssh_host_rsa_key", "made in safe mode")
+    less = 'default-user.enabled = false\nfiles."/etc/sudoers.d/ops" = false\n'
+    node.write(USER_DATA, f"{GOOD}{less}ssh.delete-host-keys = true")
     assert "/etc/app.conf" in node.ebc("rerun").stdout
-    assert keys(node) == {OWNER}
+    assert keys(node) == {OWNER} and host_key.exists()
     assert not any((node / path).exists() for path in (SUDO, "/etc/sudoers.d/ops", *NOTICES))
     assert json.loads(node.ebc("status", "--format=json").stdout)["done"]
 

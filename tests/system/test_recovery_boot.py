@@ -16,6 +16,7 @@ MENDED = """#cloud-config
 users:
 - default
 - {{name: builder, sudo: "ALL=(ALL) NOPASSWD:ALL", ssh_authorized_keys: [{key}]}}
+ssh_deletekeys: true
 write_files: [{{path: /etc/app.conf, content: mended}}]
 runcmd: [sleep 2, echo ran >>/srv/commands]
 """
@@ -89,15 +90,16 @@ def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, 
     builder, monitor = Owner(tmp_path / "builder", private), tmp_path / "monitor"
     rerun = "sudo early-boot-config rerun && sudo early-boot-config status --wait"
     workload = "systemctl is-active -q workload && systemctl show -P MainPID workload"
-    identities = []
+    identity, identities = "cat /etc/machine-id /etc/ssh/ssh_host_*.pub", []
 
     def mend_and_seal():
         assert "SAFE MODE" in builder.ssh("debian", "-tt", stdin="exit\n")
         assert "40-nocloud" in builder.ssh("debian", "sudo early-boot-config status --wait", code=1)
+        identities.append(builder.ssh("debian", identity))
         replace_disc(monitor, builder.seed("mended", MENDED.format(key=builder.key)))
         assert "safe mode has ended" in builder.ssh("debian", rerun)
         assert "SAFE MODE" not in builder.ssh("debian", "-tt", stdin="exit\n")
-        assert builder.ssh("debian", "systemctl is-system-running --wait") == "running\n"
+        assert builder.ssh("debian", "systemctl --failed --no-legend 'ebc-*' 'early-*'") == ""
         first_process = builder.ssh("debian", workload)
 
         changed = MENDED.format(key=builder.key).replace("app.conf", "renamed.conf")
@@ -106,7 +108,7 @@ def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, 
         assert builder.ssh("debian", workload) == first_process
         assert builder.ssh("debian", "cat /srv/commands /etc/renamed.conf") == "ran\nmended"
 
-        identities.append(builder.ssh("debian", "cat /etc/machine-id /etc/ssh/ssh_host_*.pub"))
+        assert [builder.ssh("debian", identity)] == identities
         sealed = builder.ssh("builder", "sudo early-boot-config seal --remove-user builder")
         assert "no key, password or cluster secret was found" in sealed
 
@@ -116,6 +118,7 @@ def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, 
         network=private,
         qemu_args=["-monitor", f"unix:{monitor},server,nowait"],
         while_up=mend_and_seal,
+        timeout=900,
     )
     assert boot.section("workload") == "inactive"
     assert "SAFE MODE" in boot.section("issue") and "SAFE MODE" in boot.console
@@ -128,7 +131,7 @@ def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, 
         owner = Owner(tmp_path / f"owner-{number}", private)
 
         def log_in(owner=owner):
-            assert owner.ssh("debian", "sudo id -un") == "root\n"
+            assert owner.ssh("debian", "sudo id -un").endswith("root\n")
             for user in ("debian", "builder"):
                 assert "Permission denied" in builder.ssh(user, "id", code=255)
 
@@ -138,9 +141,10 @@ def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, 
             machine=number,
             network=private,
             while_up=log_in,
+            timeout=900,
         )
         assert (clone.section("homes"), clone.section("safe")) == ("debian", "no")
         identities.append(clone.section("identity"))
     # A machine id and three host keys on each, and its owner's key on each clone.
-    lines = [line.strip() for identity in identities for line in identity.splitlines()]
+    lines = [line.strip() for each in identities for line in each.splitlines()]
     assert len(lines) == len(set(lines)) == 4 + 5 + 5

@@ -14,6 +14,7 @@ from ebc_core.settings.schema.system import HostKey, Ssh
 
 # sshd takes the first value that it reads, so this sorts before the image's own drop-ins.
 _DROP_IN = f"{sshd_config.MAIN}.d/00-early-boot-config.conf"
+DELETING_HOST_KEYS = "delete-host-keys"  # Its name among the steps that are taken once.
 _BEGIN, _END = "# Set by early-boot-config:\n", "# End of early-boot-config's lines.\n"
 
 
@@ -24,7 +25,7 @@ def plan(ssh: Ssh | None, files: HostFiles) -> None:
     planner, tree = files.planner, files.planner.tree
     for kind, key in ssh.host_keys.items():
         _given_key(kind, key, planner)
-    if ssh.delete_host_keys and planner.accounts.once.is_due("delete-host-keys"):
+    if ssh.delete_host_keys and planner.accounts.once.is_due(DELETING_HOST_KEYS):
         for name in tree.names(sshd_config.FOLDER):
             path = tree.resolve(f"{sshd_config.FOLDER}/{name}")
             if (
