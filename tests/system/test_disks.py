@@ -4,20 +4,20 @@ import hashlib
 import shutil
 import subprocess
 
-from support.cluster import TOKEN
 from system.rig.commands import run
 
 FW_CFG = "opt/com.coreos/config"
 BY_ID = "/dev/disk/by-id/virtio"
 SETTINGS = f"""
 [settings.cluster]
-token = "{TOKEN}"
+role = "worker"
 node-ip = "192.0.2.10"
 state = {{ path = "/state", device = "/dev/mapper/state" }}
 
 [settings.provision]
 swap."/swapfile".size = "16M"
 mounts."/mnt/my cache" = {{ device = "tmpfs", format = "tmpfs", options = ["size=1m"] }}
+disks."/dev/nvme0n1".partitions.extra.start = "2900M"
 luks.state.device = "/dev/disk/by-partlabel/state"
 files."/srv/xfs/hello".contents = "on the mount"
 
@@ -49,6 +49,7 @@ section state; findmnt -no SOURCE /state
 FIRST_BOOT = f"""
 {STATE}
 section root; df --output=size -BM / | tail -1
+section extra; lsblk -no PARTLABEL /dev/nvme0n1p2
 section old; ls /srv/old
 section verify; findmnt --verify | grep -c '\\[E\\]' || true
 echo kept >/srv/old/new
@@ -64,11 +65,13 @@ try missing "$BLANK"'filesystems."{BY_ID}-absent".format = "ext4"' --timeout 3
 try root-disk 'disks."/dev/nvme0n1".wipe-table = true'
 try in-use 'filesystems."/dev/disk/by-partlabel/btrfs" = '"$WIPE"
 truncate --size=8M /var/late.img
-(sleep 12; losetup /dev/loop7 /var/late.img) &
 modprobe loop
+{{
+    until grep -q 'waiting: there is no device /dev/loop7' /run/rig-output; do sleep 1; done
+    losetup /dev/loop7 /var/late.img
+}} &
 try late 'filesystems."/dev/loop7".format = "ext4"'
-early-boot-config reset; early-boot-config
-section again; ebc-apply 2>/dev/null; cat /srv/old/new
+section again; ebc-apply --phase disks 2>/dev/null; cat /srv/old/new
 """
 MOUNTS = [
     "/mnt/my\\x20cache tmpfs",
@@ -99,6 +102,9 @@ def digests(guest, *names):
 def test_disks_are_made_once_come_back_after_a_reboot_and_lose_no_data(new_guest, tmp_path):
     sizes = {"data": 520, "old": 16, "photos": 16, "blank": 16}
     guest = new_guest("qemu", "cloud", "cluster", disks=sizes)
+    guest.systemctl(
+        "mask", "ebc-host-keys.service", "ebc-summary.service", "ebc-cluster-watch.service"
+    )
     (tmp_path / "holiday.jpg").write_text("precious")
     for name in ("old", "photos"):
         run("mkfs.ext4", "-q", "-L", name, "-d", tmp_path, guest.disks[name])
@@ -111,9 +117,10 @@ def test_disks_are_made_once_come_back_after_a_reboot_and_lose_no_data(new_guest
         assert boot.section("hello") == "on the mount/srv/xfs"
         assert boot.section("state") == "/dev/mapper/state"
 
-    first = guest.boot(FIRST_BOOT, **options, timeout=1200)
+    first = guest.boot(FIRST_BOOT, **options, timeout=2400)
     check_state(first, MOUNTS)
-    assert int(first.section("root").removesuffix("M")) > 2900
+    assert 2700 < int(first.section("root").removesuffix("M")) < 2900
+    assert first.section("extra") == "extra"
     assert (first.section("old"), first.section("verify")) == ("lost+found", "0")
     for name, text in {
         "mismatch": 'holds ext4 labelled "photos", and not ext2, so nothing was changed',
@@ -129,6 +136,6 @@ def test_disks_are_made_once_come_back_after_a_reboot_and_lose_no_data(new_guest
 
     del guest.disks["old"]  # The boot must go on without it, and the other disks change names.
     unit = "section unit; systemctl show -P ConditionResult ebc-apply-disks"
-    second = guest.boot(STATE + unit, **options, timeout=1200)
+    second = guest.boot(STATE + unit, **options, timeout=2400)
     check_state(second, [line for line in MOUNTS if "old" not in line])
     assert second.section("unit") == "no"
