@@ -3,9 +3,7 @@
 import pytest
 
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.settings_json import Layer
-from ebc_core.settings.validation import validated
-from ebc_core.userdata.decode import decode
+from support.cloud_config import translated
 
 LUN = "/dev/disk/azure/scsi1/lun0"
 SCRATCH = "/dev/disk/azure/resource-part1"
@@ -18,11 +16,6 @@ fs_setup:
 mounts:
   - [LABEL=etcd, /var/lib/etcddisk]
 """
-
-
-def provision(text):
-    settings = decode(f"#cloud-config\n{text}".encode(), "user data")
-    return validated([Layer("user data", "", settings)]).get("provision", {})
 
 
 TRANSLATED = {
@@ -90,7 +83,7 @@ TRANSLATED = {
 
 @pytest.mark.parametrize("text", TRANSLATED)
 def test_translation(text, capfd):
-    assert provision(text) == TRANSLATED[text]
+    assert translated(text) == TRANSLATED[text]
     assert "warn" not in capfd.readouterr().err
 
 
@@ -113,10 +106,10 @@ REFUSED = {
 @pytest.mark.parametrize("text", REFUSED)
 def test_a_refusal_names_the_line(text):
     with pytest.raises(Failure) as caught:
-        provision(text)
+        translated(text)
     assert REFUSED[text] in str(caught.value) and "line 2" in str(caught.value)
 
 
 def test_a_platforms_name_for_a_disk_is_not_guessed(capfd):
-    assert provision("mounts: [[ephemeral1, /a]]") == {}
+    assert translated("mounts: [[ephemeral1, /a]]") == {}
     assert "give its path in `device_aliases`" in capfd.readouterr().err

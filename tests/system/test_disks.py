@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 from system.rig.commands import run
+from system.rig.guest import PATIENT
 
 FW_CFG = "opt/com.coreos/config"
 BY_ID = "/dev/disk/by-id/virtio"
@@ -101,7 +102,7 @@ def digests(guest, *names):
 
 def test_disks_are_made_once_come_back_after_a_reboot_and_lose_no_data(new_guest, tmp_path):
     sizes = {"data": 520, "old": 16, "photos": 16, "blank": 16}
-    guest = new_guest("qemu", "cloud", "cluster", disks=sizes)
+    guest = new_guest("qemu", "cloud", "cluster", files=PATIENT, disks=sizes)
     guest.systemctl(
         "mask", "ebc-host-keys.service", "ebc-summary.service", "ebc-cluster-watch.service"
     )

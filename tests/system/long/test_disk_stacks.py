@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from support.ignition import config, file
 from support.node import wait_for
 from system.rig.commands import run
+from system.rig.guest import PATIENT
 
 FW_CFG = "opt/com.coreos/config"
 BY_ID = "/dev/disk/by-id/virtio"
@@ -40,7 +41,8 @@ def test_raid_and_luks_with_a_tpm_are_mounted_again_after_a_reboot(new_guest, tm
         "files": [file("/srv/secret", "CANARY-IN-THE-VAULT")],
     }
     overrides = {"/local/user-data-overrides.toml": "settings.provision.luks.vault.tpm2 = true"}
-    guest = new_guest("qemu", "apply", files=overrides, disks={"a": 64, "b": 64})
+    guest = new_guest("qemu", "apply", files=overrides | PATIENT, disks={"a": 64, "b": 64})
+    guest.systemctl("mask", "ebc-host-keys.service")
     script = """
     section secret; cat /srv/secret
     section stack; lsblk -rsno TYPE /dev/mapper/vault

@@ -27,6 +27,9 @@ _MASKED = (
 _FILES = Path(__file__).with_name("guest-files")
 _ENDING = re.compile(r"^rig: exit (\d+)\n\Z", re.MULTILINE)
 
+# Among a guest's `files`: on a busy host, udev can take longer than systemd waits for a disk.
+PATIENT = {"/etc/systemd/system.conf.d/rig.conf": "[Manager]\nDefaultDeviceTimeoutSec=900\n"}
+
 
 class Boot(NamedTuple):
     output: str  # The script's stdout and stderr.
