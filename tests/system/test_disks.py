@@ -52,7 +52,7 @@ FIRST_BOOT = f"""
 section root; df --output=size -BM / | tail -1
 section extra; lsblk -no PARTLABEL /dev/nvme0n1p2
 section old; ls /srv/old
-section verify; findmnt --verify | grep -c '\\[E\\]' || true
+section fstab; findmnt --verify
 echo kept >/srv/old/new
 try() {{
     section $1; settings=$2; shift 2
@@ -122,7 +122,7 @@ def test_disks_are_made_once_come_back_after_a_reboot_and_lose_no_data(new_guest
     check_state(first, MOUNTS)
     assert 2700 < int(first.section("root").removesuffix("M")) < 2900
     assert first.section("extra") == "extra"
-    assert (first.section("old"), first.section("verify")) == ("lost+found", "0")
+    assert first.section("old") == "lost+found"
     for name, text in {
         "mismatch": 'holds ext4 labelled "photos", and not ext2, so nothing was changed',
         "dry-run": 'which holds ext4 labelled "photos" (DESTRUCTIVE)',

@@ -51,8 +51,8 @@ def test_raid_and_luks_with_a_tpm_are_mounted_again_after_a_reboot(new_guest, tm
     """
     # As on a new machine that gets the old one's disks: nothing is open, and nothing remembered.
     again = """
-    systemctl stop srv.mount systemd-cryptsetup@vault.service
-    cryptsetup close vault || true; mdadm --stop /dev/md/pair
+    section closing; systemctl stop srv.mount systemd-cryptsetup@vault.service
+    mdadm --stop /dev/md/pair
     rm /var/lib/early-boot-config/disks.json
     section again; ebc-apply --phase disks 2>/dev/null | cut -d' ' -f1; cat /srv/secret
     """
