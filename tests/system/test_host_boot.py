@@ -38,6 +38,10 @@ section bundle; cat /etc/ssl/certs/ca-certificates.crt
 section env; systemd-run -qP -p EnvironmentFile=/var/lib/early-boot-config/platform.env \
     printenv PLATFORM_TAG_ODD
 section keys; for key in /etc/ssh/*.pub; do ssh-keygen -lf $key | cut -d' ' -f2; done
+section written; cat /var/lib/early-boot-config/written.json
+section plan; early-boot-config plan --format json --log-level error
+section blame; echo more >>/home/debian/.ssh/authorized_keys
+early-boot-config blame /home/debian/.ssh/authorized_keys
 section bad; echo 'settings.provision.users.plain.sudo = "ALL=(ALL"' | ebc-apply - 2>&1 || true
 """
 SECOND_BOOT = """
@@ -46,7 +50,22 @@ section keys; for key in /etc/ssh/*.pub; do ssh-keygen -lf $key | cut -d' ' -f2;
 """
 
 
-def test_a_cloud_image_comes_up_with_its_settings_and_keys_of_its_own(new_guest, tmp_path):
+def assert_as_planned(plan, boot):
+    """The record of the boot has all but the homes and the copies of the skeleton in them."""
+    written = json.loads(boot.section("written"))["paths"]
+    planned = {entry["what"]: entry.get("new") for entry in plan["sections"]["paths"]}
+    assert set(written) == {p for p in planned if ".ssh" in p or not p.startswith("/home/")}
+    for path, record in written.items():
+        if (new := planned[path]) is not None:
+            assert (record["kind"], record["mode"]) == (new["kind"], int(new["mode"], 8))
+    afterwards = json.loads(boot.section("plan"))
+    assert not {"accounts", "paths"} & set(afterwards["sections"]), afterwards["sections"]
+    assert afterwards["logins"] == plan["logins"]
+    for text in ("CHANGED since: its content differs", "10-cloud.toml", "20-local-user-data"):
+        assert text in boot.section("blame")
+
+
+def test_a_cloud_image_comes_up_with_its_settings_and_keys_of_its_own(new_guest, node, tmp_path):
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key")
     private, public = ((tmp_path / name).read_text() for name in ("key", "key.pub"))
     ca = authority(tmp_path)[0]
@@ -59,7 +78,9 @@ def test_a_cloud_image_comes_up_with_its_settings_and_keys_of_its_own(new_guest,
     }
     guest = new_guest("metal", "cloud", files=files)
     guest.systemctl("enable", "ssh.service")
+    plan = json.loads(node.ebc("--root", guest.root, "plan", "--format", "json").stdout)
     boot = guest.boot(FIRST_BOOT)
+    assert_as_planned(plan, boot)
     expected = {
         "login": "/bin/bash\n0",
         "root": "Log in as debian, not as root.",
