@@ -45,6 +45,8 @@ def variables(job: Job, phase: Phase) -> dict[str, str]:
     return {
         command_records.INSIDE_VARIABLE: phase.name,
         "INSTANCE_ID": "" if instance_id is None else str(instance_id).replace("\0", ""),
+        # After an upgrade of libc or Python, Ubuntu's apt hook would restart this very unit.
+        "NEEDRESTART_SUSPEND": "1",
     }
 
 
