@@ -17,12 +17,13 @@ FW_CFG = "opt/com.coreos/config"
 MACHINE = ("-m", "3072", "-icount", "shift=0")
 HOURS = 3600
 FLANNEL = "https://github.com/flannel-io/flannel/releases/download/v0.27.4/kube-flannel.yml"
-# All that differs from the example: one processor, and no database, registry or internet.
+# All that differs from the example: one processor, no /boot/config for kubeadm to check, and no
+# database, registry or internet.
 CHANGES = {
     "replace-this-example-token": TOKEN,
     "postgres://ebc:password@db.example.test/ebc": "sqlite:///srv/datastore.db",
     FLANNEL: "/srv/pod-network.yaml",
-    '"kubeadm", "init",': '"kubeadm", "init", "--ignore-preflight-errors=NumCPU",',
+    '"init",': '"init", "--ignore-preflight-errors=NumCPU,SystemVerification",',
     "kind: ClusterConfiguration\n": "kind: ClusterConfiguration\ndns: {disabled: true}\n"
     f"etcd: {{local: {{imageTag: {kubernetes_node.ETCD_TAG}}}}}\n",
 }
@@ -92,7 +93,8 @@ def test_a_failed_init_is_wiped_and_the_next_makes_a_working_cluster(
     node_software, new_guest, private
 ):
     hosts = "127.0.0.1 localhost\n192.0.2.10 api.example.test kubernetes.example.test\n"
-    guest = new_guest("qemu", "cluster", files={"/etc/hosts": hosts})
+    files = {"/etc/hosts": hosts, "/etc/resolv.conf": "nameserver 127.0.0.1\n"}
+    guest = new_guest("qemu", "cluster", files=files)
     kubernetes_node.install(guest, node_software)
     private.add_tap("192.0.2.1/24")
     example = changed((REPOSITORY / "examples/kubeadm/server.toml").read_text(), CHANGES)
@@ -103,7 +105,6 @@ def test_a_failed_init_is_wiped_and_the_next_makes_a_working_cluster(
 
     first = boot(DURING_THE_FAILED_INIT, changed(example, MISTAKE), reboots=True)
     assert "init-command exited with 1" in first.console
-    assert first.section("etcd") == "started"
 
     second = boot(AFTER_THE_WIPE, example)
     assert "wiped /var/lib/state (wipe 1 of 3)" in second.console
@@ -119,3 +120,4 @@ def test_a_failed_init_is_wiped_and_the_next_makes_a_working_cluster(
     before, after = (set(second.section(name).split()) for name in ("before", "after"))
     assert len(before) == 4 and not before & after
     assert second.section("other-name") == "pod/web"
+    assert first.section("etcd") == "started"
