@@ -22,6 +22,8 @@ def convert_files(files: Sequence[str], form: str, fetch: bool) -> None:
     for layer in layers:
         _leave_out_unsupported(layer)
     settings = validated(layers)
+    if not settings:
+        log.warn("the input gives no settings")
     if origin.stand_ins:
         log.warn(
             f"the template's variables did not carry over: {', '.join(sorted(origin.stand_ins))} "

@@ -11,6 +11,7 @@ import pytest
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import lookup
 from ebc_core.userdata.formats.cloud_config import keys, sha512_crypt
+from ebc_core.userdata.origin import Origin
 from support.cloud_config import HASH, provision, translated
 from support.node import REPOSITORY
 
@@ -173,6 +174,16 @@ def test_a_plain_password_goes_no_further_and_each_account_has_its_own_salt():
     )
     assert "CANARY" not in json.dumps(found)
     assert len({user["password-hash"] for user in found["users"].values()}) == 3
+
+
+def test_what_the_image_lacks_does_not_cost_the_logins(node, capfd):
+    node.write("/etc/passwd", "daemon:x:1:1::/:/bin/sh\n")
+    node.write("/usr/share/zoneinfo/UTC", "")
+    files = ", ".join(f"{{path: /{name}, owner: {name}}}" for name in ("daemon", "ann", "nginx"))
+    text = f"#cloud-config\ntimezone: Europa/Oslo\nusers: [ann]\nwrite_files: [{files}]"
+    found = provision(text, Origin(on_node=True))
+    assert [path for path, file in found["files"].items() if file.get("defer")] == ["/nginx"]
+    assert "timezone" not in found and "line 2: timezone is not in" in capfd.readouterr().err
 
 
 def run_command(node, text, name, *interpreter):

@@ -36,7 +36,7 @@ class Planner:
 
     def file(self, path: str, file: File) -> None:
         self.tree.now_planning(("provision", "files", path))
-        path = self._unclaimed(path)
+        path = self._unclaimed(self.tree.resolve(path, follow=True) if file.follows_link else path)
         if not file.should_exist:
             self._remove(path)
             return

@@ -40,6 +40,7 @@ class Origin:
         self.unnamed_scripts = 0
         self.stand_ins: set[str] = set()  # The template variables that were given one.
         self.wants_vendor_data = True
+        self.expires_passwords: bool | None = None  # `chpasswd.expire`, which binds the vendor too.
 
     def mention_stand_ins(self) -> None:
         if self.stand_ins:

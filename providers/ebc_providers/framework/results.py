@@ -62,6 +62,7 @@ def from_platform(
     if not user.wants_vendor_data:
         log.info("vendor data is left out, as the user data asks")
         return _merged(found)
+    vendor.expires_passwords = user.expires_passwords
     for name, data in reversed(list((vendor_data or {}).items())):
         try:
             settings = decode(data, name, origin=vendor) if data else None

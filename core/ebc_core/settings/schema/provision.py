@@ -102,6 +102,8 @@ class File(WithMode, frozen=True):
     """Write it after the packages, and before the commands."""
     owns_parents: bool = False
     """The directories that have to be made for the file get its user and group."""
+    follows_link: bool = False
+    """If the path is a symbolic link, the entry is for the file that it leads to."""
     template: bool = False
     """Replace each {platform.NAME} in the text of `contents` and `append` with that fact."""
     should_exist: bool = True

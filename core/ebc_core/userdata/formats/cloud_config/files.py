@@ -4,8 +4,9 @@ import base64
 import posixpath
 import re
 
+from ebc_core.runtime import limits
 from ebc_core.runtime.encoding import from_base64
-from ebc_core.settings.tree import Table, clean_path
+from ebc_core.settings.tree import Table, clean_path, lookup
 from ebc_core.userdata.envelopes.gzip import gunzip
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
@@ -22,6 +23,30 @@ def write_files(config: Fields, out: Translation) -> None:
     for fields in sorted(entries, key=lambda fields: fields["defer"].flag()):
         with out.context.going_on_after_error():
             _add(fields, out)
+    if out.context.origin.on_node:
+        _defer_for_unknown_owners(out)
+
+
+def _defer_for_unknown_owners(out: Translation) -> None:
+    """A package may bring the owner. Until then the file would fail the accounts with it."""
+    users = {*out.provision.get("users", ()), lookup(out.provision, "default-user", "name")}
+    known = {
+        "user": users | _names_in("/etc/passwd"),
+        "group": users | _names_in("/etc/group") | set(out.provision.get("groups", ())),
+    }
+    for path, file in out.provision.get("files", {}).items():
+        for key, names in known.items():
+            owner = file.get(key, "root")
+            if isinstance(owner, str) and owner not in names and "defer" not in file:
+                file["defer"] = True
+                out.sources["files", path, key].note(
+                    "is not in the image, so the file is written after the packages"
+                )
+
+
+def _names_in(database: str) -> set[str]:
+    lines = (limits.read_node_file(database) or b"").decode(errors="replace").splitlines()
+    return {"root", *(line.partition(":")[0] for line in lines)}
 
 
 def _add(fields: Fields, out: Translation) -> None:
@@ -32,6 +57,8 @@ def _add(fields: Fields, out: Translation) -> None:
     content = _content(fields, out)
     if fields["append"].flag():
         file.setdefault("append", []).append(content)
+        if "contents" not in file:
+            file["follows-link"] = True
     else:
         if file:
             fields["path"].warn(

@@ -41,7 +41,6 @@ def _our_own(config: Fields, out: Translation) -> None:
 
 # A function runs if one of its keys is present, in this order. It may read other keys too.
 _TRANSLATED: tuple[tuple[Callable[[Fields, Translation], None], str], ...] = (
-    (files.write_files, "write_files"),
     (disks.growth, "growpart resize_rootfs"),
     (disks.disk_setup, "disk_setup device_aliases"),
     (disks.fs_setup, "fs_setup"),
@@ -49,6 +48,7 @@ _TRANSLATED: tuple[tuple[Callable[[Fields, Translation], None], str], ...] = (
     (disks.swap, "swap"),
     (users.groups, "groups"),
     (users.users, "users user system_info"),
+    (files.write_files, "write_files"),
     (users.default_keys, "ssh_authorized_keys ssh_import_id disable_root"),
     (passwords.chpasswd, "password chpasswd"),
     (system.ssh_server, "ssh_pwauth ssh_keys ssh_genkeytypes ssh_deletekeys allow_public_ssh_keys"),

@@ -53,7 +53,11 @@ def chpasswd(config: Fields, out: Translation) -> None:
         changes.append((password, default, _of_any_kind(password.text(), password, default, out)))
     elif password.text():
         password.ignore("it is the default user's, and `users` does not list `default`")
-    expire = fields["expire"].flag(default=True)
+    expire, origin = fields["expire"].flag(default=True), out.context.origin
+    if origin.is_vendor_data and origin.expires_passwords is not None:
+        expire = origin.expires_passwords
+    elif not origin.is_vendor_data and fields["expire"].is_given:
+        origin.expires_passwords = expire
     for source, path, hashed in changes:
         if hashed:
             _change(source, path, hashed, expire, out)

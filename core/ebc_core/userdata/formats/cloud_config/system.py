@@ -2,12 +2,14 @@
 
 import re
 
+from ebc_core.runtime import state
 from ebc_core.settings.schema.host import HOSTNAME_PATTERN
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 
 _KEY_TYPES = ("ed25519", "ecdsa", "rsa")
 _KEY_PARTS = ("private", "public", "certificate")
+_ZONES = "/usr/share/zoneinfo"
 _NO_DSA = "OpenSSH no longer accepts DSA keys"
 
 
@@ -83,8 +85,15 @@ def locale(config: Fields, out: Translation) -> None:
 
 
 def timezone(config: Fields, out: Translation) -> None:
-    if name := config["timezone"].text().strip():
-        out.put(config["timezone"], "timezone", to=name)
+    value = config["timezone"]
+    if not (name := value.text().strip()):
+        return
+    is_name = re.fullmatch(r"[\w+/-]{1,100}", name)  # The schema refuses what is not.
+    if is_name and state.exists(f"{_ZONES}/UTC") and not state.exists(f"{_ZONES}/{name}"):
+        value.warn(f"is not in {_ZONES}, and a boot ignores that; write one such as Europe/Oslo")
+        if out.context.origin.on_node:
+            return
+    out.put(value, "timezone", to=name)
 
 
 def ca_certs(config: Fields, out: Translation) -> None:

@@ -28,9 +28,8 @@ def groups(config: Fields, out: Translation) -> None:
             item.entries() if item.is_mapping else dict.fromkeys(item.names(), item.holding(None))
         )
         for name, members in named.items():
-            group = out.table(members, "groups", name)
-            if names := members.names():
-                group["members"] = list(dict.fromkeys(group.get("members", []) + names))
+            out.table(members, "groups", name)
+            _extend(members, members.names(), ("groups", name, "members"), out)
 
 
 def users(config: Fields, out: Translation) -> None:
@@ -159,8 +158,9 @@ def _keys(fields: Fields, path: _Path, out: Translation) -> None:
 
 def _extend(source: Value, items: list[str], path: _Path, out: Translation) -> None:
     if items:
-        earlier = lookup(out.provision, *path) or []
-        out.put(source, *path, to=list(dict.fromkeys(earlier + items)))
+        joined = lookup(out.provision, *path) or []
+        joined.extend(dict.fromkeys(items))  # In place, since a name may be listed many times.
+        out.put(source, *path, to=joined)
 
 
 def default_keys(config: Fields, out: Translation) -> None:
