@@ -11,6 +11,7 @@ _CLOUD_INIT_NEEDS = (
     *("jinja2", "oauthlib", "configobj", "pyyaml", "requests"),
     *("jsonpatch", "jsonschema", "pyserial", "netifaces"),
 )
+_NEWER = ("cloud-init", "python3-configobj", "python3-jsonpatch", "python3-json-pointer")
 
 
 def ignition():
@@ -34,3 +35,31 @@ def cloud_init():
         run(sys.executable, "-m", "compileall", "-q", folder / "cloudinit")
 
     return cached("cloud-init-python", f"{sys.version} {_CLOUD_INIT_NEEDS}", build)
+
+
+def newer_cloud_init():
+    """Debian 13's package, unpacked. It runs on Debian 12's Python, in private namespaces only."""
+
+    def build(folder):
+        query = ("apt-get", "indextargets", "--format", "$(REPO_URI)", "Codename: bookworm")
+        mirror = run(*query, "Origin: Debian").split()[0]
+        keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+        work = folder / "apt"
+        (work / "lists").mkdir(parents=True)
+        (work / "sources.list").write_text(f"deb [signed-by={keyring}] {mirror} trixie main\n")
+        apt = (
+            *("apt-get", "-qq", f"-oDir::Etc::SourceList={work}/sources.list"),
+            *(
+                "-oDir::Etc::SourceParts=-",
+                f"-oDir::State::Lists={work}/lists",
+                f"-oDir::Cache={work}",
+            ),
+        )
+        run(*apt, "update")
+        run(*apt, "download", *_NEWER, cwd=work)
+        for archive in work.glob("*.deb"):
+            run("dpkg", "-x", archive, folder)
+        shutil.rmtree(work)
+        run("/usr/bin/python3", "-m", "compileall", "-q", folder / "usr/lib/python3")
+
+    return cached("cloud-init-newer", " ".join(_NEWER), build)
