@@ -108,6 +108,7 @@ def test_a_template_sees_the_platform_and_the_image(node, capfd):
         ("#include\nCANARY", "line 2"),
         ("#part-handler\ndef list_types(): CANARY", "part-handler is not supported"),
         ("#!/bin/sh; echo CANARY", "on one line"),
+        ("#!/bin/sh echo CANARY", "on one line"),
         ("#cloud-config password: CANARY", "on one line"),
         ("# cloud-config\npassword: CANARY", "must be exactly #cloud-config"),
     ],

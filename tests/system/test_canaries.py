@@ -68,7 +68,7 @@ BAD_USER_DATA = {
     ),
     "base64": config(files=[file("/a", {"source": "data:;base64,CANARY!"})]),
     "child": refers("data:,CANARY-content"),
-    "MIME": "Content-Type: multipart/mixed; boundary=b\n\n--b\nsettings.a='CANARY:'\n--b--",
+    "MIME": "Content-Type: multipart/mixed; boundary=b\n\n--b\nsettings.a='CANARY:'\n",
 }
 
 

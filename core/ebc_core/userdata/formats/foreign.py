@@ -12,7 +12,7 @@ from ebc_core.userdata.pieces import Piece
 _Parsed = TypeVar("_Parsed")
 
 # To TOML this is a comment, but it says something to cloud-init, or did until it lost its lines.
-ON_ONE_LINE = r"\s*(#(cloud-config|include(-once)?)[ \t\\]+\S|#!.*(\\n|;|&&))"
+ON_ONE_LINE = r"\s*(#(cloud-config|include(-once)?)[ \t\\]+\S|#!.*(\\n|;|&&)|#! ?\S+ +\S+ +\S)"
 _CLOUD_INIT = r"\s*(#!|#\s*cloud-|#include|#part-handler|## *template: *jinja)"
 _WANTED = (
     "user data is TOML with a [settings] table, an Ignition config, a cloud-config or a script"
