@@ -17,8 +17,11 @@ _RUNTIME = (
     *("iptables", "libip4tc2", "libip6tc2", "libxtables12", "libnftnl11", "netbase"),
     *("libnetfilter-conntrack3", "libnfnetlink0"),
 )
-_LIBC = ("/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6")
-_FOR_IPTABLES = ("/lib/x86_64-linux-gnu/libmnl.so.0", "/lib/x86_64-linux-gnu/libm.so.6")
+# Taken from this machine. Even the static programs of Kubernetes need the loader.
+_LIBRARIES = (
+    "/lib64/ld-linux-x86-64.so.2",
+    *(f"/lib/x86_64-linux-gnu/lib{name}" for name in ("c.so.6", "m.so.6", "mnl.so.0")),
+)
 _FILES = Path(__file__).with_name("kubernetes-files")
 
 
@@ -75,7 +78,6 @@ def _images(debian):
     libraries = debian / "usr/lib/x86_64-linux-gnu"
     images[f"kube-proxy:{tag}"] |= {
         **{f"/{each.relative_to(debian)}": each for each in libraries.rglob("*.so*")},
-        **{each: each for each in (*_LIBC, *_FOR_IPTABLES)},
         **{
             f"/usr/bin/{name}{job}": debian / "usr/sbin/xtables-nft-multi"
             for name in ("iptables", "ip6tables")
@@ -83,9 +85,10 @@ def _images(debian):
         },
     }
     images[f"etcd:{ETCD_TAG}"] = {
-        **{f"/usr/local/bin/{name}": etcd / "usr/bin" / name for name in ("etcd", "etcdctl")},
-        **{each: each for each in _LIBC},
+        f"/usr/local/bin/{name}": etcd / "usr/bin" / name for name in ("etcd", "etcdctl")
     }
+    for files in images.values():
+        files |= {each: each for each in _LIBRARIES}
     images["pause:3.10.1"] = {"/pause": debian / "usr/bin/catatonit"}
     images["busybox:1"] = {"/usr/local/bin/busybox": debian / "bin/busybox"}
     return images
