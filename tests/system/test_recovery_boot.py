@@ -30,7 +30,7 @@ WantedBy=multi-user.target
 """
 IN_SAFE_MODE = """
 section workload; systemctl is-active workload || true
-section issue; agetty --show-issue
+section issue; cat /etc/issue.d/*
 """
 OF_A_CLONE = """
 early-boot-config status --wait >/dev/null
