@@ -4,6 +4,7 @@ import hashlib
 import shutil
 import subprocess
 
+from support.node import SETTINGS as DELIVERED
 from system.rig.commands import run
 from system.rig.guest import PATIENT
 
@@ -74,6 +75,14 @@ modprobe loop
 try late 'filesystems."/dev/loop7".format = "ext4"'
 section again; ebc-apply --phase disks 2>/dev/null; cat /srv/old/new
 """
+SECOND_BOOT = f"""
+{STATE}
+section unit; systemctl show -P ConditionResult ebc-apply-disks
+sed -i 's#/srv/xfs/hello#/srv/old/hello#; s#"/state"#"/srv/old/state"#' {DELIVERED}
+section file; ebc-apply --phase files || true
+section prepare; ebc-cluster prepare || true
+section hidden; ls -A /srv/old
+"""
 MOUNTS = [
     "/mnt/my\\x20cache tmpfs",
     "/srv/btrfs btrfs",
@@ -136,7 +145,9 @@ def test_disks_are_made_once_come_back_after_a_reboot_and_lose_no_data(new_guest
     assert digests(guest, "photos", "blank") == untouched
 
     del guest.disks["old"]  # The boot must go on without it, and the other disks change names.
-    unit = "section unit; systemctl show -P ConditionResult ebc-apply-disks"
-    second = guest.boot(STATE + unit, **options, timeout=2400)
+    second = guest.boot(SECOND_BOOT, **options, timeout=2400)
     check_state(second, [line for line in MOUNTS if "old" not in line])
     assert second.section("unit") == "no"
+    for name in ("file", "prepare"):
+        assert "belongs on the mount /srv/old, which is not mounted" in second.section(name)
+    assert second.section("hidden") == ""
