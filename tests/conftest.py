@@ -46,8 +46,8 @@ def store(new_store):
 def new_server(tmp_path, store, request):
     """new_server(**settings): a server on `store`, by default with one CA and one leaf."""
     numbers = itertools.count()
-    marks = {mark.name for mark in request.node.iter_markers()}
-    kind = InProcessServer if "in_process" in marks and "slow" not in marks else Server
+    mark = request.node.get_closest_marker("in_process")
+    kind = InProcessServer if mark and mark.args != (False,) else Server
 
     def make(**settings):
         defaults = {"datastore": store.url, "profile": SMALL}

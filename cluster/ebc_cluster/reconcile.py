@@ -299,7 +299,9 @@ class _Run:
 
     def _has_rekeyed_kubernetes(self) -> bool:
         is_kubeadm = control_plane.is_kubeadm(self._member) and not self._request.share_only
-        return is_kubeadm and "ca" in self._memory.rekeys
+        # After `--pull` the record may know of no rekey, though our manifest still shows one.
+        has_rekeyed = "ca" in self._memory.rekeys or control_plane.has_signing_file(self._member)
+        return is_kubeadm and has_rekeyed
 
     def _write_for_rekey(self, contents: Mapping[str, bytes]) -> None:
         for path, data in contents.items():

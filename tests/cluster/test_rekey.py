@@ -138,7 +138,7 @@ def test_a_dry_run_changes_nothing(named_servers, store):
         rekey(server, stage)
 
 
-def test_controller_manager_and_kubelet_follow_on_a_kubeadm_server(named_servers):
+def test_controller_manager_and_kubelet_follow_on_a_kubeadm_server(named_servers, store):
     (server,) = named_servers("a", profile="kubeadm", endpoint="127.0.0.1:1")
     flags = f"- --cluster-signing-cert-file={PKI}/%s\n- --root-ca-file={PKI}/ca.crt\n"
     manifest = server.write(
@@ -154,6 +154,18 @@ def test_controller_manager_and_kubelet_follow_on_a_kubeadm_server(named_servers
         assert set(pem.certificates(found.authority)) == set(trusted(server))
         assert pem.is_signed_by(own := pem.certificate(found.certificate), trusted(server)[0])
         assert own.subject == issue.subject("system:node:a", ["system:nodes"])
+    store.empty()
+    (stranger,) = named_servers("b", profile="kubeadm")
+    server.reconcile("--pull")
+    assert (server.pki / "ca-signing.crt").read_bytes() == stranger.shared()["ca.crt"]
+
+
+def test_a_worker_whose_api_is_down_starts_with_the_files_it_has(named_servers, new_server):
+    (server,) = named_servers("a", endpoint="127.0.0.1:1")
+    worker = new_server(role="worker", token=None, datastore=None)
+    login = server.do("kubeconfig", "--user=system:node:w").stdout
+    conf = worker.write("/etc/kubernetes/kubelet.conf", login)
+    assert "127.0.0.1:1 cannot be reached" in worker.reconcile() and conf.read_text() == login
 
 
 @pytest.mark.slow

@@ -85,6 +85,7 @@ def test_an_operators_own_cas_are_kept_and_shared(new_server, kind):
 
 
 @pytest.mark.slow
+@pytest.mark.in_process(False)
 def test_twenty_servers_starting_at_once_agree_on_one_ca(new_server):
     servers = [new_server() for _ in range(20)]
     with ThreadPoolExecutor(20) as pool:

@@ -42,10 +42,14 @@ def require_ready(member: Member, endpoint: tuple[str, int]) -> None:
         Api(endpoint, disk.content(member.path("ca.crt")) or b"").require_ready()
 
 
+def has_signing_file(member: Member) -> bool:
+    return state.exists(member.path(_SIGNING_CERTIFICATE))
+
+
 def signing_files(member: Member, bundle: bytes) -> dict[str, bytes]:
     """controller-manager refuses a bundle as its signing certificate, so it gets its own file."""
     certificates, path = pem.certificates(bundle), member.path(_SIGNING_CERTIFICATE)
-    if len(certificates) == 1 and not state.exists(path):
+    if len(certificates) == 1 and not has_signing_file(member):
         return {}
     files = {path: pem.dump_certificate(certificates[0])}
     manifest_path = f"{_MANIFESTS}/kube-controller-manager.yaml"

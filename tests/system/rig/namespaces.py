@@ -1,5 +1,6 @@
 """Private network and mount namespaces, so that this machine's own are never touched."""
 
+import ctypes
 import os
 import subprocess
 from contextlib import ExitStack
@@ -15,6 +16,7 @@ class Namespace(ExitStack):
         super().__enter__()
         holder = self._keep(["unshare", "--net", "--mount", "sleep", "infinity"])
         wait_for(lambda: os.readlink(f"/proc/{holder.pid}/exe").endswith("sleep"))
+        self.pid = holder.pid
         self.prefix = ("nsenter", f"--target={holder.pid}", "--net", "--mount")
         self.taps = {}
         self.ip("link set lo up")
@@ -32,6 +34,11 @@ class Namespace(ExitStack):
 
     def run(self, *command):
         return run(*self.prefix, *command)
+
+    def move_this_thread_inside(self):
+        """Into the network namespace, with all threads that it starts. Never the main thread."""
+        with open(f"/proc/{self.pid}/ns/net") as namespace:
+            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
 
     def ip(self, *lines):
         for line in lines:
