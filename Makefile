@@ -9,7 +9,8 @@ DEB_DIR ?= build/deb
 .PHONY: fuzz lint format bench dist rpm deb clean
 
 run: $(VENV)/.base
-	@$(BIN)/early-boot-config --root examples/layered --variant aws --log-level warn show --explain
+	@cd examples/cloud-config && cat user-data.yaml && echo
+	@cd examples/cloud-config && $(BIN)/early-boot-config --root image --variant metal plan user-data.yaml
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 4 -m "not slow" $(ARGS)
