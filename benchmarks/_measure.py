@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 # A child starts with its parent's peak memory on its account, so a tiny parent does the weighing.
-_WEIGH = """
+WEIGH = """
 import os, sys
 quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
@@ -50,4 +50,4 @@ def ratio(name, ours, theirs, limit=None):
 
 def megabytes(node, *command, code=0):
     """The peak resident memory of the command's largest process."""
-    return int(node.run(sys.executable, "-SIc", _WEIGH, *command, code=code).stdout) * 1024 / 1e6
+    return int(node.run(sys.executable, "-SIc", WEIGH, *command, code=code).stdout) * 1024 / 1e6
