@@ -53,7 +53,8 @@ def test_custom_data_lies_over_user_data(node, imds, capfd, files, user_data, fo
     for name, content in files.items():
         node.write(name, content)
     imds(user_data)
-    assert azure.user_data() == found
+    given = azure.user_data()
+    assert (given and given[:2]) == found
     assert cd_rom.user_data() is None
     logged = capfd.readouterr().err
     assert "CANARY" not in logged

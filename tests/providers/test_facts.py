@@ -143,14 +143,14 @@ def test_ec2_is_asked_for_one_token_and_its_own_variable_wins(node, serve):
 
 def test_a_base_url_may_have_a_path_and_alibaba_may_offer_no_token(serve, monkeypatch):
     monkeypatch.setenv(URL, serve(site({"/base/latest/user-data": OK})).url + "/base/")
-    assert alibaba.user_data() == (HI, "Alibaba Cloud user data")
+    assert alibaba.user_data()[:2] == (HI, "Alibaba Cloud user data")
 
 
 def test_hetzner_takes_base64_and_skips_broken_vendor_data(serve, monkeypatch, capfd):
     pages = {"/hetzner/v1/metadata": "instance-id: 0123\nvendor_data: 'settings = ['"}
     service = PLATFORMS["hetzner"].service(base64.encodebytes(gzip.compress(OK)), replace=pages)
     monkeypatch.setenv(URL, serve(service).url)
-    assert hetzner.user_data() == (HI, "Hetzner user data")
+    assert hetzner.user_data()[:2] == (HI, "Hetzner user data")
     assert "skipping vendor data" in capfd.readouterr().err
     assert hetzner.facts().settings["platform"]["instance-id"] == "0123"
 

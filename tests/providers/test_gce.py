@@ -65,7 +65,7 @@ def test_a_server_that_never_recovers_is_a_failure(node, serve):
 def test_a_literal_address_needs_no_resolver(serve, monkeypatch, address):
     monkeypatch.setenv(HOST, serve(metadata(OK), (address, 0)).host)
     monkeypatch.delattr("socket.getaddrinfo")
-    assert gce.user_data() == (HI, "GCE user data")
+    assert gce.user_data()[:2] == (HI, "GCE user data")
 
 
 @pytest.mark.parametrize(
