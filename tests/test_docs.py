@@ -18,11 +18,13 @@ def blocks(page, language):
 
 
 def test_the_readme_shows_what_the_example_prints(node):
-    example = REPOSITORY / "examples/layered"
-    shown = node.ebc("--root", example, "--variant", "aws", "show", "--explain").stdout
-    excerpt = blocks("README.md", "toml")[0]
-    assert "overrides" in excerpt
-    assert set(excerpt.splitlines()) <= set(shown.splitlines())
+    example = REPOSITORY / "examples/cloud-config"
+    user_data = example / "user-data.yaml"
+    assert blocks("README.md", "yaml") == [user_data.read_text()]
+    shown = node.ebc("--root", example / "image", "--variant", "metal", "plan", user_data).stdout
+    excerpt = set(blocks("README.md", "text")[0].splitlines()) - {"  …"}
+    assert "Who can log in:" in excerpt
+    assert excerpt <= set(shown.splitlines())
 
 
 def test_all_user_data_is_valid_and_gives_no_warning(capfd):

@@ -34,6 +34,7 @@ def network(config: Fields, out: Translation) -> None:
     except Failure as failure:
         raise Failure(f"{source.place}: {failure}") from None
     if table:
+        warn("this is applied, though cloud-init ignores it in user data; remove it if it is stale")
         out.put(source, "network", to=table)
         _note_lines(source, ("network",), out)
 
