@@ -1,4 +1,4 @@
-"""A first boot beside Debian's cloud-init. Needs root.
+"""Facts, a key and ten files from IMDS, beside Debian 13's cloud-init. Needs root.
 
 cloud-init changes the system that it runs on, so both run in private namespaces, chrooted into an
 overlay of this machine whose changes go to a tmpfs.
@@ -14,16 +14,35 @@ import venv
 from pathlib import Path
 
 from benchmarks._measure import Result, medians, megabytes, ratio, seconds
+from support.credentials import KEY
 from support.node import REPOSITORY, Node
-from support.servers import Server, imds
+from support.servers import Server
 from system.rig import commands, peers
 
 PORT = 8169
+KEYS = "/root/.ssh/authorized_keys"
 FILES = {f"/srv/bench/{n}.conf": f"setting = {n}" for n in range(10)}
 OURS = "".join(f'settings.provision.files."{p}".contents = "{text}"\n' for p, text in FILES.items())
+OURS += 'settings.provision.ssh.root-keys = "allow"\n'
 THEIRS = "#cloud-config\n" + json.dumps(
     {"write_files": [{"path": p, "content": t} for p, t in FILES.items()]}
 )
+IDENTITY = {"instanceId": "i-0abc", "instanceType": "t3.small", "privateIp": "192.0.2.7"}
+IDENTITY |= {"region": "eu-west-1", "availabilityZone": "eu-west-1a"}
+PAGES = {
+    "api/token": "token",
+    "dynamic/instance-identity": "document",
+    "dynamic/instance-identity/document": json.dumps(IDENTITY),
+    "meta-data": "instance-id\ninstance-type\nlocal-hostname\nlocal-ipv4\nplacement/\npublic-keys/",
+    "meta-data/instance-id": "i-0abc",
+    "meta-data/instance-type": "t3.small",
+    "meta-data/local-hostname": "web-1",
+    "meta-data/local-ipv4": "192.0.2.7",
+    "meta-data/placement": "availability-zone",
+    "meta-data/placement/availability-zone": "eu-west-1a",
+    "meta-data/public-keys": "0=owner",
+    "meta-data/public-keys/0/openssh-key": KEY,
+}
 CLOUD_CFG = {
     "datasource_list": ["Ec2"],
     "datasource": {
@@ -36,7 +55,10 @@ CLOUD_CFG = {
     },
     "network": {"config": "disabled"},
     "preserve_hostname": True,
-    "cloud_init_modules": ["write_files"],
+    "cloud_init_modules": ["write_files", "ssh"],
+    "disable_root": False,
+    "ssh_deletekeys": False,
+    "ssh_genkeytypes": [],
     "system_info": {"distro": "debian"},
 }
 ENTER = """
@@ -58,17 +80,22 @@ def run(scratch):
     commands.run(sys.executable, "-m", "pip", "--python", python, "install", REPOSITORY)
     (scratch / "overlay").mkdir()
     private = ("unshare", "--mount", "--net", "--uts", "--pid", "--fork", "sh", "-ec", ENTER)
-    command = (*private, scratch / "overlay", REPOSITORY, python, peers.cloud_init())
+    folders = peers.cloud_init() / "usr/lib/python3/dist-packages", peers.cloud_init_libraries()
+    cloud_init = ":".join(map(str, folders))
+    command = (*private, scratch / "overlay", REPOSITORY, python, cloud_init)
     for line in subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines():
         yield Result(*json.loads(line))
 
 
-def their_imds(request):
-    """cloud-init also asks without a token, and needs an instance id."""
-    pages = {"meta-data/": "instance-id", "meta-data/instance-id": "i-0abc", "user-data": THEIRS}
-    pages |= {"dynamic/instance-identity": "", "api/token": "token"}
-    page = pages.get(request.path.split("/", 2)[-1])
-    return (404, "") if page is None else (200, page)
+def imds(user_data):
+    """Both get the same facts. cloud-init also asks without a token, so none is required."""
+    pages = PAGES | {"user-data": user_data}
+
+    def handle(request):
+        page = pages.get(request.path.split("/", 2)[-1].rstrip("/"))
+        return (404, "") if page is None else (200, page)
+
+    return handle
 
 
 def inside(cloud_init):
@@ -78,6 +105,9 @@ def inside(cloud_init):
     del os.environ["PYTHONPATH"]
     node = Node("/srv/node")
     node.env["AWS_EC2_METADATA_SERVICE_ENDPOINT"] = f"http://127.0.0.1:{PORT}"
+    node.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\n")
+    node.write("/etc/group", "root:x:0:\n")
+    (node / "/root").mkdir()
     # As the RPMs and their units do it: linked providers, and no arguments.
     links = node / "/usr/share/early-boot-config/data-providers.d"
     links.mkdir(parents=True)
@@ -89,10 +119,13 @@ def inside(cloud_init):
     def clean():
         for name in ("/var/lib/cloud", "/run/cloud-init", "/srv/bench", node / "srv", node / "var"):
             shutil.rmtree(name, ignore_errors=True)
+        for root in ("", node.root):
+            Path(f"{root}{KEYS}").unlink(missing_ok=True)
 
     def job(command, root):
         node.run(*command)
         assert all(Path(f"{root}{path}").read_text() == text for path, text in FILES.items())
+        assert KEY in Path(f"{root}{KEYS}").read_text()
 
     def lag(command, handler, port):
         clean()
@@ -101,13 +134,13 @@ def inside(cloud_init):
             with Server(handler, ("127.0.0.1", port)):
                 return seconds(process.communicate)
 
-    with Server(imds(OURS), ("127.0.0.1", PORT)), Server(their_imds, ("127.0.0.1", PORT + 1)):
+    with Server(imds(OURS), ("127.0.0.1", PORT)), Server(imds(THEIRS), ("127.0.0.1", PORT + 1)):
         times = medians(lambda: job(ours, node.root), lambda: job(theirs, ""), before=clean)
-        yield ratio("IMDS and ten files / cloud-init", *times, 0.45)
+        yield ratio("IMDS, a key and ten files / cloud-init", *times, 0.45)
         clean()
         detail = f"cloud-init {megabytes(node, *theirs):.0f} MB"
         yield Result("its largest process", megabytes(node, *ours), "MB", 30, detail)
-    detail = f"cloud-init {lag(theirs, their_imds, PORT + 1):.2f} s"
+    detail = f"cloud-init {lag(theirs, imds(THEIRS), PORT + 1):.2f} s"
     yield Result("files written after a late IMDS", lag(ours, imds(OURS), PORT), "s", 0.3, detail)
 
 

@@ -18,7 +18,7 @@ from system.rig import commands, debian13
 
 ROUNDS = 15
 SEED = "/var/lib/cloud/seed/nocloud"
-# In the order of a boot. The summary is left out: it waits for an address, and nothing waits for it.
+# In the order of a boot. The summary is left out, since nothing waits for it.
 UNITS = (
     *("early-boot-config-media", "early-boot-config-offline", "ebc-apply-first-network"),
     *("early-boot-config", "ebc-apply-network", "ebc-apply-early", "ebc-apply-disks"),

@@ -51,7 +51,9 @@ def run(scratch):
         yield Result(f"first login, with {name}", statistics.median(times), "s", None, detail)
     ours, theirs, neither = map(statistics.median, columns)
     ours, theirs = ours - neither, theirs - neither
-    yield Result("time added / cloud-init", ours / theirs, "x", 0.25, f"{ours:.1f} s / {theirs:.1f} s")
+    yield Result(
+        "time added / cloud-init", ours / theirs, "x", 0.25, f"{ours:.1f} s / {theirs:.1f} s"
+    )
 
 
 def images(scratch, key):

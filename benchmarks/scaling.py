@@ -34,6 +34,18 @@ def files(node, count):
     return "ebc-apply", node.write("/config.ign", config(files=entries))
 
 
+def cloud_config(node, count):
+    """Each entry is a file, a user and a command."""
+    lists = {
+        "write_files": "- path: /d/f{}\n  content: text\n  permissions: '0640'\n",
+        "users": "- name: u{}\n  groups: adm\n",
+        "runcmd": "- echo {}\n",
+    }
+    text = "".join(f"{k}:\n" + "".join(map(item.format, range(count))) for k, item in lists.items())
+    node.write(USER_DATA, f"#cloud-config\n{text}")
+    return "early-boot-config", "--variant", "metal"
+
+
 def vlans(node, count):
     """From a seed in version 1 to networkd's files. Each VLAN has an address and a loose route."""
     items = [{"type": "physical", "name": "eth0"}]
@@ -92,6 +104,7 @@ JOBS = {
     "KiB of user data": (user_data, [16, 100, 1000, 10_000]),
     "keys": (keys, [5000, 50_000]),
     "files": (files, [500, 5000]),
+    "cloud-config entries": (cloud_config, [500, 5000]),
     "VLANs": (vlans, [400, 4000]),
     "files in a plan": (plan.prepare, [500, 5000]),
     "errors to check": (errors, [1000, 10_000]),

@@ -191,7 +191,7 @@ def run_all(providers: Sequence[Provider]) -> list[Run]:
         for run in started:
             threads.append(threading.Thread(target=run.execute, args=(environment, cancelled)))
             threads[-1].start()
-        if threads:
+        if threads and not node.is_offline():
             # The schema is slow to load, and we must wait anyway. Not in this thread: an import
             # can swallow the KeyboardInterrupt that stops the run.
             threads.append(threading.Thread(target=import_module, args=[_SCHEMA]))

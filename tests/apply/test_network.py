@@ -220,6 +220,18 @@ def test_the_offline_pass_runs_only_providers_that_ask_and_survives_bad_user_dat
     assert list(rendered(machine)) == ["fallback.network"] and not (machine / "/ran").exists()
 
 
+@pytest.mark.parametrize("key", ["network", "'network' "])
+def test_the_offline_pass_reads_only_a_cloud_config_with_a_network(machine, key):
+    seed = {"meta-data": "", "user-data": "#cloud-config\nusers: 5\n"}
+    write_files(machine, f"{MEDIA}/cidata", seed)
+    assert machine.provide("nocloud", env=OFFLINE) is None
+    text = f"#cloud-config\n{key}: {{version: 2, ethernets: {{ens3: {{dhcp4: true}}}}}}\n"
+    write_files(machine, f"{MEDIA}/cidata", {"user-data": text})
+    machine.ebc("--variant", "nocloud", env=OFFLINE)
+    machine.run("ebc-apply", "--phase", "network", env=OFFLINE)
+    assert list(rendered(machine)) == ["ens3.network"]
+
+
 def test_a_boot_without_a_network_leaves_the_phase_undue(machine):
     machine.write(USER_DATA, 'settings.motd = "hi"')
     machine.ebc("--variant", "metal")

@@ -12,7 +12,7 @@ from system.rig.twin_machines import SEED, Machine
 
 @pytest.fixture(scope="module", autouse=True)
 def _download_before_the_guard_drops_the_proxies():
-    peers.newer_cloud_init()
+    peers.cloud_init()
 
 
 @pytest.mark.parametrize("name", ONE_BOOT | TWO_BOOTS)

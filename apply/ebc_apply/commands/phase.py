@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterator
 
-from ebc_apply.commands import deferred, packages, power
+from ebc_apply.commands import power
 from ebc_apply.job import Action, EndedWithFailures, Job
 from ebc_apply.steps import runner, user_commands
 from ebc_apply.steps.runner import Step
 from ebc_core.runtime import log, node, tools
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.phases import COMMANDS
+from ebc_core.settings.schema.commands import Packages
 
 
 def apply(job: Job) -> list[Action]:
@@ -23,8 +24,12 @@ def apply(job: Job) -> list[Action]:
 
 def _steps(job: Job) -> Iterator[Step]:
     """Lazy, since a package or a deferred file may put a script into a folder."""
-    yield from packages.steps(job)
-    yield from deferred.steps(job)
+    given = runner.provision_of(job)
+    if given.packages != Packages() or any(file.defer for file in given.files.values()):
+        from ebc_apply.commands import deferred, packages  # These are slow to load.
+
+        yield from packages.steps(job)
+        yield from deferred.steps(job)
     yield from user_commands.from_script_folders(job)
     yield from user_commands.from_settings(job, COMMANDS)
     yield from power.steps(job)

@@ -14,7 +14,7 @@ from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.settings import command_records
 from ebc_core.settings.command_records import StepRecord
 from ebc_core.settings.phases import Phase
-from ebc_core.settings.schema import full
+from ebc_core.settings.schema import with_commands
 from ebc_core.settings.tree import lookup
 
 
@@ -31,12 +31,12 @@ class Step(NamedTuple):
     only_writes_files: bool = False
 
 
-def provision_of(job: Job) -> full.Provision:
-    """Settings that need only the lean schema have no commands, packages or power."""
+def provision_of(job: Job) -> with_commands.Provision:
+    """Settings that need only the small schema have no commands, packages or power."""
     given = job.settings.provision
-    if isinstance(given, full.Provision):
+    if isinstance(given, with_commands.Provision):
         return given
-    return full.Provision(**msgspec.structs.asdict(given))
+    return with_commands.Provision(**msgspec.structs.asdict(given))
 
 
 def variables(job: Job, phase: Phase) -> dict[str, str]:

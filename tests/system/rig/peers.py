@@ -7,11 +7,8 @@ import sys
 from system.rig.cache import cached, unpacked
 from system.rig.commands import run
 
-_CLOUD_INIT_NEEDS = (
-    *("jinja2", "oauthlib", "configobj", "pyyaml", "requests"),
-    *("jsonpatch", "jsonschema", "pyserial", "netifaces"),
-)
-_NEWER = ("cloud-init", "python3-configobj", "python3-jsonpatch", "python3-json-pointer")
+_CLOUD_INIT_NEEDS = ("jinja2", "oauthlib", "pyyaml", "requests", "jsonschema", "pyserial")
+_CLOUD_INIT = ("cloud-init", "python3-configobj", "python3-jsonpatch", "python3-json-pointer")
 
 
 def ignition():
@@ -25,19 +22,16 @@ def ignition():
     return command.parent
 
 
-def cloud_init():
-    """A folder to put on PYTHONPATH. Run it only inside private namespaces, on an overlay."""
+def cloud_init_libraries():
+    """A folder to put on PYTHONPATH, for an interpreter other than Debian's."""
 
     def build(folder):
-        source = unpacked("cloud-init") / "usr/lib/python3/dist-packages/cloudinit"
-        shutil.copytree(source, folder / "cloudinit")
         run(sys.executable, "-m", "pip", "install", "--target", folder, *_CLOUD_INIT_NEEDS)
-        run(sys.executable, "-m", "compileall", "-q", folder / "cloudinit")
 
-    return cached("cloud-init-python", f"{sys.version} {_CLOUD_INIT_NEEDS}", build)
+    return cached("cloud-init-libraries", f"{sys.version} {_CLOUD_INIT_NEEDS}", build)
 
 
-def newer_cloud_init():
+def cloud_init():
     """Debian 13's package, unpacked. It runs on Debian 12's Python, in private namespaces only."""
 
     def build(folder):
@@ -56,10 +50,10 @@ def newer_cloud_init():
             ),
         )
         run(*apt, "update")
-        run(*apt, "download", *_NEWER, cwd=work)
+        run(*apt, "download", *_CLOUD_INIT, cwd=work)
         for archive in work.glob("*.deb"):
             run("dpkg", "-x", archive, folder)
         shutil.rmtree(work)
         run("/usr/bin/python3", "-m", "compileall", "-q", folder / "usr/lib/python3")
 
-    return cached("cloud-init-newer", " ".join(_NEWER), build)
+    return cached("cloud-init-newer", " ".join(_CLOUD_INIT), build)

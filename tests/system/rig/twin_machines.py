@@ -107,7 +107,7 @@ class Machine:
             (self._root / "sys/class/net").mkdir(parents=True)
             self.write("/etc/cloud/cloud.cfg", json.dumps(_CLOUD_CFG))
             for name in ("templates/hosts.debian.tmpl", "cloud.cfg.d/05_logging.cfg"):
-                stock = peers.newer_cloud_init() / "etc/cloud" / name
+                stock = peers.cloud_init() / "etc/cloud" / name
                 self.write(f"/etc/cloud/{name}", stock.read_text())
 
     def write(self, name, content):
@@ -119,7 +119,7 @@ class Machine:
         return self._sh(f"exec 2>&1\n{_OUR_BOOT if self._is_ours else _THEIR_BOOT}")
 
     def _sh(self, script):
-        program = REPOSITORY if self._is_ours else peers.newer_cloud_init()
+        program = REPOSITORY if self._is_ours else peers.cloud_init()
         private = ("unshare", "--mount", "--pid", "--uts", "--ipc", "--kill-child")
         return self._private.run(
             *private, "sh", "-ec", _ENTER, self._folder / "root", program, script

@@ -3,11 +3,10 @@
 import msgspec
 
 from ebc_core.settings import by_name
-from ebc_core.settings.schema import commands, network_checks, provision, storage_rules
+from ebc_core.settings.schema import network_checks, storage_rules, with_commands
 from ebc_core.settings.schema.base import convert
 from ebc_core.settings.schema.cloud_config import CloudConfig
 from ebc_core.settings.schema.cluster import Cluster
-from ebc_core.settings.schema.commands import Command, CommandName, Packages, Power
 from ebc_core.settings.schema.network import NetworkConfig
 from ebc_core.settings.schema.settings import Settings
 from ebc_core.settings.tree import Table
@@ -20,14 +19,6 @@ class Provision(storage_rules.WithStorage, frozen=True):
 
     network: NetworkConfig = NetworkConfig()
     """The node's links, in netplan's version 2."""
-    commands: dict[CommandName, Command] = {}
-    """Programs and scripts, run in the order of their names."""
-    packages: Packages = Packages()
-    """Package repositories, and packages to install."""
-    power: Power | None = None
-    """A reboot or a shutdown after the last command."""
-    script_folders: bool = False
-    """Run the scripts in /var/lib/cloud/scripts/per-once, per-boot and per-instance."""
     cloud_config: CloudConfig = CloudConfig()
     """What to do about the keys of a cloud-config that are not supported."""
 
@@ -42,8 +33,7 @@ class AllSettings(Settings, frozen=True):
 
 def parse(settings: Table) -> AllSettings:
     parsed = convert(settings, AllSettings, ("settings",))
-    provision.check(parsed.provision)
-    commands.check(parsed.provision.commands, parsed.provision.packages)
+    with_commands.check(parsed.provision)
     storage_rules.check(parsed.provision)
     network_checks.check(parsed.provision.network)
     return parsed

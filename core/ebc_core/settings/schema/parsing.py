@@ -1,11 +1,15 @@
 """From a table to typed settings, loading no more of the schema than the table needs."""
 
+from typing import TypeVar
+
 import msgspec
 
 from ebc_core.settings import by_name
 from ebc_core.settings.schema import provision
 from ebc_core.settings.schema.settings import Settings
 from ebc_core.settings.tree import InvalidSetting, Table, dotted, lookup
+
+_Schema = TypeVar("_Schema", bound=Settings)
 
 
 def parse(settings: Table) -> Settings:
@@ -30,14 +34,23 @@ def _with_names_for_places(invalid: InvalidSetting, settings: Table) -> InvalidS
 
 
 def _parse(settings: Table) -> Settings:
-    """The larger schema is loaded only if the small one does not fit."""
-    try:
-        parsed = None if "cluster" in settings else msgspec.convert(settings, Settings)
-    except msgspec.ValidationError:
-        parsed = None
-    if parsed is None:
-        from ebc_core.settings.schema import full
+    """There are three sizes of schema. A larger one is loaded only if the smaller does not fit."""
+    if "cluster" not in settings:
+        if small := _converted(settings, Settings):
+            provision.check(small.provision)
+            return small
+        from ebc_core.settings.schema import with_commands
 
-        return full.parse(settings)
-    provision.check(parsed.provision)
-    return parsed
+        if middle := _converted(settings, with_commands.Settings):
+            with_commands.check(middle.provision)
+            return middle
+    from ebc_core.settings.schema import full
+
+    return full.parse(settings)
+
+
+def _converted(settings: Table, schema: type[_Schema]) -> _Schema | None:
+    try:
+        return msgspec.convert(settings, schema)
+    except msgspec.ValidationError:
+        return None

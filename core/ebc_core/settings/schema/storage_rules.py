@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ebc_core.runtime import state
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema import provision
+from ebc_core.settings.schema import provision, with_commands
 from ebc_core.settings.schema.base import AbsolutePath
 from ebc_core.settings.schema.provision import Resource, invalid, place
 from ebc_core.settings.schema.storage import (
@@ -33,7 +33,7 @@ _IN_USE = ("/etc", "/usr/bin", "/usr/lib", "/dev", "/proc", "/sys", "/run/system
 _MOST_ENTRIES = 1000
 
 
-class WithStorage(provision.Provision, frozen=True):
+class WithStorage(with_commands.Provision, frozen=True):
     disks: dict[AbsolutePath, Disk] = {}
     """Partition tables, by device."""
     raid: dict[VolumeName, Raid] = {}

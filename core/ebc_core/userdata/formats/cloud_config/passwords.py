@@ -1,10 +1,8 @@
 """Passwords. One in plain text is hashed here, and goes no further."""
 
-import hashlib
 import re
 
 from ebc_core.runtime import limits
-from ebc_core.userdata.formats.cloud_config import sha512_crypt
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 
@@ -113,6 +111,10 @@ def _hashed(text: str, source: Value, path: _Path, out: Translation) -> str | No
         return None
     if len(password) > _LONGEST or re.search(b"[\0\n]", password):
         raise source.error(f"must be one line of up to {_LONGEST} bytes")
+    import hashlib  # It loads OpenSSL, which most cloud-configs do not need.
+
+    from ebc_core.userdata.formats.cloud_config import sha512_crypt
+
     out.context.passwords += 1
     if out.context.passwords > limits.PLAIN_PASSWORDS:
         raise source.error(f"is over the limit of {limits.PLAIN_PASSWORDS} plain-text passwords")

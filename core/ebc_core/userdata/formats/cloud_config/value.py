@@ -4,8 +4,6 @@ Each accessor checks the type, and takes a value that is absent or null as empty
 keys, never values.
 """
 
-import difflib
-import hashlib
 import json
 import re
 from collections.abc import Collection
@@ -38,6 +36,8 @@ class Part:
     @cached_property
     def digest(self) -> bytes:
         """Of what the document says, however it is laid out."""
+        import hashlib  # It loads OpenSSL, and only a password needs it.
+
         return hashlib.sha512(
             json.dumps(self.content, sort_keys=True, default=repr).encode()
         ).digest()
@@ -225,6 +225,8 @@ class Value:
         return fields
 
     def warn_unknown(self, known: Collection[str]) -> None:
+        import difflib
+
         word = str(self.path[-1])[:100].lower()
         is_shown = self.part.warnings < _MOST_WARNINGS
         nearest = difflib.get_close_matches(word, known, n=1, cutoff=0.5) if is_shown else []
