@@ -229,10 +229,24 @@ def test_imported_keys_are_added_and_a_failed_source_is_a_warning(node, applied,
     pages = {"/good": (200, f"{KEY}\r\n\n"), "/page": (200, "<html>")}
     url = serve(lambda request: pages.get(request.path, (404, ""))).url
     applied(f'users."a.b".ssh-import-ids = ["{url}/none", "{url}/page", "{url}/good"]')
-    assert content(node / "/home/a.b/.ssh/authorized_keys") == f"{KEY}\n"
+    assert content(node / "/home/a.b/.ssh/authorized_keys") == f"{KEY} # from {url}/good\n"
     assert capfd.readouterr().err.count("keys are missing") == 2
     assert key_imports.url("gh:al") == "https://github.com/al.keys"
     assert key_imports.url("al") == key_imports.url("lp:al") == "https://launchpad.net/~al/+sshkeys"
+
+
+@pytest.mark.parametrize(
+    ("status", "stays"), [(503, True), (403, True), (404, False), (200, False)]
+)
+def test_an_outage_of_a_key_source_costs_no_key(node, applied, serve, monkeypatch, status, stays):
+    answer = [200, KEY]
+    url = serve(lambda _: tuple(answer)).url
+    text = f'users."a.b".ssh-import-ids = ["{url}/keys?token=canary"]\n'
+    applied(f'{text}users."a.b".ssh-authorized-keys = ["dropped"]')
+    answer[:] = status, ""
+    monkeypatch.setenv("EARLY_BOOT_CONFIG_TIMEOUT", "0.1" if status == 503 else "30")
+    applied(text)
+    assert content(node / "/home/a.b/.ssh/authorized_keys") == f"{KEY} # from {url}/keys\n" * stays
 
 
 def test_who_can_log_in_to_a_tree(node, applied):
