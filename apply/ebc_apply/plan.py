@@ -32,11 +32,10 @@ def describe() -> None:
     settings = parse(request.settings)
     job = Job(settings if request.fetch else _without_downloads(settings), state.SETTINGS, True)
     phases = [_plan(p, job) for p in PHASES if p == FILES or p.has_work(request.settings)]
-    logins = [
-        plan_report.Login(*login, login.can_use_sudo(), str(login))
-        for login in sorted(access.logins(Tree()))
-    ]
-    report = plan_report.Report(phases, logins, _caveats(settings, request.fetch))
+    found, obstacles = access.examine(Tree())
+    logins = [plan_report.Login(*each, each.can_use_sudo(), str(each)) for each in sorted(found)]
+    caveats = [*_caveats(settings, request.fetch), *map(_text, obstacles)]
+    report = plan_report.Report(phases, logins, caveats)
     output(msgspec.json.encode(report).decode())
 
 

@@ -8,7 +8,7 @@ import pytest
 from ebc_apply.accounts import access
 from ebc_apply.files import key_imports
 from ebc_apply.run import run
-from ebc_apply.tree.view import Tree
+from ebc_apply.tree.view import Item, Tree
 from ebc_core.runtime.errors import Failure
 from support.credentials import HASH, KEY
 from support.snapshot import snapshot
@@ -267,6 +267,48 @@ def test_who_can_log_in_to_a_tree(node, applied):
         "root (password on the console only)",
         "key (1 SSH key, no password to give sudo)",
     ]
+
+
+RULE = "ops ALL=(ALL) NOPASSWD:ALL\n"
+KEYS, RULES = "/home/ops/.ssh/authorized_keys", "/etc/sudoers.d/ops"
+
+
+@pytest.mark.parametrize(
+    ("path", "changes", "expected"),
+    [
+        (KEYS, {}, "ops (1 SSH key, sudo without a password)"),
+        (KEYS, {"uid": 0, "mode": 0o644}, "ops (1 SSH key, sudo without a password)"),
+        (KEYS, {"mode": 0o666}, f"since every user can write to {KEYS}."),
+        (KEYS, {"uid": 0}, f"since ops may not read {KEYS}."),
+        ("/home/ops/.ssh", {"uid": 0}, "since ops may not read /home/ops/.ssh."),
+        ("/home/ops", {"mode": 0o777}, "since every user can write to /home/ops."),
+        ("/home/ops", {"uid": 8}, "since /home/ops belongs to another user."),
+        ("/bin/zsh", None, "ops cannot log in until its shell /bin/zsh is installed."),
+        (RULES, {"mode": 0o666}, "ops (1 SSH key)"),
+        (RULES, {"uid": 7}, "ops (1 SSH key)"),
+        ("/etc/sudoers", {"content": (b"root ALL=(ALL) ALL\n",)}, "ops (1 SSH key)"),
+        (
+            "/etc/sudoers",
+            {"content": (b"@includedir /etc/sudoers.d\nops ALL=(ALL:ALL) ALL\n",)},
+            "ops (1 SSH key, no password to give sudo)",
+        ),
+    ],
+)
+def test_what_sshd_or_sudo_would_ignore_is_no_way_in(node, applied, path, changes, expected):
+    node.write("/etc/passwd", "ops:x:7:7::/home/ops:/bin/zsh\n")
+    items = dict.fromkeys(("/bin/sh", "/bin/zsh"), Item("file", 0o755, 0, 0))
+    items |= dict.fromkeys(("/home/ops", "/home/ops/.ssh"), Item("directory", 0o700, 7, 7))
+    items[KEYS] = Item("file", 0o600, 7, 7, (KEY.encode(),))
+    items[RULES] = Item("file", 0o440, 0, 0, (RULE.encode(),))
+    items["/etc/sudoers"] = Item("file", 0o440, 0, 0, (b"#includedir /etc/sudoers.d\n",))
+    items[path] = None if changes is None else items[path]._replace(**changes)
+    tree = Tree()
+    for each in items.items():
+        tree.put(*each)
+    logins, obstacles = access.examine(tree)
+    (found,) = [*map(str, logins), *obstacles]
+    assert found.endswith(expected)
+    assert any(each.can_use_sudo() for each in logins) == ("without a password" in expected)
 
 
 @pytest.mark.parametrize(

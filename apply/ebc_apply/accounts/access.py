@@ -1,5 +1,6 @@
 """Who can log in to a tree, how, and who has sudo. The tree may be a real or a planned one."""
 
+import os
 import posixpath
 import re
 import time
@@ -10,13 +11,16 @@ from ebc_apply.accounts import passwords
 from ebc_apply.accounts.databases import Database
 from ebc_apply.accounts.logins import KEY
 from ebc_apply.accounts.sshd_config import SshdConfig
-from ebc_apply.tree.view import Tree
-from ebc_core.runtime import report
+from ebc_apply.tree.view import Item, Tree, ancestors
+from ebc_core.runtime import node, report
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import credentials
 
 _NO_SHELLS = ("nologin", "false", "true", "sync", "shutdown", "halt")
 _USUAL_KEY_FILES = [".ssh/authorized_keys", ".ssh/authorized_keys2"]
+_SUDOERS, _SUDOERS_FOLDER = "/etc/sudoers", "/etc/sudoers.d"
+_INCLUDEDIR = rf"(?m)^[ \t]*[@#]includedir\s+{_SUDOERS_FOLDER}/?\s*$"
+_FOR_EVERY_COMMAND = r"\s*(\(\s*(ALL|root)\b[^)]*\))?\s*(\w+\s*:\s*)*ALL\s*"
 _SUDO_RULE = r"(?m)^[ \t]*([^\s,=#]+(?:[ \t]*,[ \t]*[^\s,=]+)*)[ \t]+[^\s=]+[ \t]*=(.*)"
 
 
@@ -42,17 +46,28 @@ class Login(NamedTuple):
 
 
 class _Account(NamedTuple):
+    name: str
+    uid: str
     home: str
     shell: str
     password: str
     groups: set[str]
-    last_day: str = ""
+    last_day: str
 
 
 def logins(tree: Tree) -> list[Login]:
-    """Match blocks, AllowUsers and its kin, PAM's rules and sudoers aliases are not read."""
-    sshd, rules, found = SshdConfig(tree), _sudo_rules(tree), []
-    for name, account in _accounts(tree).items():
+    return examine(tree)[0]
+
+
+def examine(tree: Tree) -> tuple[list[Login], list[str]]:
+    """The logins, and a sentence for each that a missing shell or a file's mode or owner spoils.
+
+    Match blocks, AllowUsers and its kin, PAM's rules and sudoers aliases are not read.
+    """
+    sshd, rules = SshdConfig(tree), _sudo_rules(tree)
+    found, obstacles = [], list[str]()
+    for account in _accounts(tree):
+        name = account.name
         is_over = account.last_day.isdecimal() and int(account.last_day) * 86400 <= time.time()
         if is_over or posixpath.basename(account.shell) in _NO_SHELLS:
             continue
@@ -62,51 +77,113 @@ def logins(tree: Tree) -> list[Login]:
             and sshd.first("PubkeyAuthentication", "yes") == "yes"
             and not (account.password.startswith("!") and sshd.refuses_keys_when_locked())
         )
-        keys = _count_keys(tree, sshd, name, account.home) if takes_keys else 0
+        keys = _count_keys(tree, sshd, account, obstacles) if takes_keys else 0
         password = credentials.is_password_hash(account.password) or not account.password
+        if not (keys or password):
+            continue
+        if _lacks_shell(tree, account.shell):
+            obstacles.append(f"{name} cannot log in until its shell {account.shell} is installed.")
+            continue
         over_ssh = permit == sshd.first("PasswordAuthentication", "yes") == "yes"
-        own = {"ALL", name, f'"{name}"', *(f"%{group}" for group in account.groups)}
-        sudo = [rule for who, rule in rules if who & own and name != "root"]
-        if keys or password:
-            found.append(Login(name, keys, password, over_ssh and bool(account.password), sudo))
-    return found
+        sudo = _rules_in_force(rules, account) if name != "root" else []
+        found.append(Login(name, keys, password, over_ssh and bool(account.password), sudo))
+    return found, obstacles
 
 
-def _accounts(tree: Tree) -> dict[str, _Account]:
+def _accounts(tree: Tree) -> list[_Account]:
     passwd, shadow, group = (Database(name, tree).rows for name in ("passwd", "shadow", "group"))
     groups_of: dict[str, set[str]] = {}  # By user name, and by primary gid.
     for name, row in group.items():
         for member in (row[2], *row[3].split(",")):
             groups_of.setdefault(member, set()).add(name)
-    accounts = {}
+    accounts = []
     for name, row in reversed(passwd.items()):
         secret = shadow.get(name)
         password = secret[1] if secret else passwords.NO_PASSWORD if row[1] == "x" else row[1]
         groups = groups_of.get(name, set()) | groups_of.get(row[3], set())
-        accounts[name] = _Account(row[5], row[6], password, groups, secret[7] if secret else "")
+        last_day = secret[7] if secret else ""
+        accounts.append(_Account(name, row[2], row[5], row[6], password, groups, last_day))
     return accounts
 
 
-def _count_keys(tree: Tree, sshd: SshdConfig, name: str, home: str) -> int:
+def _lacks_shell(tree: Tree, shell: str) -> bool:
+    """An image that is only a few files has no programs at all, and is not judged."""
+    with suppress(Failure, OSError):
+        usual, own = (tree.get(tree.resolve(each, follow=True)) for each in ("/bin/sh", shell))
+        return usual is not None and own is None
+    return False
+
+
+def _count_keys(tree: Tree, sshd: SshdConfig, account: _Account, obstacles: list[str]) -> int:
+    keys, is_strict = set(), sshd.first("StrictModes", "yes") == "yes"
+    for pattern in sshd.all("AuthorizedKeysFile") or _USUAL_KEY_FILES:
+        pattern = pattern.replace("%h", account.home).replace("%u", account.name)
+        path = posixpath.join(account.home, pattern.replace("%U", account.uid))
+        with suppress(Failure, OSError):  # A link that the user made, or a home that is closed.
+            usable = _usable_keys(tree.read(path) or "")
+            if usable and (reason := _why_sshd_ignores(tree, path, account, is_strict)):
+                obstacles.append(f"sshd ignores the keys of {account.name}, since {reason}.")
+            else:
+                keys |= usable
+    return len(keys)
+
+
+def _usable_keys(text: str) -> set[str]:
     """A key that is malformed, or has a forced command, gives no shell and is not counted."""
     keys = set()
-    for pattern in sshd.all("AuthorizedKeysFile") or _USUAL_KEY_FILES:
-        path = posixpath.join(home, pattern.replace("%h", home).replace("%u", name))
-        with suppress(Failure, OSError):  # A link that the user made, or a home that is closed.
-            for line in map(str.strip, (tree.read(path) or "").splitlines()):
-                key = None if line.startswith("#") else re.search(KEY, line)
-                if (
-                    key
-                    and "command=" not in line[: key.start()]
-                    and not credentials.key_fault(line)
-                ):
-                    keys.add(key[1].split()[1])
-    return len(keys)
+    for line in map(str.strip, text.splitlines()):
+        key = None if line.startswith("#") else re.search(KEY, line)
+        if key and "command=" not in line[: key.start()] and not credentials.key_fault(line):
+            keys.add(key[1].split()[1])
+    return keys
+
+
+def _why_sshd_ignores(tree: Tree, path: str, account: _Account, is_strict: bool) -> str | None:
+    """sshd reads the file as the user. A group's right to write is let pass, as on Debian."""
+    path, home = tree.resolve(path, follow=True), tree.resolve(account.home, follow=True)
+    for each in (path, *ancestors(path)):
+        if item := tree.get(each):
+            is_anothers = _is_owner_known(item) and str(item.uid) != account.uid
+            lets_others_in = item.mode & (0o044 if each == path else 0o011)
+            if is_strict and item.mode & 0o002:
+                return f"every user can write to {each}"
+            if is_strict and is_anothers and item.uid != 0:
+                return f"{each} belongs to another user"
+            if is_anothers and account.uid != "0" and not lets_others_in:
+                return f"{account.name} may not read {each}"
+        if each == home:
+            break
+    return None
+
+
+def _is_owner_known(item: Item) -> bool:
+    """An image that was unpacked without root has lost its owners."""
+    return item.inode is None or os.stat(node.root()).st_uid == 0
 
 
 def _sudo_rules(tree: Tree) -> list[tuple[set[str], str]]:
     """Whom each rule is for, and what it allows, in the order that sudo reads them."""
-    names = (name for name in tree.names("/etc/sudoers.d") if not re.search(r"\.|~$", name))
-    paths = ["/etc/sudoers", *(f"/etc/sudoers.d/{name}" for name in names)]
-    text = "\n".join(tree.read(path) or "" for path in paths)
+    names = (name for name in tree.names(_SUDOERS_FOLDER) if not re.search(r"\.|~$", name))
+    text = "\n".join(_read_as_sudo(tree, f"{_SUDOERS_FOLDER}/{name}") for name in names)
+    if tree.read(_SUDOERS):  # Without it, sudo is still to be installed, and will read the folder.
+        text = f"\n{text}\n".join(re.split(_INCLUDEDIR, _read_as_sudo(tree, _SUDOERS)))
     return [(set(re.split(r"[\s,]+", who)), rule) for who, rule in re.findall(_SUDO_RULE, text)]
+
+
+def _read_as_sudo(tree: Tree, path: str) -> str:
+    """sudo ignores a file that others than root could have written."""
+    item = tree.get(tree.resolve(path, follow=True))
+    if item is None or item.mode & 0o002:
+        return ""
+    is_open = item.uid != 0 or (item.gid != 0 and item.mode & 0o020)
+    return "" if is_open and _is_owner_known(item) else tree.read(path) or ""
+
+
+def _rules_in_force(rules: list[tuple[set[str], str]], account: _Account) -> list[str]:
+    """The last rule that matches wins, so one for every command overrides all before it."""
+    names = {"ALL", account.name, f'"{account.name}"', *(f"%{each}" for each in account.groups)}
+    own: list[str] = []
+    for who, rule in rules:
+        if who & names:
+            own = [rule] if re.fullmatch(_FOR_EVERY_COMMAND, rule) else [*own, rule]
+    return own

@@ -3,6 +3,8 @@
 The steps after them then see the new users, their ids, and homes filled from the skeleton.
 """
 
+from collections.abc import Iterator
+
 from ebc_apply.accounts import passwords, shadow_tools
 from ebc_apply.accounts.databases import Database
 from ebc_apply.accounts.lookup import Accounts, Command
@@ -23,16 +25,20 @@ def run(job: Job, commands: list[Command], accounts: Accounts) -> None:
     ):
         _foresee_database(database, rows)
     for step in (command.step for command in commands if command.step):
-        key = ("provision", "users", step.name)
         if step.old_home:
-            tree = _moved(step.old_home, step.new_home)
+            _note(job, _moved(step.old_home, step.new_home), step.name)
         elif step.new_home:
             uid, gid = ids.uids[step.name], ids.primary_gids.get(step.name, 0)
-            tree = shadow_tools.filled_home(step.new_home, uid, gid)
-        else:
-            continue
-        history.note(job, [change._replace(keys=(key,)) for change in tree.changes()])
+            _note(job, shadow_tools.filled_home(step.new_home, uid, gid), step.name)
+        if step.old_ids:
+            new_ids = ids.uids[step.name], ids.primary_gids[step.name]
+            _note(job, _with_new_ids(passwd[step.name][5], step.old_ids, new_ids), step.name)
     accounts.forget()
+
+
+def _note(job: Job, tree: Tree, user: str) -> None:
+    keys = (("provision", "users", user),)
+    history.note(job, [change._replace(keys=keys) for change in tree.changes()])
 
 
 def _users(accounts: Accounts) -> tuple[_Rows, _Rows]:
@@ -88,13 +94,30 @@ def _foresee_database(database: Database, rows: _Rows) -> None:
 
 def _moved(source: str, target: str) -> Tree:
     """A home moves with all that is in it. Without a target, it is removed."""
-    disk, tree = Tree(), Tree()
-    waiting = [""] if target else []
-    while waiting:
-        inner = waiting.pop()
-        if item := disk.get(source + inner):
-            tree.put(target + inner, item)
-            if item.kind == "directory":
-                waiting += [f"{inner}/{name}" for name in disk.names(source + inner)]
+    tree = Tree()
+    for inner, item in _everything_in(source) if target else ():
+        tree.put(target + inner, item)
     tree.put(source, None)
     return tree
+
+
+def _with_new_ids(home: str, old: tuple[int, int], new: tuple[int, int]) -> Tree:
+    """usermod hands over what has the old ids, in a home that is the user's own."""
+    tree = Tree()
+    top = tree.get(home := tree.resolve(home, follow=True))
+    for inner, item in _everything_in(home) if top and top.uid in (old[0], new[0]) else ():
+        uid = new[0] if item.uid == old[0] else item.uid
+        gid = new[1] if item.gid == old[1] else item.gid
+        tree.put(home + inner, item._replace(uid=uid, gid=gid))
+    return tree
+
+
+def _everything_in(folder: str) -> Iterator[tuple[str, Item]]:
+    """The folder too, parents first. Each comes with what follows the folder in its path."""
+    disk, waiting = Tree(), [""]
+    while waiting:
+        inner = waiting.pop()
+        if item := disk.get(folder + inner):
+            yield inner, item
+            if item.kind == "directory":
+                waiting += [f"{inner}/{name}" for name in disk.names(folder + inner)]
