@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
 from typing import NamedTuple
 
 from ebc_core.runtime.errors import Failure
+from ebc_core.settings.phases import Phase
 from ebc_core.settings.schema.settings import Settings
 
 LISTED = "listed"  # The action of what is not done under --root. It is no change.
@@ -26,6 +28,12 @@ class Action(NamedTuple):
 
     action: str
     what: str
+
+
+def run_phase(phase: Phase, job: Job) -> list[Action]:
+    """A phase's code is loaded only when it has work."""
+    actions: list[Action] = import_module(f"ebc_apply.{phase.name}.phase").apply(job)
+    return actions
 
 
 class Interrupted(Exception):

@@ -4,14 +4,13 @@ Each phase sees the tree as the phases before it would have left it.
 """
 
 import sys
-from importlib import import_module
 
 import msgspec
 from msgspec.structs import replace
 
 from ebc_apply.accounts import access
 from ebc_apply.accounts.databases import Database
-from ebc_apply.job import LISTED, Action, Job
+from ebc_apply.job import LISTED, Action, Job, run_phase
 from ebc_apply.tree import content, history
 from ebc_apply.tree.view import Change, Item, Tree, ancestors
 from ebc_core.runtime import node, state
@@ -41,13 +40,19 @@ def describe() -> None:
 
 def _plan(phase: Phase, job: Job) -> PhasePlan:
     history.foreseen_changes.clear()
-    actions: list[Action] = import_module(f"ebc_apply.{phase.name}.phase").apply(job)
+    old_names = _Names()
+    if phase == FILES and state.exists(state.SAFE_MODE):
+        from ebc_apply.safe_mode import switch  # Few plans need it.
+
+        actions = switch.plan_leaving(lambda: run_phase(phase, job), job)
+    else:
+        actions = run_phase(phase, job)
     changes, names = history.foreseen_changes, _Names()
     # What is only listed under --root is still done by the boot.
     actions = [Action(*a.what.split(" ", 1)) if a.action == LISTED else a for a in actions]
     of_paths = {(change.action, change.path) for change in changes}
     steps = [Step(*each, names.account(each)) for each in actions if each not in of_paths]
-    return PhasePlan(phase.name, steps, list(map(names.change, changes)))
+    return PhasePlan(phase.name, steps, [names.change(each, old_names) for each in changes])
 
 
 class _Names:
@@ -72,8 +77,9 @@ class _Names:
             return f"uid {row[2]}, groups {groups}, home {row[5]}, shell {row[6]}"
         return ""
 
-    def change(self, change: Change) -> PathChange:
-        old, new = (item and self._state(item) for item in (change.old, change.new))
+    def change(self, change: Change, before: "_Names") -> PathChange:
+        old = change.old and (before if change.old.inode else self)._state(change.old)
+        new = change.new and self._state(change.new)
         return PathChange(change.action, _text(change.path), old, new, list(map(list, change.keys)))
 
     def _state(self, item: Item) -> PathState:

@@ -3,9 +3,8 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from importlib import import_module
 
-from ebc_apply.job import LISTED, Action, EndedWithFailures, Interrupted, Job
+from ebc_apply.job import LISTED, Action, EndedWithFailures, Interrupted, Job, run_phase
 from ebc_core.runtime import files, log, node, report, state
 from ebc_core.runtime.entry import output, output_changes
 from ebc_core.runtime.errors import Failure
@@ -101,19 +100,13 @@ def _run(
     actions = []
     for phase in _with_work(phases, settings):
         with _turn(phase) if phase.runs_commands and not dry_run else nullcontext():
-            actions += _apply(phase, job)
+            actions += run_phase(phase, job)
     return settings, actions
 
 
 def _with_work(phases: Sequence[Phase], settings: Table) -> list[Phase]:
     """The files phase always runs, since it also takes back what the settings have dropped."""
     return [phase for phase in phases if phase == FILES or phase.must_run(settings)]
-
-
-def _apply(phase: Phase, job: Job) -> list[Action]:
-    """A phase's code is loaded only when it has work."""
-    actions: list[Action] = import_module(f"ebc_apply.{phase.name}.phase").apply(job)
-    return actions
 
 
 def _lock() -> AbstractContextManager[None]:
@@ -155,9 +148,9 @@ def _apply_delivered(phase: Phase, job: Job) -> list[Action]:
     if phase == FILES and state.exists(state.SAFE_MODE):
         from ebc_apply.safe_mode import switch
 
-        actions = switch.leave_through(lambda: _apply(phase, job), job.settings)
+        actions = switch.leave_through(lambda: run_phase(phase, job), job.settings)
     else:
-        actions = _apply(phase, job)
+        actions = run_phase(phase, job)
     if phase == FILES and any(map(state.exists, (state.EARLIER_SETTINGS, state.LEFTOVERS))):
         from ebc_apply.files import dropped
 
@@ -195,7 +188,7 @@ def _run_commands(phase: Phase, job: Job, settings: Table) -> list[Action]:
     with _turn(phase):
         try:
             with state.recording(phase.report, boot=command_records.boot_id(), steps=steps):
-                actions = _apply(phase, job._replace(note_step=steps.append))
+                actions = run_phase(phase, job._replace(note_step=steps.append))
             has_ended = True
         except EndedWithFailures:
             has_ended = True

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from ebc_core.runtime import state
 from ebc_orchestrator import masking
 from support.credentials import HASH, KEY
 from support.node import OVERRIDES, USER_DATA
@@ -121,6 +122,27 @@ def test_the_verdict_on_a_way_in_that_only_looks_like_one(node):
     ]
     assert "disable  ssh.service" in done.stdout and "50-site is in provision.req" in done.stderr
     assert "/home/ops/.profile" in done.stdout and "from the skeleton" not in done.stdout
+
+
+def test_in_safe_mode_the_plan_takes_back_what_only_safe_mode_gave(node):
+    """The account that safe mode made has the uid that the corrected user data asks for."""
+    keys, sudo = "/home/rescue/.ssh/authorized_keys", "/etc/sudoers.d/rescue"
+    node.write("/etc/passwd", "rescue:x:1000:1000::/home/rescue:/bin/sh\n")
+    node.write("/etc/group", "rescue:x:1000:\n")
+    node.write(keys, f"{KEY}\n")
+    node.write(sudo, "rescue ALL=(ALL) NOPASSWD:ALL\n")
+    grants = {"rescue": {"is_new": True, "keys": [KEY]}}
+    record = {"version": 1, "reason": "gather: oops", "users": grants, "files": [sudo]}
+    node.write(state.SAFE_MODE, json.dumps(record))
+    journal = {"version": 1, "paths": {keys: [f"line:{KEY}"]}, "pending": []}
+    node.write(state.APPLY_JOURNAL, json.dumps(journal))
+    untouched = snapshot(node.root, skip=())
+    given = f'settings.provision.users.app = {{ uid = 1000, ssh-authorized-keys = ["{KEY}"] }}'
+    found = plan_as_json(node, given)
+    assert snapshot(node.root, skip=()) == untouched
+    assert [login["summary"] for login in found["logins"]] == ["app (1 SSH key)"]
+    entries = (entry for each in found["sections"].values() for entry in each)
+    assert {e["what"] for e in entries if e["action"] == "remove"} == {"user rescue", sudo}
 
 
 def test_a_missing_download_fails_the_plan_unless_nothing_is_fetched(node, serve):

@@ -72,7 +72,7 @@ class Homes:
                 point = "/" + os.path.relpath(points[0], node.root())
                 raise Failure(f"the home {home} holds the mount {point}; unmount it first")
             strangers = set(self._uids.values()) - {0, uid}
-            if not any(found.st_uid in strangers for found in _walk(home)):
+            if strangers.isdisjoint(self._owners_in(home)):
                 check_writable(posixpath.dirname(home))
                 check_writable(home)
                 self._release(name, home)
@@ -112,6 +112,11 @@ class Homes:
             for point in mounts.at_or_below(node.path(home)):
                 check_writable("/" + os.path.relpath(point, node.root()))
             check_writable(home)
+
+    def _owners_in(self, home: str) -> Iterator[int]:
+        if node.is_planning():  # An earlier step of the plan may have changed them.
+            return (item.uid for _, item in self._disk.walk(home))
+        return (found.st_uid for found in _walk(home))
 
     def _release(self, name: str, home: str) -> None:
         if self._taken.get(home) == name:

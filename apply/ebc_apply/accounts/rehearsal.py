@@ -3,8 +3,6 @@
 The steps after them then see the new users, their ids, and homes filled from the skeleton.
 """
 
-from collections.abc import Iterator
-
 from ebc_apply.accounts import passwords, shadow_tools
 from ebc_apply.accounts.databases import Database
 from ebc_apply.accounts.lookup import Accounts, Command
@@ -95,7 +93,7 @@ def _foresee_database(database: Database, rows: _Rows) -> None:
 def _moved(source: str, target: str) -> Tree:
     """A home moves with all that is in it. Without a target, it is removed."""
     tree = Tree()
-    for inner, item in _everything_in(source) if target else ():
+    for inner, item in Tree().walk(source) if target else ():
         tree.put(target + inner, item)
     tree.put(source, None)
     return tree
@@ -105,19 +103,8 @@ def _with_new_ids(home: str, old: tuple[int, int], new: tuple[int, int]) -> Tree
     """usermod hands over what has the old ids, in a home that is the user's own."""
     tree = Tree()
     top = tree.get(home := tree.resolve(home, follow=True))
-    for inner, item in _everything_in(home) if top and top.uid in (old[0], new[0]) else ():
+    for inner, item in Tree().walk(home) if top and top.uid in (old[0], new[0]) else ():
         uid = new[0] if item.uid == old[0] else item.uid
         gid = new[1] if item.gid == old[1] else item.gid
         tree.put(home + inner, item._replace(uid=uid, gid=gid))
     return tree
-
-
-def _everything_in(folder: str) -> Iterator[tuple[str, Item]]:
-    """The folder too, parents first. Each comes with what follows the folder in its path."""
-    disk, waiting = Tree(), [""]
-    while waiting:
-        inner = waiting.pop()
-        if item := disk.get(folder + inner):
-            yield inner, item
-            if item.kind == "directory":
-                waiting += [f"{inner}/{name}" for name in disk.names(folder + inner)]

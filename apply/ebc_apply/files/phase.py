@@ -41,6 +41,8 @@ def apply(job: Job) -> list[Action]:
             changes = tree.changes()
             history.note(job, changes)
             preflight.check(changes, dry_run=True)
+            if node.is_planning():
+                journal.end()
             return actions + _listed(changes)
         changes = tree.changes()
         unmounted.check(provision.mount_points(), changes)

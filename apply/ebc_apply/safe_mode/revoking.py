@@ -1,19 +1,20 @@
 """Taking back the access that only safe mode gave, once the real settings have been applied."""
 
 import posixpath
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from ebc_apply.accounts import checks, shadow_tools
+from ebc_apply.accounts import checks, rehearsal, shadow_tools
 from ebc_apply.accounts import commands as account_commands
 from ebc_apply.accounts.databases import Database, Defaults, Ids
 from ebc_apply.accounts.lookup import Accounts
-from ebc_apply.files import phase, ssh_keys
+from ebc_apply.files import expansion, phase, ssh_keys
 from ebc_apply.job import Action, Job
 from ebc_apply.tree import content
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
-from ebc_core.runtime import log, state
+from ebc_core.runtime import log, node, state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.safe_mode import Grant, Record
 from ebc_core.settings.schema.accounts import Group, User
@@ -21,7 +22,15 @@ from ebc_core.settings.schema.provision import File, Provision
 from ebc_core.settings.schema.settings import Settings
 
 
-def free_ids(wanted: Provision, record: Record) -> list[Action]:
+def around(
+    apply_files: Callable[[], list[Action]], settings: Settings, record: Record
+) -> list[Action]:
+    """Run the files phase and, only if that succeeds, take back what safe mode gave."""
+    wanted = expansion.expand_logins(settings, import_keys=False)
+    return [*_free_ids(wanted, record), *apply_files(), *_revoke(wanted, record)]
+
+
+def _free_ids(wanted: Provision, record: Record) -> list[Action]:
     """Give another id to an account of safe mode's that has one which the settings ask for."""
     passwd, group = Database("passwd"), Database("group")
     ours = [name for name, grant in record.users.items() if grant.is_new]
@@ -53,7 +62,7 @@ def _new_ids(
     return moved
 
 
-def revoke(wanted: Provision, record: Record) -> list[Action]:
+def _revoke(wanted: Provision, record: Record) -> list[Action]:
     """`wanted` has the settings that were applied, with every account under `users`."""
     passwd = Database("passwd")
     grants = {name: grant for name, grant in record.users.items() if passwd.get(name)}
@@ -69,8 +78,7 @@ def revoke(wanted: Provision, record: Record) -> list[Action]:
     kept = {*wanted.files, *wanted.links, *key_files}
     files = {path: File(should_exist=False) for path in record.files if path not in kept}
     # Settings from safe mode's own origin that give no sudo take back the sudo that it gave.
-    without = Settings(provision=Provision(users=users, files=files))
-    actions += phase.apply(Job(without, state.ACCESS, dry_run=False))
+    actions += phase.apply(_job(Provision(users=users, files=files)))
     unwanted = [n for n, grant in grants.items() if grant.is_new and n not in wanted.users]
     gone = {name: User(should_exist=False) for name in unwanted if _is_unused(name, passwd)}
     return actions + _change_accounts(Provision(users=gone))
@@ -125,6 +133,13 @@ def _holds_nothing_new(path: str, model: str, tree: Tree) -> bool:
 
 def _change_accounts(provision: Provision) -> list[Action]:
     accounts = Accounts(provision)
-    if commands := account_commands.plan(accounts):
+    commands = account_commands.plan(accounts)
+    if commands and node.is_planning():
+        rehearsal.run(_job(provision), commands, accounts)
+    elif commands:
         shadow_tools.run(commands, accounts, Journal())
     return [Action(command.action, command.what) for command in commands]
+
+
+def _job(provision: Provision) -> Job:
+    return Job(Settings(provision=provision), state.ACCESS, dry_run=node.is_planning())

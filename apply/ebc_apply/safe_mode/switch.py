@@ -6,10 +6,11 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 import msgspec
 
 from ebc_apply.accounts import sshd_config
-from ebc_apply.files import expansion, ssh_server
-from ebc_apply.job import Action
+from ebc_apply.files import ssh_server
+from ebc_apply.job import Action, Job
 from ebc_apply.network import first
 from ebc_apply.safe_mode import granting, notices, revoking, saved
+from ebc_apply.tree import history
 from ebc_apply.tree.once import Once
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime import files, log, node, state, tools
@@ -51,12 +52,20 @@ def enter() -> list[Action]:
 
 
 def leave_through(apply_files: Callable[[], list[Action]], settings: Settings) -> list[Action]:
-    """Run the files phase and, only if that succeeds, take back what safe mode gave."""
-    record, wanted = _record(""), expansion.expand_logins(settings, import_keys=False)
-    actions = [*revoking.free_ids(wanted, record), *apply_files(), *revoking.revoke(wanted, record)]
+    actions = revoking.around(apply_files, settings, _record(""))
     notices.take_down()
     files.remove(node.path(state.SAFE_MODE, follow=False))
     log.info("safe mode has ended")
+    return actions
+
+
+def plan_leaving(plan_files: Callable[[], list[Action]], job: Job) -> list[Action]:
+    """What `leave_through` would change."""
+    actions, tree = revoking.around(plan_files, job.settings, _record("")), Tree()
+    for path in (safe_mode.ISSUE, safe_mode.MOTD):
+        if tree.get(path := tree.resolve(path)):
+            tree.put(path, None)
+    history.note(job, tree.changes())
     return actions
 
 

@@ -11,11 +11,11 @@ Each path has marks:
 """
 
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import msgspec
 
-from ebc_core.runtime import state
+from ebc_core.runtime import node, state
 
 EMPTIED = "emptied"
 # Marks of these kinds last until `record` replaces them. Others last until the path is next marked.
@@ -32,8 +32,11 @@ class _Record(msgspec.Struct, frozen=True):
 
 
 class Journal:
+    _foreseen: ClassVar[_Record | None] = None  # While planning, this stands for the file.
+
     def __init__(self) -> None:
-        self._stored = state.read_struct(state.APPLY_JOURNAL, _Record) or _Record({}, [])
+        stored = self._foreseen or state.read_struct(state.APPLY_JOURNAL, _Record)
+        self._stored = stored or _Record({}, [])
         self.pending = self._stored.pending
         self._kinds = {_kind(mark) for marks in self._stored.paths.values() for mark in marks}
         self.marks: dict[str, list[str]] = {}  # As they will be once the plan is carried out.
@@ -95,7 +98,10 @@ class Journal:
     def _save(self, marks: dict[str, list[str]]) -> None:
         paths = {path: each for path, each in (self._stored.paths | marks).items() if each}
         if (record := _Record(paths, self.pending)) != self._stored:
-            state.write_record(state.APPLY_JOURNAL, msgspec.structs.asdict(record))
+            if node.is_planning():
+                Journal._foreseen = record
+            else:
+                state.write_record(state.APPLY_JOURNAL, msgspec.structs.asdict(record))
             self._stored = record
 
 

@@ -196,6 +196,16 @@ class Tree:
                 node.pass_over_unreadable(error, folder)
         return sorted(name for name in found if self.get(f"{folder}/{name}"))
 
+    def walk(self, folder: str) -> Iterator[tuple[str, Item]]:
+        """The folder and all in it, parents first, each by the rest of its path."""
+        waiting = [""]
+        while waiting:
+            inner = waiting.pop()
+            if item := self.get(folder + inner):
+                yield inner, item
+                if item.kind == "directory":
+                    waiting += [f"{inner}/{name}" for name in self.names(folder + inner)]
+
     def changes(self) -> list[Change]:
         """How the plan differs from the disk. Parents come first, and hard links last."""
         found: dict[str, Change] = {}
