@@ -34,6 +34,7 @@ def test_a_claim_that_is_not_renewed_is_taken_over_and_its_holder_cannot_found(s
 
 
 @pytest.mark.slow
+@pytest.mark.in_process(False)
 def test_ten_servers_give_one_init_and_nine_joins_one_at_a_time(rig):
     work = f"mkdir {rig.folder}/busy; sleep 0.1; rmdir {rig.folder}/busy"
     servers = [rig.server(init=work, join=work, claim_timeout=30) for _ in range(10)]
