@@ -30,6 +30,7 @@ def booted(node):
     passwd = f"root:x:0:0::/root:/bin/sh\ncore:x:{os.getuid() or 9}:9::/home/core:/bin/sh\n"
     node.write("/etc/passwd", passwd)
     node.write("/etc/shadow", "root:!$6$CANARY:1::::::\ncore:*:1::::::\nguest::1::::::\n")
+    node.write("/etc/shadow-", "root:$6$CANARY:1::::::\ncore:$6$CANARY:1::::::\n")
     node.write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n", 0o444)
     node.write(KEYS, f"{FLEET}\r\n# {FLEET}\n{PLATFORM}\n", 0o600)
     node.write("/root/.ssh/authorized_keys", f'restrict,command="exit 1" {PLATFORM[:-1]}other')
@@ -63,6 +64,7 @@ def test_the_identity_goes_and_what_is_left_is_named(booted):
         ("SSH key", "core: SHA256:UnaPFMglArmuVyv4/0dhJn8L3VB8N2X4YtMrOoRv6gU F"),  # By ssh-keygen.
         ("password", "root (locked)"),
         ("password", "guest (empty)"),
+        ("password", "core (an earlier one, in /etc/shadow-)"),
         ("private key", "/home/core/.ssh/id_rsa"),
         ("cluster secret", "in the settings of /local/user-data-overrides.toml"),
         ("cluster secret", "/etc/kubernetes/admin.conf"),

@@ -16,7 +16,7 @@ from ebc_orchestrator.sealing.removal import Removal, of_paths, rewrite
 
 _USUAL_KEY_FILES = (".ssh/authorized_keys", ".ssh/authorized_keys2")
 # The shadow tools keep the last version of each database, with the removed account's hash in it.
-_BACKUPS = tuple(f"/etc/{name}-" for name in ("passwd", "shadow", "group", "gshadow"))
+BACKUPS = tuple(f"/etc/{name}-" for name in ("passwd", "shadow", "group", "gshadow"))
 
 
 class Account(NamedTuple):
@@ -112,5 +112,5 @@ def _delete(name: str) -> None:
     """With --force, since a build usually runs this while logged in to that very account."""
     root = [] if node.is_live() else ["--root", node.root()]
     tools.run("userdel", *root, "--force", name)
-    for backup in of_paths("backup", *_BACKUPS):
+    for backup in of_paths("backup", *BACKUPS):
         backup.carry_out()

@@ -35,7 +35,8 @@ def left_after(removals: Sequence[Removal]) -> list[Secret]:
     users = {each.what for each in removals if each.kind == "user"}
     keys = {(each.path, each.key) for each in removals if each.key}
     paths = tuple(f"{each.path}/" for each in removals if not each.key and each.kind != "user")
-    found = [*_logins(users), *_private_keys(settings), *_in_the_images_layers()]
+    in_backups = () if users else _old_passwords()  # Removing a user removes the backups.
+    found = [*_logins(users), *in_backups, *_private_keys(settings), *_in_the_images_layers()]
     found += [Secret("cluster secret", path, path) for path in resetting.cluster_secrets(settings)]
     return [
         each
@@ -53,10 +54,26 @@ def _logins(without: set[str]) -> Iterator[Secret]:
             who = f"group {name}" if path == "/etc/gshadow" else name
             if who in without:
                 continue
-            if len(field.lstrip("!*")) > 2:  # Anything shorter is a sign, such as x or NP.
+            if _is_hash(field):
                 yield Secret("password", who + " (locked)" * (field[0] in "!*"), path)
             elif not field and who == name:
                 yield Secret("password", f"{who} (empty)", path)
+
+
+def _old_passwords() -> Iterator[Secret]:
+    """A password that the build has changed or deleted is still in the backup of its database."""
+    for backup in logins.BACKUPS:
+        for name, _ in sorted(_hashes(backup) - _hashes(backup.removesuffix("-"))):
+            yield Secret("password", f"{name} (an earlier one, in {backup})", backup)
+
+
+def _hashes(path: str) -> set[tuple[str, str]]:
+    rows = (line.split(":") for line in lines(path) if ":" in line)
+    return {(row[0], row[1].lstrip("!*")) for row in rows if _is_hash(row[1])}
+
+
+def _is_hash(field: str) -> bool:
+    return len(field.lstrip("!*")) > 2  # Anything shorter is a sign, such as x or NP.
 
 
 def _private_keys(settings: Table) -> Iterator[Secret]:
