@@ -1,40 +1,19 @@
 """Planning a partition table, by Ignition's rules of reuse."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from ebc_apply.disks import layout
 from ebc_apply.disks.draft import Draft, mismatch, shown
+from ebc_apply.disks.layout import Wanted
 from ebc_apply.disks.model import Device, Entry, Slot, identities, partition_path
 from ebc_apply.disks.steps import Await, Command, Run, Step, TellKernel, run
 from ebc_core.runtime.block_devices import Content
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.storage import MIB, Disk, Partition, to_bytes
+from ebc_core.settings.schema.storage import MIB, Disk
 from ebc_core.settings.tree import clean_path
 
 _LINUX_DATA = "0fc63daf-8483-4772-8e79-3d69d8477de4"
-_TABLES = {"gpt": "gpt", "mbr": "dos"}  # As blkid and sfdisk name them.
-_MBR_SECTORS = 2**32
 _WHILE_IN_USE = ("sfdisk", "--quiet", "--no-reread", "--no-tell-kernel", "--wipe=never")
-
-
-class Wanted(NamedTuple):
-    """A partition of the settings, in bytes. A size of 0 is all the free space."""
-
-    key: str
-    name: str
-    number: int | None
-    label: str
-    start: int
-    size: int | None
-    settings: Partition
-
-    @property
-    def type(self) -> str:
-        return (self.settings.type_guid or self.settings.mbr_type or "").lower().lstrip("0")
-
-    @property
-    def is_share(self) -> bool:
-        return (self.settings.size or "").endswith("%")
 
 
 def plan(draft: Draft, name: str, settings: Disk) -> None:
@@ -46,8 +25,8 @@ def plan(draft: Draft, name: str, settings: Disk) -> None:
     if settings.partitions:
         draft.claim(disk, name)
     draft.aliases[clean_path(name)] = disk.path
-    content, wanted = disk.content or Content(), _wanted(name, disk, settings)
-    is_same_kind = content.table == _TABLES[settings.table] and not content.format
+    content, wanted = disk.content or Content(), layout.wanted_partitions(name, disk, settings)
+    is_same_kind = content.table == layout.TABLES[settings.table] and not content.format
     asks = settings.wipe_table is True
     if settings.wipe_table == "if-different" and wanted:
         matches = is_same_kind and len(disk.slots) == len(wanted)
@@ -64,46 +43,6 @@ def plan(draft: Draft, name: str, settings: Disk) -> None:
         _amend_table(draft, name, disk, wanted, table_is_spent=asks)
 
 
-def _wanted(name: str, disk: Device, settings: Disk) -> list[Wanted]:
-    """Those that are deleted come first, and one that takes what is left comes last."""
-    whole = _last_byte(disk, _TABLES[settings.table]) - MIB
-    found = []
-    for entry, (number, label, partition) in settings.named_partitions().items():
-        start, size = (
-            None if text is None else _aligned(text, whole, disk.sector)
-            for text in (partition.start, partition.size)
-        )
-        key = f"partition {name} {entry}"
-        found.append(Wanted(key, entry, number, label, start or 0, size, partition))
-    return sorted(found, key=lambda w: (w.settings.should_exist, not w.start, not w.size))
-
-
-def _aligned(text: str, whole: int, sector: int) -> int:
-    size, unit = to_bytes(text, whole, sector), MIB if text.endswith("%") else sector
-    return size and max(unit, size // unit * unit)
-
-
-def _last_byte(disk: Device, table: str) -> int:
-    """A GPT keeps a copy of its header and its 16 KiB of entries at the end."""
-    if table == "dos":
-        return min(disk.size, _MBR_SECTORS * disk.sector)
-    return disk.size - disk.sector - 16384
-
-
-def _free_areas(disk: Device, table: str, slots: Sequence[Slot]) -> list[tuple[int, int]]:
-    areas, start = [], MIB
-    for slot in sorted(slots, key=lambda slot: slot.start):
-        areas.append((start, slot.start))
-        start = max(start, slot.end)
-    areas.append((start, _last_byte(disk, table)))
-    return [(start, end) for start, end in areas if end > start]
-
-
-def _room_at(disk: Device, table: str, slots: Sequence[Slot], start: int) -> int:
-    ends = [_last_byte(disk, table), *(slot.start for slot in slots if slot.end > start)]
-    return max(0, min(ends) - start)
-
-
 def _place(
     draft: Draft, name: str, disk: Device, slots: Sequence[Slot], each: Wanted, taken: set[int]
 ) -> Slot:
@@ -111,9 +50,9 @@ def _place(
     assert disk.content
     table, start = disk.content.table, each.start
     if not start:
-        areas = _free_areas(disk, table, slots) or [(disk.size, disk.size)]
+        areas = layout.free_areas(disk, table, slots) or [(disk.size, disk.size)]
         start = -(-max(areas, key=lambda area: area[1] - area[0])[0] // MIB) * MIB
-    room = _room_at(disk, table, slots, start)
+    room = layout.room_at(disk, table, slots, start)
     size = each.size or room // MIB * MIB
     if not 0 < size <= room:
         needed = f"{size // MIB} MiB" if size else "space"
@@ -134,7 +73,7 @@ def _place(
 def _new_table(
     draft: Draft, name: str, disk: Device, settings: Disk, wanted: list[Wanted], wipes: bool
 ) -> None:
-    key, table = f"disk {name}", _TABLES[settings.table]
+    key, table = f"disk {name}", layout.TABLES[settings.table]
     wanted = [each for each in wanted if each.settings.should_exist]
     table_id = draft.uuid_for(key)[: 8 if table == "dos" else None] if wanted else ""
     making, done = draft.begin(key, disk, table_id, wipes)
@@ -178,7 +117,11 @@ def _amend_table(
             to_make += [(each, "")] * settings.should_exist
         elif not differs:
             _keep(draft, disk, each, slot)
-        elif settings.resize and differs == ["size"] and _size_for(disk, each, slot) > slot.size:
+        elif (
+            settings.resize
+            and differs == ["size"]
+            and layout.size_for(disk, each, slot) > slot.size
+        ):
             _grow(draft, name, disk, each, slot)
         elif settings.wipe_partition_entry and draft.may_wipe(each.key, name, [slot.guid], ""):
             _delete(draft, name, disk, each, slot)
@@ -220,16 +163,6 @@ def _is_there(draft: Draft, disk: Device, each: Wanted) -> bool:
     return slot is not None and not _differences(draft, disk, each, slot)
 
 
-def _room_for(disk: Device, slot: Slot) -> int:
-    assert disk.content
-    others = [other for other in disk.slots if other.start > slot.start]
-    return _room_at(disk, disk.content.table, others, slot.start)
-
-
-def _size_for(disk: Device, each: Wanted, slot: Slot) -> int:
-    return each.size or max(slot.size, _room_for(disk, slot) // MIB * MIB)
-
-
 def _differences(draft: Draft, disk: Device, each: Wanted, slot: Slot) -> list[str]:
     if not each.settings.should_exist:
         return ["existence"]
@@ -237,7 +170,7 @@ def _differences(draft: Draft, disk: Device, each: Wanted, slot: Slot) -> list[s
     # Other tools round a share, or "the rest", in other ways, and a disk may have grown since.
     slack = disk.size // 100 + 2 * MIB if each.is_share else 0 if each.size else 2 * MIB
     is_settled = bool(slack and known and known.new == slot.guid and not each.settings.resize)
-    has_size = each.size is None or abs(_size_for(disk, each, slot) - slot.size) <= slack
+    has_size = each.size is None or abs(layout.size_for(disk, each, slot) - slot.size) <= slack
     agrees = {
         "label": each.label in ("", slot.label),
         "start": each.start in (0, slot.start),
@@ -259,8 +192,8 @@ def _keep(draft: Draft, disk: Device, each: Wanted, slot: Slot) -> None:
 
 
 def _grow(draft: Draft, name: str, disk: Device, each: Wanted, slot: Slot) -> None:
-    grown = slot._replace(size=_size_for(disk, each, slot))
-    if grown.size > _room_for(disk, slot):
+    grown = slot._replace(size=layout.size_for(disk, each, slot))
+    if grown.size > layout.room_for(disk, slot):
         raise Failure(f"{name} has no room to grow the partition {_described(slot)}")
     draft.keep(each.key, slot.guid, "")
     slots = tuple(grown if other == slot else other for other in disk.slots)
