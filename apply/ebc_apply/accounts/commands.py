@@ -45,7 +45,7 @@ def _has_tool(name: str) -> bool:
 
 
 @contextmanager
-def _blaming(table: str, name: str) -> Iterator[None]:
+def _errors_about(table: str, name: str) -> Iterator[None]:
     try:
         yield
     except Failure as failure:
@@ -72,53 +72,46 @@ class _Commands:
         )
 
     def all(self) -> Iterator[Command]:
-        """A group goes last, once its users have gone."""
+        """A group is removed last, once its users have gone."""
         yield from self._accounts.repairs
         groups = sorted(self._accounts.groups.items())
         # Fixed ids first, so that the tools do not hand one of them to another account.
-        for name, group in sorted(groups, key=lambda e: e[1].gid is None):
+        for name, group in sorted(groups, key=lambda entry: entry[1].gid is None):
             if group.should_exist:
-                with _blaming("groups", name):
+                with _errors_about("groups", name):
                     yield from self._for_group(name, group)
-        users = sorted(
-            self._accounts.users.items(),
-            key=lambda e: (
-                e[1].should_exist,
-                self._comes_with_user(e[1].primary_group),
-                e[1].uid is None,
-            ),
-        )
-        late = []
-        for name, user in users:
-            for each in (user.primary_group, *(user.groups or ())) if user.should_exist else ():
-                if each is not None:
-                    self._accounts.gid(each, place("users", name))
-            with _blaming("users", name):
-                if not user.should_exist:
-                    yield from self._removal(name)
-                    continue
-                is_late = not all(map(self._has_group, [*(user.groups or ()), *self._joins[name]]))
-                late += [(name, user)] * is_late
-                yield from self._for_user(name, user, [] if is_late else self._joining(name, user))
-        for name, user in (*late, *self._other_members()):
-            with _blaming("users", name):
-                options = self._joining(name, user)
-            if options:
-                yield Command("set", f"groups of user {name}", "usermod", [*options, name])
+        yield from self._for_users()
         for name, group in groups:
-            if not group.should_exist and (row := self._group.get(name)):
-                gid = int(row[2])
-                with _blaming("groups", name):
-                    self._check_entry(self._group, name)
-                    if user_name := next((u for u, g in self._primary.items() if g == gid), None):
-                        raise Failure(
-                            f"it is the primary group of {user_name}; "
-                            "remove that user, or give it another primary-group"
-                        )
-                yield Command("remove", f"group {name}", "groupdel", [name])
+            if not group.should_exist:
+                yield from self._group_removal(name)
 
     def expected_ids(self) -> ExpectedIds:
         return ExpectedIds(self._uids.of, self._gids.of, self._primary)
+
+    def _for_users(self) -> Iterator[Command]:
+        joining_later = []  # They have a group that only comes with a later user.
+        for name, user in sorted(self._accounts.users.items(), key=self._rank):
+            for each in (user.primary_group, *(user.groups or ())) if user.should_exist else ():
+                if each is not None:
+                    self._accounts.gid(each, place("users", name))
+            with _errors_about("users", name):
+                if not user.should_exist:
+                    yield from self._user_removal(name)
+                elif all(map(self._has_group, [*(user.groups or ()), *self._joins[name]])):
+                    yield from self._for_user(name, user, self._joining(name, user))
+                else:
+                    joining_later.append((name, user))
+                    yield from self._for_user(name, user, [])
+        for name, user in (*joining_later, *self._other_members()):
+            with _errors_about("users", name):
+                options = self._joining(name, user)
+            if options:
+                yield Command("set", f"groups of user {name}", "usermod", [*options, name])
+
+    def _rank(self, entry: tuple[str, User]) -> tuple[bool, bool, bool]:
+        """Removals go first, and users in another's own group last. Fixed uids lead the rest."""
+        user = entry[1]
+        return user.should_exist, self._comes_with_user(user.primary_group), user.uid is None
 
     def _other_members(self) -> Iterator[tuple[str, User]]:
         """The users whom the settings name only as members of a group."""
@@ -185,9 +178,22 @@ class _Commands:
                 user: new for user, old in self._primary.items() if old == int(row[2])
             }
             yield Command("adjust", what, "groupmod", [*gid, name])
-        yield from self._password(name, group, self._accounts.gshadow.rows.get(name))
+        yield from self._group_password(name, group, self._accounts.gshadow.rows.get(name))
 
-    def _removal(self, name: str) -> Iterator[Command]:
+    def _group_removal(self, name: str) -> Iterator[Command]:
+        if not (row := self._group.get(name)):
+            return
+        gid = int(row[2])
+        with _errors_about("groups", name):
+            self._check_entry(self._group, name)
+            if user := next((u for u, g in self._primary.items() if g == gid), None):
+                raise Failure(
+                    f"it is the primary group of {user}; "
+                    "remove that user, or give it another primary-group"
+                )
+        yield Command("remove", f"group {name}", "groupdel", [name])
+
+    def _user_removal(self, name: str) -> Iterator[Command]:
         if not (row := self._passwd.get(name)):
             return
         self._check_entry(self._passwd, name)
@@ -209,7 +215,7 @@ class _Commands:
             if (group := self._accounts.groups.get(name)) and group.should_exist:
                 self._gids.set(name, gid)
                 yield Command("create", f"group {name}", "groupadd", ["--gid", str(gid), name])
-                yield from self._password(name, group, None)
+                yield from self._group_password(name, group, None)
 
     def _for_user(self, name: str, user: User, joining: list[str]) -> Iterator[Command]:
         for field in (user.gecos, user.shell, user.home_dir, user.password_hash):
@@ -293,7 +299,7 @@ class _Commands:
                 "adjust", f"user {name}", "usermod", [*options, *joining, name], step=step
             )
 
-    def _password(self, name: str, group: Group, row: list[str] | None) -> Iterator[Command]:
+    def _group_password(self, name: str, group: Group, row: list[str] | None) -> Iterator[Command]:
         hashed = group.password_hash or passwords.NO_PASSWORD
         if group.password_hash is not None and (row is None or row[1] != hashed):
             _check_field(hashed)
