@@ -240,6 +240,8 @@ class _Run:
         memory.cluster, memory.datastore = merged.record.cluster, self._store.name
         memory.rekeys, change = merged.record.rekeys, merged.record.token_change
         memory.token_change = change and TokenChange("", change.old_join_ids)
+        if merged.is_adopting:
+            memory.peers = {}
         if merged.is_adopting or self._request.force == "pull":
             memory.agreed, memory.generation = {}, 0
             self._save()  # From here on, a plain run finishes what this one began.

@@ -108,6 +108,28 @@ def test_a_rekey_goes_on_after_the_datastore_is_lost_and_the_ca_renewed(named_se
     assert trusted(server) == [new]
 
 
+def test_a_server_that_is_off_is_still_waited_for_after_the_datastore_is_lost(named_servers, store):
+    a, _ = named_servers("ab")
+    rekey(a, "trust")
+    store.empty()
+    a.reconcile()
+    assert "has not reached b (has yet to reconcile)" in rekey(a, "sign", code=1).stderr
+
+
+def test_a_stage_of_an_abandoned_rekey_does_not_count_for_the_next(named_servers, store):
+    a, b = named_servers("ab")
+    backup = stored(store)
+    rekey(a, "trust")
+    b.reconcile()
+    overwrite(store, backup)
+    a.reconcile("--pull")
+    rekey(a, "trust")
+    assert "has not reached b (has yet to reconcile)" in rekey(a, "sign", code=1).stderr
+    b.reconcile()
+    rekey(a, "sign")
+    assert accepts(b, a.certificate("apiserver"))
+
+
 def test_other_cas_in_the_bundle_stay(named_servers, tmp_path):
     (server,) = named_servers("a")
     intermediate(tmp_path)

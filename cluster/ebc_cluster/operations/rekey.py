@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ebc_cluster import datastore
 from ebc_cluster.host.member import Member
@@ -38,7 +39,7 @@ def run(names: Sequence[str], stage: Stage, force: bool, dry_run: bool) -> None:
         _refuse_if_behind(member, records, record, due, force)
         if not plan.step(member, _ACTIONS[stage].format(", ".join(each.name for each in due))):
             return
-        step = record.step + 1
+        step = _last_step(member, records, record) + 1
         for group in due:
             stages.advance(record, group, stage, step, time.time())
         record.generation += 1
@@ -75,6 +76,18 @@ def _due(record: Record, groups: Sequence[Group], stage: Stage) -> list[Group]:
     if missing := [group.name for group in groups if group.name not in record.entries]:
         raise Failure(f"the datastore does not have {missing[0]}; run `ebc-cluster reconcile`")
     return [group for group in groups if stages.is_due(record, group, stage, time.time())]
+
+
+def _last_step(member: Member, records: Records, record: Record) -> int:
+    """After a return to older keys, nodes may still report steps that the record has lost.
+
+    If such a number were used again, they would seem to have taken up the new stage already.
+    """
+    steps = [record.step, *(each.step_written for each in servers.read(records).values())]
+    if control_plane.is_kubeadm(member) and control_plane.has_api_server():
+        with suppress(Failure):  # A new key must not have to wait for the API.
+            steps.append(cluster_info.read(Api.as_administrator(member)).step)
+    return max(steps)
 
 
 def _refuse_if_behind(

@@ -83,6 +83,7 @@ class SyncState(Struct):
     agreed: dict[str, Agreed] = {}
     leaves: dict[str, RequestedNames] = {}
     name: str = ""  # The name under which this server has registered.
+    peers: dict[str, str] = {}  # The other servers' addresses by name, in case the list is lost.
     # Copies of the record's fields, so that a datastore that we refill gets them back.
     rekeys: dict[str, Rekey] = {}
     token_change: TokenChange | None = None

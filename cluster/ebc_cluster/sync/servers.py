@@ -24,16 +24,22 @@ def read(records: Records) -> Servers:
 
 
 def register(member: Member, records: Records, synced: SyncState) -> None:
-    """A server whose name has changed takes its old name off the list."""
+    """A server whose name has changed takes its old name off the list.
+
+    A lost list is made again from memory, or a rekey would not wait for a server that is off.
+    """
     name = member.name
     own = Server(member.last_address or "", synced.step_written, synced.step_running)
+    remembered = {peer: Server(address, 0, 0) for peer, address in synced.peers.items()}
 
     def change(old: Servers | None) -> Servers | None:
-        new = {key: each for key, each in (old or {}).items() if key != synced.name} | {name: own}
+        listed = remembered if old is None else old
+        new = {key: each for key, each in listed.items() if key != synced.name} | {name: own}
         return None if new == old else new
 
-    records.value(SERVERS, Servers).update(change, records.seconds)
+    known = records.value(SERVERS, Servers).update(change, records.seconds) or {}
     synced.name = name
+    synced.peers = {peer: server.address for peer, server in known.items() if peer != name}
 
 
 def unregister(records: Records, name: str) -> None:
