@@ -6,6 +6,11 @@ import pytest
 
 from ebc_cluster.datastore import envelope
 from ebc_cluster.host import tokens
+from ebc_cluster.host.member import Member
+from ebc_cluster.kubernetes import join_tokens
+from ebc_cluster.kubernetes.api import NotFound, Object
+from ebc_core.settings.schema.base import convert
+from ebc_core.settings.schema.cluster import Cluster
 from support.cluster import TOKEN
 from support.datastores import all_stored
 from support.kills import killed_runs
@@ -111,6 +116,33 @@ def test_a_join_token_that_could_not_be_replaced_is_not_forgotten(named_servers)
     server.configure(token=NEW)
     assert "the old join token may still work" in server.reconcile()
     assert "old join token has yet to be deleted" in server.do("health").stdout
+
+
+class Secrets(dict):
+    """The part of the Kubernetes API that holds join tokens."""
+
+    def create(self, path, content):
+        self[f"{path}/{content['metadata']['name']}"] = Object(None, content["data"])
+
+    def get(self, path):
+        if path not in self:
+            raise NotFound(path)
+        return self[path]
+
+
+@pytest.mark.parametrize(
+    "steps, is_made",
+    [
+        ({"join-command": ["join", "--token={join-token}"]}, True),
+        ({"join-command": ["join", "{config-file}"], "config": "token: {join-token}"}, True),
+        ({"join-command": ["join"]}, False),
+    ],
+)
+def test_the_new_join_token_when_the_old_one_was_deleted_by_hand(steps, is_made):
+    settings = {"token": NEW, "endpoint": "api.test", "datastore": "sqlite:///unused"}
+    api, member = Secrets(), Member(convert(settings | {"bootstrap": steps}, Cluster, ()), None)
+    assert join_tokens.replace(api, member, ["oldold"]) == is_made
+    assert [path[-6:] for path in api] == [join_tokens.token_id(NEW)] * is_made
 
 
 @pytest.mark.slow

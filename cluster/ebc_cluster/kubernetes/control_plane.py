@@ -74,8 +74,13 @@ def publish_bundle(member: Member, record: Record) -> None:
 
 
 def replace_join_token(member: Member, records: Records, old_ids: list[str]) -> None:
-    join_tokens.replace(Api.as_administrator(member), member, old_ids)
-    log.info("Kubernetes has the new join token, and no longer accepts the old one")
+    if join_tokens.replace(Api.as_administrator(member), member, old_ids):
+        log.info("Kubernetes has the new join token, and no longer accepts the old one")
+    else:
+        log.warn(
+            "Kubernetes had no join token of ours to replace, so none was made; to let nodes join, "
+            "run `kubeadm token create --ttl=0 $(ebc-cluster token --join)` with the new token"
+        )
     records.update_token_change(
         lambda change: TokenChange(
             change.old_token, [each for each in change.old_join_ids if each not in old_ids]

@@ -38,12 +38,22 @@ def create(api: Api, member: Member, model: dict[str, str] | None = None) -> Non
         api.create(_SECRETS, content)
 
 
-def replace(api: Api, member: Member, old_ids: Iterable[str]) -> None:
-    """The new token is made before an old one goes, so that a kill loses neither."""
+def replace(api: Api, member: Member, old_ids: Iterable[str]) -> bool:
+    """The new token is made before an old one goes, so that a kill loses neither.
+
+    Returns whether Kubernetes has the new one. A cluster that uses no join token is given none.
+    """
     for old_id in set(old_ids) - {token_id(member.token)}:
         path = f"{_SECRETS}/bootstrap-token-{old_id}"
         with suppress(NotFound):
             create(api, member, api.get(path).data)
             api.delete(path)
-    if any("{join-token}" in word for word in member.settings.bootstrap.join_command or ()):
+    steps = member.settings.bootstrap
+    texts = *(steps.init_command or ()), *(steps.join_command or ()), steps.config or ""
+    if any("{join-token}" in text for text in texts):
         create(api, member)
+    try:
+        api.get(f"{_SECRETS}/bootstrap-token-{token_id(member.token)}")
+    except NotFound:
+        return False
+    return True
