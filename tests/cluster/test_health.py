@@ -7,7 +7,7 @@ import pytest
 
 from cluster.test_scenarios import EC, own_ca
 from ebc_cluster.pki import issue, kubeconfig, pem
-from support.cluster import OURS, openssl
+from support.cluster import OURS, SMALL, openssl
 from support.datastores import all_stored
 from support.node import wait_for
 from support.watching import Watching
@@ -54,6 +54,25 @@ def test_a_datastore_that_cannot_be_read_is_a_problem(named_servers, settings, s
     server.configure(**settings)
     found = server.report("health", "--timeout=0.1", code=1)
     assert (found["datastore"], len(found["problems"])) == (state, 1)
+
+
+def test_a_key_that_is_missing_or_wrong_is_a_problem(named_servers):
+    (server,) = named_servers("a", profile=SMALL | {"keys": {"sa": {"algorithm": "ecdsa"}}})
+    wrong = pem.dump_private(issue.new_key("ecdsa"))
+    for name, content, problem in [
+        ("ca.key", None, "ca.key is missing"),
+        ("ca.key", wrong, "ca.crt does not match ca.key"),
+        ("ca.crt", None, "ca is missing"),
+        ("sa.key", b"", "sa.key is empty"),
+        ("sa.pub", None, "sa.pub is missing"),
+        ("apiserver.key", None, "the key of apiserver is missing"),
+        ("apiserver.key", wrong, "the key of apiserver does not match"),
+    ]:
+        path = server.pki / name
+        sound = path.read_bytes()
+        path.unlink() if content is None else path.write_bytes(content)
+        assert server.report("health", code=1)["problems"] == [problem]
+        path.write_bytes(sound)
 
 
 def test_kubelets_certificates_on_a_worker(new_server):

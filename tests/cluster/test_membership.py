@@ -70,11 +70,17 @@ def test_a_server_that_has_left_does_not_get_its_keys_back(rig, named_servers, s
     assert rig.steps()[-1] == "join" and server.shared() == other.shared()
 
 
-@pytest.mark.parametrize("obstacle", ["hook", "unshared key", "datastore"])
+@pytest.mark.parametrize("obstacle", ["hook", "key", "bare key", "edited file", "datastore"])
 def test_leave_erases_nothing_after_a_failure_unless_forced(rig, named_servers, obstacle):
     (server,) = named_servers("a", remove_command=hook(rig, "false" * (obstacle == "hook")))
-    if obstacle == "unshared key":
+    if obstacle in ("key", "bare key"):
         own_ca(server)
+    if obstacle == "bare key":
+        (server.pki / "ca.crt").unlink()
+    elif obstacle == "edited file":
+        server.write(f"{PKI}/notes", "shared")
+        server.reconcile()
+        server.write(f"{PKI}/notes", "only here")
     elif obstacle == "datastore":
         server.configure(datastore="sqlite:///no/such/folder/db")
     files = server.shared()
@@ -97,6 +103,20 @@ def test_remove_runs_the_hook_and_then_forgets_the_server(rig, named_servers, st
     (rig.folder / "mended").touch()
     a.do("remove", "DEAD")
     assert rig.steps() == ["dead@192.0.2.99"] * 2 and known(a) == "known servers: a"
+
+
+def test_no_operation_acts_on_another_cluster_with_the_same_token(named_servers, new_store):
+    (server,), other = named_servers("a", restart_command=["true"]), new_store()
+    named_servers("x", datastore=other.url)
+    server.configure(datastore=other.url)
+    before = all_stored(other), server.shared()
+    for command in (
+        *("health", "export -", "remove x", "leave", "restart", "restart --dry-run"),
+        *("certs rekey ca --stage=trust", "rotate-token --new-token-file=-"),
+    ):
+        done = server.do(*command.split(), stdin="x" * 16, code=1)
+        assert "holds another cluster's CAs" in done.stdout + done.stderr
+    assert (all_stored(other), server.shared()) == before
 
 
 def test_a_renamed_server_is_listed_once(named_servers):

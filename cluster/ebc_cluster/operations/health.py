@@ -2,13 +2,15 @@
 
 import calendar
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from ebc_cluster.host import phases
 from ebc_cluster.host.member import Member, load_active
 from ebc_cluster.kubernetes import kubelet
-from ebc_cluster.pki import disk, listing, pem
+from ebc_cluster.pki import disk, leaves, listing, pem, shared
 from ebc_cluster.sync import lease, restart_lock, servers
+from ebc_cluster.sync.merge import stored_copy
 from ebc_cluster.sync.records import Records
 from ebc_core.runtime import state
 from ebc_core.runtime.errors import Failure
@@ -42,12 +44,29 @@ def collect() -> dict[str, Any]:
     if phase == phases.FAILED or (phase in phases.AT_WORK and not phases.is_at_work(member)):
         found["problems"].append("bootstrap has failed; see `ebc-cluster status`")
     if member.is_server:
+        unreadable = {row["name"] for row in found["certificates"] if not row["expires"]}
+        found["problems"] += _problems_with_keys(member, unreadable)
         try:
             _check_datastore(member, found)
         except Failure as failure:
             found["datastore"] = "unreachable" if isinstance(failure, Transient) else "unusable"
             found["problems"].append(str(failure))
     return found | {"healthy": not found["problems"]}
+
+
+def _problems_with_keys(member: Member, unreadable: set[str]) -> Iterator[str]:
+    """`unreadable` names the certificates that have been reported as missing or damaged."""
+    for group in shared.groups(member.profile):
+        is_checked = group.spec and group.name not in unreadable
+        if is_checked and (problem := shared.on_disk(member, group).problem):
+            yield problem
+    for name, spec in leaves.declared(member):
+        credentials = leaves.on_disk(member, name, spec)
+        if name not in unreadable and not credentials.is_foreign:
+            try:
+                pem.check_key(credentials.key, pem.certificate(credentials.certificate))
+            except pem.Unusable as fault:
+                yield f"the key of {name} {fault}"
 
 
 def _certificates(member: Member) -> list[dict[str, Any]]:
@@ -76,6 +95,11 @@ def _check_datastore(member: Member, found: dict[str, Any]) -> None:
     roll, known = restart_lock.read(records), servers.read(records)
     found["datastore"], found["restart_stuck"] = "reachable", bool(roll.failed)
     found["problems"] += filter(None, [roll.stuck_reason()])
+    for group in shared.groups(member.profile):
+        # On disk, a CA that has lost its key looks like an external CA.
+        is_key_stored = not ((stored := stored_copy(record, group)).problem or stored.is_external)
+        if is_key_stored and shared.on_disk(member, group).is_external:
+            found["problems"].append(f"{group.paths[0]} is missing")
     if roll.holder:
         found["notes"].append(f"{roll.holder} holds the restart lock")
     for name, rekey in record.rekeys.items():

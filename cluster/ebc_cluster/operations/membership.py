@@ -15,7 +15,8 @@ from ebc_cluster.reconcile import Request, exclusively, reconcile
 from ebc_cluster.storage import mounts
 from ebc_cluster.sync import restart_lock, servers
 from ebc_cluster.sync.election import Election
-from ebc_cluster.sync.merge import examined
+from ebc_cluster.sync.merge import stored_copy
+from ebc_cluster.sync.record import Record
 from ebc_cluster.sync.records import Records
 from ebc_cluster.sync.restart_lock import RestartLock
 from ebc_core.runtime import erase, files, log, node, state
@@ -23,18 +24,12 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import suggestion
 
 
-def _on_disk(member: Member, group: shared.Group) -> shared.Copy:
-    found = {path: disk.content(member.path(path)) for path in group.paths}
-    present = {path: data for path, data in found.items() if data is not None}
-    return shared.examine(group, present, 0, thoroughly=False)
-
-
 def adopt(dry_run: bool) -> None:
     member = plan.load(dry_run)
     if (mark := phases.read(member)).phase in phases.AT_WORK:
         raise Failure(f"this server's own {mark.phase} has not ended; see `ebc-cluster status`")
     for group in shared.groups(member.profile):
-        if group.spec and (problem := _on_disk(member, group).problem):
+        if group.spec and (problem := shared.on_disk(member, group).problem):
             raise Failure(
                 f"there is no cluster to adopt in {member.path('')}: {problem}. Run this on one of "
                 "its servers; a cluster with other CAs than kubeadm's needs a profile of its own"
@@ -142,16 +137,21 @@ def leave(force: bool, dry_run: bool) -> None:
 def _check_keys_are_shared(member: Member) -> None:
     record = Records(member).require_pki()
     for group in shared.groups(member.profile):
-        own, entry = _on_disk(member, group), record.entries.get(group.name)
-        if own.problem or own.is_external:
-            continue
-        stored, rekey = examined(group, entry.files if entry else {}), record.rekeys.get(group.name)
-        is_shared = not (stored.problem or stored.is_external) and own.key == stored.key
-        if not is_shared and not (rekey and own.key in rekey.old_keys):
+        if _is_only_copy(shared.on_disk(member, group), record, group):
             raise Failure(
                 f"the datastore does not have this server's {group.paths[0]}, which would be lost; "
                 "run `ebc-cluster reconcile` first"
             )
+
+
+def _is_only_copy(own: shared.Copy, record: Record, group: shared.Group) -> bool:
+    """A sound key counts even if its certificate is damaged."""
+    stored, entry = stored_copy(record, group), record.entries.get(group.name)
+    if group.spec is None:
+        return not own.problem and not (entry and own.digest in (stored.digest, *entry.retired))
+    if not own.key or own.is_external or record.is_old_key(group.name, own.key):
+        return False
+    return bool(stored.problem) or stored.is_external or own.key != stored.key
 
 
 def _erase_keys(member: Member) -> None:

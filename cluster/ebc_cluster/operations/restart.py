@@ -66,7 +66,8 @@ def _has_peers(member: Member) -> bool:
 
 def _preview(member: Member, skips_lock: bool) -> None:
     if _has_peers(member) and not skips_lock:
-        (records := Records(member, lease.call_timeout())).read_pki()
+        records = Records(member, lease.call_timeout())
+        records.refuse_another_cluster(records.read_pki())
         roll = restart_lock.read(records)
         if (reason := roll.stuck_reason()) and member.name not in roll.failed:
             raise Failure(reason)
@@ -79,7 +80,8 @@ def _restart_in_turn(member: Member, is_down: bool, skips_lock: bool) -> None:
     seconds = min(node.timeout(), _WAIT_WHEN_DOWN) if is_down else lease.call_timeout()
     timeout, lock = member.settings.bootstrap.claim_timeout, None
     try:
-        (records := Records(member, seconds)).read_pki()
+        records = Records(member, seconds)
+        records.refuse_another_cluster(records.read_pki())
         lock = RestartLock(records, member.name)
         if not skips_lock:
             lock.take(timeout, is_down)

@@ -28,6 +28,7 @@ def run(new_token_file: str, old_token_file: str | None, dry_run: bool) -> None:
         _switch(old, records)
         if dry_run:
             return
+    records.refuse_another_cluster(record)
     change = record.token_change
     if old.token == new.token and not (change and (change.old_token or change.old_join_ids)):
         raise Failure("the new token is the cluster's token already, so nothing was changed")

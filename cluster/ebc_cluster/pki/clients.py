@@ -16,10 +16,7 @@ def read_issuer(member: Member, name: str) -> leaves.Issuer:
         raise Failure(f"{name} is an external CA, with no key here, so nothing can be issued")
     try:
         issuer = leaves.issuer_of(bundle or b"", key)
-        if pem.key_id(pem.private_key(key).public_key()) != pem.key_id(
-            issuer.certificate.public_key()
-        ):
-            raise pem.Unusable("does not match its key")
+        pem.check_key(key, issuer.certificate)
     except pem.Unusable:
         raise Failure(f"the CA {name} is missing or damaged; run `ebc-cluster reconcile`") from None
     return issuer

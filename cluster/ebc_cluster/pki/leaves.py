@@ -177,8 +177,7 @@ class Plan:
         organizations: list[str],
     ) -> str | None:
         try:
-            if pem.key_id(pem.private_key(found.key).public_key()) != pem.key_id(old.public_key()):
-                return "its key does not match"
+            pem.check_key(found.key, old)
         except pem.Unusable as problem:
             return f"its key {problem}"
         usages = pem.extension(old, x509.ExtendedKeyUsage)

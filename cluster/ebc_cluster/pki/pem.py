@@ -94,6 +94,12 @@ def private_key(data: bytes | None, thoroughly: bool = False) -> PrivateKey:
     return key
 
 
+def check_key(data: bytes | None, given: x509.Certificate) -> None:
+    """Raises Unusable, with words about the key, unless it is this certificate's."""
+    if key_id(private_key(data).public_key()) != key_id(given.public_key()):
+        raise Unusable("does not match")
+
+
 def public_key_ids(data: bytes | None) -> list[str]:
     try:
         return [key_id(serialization.load_pem_public_key(b)) for b in _blocks(data, b"PUBLIC KEY")]

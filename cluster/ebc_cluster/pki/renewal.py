@@ -63,11 +63,9 @@ def _check_leaf(
     if now >= pem.validity(leaf)[1]:
         raise pem.Unusable("has expired")
     try:
-        public = pem.private_key(key).public_key()
+        pem.check_key(key, leaf)
     except pem.Unusable as problem:
         raise pem.Unusable(f"has a key that {problem}") from None
-    if pem.key_id(public) != pem.key_id(leaf.public_key()):
-        raise pem.Unusable("does not match its key")
 
 
 def review_authorities(

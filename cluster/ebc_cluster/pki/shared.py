@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from cryptography import x509
 
-from ebc_cluster.pki import chain, issue, pem
+from ebc_cluster.host.member import Member
+from ebc_cluster.pki import chain, disk, issue, pem
 from ebc_core.settings.schema.profile import Authority, Profile, SharedKey
 
 
@@ -73,6 +74,13 @@ def examine(group: Group, files: Mapping[str, bytes], timestamp: int, thoroughly
     except pem.Unusable as problem:
         return copy._replace(problem=f"{path} {problem}")
     return copy
+
+
+def on_disk(member: Member, group: Group) -> Copy:
+    """Without its timestamp."""
+    found = {path: disk.content(member.path(path)) for path in group.paths}
+    present = {path: data for path, data in found.items() if data is not None}
+    return examine(group, present, 0, thoroughly=False)
 
 
 def _check_plain(path: str, data: bytes | None) -> None:

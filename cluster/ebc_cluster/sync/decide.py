@@ -31,7 +31,7 @@ def is_adopting(
         return False
     remembered = {name: agreed.key for name, agreed in memory.agreed.items()}
     matches = [
-        key == stored.key or (name in record.rekeys and key in record.rekeys[name].old_keys)
+        key == stored.key or record.is_old_key(name, key)
         for name, (disk, stored) in pairs.items()
         if (key := disk.key or remembered.get(name)) and stored.key
     ]

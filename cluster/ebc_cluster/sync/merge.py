@@ -29,6 +29,23 @@ def examined(group: Group, files: Mapping[str, File], thoroughly: bool = False) 
     return shared.examine(group, contents, newest, thoroughly)
 
 
+def stored_copy(record: Record, group: Group) -> Copy:
+    entry = record.entries.get(group.name)
+    return examined(group, entry.files if entry else {})
+
+
+def is_another_cluster(record: Record, memory: SyncState, groups: Sequence[Group]) -> bool:
+    """Whether this node remembers a cluster that has both another id and other keys."""
+    if memory.cluster in ("", record.cluster):
+        return False
+    return any(
+        agreed.key != stored_copy(record, group).key
+        and not record.is_old_key(group.name, agreed.key)
+        for group in groups
+        if group.name in record.entries and (agreed := memory.agreed.get(group.name))
+    )
+
+
 def merge(
     groups: Sequence[Group],
     on_disk: Mapping[str, Files],

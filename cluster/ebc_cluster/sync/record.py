@@ -64,6 +64,10 @@ class Record(Struct, omit_defaults=True):
     def step(self) -> int:
         return max((rekey.step for rekey in self.rekeys.values()), default=0)
 
+    def is_old_key(self, name: str, key_id: str) -> bool:
+        """Whether a rekey of this CA or shared key has replaced that key, or is replacing it."""
+        return name in self.rekeys and key_id in self.rekeys[name].old_keys
+
 
 class Agreed(Struct):
     """A group as it was when the disk and the datastore last matched."""

@@ -14,7 +14,9 @@ from ebc_cluster import datastore
 from ebc_cluster.datastore.envelope import StoredValue, WrongToken
 from ebc_cluster.host import tokens
 from ebc_cluster.host.member import Member
-from ebc_cluster.sync.record import KEY, Record, TokenChange
+from ebc_cluster.pki import shared
+from ebc_cluster.sync.merge import is_another_cluster
+from ebc_cluster.sync.record import KEY, Record, SyncState, TokenChange
 from ebc_core.runtime import node, state
 from ebc_core.runtime.errors import Failure
 
@@ -67,12 +69,25 @@ class Records:
         return record
 
     def require_pki(self) -> Record:
+        """The record of this server's own cluster."""
         if (record := self.read_pki()) is None:
             raise Failure(
                 f"the datastore {self.store.name} holds no cluster; run `ebc-cluster reconcile` "
                 "on a server that has the CAs"
             )
+        self.refuse_another_cluster(record)
         return record
+
+    def is_another_cluster(self, record: Record) -> bool:
+        return is_another_cluster(record, SyncState.load(), shared.groups(self._member.profile))
+
+    def refuse_another_cluster(self, record: Record | None) -> None:
+        """Two clusters may have the same token, so a record that opens need not be ours."""
+        if record and self.is_another_cluster(record):
+            raise Failure(
+                f"the datastore {self.store.name} holds another cluster's CAs; correct "
+                "cluster.datastore, or see `ebc-cluster reconcile --dry-run`"
+            )
 
     def remember_refusal(self) -> None:
         if not self._member.read_only:

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from ebc_cluster.pki import chain, issue, pem
 from ebc_cluster.pki.shared import Group
-from ebc_cluster.sync.merge import examined
+from ebc_cluster.sync.merge import examined, stored_copy
 from ebc_cluster.sync.record import File, Record, Rekey, Stage
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.profile import Authority
@@ -17,7 +17,7 @@ _NEXT = {before: stage for stage, before in _BEFORE.items()}
 
 def next_stage(record: Record, group: Group) -> Stage:
     """A rekey whose new key someone has taken out of the files has to begin again."""
-    rekey, copy = record.rekeys.get(group.name), examined(group, record.entries[group.name].files)
+    rekey, copy = record.rekeys.get(group.name), stored_copy(record, group)
     if rekey is None:
         return "trust"
     if rekey.stage == "trust":
@@ -29,7 +29,7 @@ def next_stage(record: Record, group: Group) -> Stage:
 
 def is_due(record: Record, group: Group, stage: Stage, now: float) -> bool:
     """False if this stage is the one last made. Raises if it cannot be made now."""
-    name, copy = group.name, examined(group, record.entries[group.name].files)
+    name, copy = group.name, stored_copy(record, group)
     if copy.is_external:
         raise Failure(f"{name} is an external CA, with no key here; its owner must replace it")
     if isinstance(group.spec, Authority):
