@@ -1,8 +1,12 @@
 """`export` and `import`."""
 
+from unittest import mock
+
 import pytest
 
 from cluster.test_rotate_token import NEW, rotate
+from ebc_cluster.datastore.sqlite import Sqlite
+from ebc_core.runtime.errors import Failure
 from support.cluster import TOKEN
 from support.datastores import all_stored, stored
 
@@ -51,6 +55,39 @@ def test_an_old_backup_does_not_undo_a_rekey(exported, store):
     record = stored(store)
     assert "later records of this cluster" in server.do("import", backup, code=1).stderr
     assert stored(store) == record
+
+
+def test_a_backup_with_more_writes_does_not_undo_a_rekey_either(exported, new_store, store):
+    (server, backup), other = exported, new_store()
+    server.configure(datastore=other.url)
+    server.do("import", backup)
+    server.do("certs", "rekey", "ca", "--stage=trust")
+    left_behind = type(server)(server.root.with_name("left-behind"), **server.cluster)
+    left_behind.configure(datastore=store.url)
+    rotate(left_behind)
+    left_behind.configure(token=NEW)
+    left_behind.do("export", backup)
+    done = server.do("import", backup, "--token-file=-", stdin=NEW, code=1)
+    assert "later records of this cluster" in done.stderr
+
+
+@pytest.mark.parametrize("cut_at", ["pki", "servers"])
+def test_a_forced_import_that_was_cut_short_leaves_nothing_of_the_other_cluster(
+    exported, named_servers, new_store, cut_at
+):
+    (stranger,) = named_servers("x", datastore=new_store().url)
+    real_swap = Sqlite.swap
+
+    def swap(store, key, old, new):
+        if key == cut_at:
+            raise Failure("cut short")
+        return real_swap(store, key, old, new)
+
+    with mock.patch.object(Sqlite, "swap", swap):
+        stranger.do("import", exported[1], "--force", code=1)
+    assert "is of another cluster" in stranger.do("import", exported[1], "--force").stderr
+    stranger.reconcile("--pull")
+    assert "would take a off" in stranger.do("remove", "a", "--dry-run").stdout
 
 
 def test_the_mark_that_the_cluster_is_ready_comes_back(exported, rig):

@@ -64,20 +64,30 @@ def _read(path: str, token: str) -> Backup:
 
 
 def restore(path: str, token_file: str | None, force: bool, dry_run: bool) -> None:
-    """`pki` is written first. It tells a second run that the datastore is this cluster's."""
+    """Once `pki` is this cluster's, a second run keeps the other records that it finds.
+
+    So another cluster's are replaced before `pki` is.
+    """
     member = plan.load(dry_run)
     refuse_if_left()
     backup = _read(path, tokens.read(token_file) if token_file else member.token)
     records = Records(member)
+    if records.is_another_cluster(backup.pki):
+        log.warn(
+            "this backup is of another cluster than the one whose CAs this server has; "
+            "`ebc-cluster reconcile --pull` would replace them with the backup's"
+        )
     with exclusively(dry_run):
         while True:
             is_ours = _check_target(records, backup.pki, force)
             if not plan.step(member, f"write the records to the datastore {records.store.name}"):
                 return
             _keep_a_copy(records)
+            if not is_ours:
+                _write_others(records, backup, keeps_present=False)
             if records.pki.swap(backup.pki):
                 break
-        _write_others(records, backup, keeps_present=is_ours)
+        _write_others(records, backup, keeps_present=True)
         if backup.founder:  # Without this mark, the next new server would init a second cluster.
             Election(member, backup.founder).adopt()
     log.info("imported; run `ebc-cluster reconcile` on every server")
@@ -94,15 +104,24 @@ def _check_target(records: Records, imported: Record, force: bool) -> bool:
             return True
         problem = f"the datastore {records.store.name} holds another cluster's records"
         if found.cluster == imported.cluster:
-            same_keys = (found.entries, found.rekeys) == (imported.entries, imported.rekeys)
-            if same_keys or found.generation < imported.generation:
-                imported.token_change = found.token_change or imported.token_change
+            imported.token_change = found.token_change or imported.token_change
+            if not _has_later_keys(found, imported):
                 imported.generation = max(found.generation, imported.generation)
                 return True
             problem = f"the datastore {records.store.name} has later records of this cluster"
     if not force:
         raise Failure(f"{problem}. Nothing was changed; with --force they are overwritten")
     return found is not None and found.cluster == imported.cluster
+
+
+def _has_later_keys(found: Record, imported: Record) -> bool:
+    """While a cluster moves, its two datastores count their generations apart."""
+    if (found.entries, found.rekeys) == (imported.entries, imported.rekeys):
+        return False
+    return found.generation >= imported.generation or any(
+        name not in imported.entries or entry.revision > imported.entries[name].revision
+        for name, entry in found.entries.items()
+    )
 
 
 def _keep_a_copy(records: Records) -> None:
