@@ -68,6 +68,18 @@ KEYS = [
         "power",
         {"mode": "poweroff", "delay": 5, "condition": ["test", "1"]},
     ),
+    (
+        'yum_repos: {a: {baseurl: "u\\n", gpgkey: "k\\n l\\n"}}',
+        "packages dnf repos a",
+        {"baseurl": "u", "gpgkey": ["k", "l"]},
+    ),
+    ("ntp: {servers: [a.test iburst, b.test]}", "ntp servers", ["a.test", "b.test"]),
+    ("runcmd: ''\nwrite_files: {}\napt: []\npower_state: {}\nlocale: C", "", {"locale": "C"}),
+    (
+        "runcmd:\n- echo \"it's\" # it's fine\n- tr -d '\"' # no \"\n- echo \\' # a '",
+        "commands 50-runcmd script",
+        "#!/bin/sh\necho \"it's\"\ntr -d '\"'\necho \\'\n",
+    ),
     ("bootcmd: [a]", "commands 20-bootcmd every-boot", True),
     ("runcmd: [a, [b, c d]]", "commands 50-runcmd", {"script": "#!/bin/sh\na\nb 'c d'\n", **GO_ON}),
     (
@@ -84,6 +96,8 @@ REFUSED = [
     ("runcmd:\n- ok\n- echo CANARY: b", r"line 4: runcmd\[1\] .*put quotes around it"),
     ("runcmd:\n- [ -f CANARY ] && y", "line 3.*quotes"),
     ('runcmd:\n- echo "CANARY #b"', "line 3.*starts a comment"),
+    ("runcmd:\n- echo \"it's\" 'CANARY #b'", "line 3.*starts a comment"),
+    ("hostname:\xa0CANARY\nlocale: C", "line 3.*no-break space"),
     ("runcmd: echo CANARY", "line 2: runcmd must be a list"),
     (
         "runcmd: [CANARY]\nlocale: C\nruncmd: [b]",
@@ -123,6 +137,10 @@ WARNED = [
     ("runcmd:\n- echo a #CANARY", "line 3.*starts a comment"),
     ("runcmd: [cloud-init status --wait]", "calls cloud-init itself"),
     ("packages: [a CANARY]", "is one name"),
+    ("timezone: CANARY+05:30", "line 2: timezone is ignored"),
+    ("ntp: {pools: [a.test CANARY]}", "words after the server's name"),
+    ("mounts:\n- [sdb, /a]\n- [sdc, /a/]", "line 3.*line 4 has the same mount point"),
+    ("users:\n- {name: a, uid: 7}\n- {name: a, uid: 8}", r"line 4: users\[1\].uid is ignored"),
 ]
 
 
@@ -157,6 +175,11 @@ def test_the_other_mistakes_are_warnings(capfd, text, message):
 def test_how_the_file_was_saved_makes_no_difference(saved):
     text = "#cloud-config\npassword: a\nruncmd:\n- |\n  a\n  b\n- c\n"
     assert provision(saved(text)) == provision(text)
+
+
+def test_lines_that_end_in_cr_alone_are_named():
+    with pytest.raises(Failure, match="lines end in CR alone"):
+        provision("#cloud-config\rlocale: C\r")
 
 
 @pytest.mark.parametrize("length", [1, 63, 64, 200])

@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 from ebc_core.settings.schema.base import Closed, matching
 from ebc_core.settings.schema.host import Hostname
 
-Timezone = Annotated[str, matching(r"[\w+-]+(?:/[\w+-]+)*", "a time zone, such as Europe/Oslo")]
+TIMEZONE_PATTERN = r"[\w+-]+(?:/[\w+-]+)*"
+
+Timezone = Annotated[str, matching(TIMEZONE_PATTERN, "a time zone, such as Europe/Oslo")]
 Locale = Annotated[str, matching(r"\w[\w.@-]*", "a locale, such as en_US.UTF-8")]
 Host = Annotated[str, matching(r"[\w:][\w.:%-]*", "one host name or address")]
 KeyType = Literal["ed25519", "ecdsa", "rsa"]

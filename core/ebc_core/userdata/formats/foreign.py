@@ -78,6 +78,8 @@ def _identify(text: str) -> str | None:
     start = text[:65536]
     if "\0" in text:
         return "this holds NUL bytes, so it is not UTF-8 text; save the file as UTF-8"
+    if "\r" in text.rstrip() and "\n" not in text.rstrip():
+        return "its lines end in CR alone; save the file with LF or CRLF line endings"
     if text.startswith("```"):
         return "this starts with a Markdown fence; remove the ``` lines"
     if re.search(r"(?m)^[^\S\n]*+(\[settings[.\]]|settings\.)", text):

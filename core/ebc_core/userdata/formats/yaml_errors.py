@@ -37,6 +37,8 @@ def _hint(reason: str, line: str, at: int, earlier: list[str]) -> str:
         return "there is a tab, and YAML allows only spaces here; replace it with spaces"
     if any(re.match(r" *[^\S \t]", each) for each in (*earlier, line)):
         return "this line or one above is indented with a no-break space; use plain spaces"
+    if any(re.match(r"[ -]*(?:-|[\w-]+:)[^\S \t]", each) for each in (*earlier[-1:], line)):
+        return "a no-break space follows the : or - on this line or the one above; use a plain one"
     if line.startswith("```"):
         return "this is a Markdown fence; remove the ``` lines"
     if re.match(r"\s*(\{%|%\{)", line):

@@ -10,6 +10,8 @@ from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 
 _RUNCMD = f"{order.SCRIPT}runcmd"
 _SHEBANG = "#!/bin/sh\n"
+# A shell line that leaves no quote open. A quote inside the other kind, as in "it's", is text.
+_QUOTES_CLOSED = r"""(?:[^'"\\]++|\\.?|'[^']*+'|"(?:[^"\\]++|\\.)*+")*+"""
 _IN_FINAL_MESSAGE = {
     "uptime": "$(cut -d' ' -f1 /proc/uptime)",
     "timestamp": "$(date -R)",
@@ -66,7 +68,7 @@ def _line(item: Value) -> str:
     if re.match(r"(sudo )?cloud-init ", text):
         item.warn("calls cloud-init itself, which is not what runs it; remove the line")
     if comment := item.comment():
-        if text.count('"') % 2 or text.count("'") % 2:
+        if re.search("['\"]", comment) and not re.fullmatch(_QUOTES_CLOSED, text):
             raise item.error(
                 "is cut short inside quotes: ` #` starts a comment; write it under `|`"
             )
@@ -135,7 +137,7 @@ def final_modules(config: Fields, out: Translation) -> None:
 
 
 def phone_home(config: Fields, out: Translation) -> None:
-    if not config["phone_home"].is_given:
+    if not config["phone_home"].entries():
         return
     fields = config["phone_home"].fields("url", "post", "tries")
     if not re.match(r"(?i)https?://\S+$", url := fields.required("url").text().strip()):
@@ -164,7 +166,7 @@ def final_message(config: Fields, out: Translation) -> None:
 
 
 def power_state(config: Fields, out: Translation) -> None:
-    if not config["power_state"].is_given:
+    if not config["power_state"].entries():
         return
     fields = config["power_state"].fields(
         "mode", "delay", "message", "timeout", "condition", top_level=config.known

@@ -147,7 +147,10 @@ def mounts(config: Fields, out: Translation) -> None:
             out.put(item, "swap", source, to=entry)
         else:
             entry |= {"device": source, "format": kind or "auto"}
-            out.put(item, "mounts", clean_path(f"/{point}"), to=entry)
+            path = ("mounts", clean_path(f"/{point}"))
+            if lookup(out.provision, *path) not in (None, entry):
+                out.sources[path].ignore(f"the item at line {item.line} has the same mount point")
+            out.put(item, *path, to=entry)
 
 
 def _field(fields: list[str], number: int) -> str:

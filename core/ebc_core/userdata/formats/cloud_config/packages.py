@@ -155,8 +155,13 @@ def yum_repos(config: Fields, out: Translation) -> None:
         path = ("packages", "dnf", "repos", name.replace(" ", "_"))
         out.table(repository, *path)
         for option, value in repository.entries().items():
-            setting: object = value.raw if isinstance(value.raw, bool) else None
-            if setting is None:
-                setting = value.texts() if value.is_list else value.text().strip()
-            out.put(value, *path, option.lower().strip().replace("-", "_"), to=setting)
+            out.put(value, *path, option.lower().strip().replace("-", "_"), to=_dnf_option(value))
         _go_on_after_failure(repository, out)
+
+
+def _dnf_option(value: Value) -> bool | str | list[str]:
+    """dnf reads several lines, such as the URLs of `gpgkey`, as a list."""
+    if isinstance(value.raw, bool):
+        return value.raw
+    lines = [line.strip() for text in value.texts() for line in text.split("\n") if line.strip()]
+    return lines if value.is_list or len(lines) > 1 else "".join(lines)

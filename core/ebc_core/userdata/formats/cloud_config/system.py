@@ -4,6 +4,7 @@ import re
 
 from ebc_core.runtime import state
 from ebc_core.settings.schema.host import HOSTNAME_PATTERN
+from ebc_core.settings.schema.system import TIMEZONE_PATTERN
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 
@@ -88,8 +89,10 @@ def timezone(config: Fields, out: Translation) -> None:
     value = config["timezone"]
     if not (name := value.text().strip()):
         return
-    is_name = re.fullmatch(r"[\w+/-]{1,100}", name)  # The schema refuses what is not.
-    if is_name and state.exists(f"{_ZONES}/UTC") and not state.exists(f"{_ZONES}/{name}"):
+    if len(name) > 100 or not re.fullmatch(TIMEZONE_PATTERN, name):
+        value.ignore("it is not the name of a time zone; write one such as America/New_York")
+        return
+    if state.exists(f"{_ZONES}/UTC") and not state.exists(f"{_ZONES}/{name}"):
         value.warn(f"is not in {_ZONES}, and a boot ignores that; write one such as Europe/Oslo")
         if out.context.origin.on_node:
             return
@@ -109,7 +112,7 @@ def ntp(config: Fields, out: Translation) -> None:
     )
     out.table(config["ntp"], "ntp")["enabled"] = fields["enabled"].flag(default=True)
     for key in ("servers", "pools"):
-        out.put(fields[key], "ntp", key, to=fields[key].names())
+        out.put(fields[key], "ntp", key, to=_time_servers(fields[key]))
     client = fields["ntp_client"]
     if client.text() in ("", "auto", "chrony", "systemd-timesyncd"):
         out.put(client, "ntp", "client", to=client.text() or "auto")
@@ -117,6 +120,17 @@ def ntp(config: Fields, out: Translation) -> None:
         client.ignore("chrony is configured if the image has it, and otherwise systemd-timesyncd")
     for key in ("peers", "allow", "config"):
         out.refuse(fields[key], f"ntp.{key}")
+
+
+def _time_servers(value: Value) -> list[str]:
+    """cloud-init copies each item into a `server` line, so options may follow the name."""
+    names = []
+    for item in value.one_or_more():
+        for name, *options in map(str.split, item.names()):
+            names.append(name)
+            if options and options != ["iburst"]:
+                item.warn("has words after the server's name, and they are left out")
+    return list(dict.fromkeys(names))
 
 
 def ssh_server(config: Fields, out: Translation) -> None:

@@ -40,6 +40,7 @@ def users(config: Fields, out: Translation) -> None:
     if of_image.is_given:
         _user(_fields(of_image, config), _DEFAULT, out)
     listed = _listed(config)
+    _warn_of_repeats(listed)
     has_default = not config["users"].is_given
     for name, fields in reversed(listed):  # Where a name is listed twice, the first entry wins.
         has_default |= name == "default"
@@ -83,6 +84,17 @@ def _listed(config: Fields) -> list[tuple[str, Fields]]:
             entry.warn("has no name, so it describes the default user; is its `- ` one too many?")
         found.append((fields.required("name").text() if "name" in fields else "default", fields))
     return found
+
+
+def _warn_of_repeats(listed: list[tuple[str, Fields]]) -> None:
+    """A user who is listed twice gets the keys of both entries, and otherwise the first values."""
+    firsts: dict[tuple[str, str], Value] = {}
+    for name, fields in listed:
+        for key, value in fields.items():
+            if key in ("ssh_authorized_keys", "ssh_import_id") or not value.is_given:
+                continue
+            if (first := firsts.setdefault((name, key), value)).raw != value.raw:
+                value.ignore(f"the same user has it at line {first.line}; join the two entries")
 
 
 def _user(fields: Fields, path: _Path, out: Translation) -> None:

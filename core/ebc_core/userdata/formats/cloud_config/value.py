@@ -17,6 +17,8 @@ from ebc_core.userdata.formats import yaml_reader
 from ebc_core.userdata.pieces import Context, Piece
 
 _MOST_WARNINGS = 100
+# A template with nothing to list may leave any of these in place of a list or a mapping.
+_EMPTY: tuple[object, ...] = (None, "", [], {})
 _FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True)
 _FLAGS |= dict.fromkeys(("false", "no", "off", "0"), False)
 
@@ -176,7 +178,7 @@ class Value:
                 Value(item, self.part, raw.lines[n], (*self.path, n), raw.spellings.get(n))
                 for n, item in enumerate(raw)
             ]
-        if self.is_given and not self.is_list:
+        if not self.is_list and raw not in _EMPTY:
             raise self.error("must be a list; start each item with `- `")
         return list(raw or ())
 
@@ -202,7 +204,7 @@ class Value:
                 )
                 for key, item in raw.items()
             }
-        if self.is_given and not self.is_mapping:
+        if not self.is_mapping and raw not in _EMPTY:
             raise self.error("must be a mapping; write `key: value`, with a space after the colon")
         return dict(raw or {})
 
@@ -245,9 +247,8 @@ class Fields(dict[str, Value]):
 
     def __init__(self, whole: Value) -> None:
         self.whole = whole
-        self.known: frozenset[str] = (
-            frozenset()
-        )  # For a whole document, every key that it may have.
+        # For a whole document, every key that it may have.
+        self.known: frozenset[str] = frozenset()
 
     def __missing__(self, name: str) -> Value:
         return Value(None, self.whole.part, self.whole.line, (*self.whole.path, name))
