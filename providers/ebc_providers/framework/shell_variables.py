@@ -52,3 +52,8 @@ def statements(text: str, desc: str) -> Iterator[Statement]:
             else:
                 words[-1].append(token[kind])
                 expands = expands or (kind == "plain" and bool(_EXPANSION.search(token[kind])))
+
+
+def first_set(variables: dict[str, str], *names: str) -> str:
+    """The value of the first of these variables that is not empty, if there is one."""
+    return next(filter(None, map(variables.get, names)), "")

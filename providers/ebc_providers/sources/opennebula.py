@@ -5,11 +5,12 @@ import re
 from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.mounts import MEDIA
-from ebc_core.settings.tree import Table
 from ebc_core.userdata.envelopes import properties
-from ebc_providers.framework import platform_network, shell_variables
+from ebc_providers.framework import platform_network
 from ebc_providers.framework.facts import table, with_common_names
 from ebc_providers.framework.results import Facts, Found, from_platform
+from ebc_providers.framework.shell_variables import first_set, statements
+from ebc_providers.networks.opennebula import as_version1
 
 _PATHS = (f"{MEDIA}/context/context.sh", f"{MEDIA}/cdrom/context.sh")
 _USER_DATA = ("USER_DATA", "USERDATA")
@@ -26,8 +27,8 @@ def user_data() -> Found | None:
     if unread := [name for name in _NOT_READ if variables.get(name)]:
         log.warn(f"{path}: {', '.join(unread)} will have no effect; use USER_DATA instead")
     desc = f"USER_DATA in {path}"
-    text = _first(variables, *_USER_DATA).encode(errors="surrogateescape")
-    encoding = _first(variables, "USERDATA_ENCODING", "USER_DATA_ENCODING")
+    text = first_set(variables, *_USER_DATA).encode(errors="surrogateescape")
+    encoding = first_set(variables, "USERDATA_ENCODING", "USER_DATA_ENCODING")
     data = properties.unwrap(text, encoding.encode(errors="replace"), desc)
     return from_platform({desc: data}, lambda: _facts(variables))
 
@@ -38,59 +39,19 @@ def facts() -> Found | None:
     if not variables:
         return None
     found = Found({"platform": _facts(variables).platform}, path)
-    return platform_network.added(found, path, lambda: _network(variables))
-
-
-def _network(variables: dict[str, str]) -> Table:
-    """In version 1, with an item for each ETHn_MAC."""
-    items = []
-    for name in [name[:-4] for name in variables if re.fullmatch(r"ETH[0-9]+_MAC", name)]:
-        item = {"type": "physical", "id": name.lower(), "mtu": variables.get(f"{name}_MTU")}
-        if (mac := variables[f"{name}_MAC"]) and (subnets := _subnets(variables, name)):
-            items.append(item | {"mac_address": mac, "subnets": subnets})
-    return {"config": items} if items else {}
-
-
-def _subnets(variables: dict[str, str], link: str) -> list[Table]:
-    def value(*keys: str) -> str:
-        return _first(variables, *(f"{link}_{key}" for key in keys))
-
-    def static(address: str, mask: str, gateway: str = "") -> list[Table]:
-        subnet = {"type": "static", "address": address, "netmask": mask, "gateway": gateway}
-        return [subnet] if address else []
-
-    found: list[Table] = []
-    if (method := value("METHOD")) == "dhcp":
-        found.append({"type": "dhcp4"})
-    elif method != "skip":
-        found += static(value("IP"), value("MASK"), value("GATEWAY"))
-    if (method := value("IP6_METHOD")) in ("auto", "dhcp"):
-        found.append({"type": "ipv6_slaac" if method == "auto" else "dhcp6"})
-    elif method not in ("skip", "disable"):
-        found += static(value("IP6"), value("IP6_PREFIX_LENGTH"), value("IP6_GATEWAY", "GATEWAY6"))
-        found += static(value("IP6_ULA"), "64")
-    shared = {
-        "metric": value("METRIC"),
-        "dns_nameservers": [value("DNS"), variables.get("DNS")],
-        "dns_search": value("SEARCH_DOMAIN"),
-    }
-    return [subnet | shared for subnet in found]
+    return platform_network.added(found, path, lambda: as_version1(variables))
 
 
 def _facts(variables: dict[str, str]) -> Facts:
     platform = table(
         "opennebula",
-        instance_id=_first(variables, "VMID", "VM_ID"),
-        hostname=_first(variables, "SET_HOSTNAME", "HOSTNAME"),
+        instance_id=first_set(variables, "VMID", "VM_ID"),
+        hostname=first_set(variables, "SET_HOSTNAME", "HOSTNAME"),
         private_ipv4=variables.get("ETH0_IP"),
         ipv6=variables.get("ETH0_IP6"),
         ssh_keys=[variables.get("SSH_PUBLIC_KEY"), variables.get("SSH_KEY")],
     )
     return Facts(platform, with_common_names(variables, platform))
-
-
-def _first(variables: dict[str, str], *names: str) -> str:
-    return next(filter(None, map(variables.get, names)), "")
 
 
 def _context() -> tuple[str, dict[str, str]]:
@@ -102,7 +63,7 @@ def _context() -> tuple[str, dict[str, str]]:
 
 def _variables(script: str, path: str) -> dict[str, str]:
     variables: dict[str, str] = {}
-    for line, words, expands in shell_variables.statements(script, path):
+    for line, words, expands in statements(script, path):
         pairs = [word.partition("=") for word in words[words[0] == "export" :]]
         if not expands and all(re.fullmatch(r"\w+", name) and sign for name, sign, _ in pairs):
             variables.update((name, value) for name, _, value in pairs)

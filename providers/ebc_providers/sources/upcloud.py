@@ -4,6 +4,7 @@ from ebc_core.settings.tree import Table
 from ebc_providers.framework import cloud
 from ebc_providers.framework.facts import first, pick
 from ebc_providers.framework.metadata import Service
+from ebc_providers.networks.upcloud import as_version1
 
 
 def _address(network: str, family: str) -> cloud.Place:
@@ -14,34 +15,6 @@ def _address(network: str, family: str) -> cloud.Place:
         return pick(next(filter(None, found), None), "address")
 
     return find
-
-
-def _network(document: Table) -> Table:
-    """In version 1."""
-    items: list[Table] = [
-        {
-            "type": "physical",
-            "id": f"nic{number}",
-            "mac_address": pick(link, "mac"),
-            "subnets": list(map(_subnet, pick(link, "ip_addresses.*") or ())),
-        }
-        for number, link in enumerate(pick(document, "network.interfaces.*") or ())
-        if pick(link, "mac")
-    ]
-    resolvers = {"type": "nameserver", "address": pick(document, "network.dns")}
-    return {"config": [*items, resolvers]} if items else {}
-
-
-def _subnet(given: object) -> Table:
-    if pick(given, "dhcp"):
-        return {"type": "ipv6_dhcpv6-stateless" if pick(given, "family") == "IPv6" else "dhcp4"}
-    return {
-        "type": "static",
-        "address": pick(given, "address"),
-        "prefix": str(pick(given, "network")).partition("/")[2],
-        "gateway": pick(given, "gateway"),
-        "dns_nameservers": pick(given, "dns"),
-    }
 
 
 _CLOUD = cloud.Cloud(
@@ -61,6 +34,6 @@ _CLOUD = cloud.Cloud(
         "ssh_keys": "public_keys",
     },
     vendor_data="vendor_data",
-    network=_network,
+    network=as_version1,
 )
 facts, user_data = _CLOUD.facts, _CLOUD.user_data

@@ -1,0 +1,1 @@
+"""For each platform with a format of its own for the network: its translation to version 1."""
