@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 
 class Resource(NamedTuple):
-    """Content at an http, https or data URL. The hash covers the decompressed bytes."""
+    """Content at an http, https, s3, gs or data URL. The hash covers the decompressed bytes."""
 
     source: str = "data:,"
     hash: str | None = None

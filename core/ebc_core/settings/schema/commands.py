@@ -4,10 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from ebc_core.runtime.budget import Budget
-from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.base import Closed, Line, matching
-from ebc_core.settings.schema.provision import Resource, check_resource, invalid, place
+from ebc_core.settings.schema.provision import Resource, invalid, place
+from ebc_core.settings.schema.provision_checks import check_sources
 
 _LONGEST_ARGUMENT = 128 * 1024 - 1  # Linux's limit, in bytes.
 
@@ -151,13 +150,7 @@ def check(commands: dict[str, Command], packages: Packages) -> None:
             for name, source in packages.apt.sources.items()
         ),
     ]
-    budget = Budget()
-    for path, part in parts:
-        try:
-            if isinstance(part, Resource):
-                check_resource(part.for_download(), budget)
-        except Failure as failure:
-            raise invalid(f"{place(*path)}: {failure}", path) from None
+    check_sources(parts)
     for name, options in packages.dnf.repos.items():
         if not options.keys() & {"baseurl", "metalink", "mirrorlist"}:
             path = ("packages", "dnf", "repos", name)

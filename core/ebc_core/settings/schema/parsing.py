@@ -5,7 +5,7 @@ from typing import TypeVar
 import msgspec
 
 from ebc_core.settings import by_name
-from ebc_core.settings.schema import provision
+from ebc_core.settings.schema import provision_checks
 from ebc_core.settings.schema.settings import Settings
 from ebc_core.settings.tree import InvalidSetting, Table, dotted, lookup
 
@@ -37,7 +37,7 @@ def _parse(settings: Table) -> Settings:
     """There are three sizes of schema. A larger one is loaded only if the smaller does not fit."""
     if "cluster" not in settings:
         if small := _converted(settings, Settings):
-            provision.check(small.provision)
+            provision_checks.check(small.provision)
             return small
         from ebc_core.settings.schema import with_commands
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ebc_core.runtime import state
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema import provision, with_commands
+from ebc_core.settings.schema import provision_checks, with_commands
 from ebc_core.settings.schema.base import AbsolutePath
 from ebc_core.settings.schema.provision import Resource, invalid, place
 from ebc_core.settings.schema.storage import (
@@ -65,7 +65,7 @@ def check(storage: WithStorage) -> None:
     for name, volume in storage.luks.items():
         try:
             if isinstance(volume.key_file, Resource):
-                provision.check_resource(volume.key_file.for_download(), budget)
+                provision_checks.check_resource(volume.key_file, budget)
         except Failure as failure:
             raise _refusal(("luks", name, "key-file"), f"is not usable: {failure}") from None
     for name, swap in storage.swap.items():

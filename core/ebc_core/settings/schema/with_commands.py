@@ -1,6 +1,6 @@
 """The `settings` table of a node with commands or packages, but no disks, links or cluster."""
 
-from ebc_core.settings.schema import commands, provision, settings
+from ebc_core.settings.schema import commands, provision, provision_checks, settings
 from ebc_core.settings.schema.commands import Command, CommandName, Packages, Power
 
 
@@ -20,5 +20,5 @@ class Settings(settings.Settings, frozen=True):
 
 
 def check(given: Provision) -> None:
-    provision.check(given)
+    provision_checks.check(given)
     commands.check(given.commands, given.packages)
