@@ -6,7 +6,7 @@ from ebc_core.runtime import node
 
 
 def lines(name: str) -> list[str]:
-    """None where there is no regular file. A pipe in its place must not hold us up."""
+    """Empty where there is no regular file. A pipe in its place must not hold us up."""
     if not os.path.isfile(path := node.path(name)):
         return []
     with open(path, encoding="utf-8", errors="surrogateescape", newline="\n") as file:

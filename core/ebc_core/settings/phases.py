@@ -77,9 +77,7 @@ def _has_late_work(settings: Table) -> bool:
 
 
 def _has_files(settings: Table) -> bool:
-    provision = lookup(settings, "provision")
-    entries = provision.items() if isinstance(provision, dict) else ()
-    if any(value for key, value in entries if key not in _NOT_FOR_FILES):
+    if any(value for key, value in entries(settings, "provision") if key not in _NOT_FOR_FILES):
         return True
     return "motd" in settings or any(lookup(settings, *path) for path in _HOST_SETTINGS)
 
@@ -100,6 +98,7 @@ FILES = Phase("files", _has_files)
 COMMANDS = Phase("commands", _has_late_work, runs_commands=True)
 # In the order of a boot.
 PHASES = (NETWORK, EARLY, DISKS, FILES, COMMANDS)
+BEFORE_LOGINS = (NETWORK, EARLY, DISKS, FILES)
 
 
 def start_over(settings: Table) -> None:

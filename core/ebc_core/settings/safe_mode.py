@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from ebc_core.runtime import state
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.phases import FILES, PHASES
+from ebc_core.settings.phases import BEFORE_LOGINS
 
 # Shown before the login prompt by agetty, and after a login by pam_motd.
 ISSUE = "/etc/issue.d/50-early-boot-config.issue"
@@ -46,8 +46,7 @@ def read_record() -> Record | None:
 
 def failed_step() -> str | None:
     """The first step before logins open that has not succeeded, with its error."""
-    early = PHASES[: PHASES.index(FILES) + 1]
-    steps = {"gather": state.RUN_REPORT} | {f"{p.name} phase": p.report for p in early}
+    steps = {"gather": state.RUN_REPORT} | {f"{p.name} phase": p.report for p in BEFORE_LOGINS}
     for step, name in steps.items():
         try:
             record = state.read_record(name)

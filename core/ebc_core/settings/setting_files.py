@@ -44,7 +44,7 @@ def written_by(settings: Table) -> Iterator[tuple[str, tuple[str, ...]]]:
 
 
 def entries(table: Any, *path: str) -> list[tuple[str, Any]]:
-    """The keys and values of the table at a path, without the nulls. None if it is no table."""
+    """The keys and values of the table at a path, without the nulls. Empty if it is no table."""
     found = lookup(table, *path)
     items = found.items() if isinstance(found, dict) else ()
     return [(key, value) for key, value in items if value is not None]

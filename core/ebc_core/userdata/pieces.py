@@ -29,6 +29,16 @@ class Piece(NamedTuple):
     def inner(self, data: bytes, name: str | None = None, levels: int = 1) -> "Piece":
         return self._replace(name=name or self.name, data=data, depth=self.depth + levels)
 
+    def check_reference(self, url: str, shown: str) -> None:
+        """Refuse to follow a reference from this piece in a cycle, or too deep."""
+        if url in self.urls:
+            raise Failure(f"{shown} is reached from itself; remove the cycle")
+        if len(self.urls) >= limits.REFERENCE_DEPTH:
+            raise Failure(f"references are over the limit of {limits.REFERENCE_DEPTH} deep")
+
+    def referenced(self, url: str, shown: str, data: bytes) -> "Piece":
+        return Piece(shown, data, self.depth + 1, (*self.urls, url))
+
     def text(self) -> str:
         try:
             return self.data.decode("utf-8-sig")

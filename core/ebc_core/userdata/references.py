@@ -2,7 +2,7 @@
 
 from ebc_core.net import resource
 from ebc_core.net.options import Resource
-from ebc_core.runtime import limits, log, node
+from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.pieces import Context, Piece, Reference
 
@@ -16,10 +16,7 @@ def follow(reference: Reference, context: Context) -> list[Piece]:
     try:
         resource.check(wanted)
         name = resource.shown(wanted.source)
-        if wanted.source in parent.urls:
-            raise Failure(f"{name} is reached from itself; remove the cycle")
-        if len(parent.urls) >= limits.REFERENCE_DEPTH:
-            raise Failure(f"references are over the limit of {limits.REFERENCE_DEPTH} deep")
+        parent.check_reference(wanted.source, name)
         if resource.is_inline(wanted.source):
             data = resource.inline(wanted, context.budget)
         elif node.is_offline():
@@ -33,7 +30,7 @@ def follow(reference: Reference, context: Context) -> list[Piece]:
             return []
     except Failure as failure:
         raise Failure(f"{parent.name} refers to another config: {failure}") from None
-    return [Piece(name, data, parent.depth + 1, (*parent.urls, wanted.source))]
+    return [parent.referenced(wanted.source, name, data)]
 
 
 def _download(wanted: Resource, context: Context) -> bytes:

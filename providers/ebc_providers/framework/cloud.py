@@ -99,9 +99,10 @@ def items(session: Session, folder: str, *names: str) -> Table:
     for name in dict.fromkeys(names):
         if value := item(session, f"{folder}/{name}"):
             *above, last = name.split("/")
-            functools.reduce(lambda table, key: table.setdefault(key, {}), above, found)[last] = (
-                value
-            )
+            table = found
+            for key in above:
+                table = table.setdefault(key, {})
+            table[last] = value
     return found
 
 

@@ -2,7 +2,7 @@
 
 from ebc_core.runtime import state
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.phases import FILES, PHASES, Phase
+from ebc_core.settings.phases import BEFORE_LOGINS, FILES, Phase
 
 _ADVICE = "see `early-boot-config status` or the console"
 
@@ -10,7 +10,7 @@ _ADVICE = "see `early-boot-config status` or the console"
 def failure() -> str | None:
     """Which step failed, or None. It leaves the machine, so it holds nothing that a step read."""
     # The later phases run after the check-in, and so have no outcome yet.
-    for phase in PHASES[: PHASES.index(FILES) + 1]:
+    for phase in BEFORE_LOGINS:
         if _has_failed(phase):
             return f"ebc-apply did not finish its {phase.name} phase; {_ADVICE}"
     # The marker, and not the report: a later run by hand that fails leaves the node as it was.

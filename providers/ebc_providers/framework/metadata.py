@@ -80,7 +80,7 @@ class Session:
 
     def __init__(self, service: Service, addresses: Sequence[Address]) -> None:
         self.name, self._none = service.name, service.none
-        self._lines = [_Line(service, address) for address in addresses]
+        self._conversations = [_Conversation(service, address) for address in addresses]
 
     def get(self, path: str, headers: Headers | None = None) -> bytes | None:
         """An item, or None if the service says that there is none."""
@@ -92,28 +92,28 @@ class Session:
 
     def _ask(self, request: _Request) -> bytes | None:
         """Ask at every address at once. The first final answer counts."""
-        if len(self._lines) == 1:
-            return self._lines[0].ask(request)
-        outcomes: list[tuple[_Line, bytes | Failure | None]] = []
+        if len(self._conversations) == 1:
+            return self._conversations[0].ask(request)
+        outcomes: list[tuple[_Conversation, bytes | Failure | None]] = []
         settled = threading.Semaphore(0)
 
-        def ask(line: _Line) -> None:
+        def ask(conversation: _Conversation) -> None:
             try:
-                outcomes.append((line, line.ask(request)))
+                outcomes.append((conversation, conversation.ask(request)))
             except Failure as failure:
-                outcomes.append((line, failure))
+                outcomes.append((conversation, failure))
             finally:
                 settled.release()
 
-        for line in self._lines:
-            threading.Thread(target=ask, args=[line], daemon=True).start()
-        for _ in self._lines:
+        for conversation in self._conversations:
+            threading.Thread(target=ask, args=[conversation], daemon=True).start()
+        for _ in self._conversations:
             settled.acquire()
             for winner, outcome in outcomes:
                 if not isinstance(outcome, Transient):
-                    for loser in set(self._lines) - {winner}:
+                    for loser in set(self._conversations) - {winner}:
                         loser.deadline.cancel()
-                    self._lines = [winner]
+                    self._conversations = [winner]
                     if isinstance(outcome, Failure):
                         raise outcome
                     return outcome
@@ -121,8 +121,8 @@ class Session:
         raise Failure(reasons or f"{self.name} could not be asked")
 
 
-class _Line:
-    """The conversation with one address."""
+class _Conversation:
+    """The requests to one address, and the token that it has given."""
 
     def __init__(self, service: Service, address: Address) -> None:
         self.deadline = Deadline()

@@ -30,10 +30,8 @@ def _router() -> str:
     for address in filter(None, (find() for find in (_data_server, dhcp.server, dhcp.gateway))):
         # Another router's 404 must not pass for "no user data".
         with suppress(Transient):
-            if (
-                Endpoint(address, Deadline(1)).request("GET", f"{_FOLDER}/instance-id", {})[0]
-                == 200
-            ):
+            status, _ = Endpoint(address, Deadline(1)).request("GET", f"{_FOLDER}/instance-id", {})
+            if status == 200:
                 return address
     raise Unreachable("it is not at data-server, the DHCP server or the gateway")
 

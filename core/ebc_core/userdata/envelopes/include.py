@@ -35,11 +35,8 @@ def _local_file(path: str, parent: Piece, context: Context) -> list[Piece]:
     if not context.origin.on_node:
         log.warn(f"{parent.name}: {path} is not checked, since it is a file on the machine")
         return []
-    if path in parent.urls:
-        raise Failure(f"{path} is reached from itself; remove the cycle")
-    if len(parent.urls) >= limits.REFERENCE_DEPTH:
-        raise Failure(f"references are over the limit of {limits.REFERENCE_DEPTH} deep")
+    parent.check_reference(path, path)
     if (data := limits.read_node_file(path)) is None:
         raise Failure(f"there is no file {path}; includes are read before any boothook runs")
     context.budget.charge(len(data), path)
-    return [Piece(path, data, parent.depth + 1, (*parent.urls, path))]
+    return [parent.referenced(path, path, data)]

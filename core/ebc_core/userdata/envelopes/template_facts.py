@@ -77,14 +77,10 @@ def _of_node() -> Table:
 
 
 class _MetaData(dict[str, Any]):
-    """A platform's document, in which `local_hostname` also finds `local-hostname`.
-
-    A document that is no plain dict asks the platform for each key, so it is not copied.
-    """
+    """A platform's document, in which `local_hostname` also finds `local-hostname`."""
 
     def __init__(self, document: Mapping[str, Any], stand_ins: set[str] | None) -> None:
-        if isinstance(document, dict):
-            super().__init__({key: _nested(item) for key, item in document.items()})
+        super().__init__({key: _nested(item) for key, item in document.items()})
         self._document, self._stand_ins = document, stand_ins
         self.fallbacks: Table = {}
 

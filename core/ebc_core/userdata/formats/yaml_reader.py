@@ -48,9 +48,6 @@ class Sequence(list[Any]):
         self.lines: list[int] = []  # The line of each item.
         self.spellings: dict[int, str] = {}
 
-    def as_written(self, index: int) -> Any:
-        return self.spellings.get(index, self[index])
-
 
 def loads(
     text: str,

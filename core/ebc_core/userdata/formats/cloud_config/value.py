@@ -23,8 +23,8 @@ _FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True)
 _FLAGS |= dict.fromkeys(("false", "no", "off", "0"), False)
 
 
-class Part:
-    """One YAML document."""
+class YamlDocument:
+    """One part of the user data, with its text and the number of warnings about it."""
 
     def __init__(self, name: str, text: str) -> None:
         self.name, self.text = name, text
@@ -57,7 +57,7 @@ def parse(piece: Piece, context: Context) -> "Value":
         part.warn(f"{piece.name}, {message}")
 
     try:
-        part = Part(piece.name, piece.text())
+        part = YamlDocument(piece.name, piece.text())
         part.content = yaml_reader.loads(
             part.text,
             on_repeat=repeated,
@@ -75,7 +75,12 @@ class Value:
     __slots__ = ("line", "part", "path", "raw", "spelling")
 
     def __init__(
-        self, raw: Any, part: Part, line: int, path: KeyPath = (), spelling: str | None = None
+        self,
+        raw: Any,
+        part: YamlDocument,
+        line: int,
+        path: KeyPath = (),
+        spelling: str | None = None,
     ) -> None:
         self.raw, self.part, self.line, self.path, self.spelling = raw, part, line, path, spelling
 
