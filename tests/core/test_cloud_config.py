@@ -113,6 +113,10 @@ REFUSED = [
     ("password: !CANARY", "line 2.*put quotes around"),
     ("hostname: {{ CANARY }}", "line 2.*placeholder"),
     ("power_state: {mode: CANARY}", "one of reboot, poweroff, halt"),
+    (
+        "ca_certs:\n  trusted: -----BEGIN CERTIFICATE----- <CANARY> -----END CERTIFICATE-----",
+        "cut short or garbled",
+    ),
     ("a: 1\n---\nb: CANARY", "line 4.*second document"),
     ("locale: C\nsnap: {commands: [CANARY]}", 'line 3: snap is not supported.*skip-keys = ."snap"'),
     ("ansible: {pull: CANARY}", "ansible is not supported"),

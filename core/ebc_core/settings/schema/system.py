@@ -1,10 +1,12 @@
 """The settings under `provision` for the host's names, clock, language, trust and SSH server."""
 
+import re
 from typing import Annotated, Literal
 
 from ebc_core.settings.schema.base import Closed, matching
 from ebc_core.settings.schema.host import Hostname
 
+CERTIFICATE_PATTERN = r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----"
 TIMEZONE_PATTERN = r"[\w+-]+(?:/[\w+-]+)*"
 
 Timezone = Annotated[str, matching(TIMEZONE_PATTERN, "a time zone, such as Europe/Oslo")]
@@ -52,6 +54,10 @@ class CaCertificates(Closed, frozen=True):
         for text in self.trusted:
             if "-----BEGIN CERTIFICATE-----" not in text or "PRIVATE KEY-----" in text:
                 raise ValueError("each item of trusted must be PEM certificates, without a key")
+            if len(re.findall(CERTIFICATE_PATTERN, text)) != text.count(
+                "-----BEGIN CERTIFICATE-----"
+            ):
+                raise ValueError("a certificate in trusted is cut short or garbled")
 
 
 class Ntp(Closed, frozen=True):
