@@ -16,6 +16,7 @@ from ebc_providers.sources import (
     alibaba,
     azure,
     digitalocean,
+    ec2,
     gce,
     hetzner,
     oracle,
@@ -139,6 +140,19 @@ def test_ec2_is_asked_for_one_token_and_its_own_variable_wins(node, serve):
     )
     assert ours.requests == []
     assert [request.command for request in own.requests] == ["PUT"] + 11 * ["GET"]
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "value"),
+    [(ec2, "ami_id", "ami-7"), (azure, "imds.compute.location", "westeurope")],
+)
+def test_a_template_finds_metadata_under_cloud_inits_names(serve, monkeypatch, source, name, value):
+    text = f"## template: jinja\n#cloud-config\nlocale: {{{{ ds.meta_data.{name} }}}}"
+    pages = {"/2021-07-15/meta-data/ami-id": "ami-7"}
+    url = serve(PLATFORMS[source._CLOUD.variant].service(text.encode(), replace=pages)).url
+    monkeypatch.setenv(URL, url)
+    monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", url)
+    assert source.user_data().settings == {"provision": {"locale": value}}
 
 
 def test_a_base_url_may_have_a_path_and_alibaba_may_offer_no_token(serve, monkeypatch):

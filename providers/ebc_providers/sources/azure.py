@@ -79,7 +79,8 @@ def user_data() -> Found | None:
         log.warn(f"{_NO_DISC}, so only its user data is read")
     documents = {"Azure user data": data} if data != custom_data else {}
     documents["Azure custom data"] = custom_data or b""
-    return from_platform(documents, lambda: _CLOUD.describe(document))
+    # Templates for cloud-init find the document under `imds`.
+    return from_platform(documents, lambda: _CLOUD.describe(document | {"imds": document}))
 
 
 def check_in() -> None:

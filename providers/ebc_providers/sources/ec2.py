@@ -57,6 +57,12 @@ def _document(session: Session) -> Table:
     }
 
 
+def _document_for_templates(session: Session) -> Table:
+    """With items that are no facts of ours, and so are not worth a request at every boot."""
+    names = ("ami-id", "ami-launch-index", "instance-life-cycle", "mac", "public-hostname")
+    return _document(session) | cloud.items(session, _META_DATA, *names)
+
+
 _CLOUD = cloud.Cloud(
     "aws",
     "EC2",
@@ -91,7 +97,9 @@ def user_data() -> Found | None:
 
     AWS_EC2_METADATA_SERVICE_ENDPOINT names another endpoint, and skips the test for EC2.
     """
-    return _CLOUD._replace(service=service).user_data() if (service := _service()) else None
+    if not (service := _service()):
+        return None
+    return _CLOUD._replace(service=service, document=_document_for_templates).user_data()
 
 
 def identity_document() -> Found | None:
