@@ -307,7 +307,7 @@ def test_what_sshd_or_sudo_would_ignore_is_no_way_in(node, applied, path, change
         tree.put(*each)
     logins, obstacles = access.examine(tree)
     (found,) = [*map(str, logins), *obstacles]
-    assert found.endswith(expected)
+    assert found.endswith(expected) and not any(each.password_over_ssh for each in logins)
     assert any(each.can_use_sudo() for each in logins) == ("without a password" in expected)
 
 

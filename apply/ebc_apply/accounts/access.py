@@ -84,9 +84,10 @@ def examine(tree: Tree) -> tuple[list[Login], list[str]]:
         if _lacks_shell(tree, account.shell):
             obstacles.append(f"{name} cannot log in until its shell {account.shell} is installed.")
             continue
-        over_ssh = permit == sshd.first("PasswordAuthentication", "yes") == "yes"
+        takes_password = permit == sshd.first("PasswordAuthentication", "yes") == "yes"
+        over_ssh = takes_password and credentials.is_password_hash(account.password)
         sudo = _rules_in_force(rules, account) if name != "root" else []
-        found.append(Login(name, keys, password, over_ssh and bool(account.password), sudo))
+        found.append(Login(name, keys, password, over_ssh, sudo))
     return found, obstacles
 
 
