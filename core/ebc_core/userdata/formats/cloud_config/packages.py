@@ -96,8 +96,9 @@ def _mirrors(fields: Fields, out: Translation) -> None:
         return
     primary = _mirror(fields["primary"], out) or fields["mirror"]
     security = _mirror(fields["security"], out) or primary
-    out.put(primary, *_APT, "mirror", to=primary.text())
-    out.put(security, *_APT, "security-mirror", to=security.text())
+    for key, mirror in (("mirror", primary), ("security-mirror", security)):
+        if mirror.text():
+            out.put(mirror, *_APT, key, to=mirror.text())
 
 
 def _mirror(value: Value, out: Translation) -> Value | None:
@@ -108,7 +109,7 @@ def _mirror(value: Value, out: Translation) -> Value | None:
         if chosen or (len(value.one_or_more()) > 1 and "default" not in fields["arches"].names()):
             item.ignore("only the mirror with `arches: [default]` is used")
             continue
-        candidates = fields["uri"].one_or_more() or fields["search"].one_or_more()
+        candidates = fields["uri" if fields["uri"].raw else "search"].one_or_more()
         for other in candidates[1:]:
             other.ignore("the first mirror is used, without a search")
         if fields["search_dns"].flag():
@@ -136,6 +137,10 @@ def _source(name: str, fields: Fields, out: Translation) -> bool:
     if not any(fields[field].text() for field in ("source", "key", "keyid")):
         return False
     path = (*_APT, "sources", _file_name(name))
+    if path in out.sources:
+        raise fields.whole.error(
+            f"has the file name of the source at line {out.sources[path].line}; rename one"
+        )
     out.table(fields.whole, *path)
     for field in ("source", "key", "keyid", "keyserver"):
         if text := fields[field].text():

@@ -101,7 +101,8 @@ def timezone(config: Fields, out: Translation) -> None:
 
 def ca_certs(config: Fields, out: Translation) -> None:
     fields = config.first("ca_certs", "ca-certs").fields("trusted", "remove_defaults")
-    out.put(fields["trusted"], "ca-certificates", "trusted", to=fields["trusted"].texts())
+    trusted = [text for text in fields["trusted"].texts() if text.strip()]
+    out.put(fields["trusted"], "ca-certificates", "trusted", to=trusted)
     remove = fields["remove_defaults"]
     out.put(remove, "ca-certificates", "remove-defaults", to=remove.flag())
 
@@ -143,7 +144,9 @@ def ssh_server(config: Fields, out: Translation) -> None:
         kind, _, part = name.partition("_")
         if kind == "dsa":
             value.ignore(_NO_DSA)
-        elif not given[f"{kind}_private"].is_given:
+        elif not value.text().strip():
+            value.ignore("it is empty")
+        elif not given[f"{kind}_private"].text().strip():
             value.ignore(f"there is no {kind}_private")
         else:
             out.put(value, "ssh", "host-keys", kind, part, to=value.text())
