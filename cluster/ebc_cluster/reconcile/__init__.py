@@ -1,0 +1,46 @@
+"""`reconcile`: bring this node's CAs, keys and certificates up to date."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from ebc_cluster.host.member import Member, refuse_if_left
+from ebc_cluster.kubernetes import kubelet
+from ebc_cluster.kubernetes.worker import Worker
+from ebc_cluster.pki import disk
+from ebc_cluster.reconcile.request import Request, make_report
+from ebc_cluster.reconcile.server import ServerRun
+from ebc_cluster.storage import mounts
+from ebc_cluster.sync.record import SyncState
+from ebc_core.runtime import files, log, node, state
+from ebc_core.runtime.errors import Failure
+
+__all__ = ["Request", "exclusively", "reconcile"]
+
+
+def exclusively(dry_run: bool = False) -> AbstractContextManager[None]:
+    """Held by whoever changes this node's PKI files or its sync.json."""
+    return nullcontext() if dry_run else files.lock(node.path(state.CLUSTER_DIRECTORY))
+
+
+def reconcile(member: Member, request: Request) -> dict[str, Any]:
+    """Returns the report."""
+    if not request.share_only:
+        mounts.require(member.settings.state)
+    member.read_only = request.dry_run
+    with exclusively(request.dry_run):
+        refuse_if_left()
+        return ServerRun(member, request).run() if member.is_server else _on_worker(member, request)
+
+
+def _on_worker(member: Member, request: Request) -> dict[str, Any]:
+    """An API that does not answer is no failure: kubelet must be able to start without it."""
+    synced, writer = SyncState.load(), disk.Writer(request.dry_run, None)
+    worker = None
+    try:
+        if state.exists(kubelet.KUBECONFIG):
+            (worker := Worker(member)).follow(synced, writer, request.dry_run)
+    except Failure as failure:
+        log.warn(f"{failure}; this worker will look for new CAs again later")
+    finally:
+        writer.relabel()
+    return make_report(request, writer, synced, bool(worker and worker.is_rekeying))
