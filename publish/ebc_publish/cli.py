@@ -56,7 +56,7 @@ def _show(user_data: bytes) -> None:
 def cli() -> None:
     """Get user data to a machine through a bucket, vSphere or a CD image.
 
-    FILES hold TOML or Ignition; without any, or for -, stdin is read. They are layered and
+    FILES hold user data in any format; without any, or for -, stdin is read. They are layered and
     validated as by `early-boot-config check`, before anything is touched.
     """
     if sys.stdout is None:

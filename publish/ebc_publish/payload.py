@@ -108,10 +108,10 @@ def _has_no_references(data: bytes) -> bool:
     """Whether it is certain that a valid document refers to no other."""
     if config := _ignition(data):
         return is_empty(lookup(config, "ignition", "config"))
-    try:
-        return "settings" in tomllib.loads(unpacked(data).decode("utf-8-sig"))
-    except ValueError:
-        return False  # An envelope, an include or a template may hold anything.
+    for parse in (tomllib.loads, json.loads):
+        with suppress(ValueError):
+            return "settings" in parse(unpacked(data).decode("utf-8-sig"))
+    return False  # An envelope, an include or a template may hold anything.
 
 
 def _ignition(data: bytes) -> Table | None:

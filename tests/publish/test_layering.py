@@ -60,6 +60,7 @@ def test_stdin_as_an_ovf_environment(node):
 
 LAYERS = {
     "toml": (b"[settings", 'settings = {motd = "a", x = {y = 1, z = [1]}}', "settings.x.z = [2]"),
+    "json": (b"[settings", '{"settings": {"motd": "a"}}', "settings.x = 1"),
     "ignition": (b'{"ignition"', keys("a"), gzip.compress(config(files=[file("/a", "")]).encode())),
     "arrays that Ignition would join": (b"[settings", keys("a"), keys("b")),
     "two generations": (b"[settings", config("2.3.0", PROXY), config("3.1.0", PROXY)),
