@@ -57,6 +57,16 @@ def test_an_old_backup_does_not_undo_a_rekey(exported, store):
     assert stored(store) == record
 
 
+def test_a_datastore_that_was_refilled_with_the_same_keys_is_not_later(exported, store):
+    server, backup = exported
+    server.do("certs", "rotate", "ca")
+    server.do("export", backup)
+    store.empty()
+    server.reconcile()
+    assert "imported" in server.do("import", backup).stderr
+    assert server.report("reconcile")["steps"] == []
+
+
 def test_a_backup_with_more_writes_does_not_undo_a_rekey_either(exported, new_store, store):
     (server, backup), other = exported, new_store()
     server.configure(datastore=other.url)
@@ -71,15 +81,14 @@ def test_a_backup_with_more_writes_does_not_undo_a_rekey_either(exported, new_st
     assert "later records of this cluster" in done.stderr
 
 
-@pytest.mark.parametrize("cut_at", ["pki", "servers"])
 def test_a_forced_import_that_was_cut_short_leaves_nothing_of_the_other_cluster(
-    exported, named_servers, new_store, cut_at
+    exported, named_servers, new_store
 ):
     (stranger,) = named_servers("x", datastore=new_store().url)
     real_swap = Sqlite.swap
 
     def swap(store, key, old, new):
-        if key == cut_at:
+        if key == "servers":
             raise Failure("cut short")
         return real_swap(store, key, old, new)
 

@@ -75,6 +75,13 @@ def test_a_key_that_is_missing_or_wrong_is_a_problem(named_servers):
         path.write_bytes(sound)
 
 
+def test_a_key_that_the_cluster_has_dropped_is_a_problem(named_servers):
+    a, off = named_servers("ab")
+    for stage, code in (("trust", 0), ("sign", 0), ("drop", 1)):
+        a.do("certs", "rekey", "ca", f"--stage={stage}", "--force")
+        assert ("ca has another key" in off.do("health", code=code).stdout) == bool(code)
+
+
 def test_kubelets_certificates_on_a_worker(new_server):
     worker = new_server(role="worker", token=None, datastore=None)
     own_ca(worker)

@@ -116,12 +116,18 @@ def _check_target(records: Records, imported: Record, force: bool) -> bool:
 
 def _has_later_keys(found: Record, imported: Record) -> bool:
     """While a cluster moves, its two datastores count their generations apart."""
-    if (found.entries, found.rekeys) == (imported.entries, imported.rekeys):
+    if (_contents(found), found.rekeys) == (_contents(imported), imported.rekeys):
         return False
     return found.generation >= imported.generation or any(
         name not in imported.entries or entry.revision > imported.entries[name].revision
         for name, entry in found.entries.items()
     )
+
+
+def _contents(record: Record) -> dict[str, bytes]:
+    """A datastore that a server has refilled holds the same files with another history."""
+    entries = record.entries.values()
+    return {path: file.content for entry in entries for path, file in entry.files.items()}
 
 
 def _keep_a_copy(records: Records) -> None:

@@ -11,6 +11,7 @@ from ebc_cluster.kubernetes import kubelet
 from ebc_cluster.pki import disk, leaves, listing, pem, shared
 from ebc_cluster.sync import lease, restart_lock, servers
 from ebc_cluster.sync.merge import stored_copy
+from ebc_cluster.sync.record import Record
 from ebc_cluster.sync.records import Records
 from ebc_core.runtime import state
 from ebc_core.runtime.errors import Failure
@@ -95,11 +96,7 @@ def _check_datastore(member: Member, found: dict[str, Any]) -> None:
     roll, known = restart_lock.read(records), servers.read(records)
     found["datastore"], found["restart_stuck"] = "reachable", bool(roll.failed)
     found["problems"] += filter(None, [roll.stuck_reason()])
-    for group in shared.groups(member.profile):
-        # On disk, a CA that has lost its key looks like an external CA.
-        is_key_stored = not ((stored := stored_copy(record, group)).problem or stored.is_external)
-        if is_key_stored and shared.on_disk(member, group).is_external:
-            found["problems"].append(f"{group.paths[0]} is missing")
+    found["problems"] += _keys_unlike_the_records(member, record)
     if roll.holder:
         found["notes"].append(f"{roll.holder} holds the restart lock")
     for name, rekey in record.rekeys.items():
@@ -109,6 +106,20 @@ def _check_datastore(member: Member, found: dict[str, Any]) -> None:
             found["notes"].append(f"the rekey of {name} is at the stage {rekey.stage}; {progress}")
     if record.token_change and record.token_change.old_join_ids:
         found["notes"].append("the old join token has yet to be deleted from Kubernetes")
+
+
+def _keys_unlike_the_records(member: Member, record: Record) -> Iterator[str]:
+    for group in shared.groups(member.profile):
+        own, stored = shared.on_disk(member, group), stored_copy(record, group)
+        if own.problem or stored.problem:
+            continue
+        is_still_trusted = (
+            record.is_old_key(group.name, own.key) and record.rekeys[group.name].stage != "drop"
+        )
+        if own.is_external and not stored.is_external:  # A CA without its key looks external.
+            yield f"{group.paths[0]} is missing"
+        elif own.key != stored.key and not is_still_trusted:
+            yield f"{group.name} has another key than in the datastore; run `ebc-cluster reconcile`"
 
 
 def as_text(found: dict[str, Any]) -> str:
