@@ -83,7 +83,7 @@ def test_a_udf_disc_does_not_stop_generic_and_the_guest_can_be_reached(
     section serial; cat /sys/class/dmi/id/product_serial
     link=$(ip -brief link | grep 52:54:00:00:00:01 | cut -d' ' -f1)
     ip address add 192.0.2.2/24 dev $link; ip link set $link up
-    ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key; systemctl start ssh
+    systemctl start ssh
     """
     keys = []
     boot = new_guest("generic", disks={"hybrid": hybrid}).boot(

@@ -7,9 +7,8 @@ from ebc_apply.files.planner import warn_once
 from ebc_apply.tree import distribution
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime import node
-from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.provision import place
-from ebc_core.settings.schema.system import CaCertificates
+from ebc_core.settings.schema.system import CERTIFICATE_PATTERN, CaCertificates
 
 _DEBIAN_ANCHORS = "/usr/local/share/ca-certificates"
 _DEBIAN_DEFAULTS = "/etc/ca-certificates.conf"
@@ -21,7 +20,6 @@ REBUILDERS = {
     ("update-ca-trust", "extract"): (_RED_HAT_ANCHORS, _RED_HAT_DEFAULTS),
 }
 _PREFIX = "early-boot-config-"
-_CERTIFICATE = r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----"
 
 
 def plan(wanted: CaCertificates | None, files: HostFiles) -> None:
@@ -44,11 +42,7 @@ def plan(wanted: CaCertificates | None, files: HostFiles) -> None:
 
 def _split(text: str) -> list[str]:
     """Each certificate as clean PEM, however it was indented or wrapped."""
-    bodies = ["".join(body.split()) for body in re.findall(_CERTIFICATE, text)]
-    if len(bodies) != text.count("-----BEGIN CERTIFICATE-----"):
-        raise Failure(
-            f"{place('ca-certificates', 'trusted')}: a certificate is cut short or garbled"
-        )
+    bodies = ["".join(body.split()) for body in re.findall(CERTIFICATE_PATTERN, text)]
     wrapped = ("\n".join(re.findall(".{1,64}", body)) for body in bodies)
     return [f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n" for body in wrapped]
 
