@@ -17,8 +17,8 @@ test: $(VENV)/.dev
 
 test-system: $(VENV)/.dev
 	tests/system/install-packages
-	$(BIN)/pytest -q -n 2 $(or $(ARGS),tests/system)
-	$(if $(ARGS),,$(BIN)/pytest -q -n 2 -m slow)
+	$(BIN)/pytest -q -n 2 --dist worksteal $(or $(ARGS),tests/system)
+	$(if $(ARGS),,$(BIN)/pytest -q -n 2 --dist worksteal -m slow)
 
 test-disks:
 	$(MAKE) test-system ARGS=tests/system/long/test_disk_stacks.py

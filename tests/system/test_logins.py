@@ -51,7 +51,7 @@ def test_the_platforms_keys_open_nothing_until_the_cloud_drop_in_is_there(node):
     assert rows(node, "/etc/shadow")["debian"][1] == "*"
     assert (node / "/home/debian/.ssh/authorized_keys").read_text() == f"{KEY}\n"
     assert (node / "/etc/hostname").read_text() == "web-1\n"
-    assert node.run("ebc-apply").stdout == ""
+    assert node.run("ebc-apply").stdout == "listed  grow the root\n"
     summary = node.run("ebc-apply", "--summary").stdout
     assert "first boot ok" in summary and "root" not in summary
     for name in ("debian", "azure.user", "disk"):
