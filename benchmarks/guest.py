@@ -22,8 +22,7 @@ ethernets:
   lan: {match: {macaddress: "52:54:00:00:00:01"}, addresses: [192.0.2.2/24]}
 """
 NETWORK_FILE = "[Match]\nMACAddress=52:54:00:00:00:01\n[Network]\nAddress=192.0.2.2/24\n"
-# The search for an RSA key takes a random number of seconds, so every image comes with one.
-RSA_KEY = "ssh-keygen -q -t rsa -N '' -f /etc/ssh/ssh_host_rsa_key"
+# Every image comes with an RSA host key, since the search for one takes a random time.
 CLOUD_CFG = "datasource_list: [NoCloud]\nssh_deletekeys: false\n"
 BY_HAND = """
 dpkg --purge cloud-init
@@ -61,9 +60,7 @@ def images(scratch, key):
 
     def image(name, packages, *subpackages):
         (scratch / name).mkdir()
-        guest = Guest(scratch / name, debian13.image(), packages, *subpackages)
-        debian13.inside(guest.root, RSA_KEY)
-        return guest
+        return Guest(scratch / name, debian13.image(), packages, *subpackages)
 
     ours = image("ours", _debian.packages(), "generic", "cloud")
     theirs, neither = image("theirs", NO_PACKAGES), image("neither", NO_PACKAGES)

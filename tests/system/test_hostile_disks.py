@@ -69,14 +69,14 @@ def reset(disk):
 
 def apply(disk):
     disk.write("/etc/a", "old")
-    disk.write("/etc/log", "old")
+    disk.write("/etc/log", "old\n")
     files = f"""{{
         "/etc/a": {{"contents": "{LONG}"}},
         "/etc/log": {{"append": ["new"]}},
         "/opt/b": {{"contents": {{"source": "data:,{LONG}"}}}}
     }}"""
     disk.write(SETTINGS, f'{{"provision": {{"files": {files}}}}}')
-    wanted = {"/etc/a": LONG, "/etc/log": "oldnew", "/opt/b": LONG, APPLY_MARKER: ""}
+    wanted = {"/etc/a": LONG, "/etc/log": "old\nnew", "/opt/b": LONG, APPLY_MARKER: ""}
     return disk.command("ebc-apply"), lambda: all(
         (disk / name).read_text() == text for name, text in wanted.items()
     )

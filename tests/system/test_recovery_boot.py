@@ -86,6 +86,8 @@ def replace_disc(monitor, disc):
 def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, private, tmp_path):
     guest = new_guest("nocloud", "cloud", files={"/etc/systemd/system/workload.service": WORKLOAD})
     guest.systemctl("enable", "ssh.service", "workload.service")
+    for key in guest.root.glob("etc/ssh/ssh_host_*"):
+        key.unlink()
     private.add_tap("192.0.2.1/24")
     builder, monitor = Owner(tmp_path / "builder", private), tmp_path / "monitor"
     rerun = "sudo early-boot-config rerun && sudo early-boot-config status --wait"
@@ -99,7 +101,10 @@ def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, 
         replace_disc(monitor, builder.seed("mended", MENDED.format(key=builder.key)))
         assert "safe mode has ended" in builder.ssh("debian", rerun)
         assert "SAFE MODE" not in builder.ssh("debian", "-tt", stdin="exit\n")
-        assert builder.ssh("debian", "systemctl --failed --no-legend 'ebc-*' 'early-*'") == ""
+        assert (
+            builder.ssh("debian", "systemctl list-units --failed --no-legend 'ebc-*' 'early-*'")
+            == ""
+        )
         first_process = builder.ssh("debian", workload)
 
         changed = MENDED.format(key=builder.key).replace("app.conf", "renamed.conf")

@@ -53,6 +53,9 @@ def test_novas_service_and_drive_give_the_same(node, tmp_path, private, nova_mod
         "tags": {"role": "web"},
         "ssh-keys": [KEY],
     }
+    link = {"match": {"macaddress": "52:54:00:00:00:01"}, "addresses": ["192.0.2.7/24"]}
+    network = {"ethernets": {"nic0": link}}
+    expected = BOTH | {"platform": platform, "provision": {"network": network}}
     show = ("early-boot-config", "--variant", "generic", "--log-level", "warn", "show")
     node.dmi(product_name="OpenStack Nova")
 
@@ -61,8 +64,8 @@ def test_novas_service_and_drive_give_the_same(node, tmp_path, private, nova_mod
         assert done.stderr == ""
         return json.loads(done.stdout)
 
-    assert served() == BOTH | {"platform": platform}
+    assert served() == expected
     (tmp_path / "instance.json").write_text(json.dumps(instance | {"user_data": None}))
-    assert served() == BOTH | {"motd": "vendor", "platform": platform}
+    assert served() == expected | {"motd": "vendor"}
     seed_makers.extract(tmp_path / "drive.iso", node / f"{MEDIA}/config-2")
-    assert served() == BOTH | {"platform": platform}
+    assert served() == expected

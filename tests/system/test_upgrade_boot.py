@@ -52,5 +52,5 @@ def test_an_upgrade_runs_nothing_again_and_opens_no_door(new_guest, released, re
     second = guest.boot(NEXT_BOOT, cdroms=[seed])
     assert second.section("after") == first.section("before")
     assert second.section("name") == "old-name"
-    # This image has sshd and no host keys. Making those is the one thing that -cloud does here.
+    # This image lacks two host keys. Making those is the one thing that -cloud does here.
     assert second.section("ran").split() == ["ebc-host-keys.service"]

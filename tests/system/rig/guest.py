@@ -23,7 +23,10 @@ _KERNEL_ARGS = "root=/dev/nvme0n1 rootwait rw console=ttyS0 loglevel=4 panic=-1"
 _MASKED = (
     *("getty.target", "timers.target", "e2scrub_reap.service", "ldconfig.service"),
     *("systemd-hwdb-update.service", "systemd-journal-catalog-update.service"),
+    *("systemd-binfmt.service", "dev-hugepages.mount", "dev-mqueue.mount"),
+    *("sys-kernel-debug.mount", "sys-kernel-tracing.mount", "sys-fs-fuse-connections.mount"),
 )
+_RSA_KEY = "etc/ssh/ssh_host_rsa_key"
 _FILES = Path(__file__).with_name("guest-files")
 _ENDING = re.compile(r"^rig: exit (\d+)\n\Z", re.MULTILINE)
 
@@ -47,7 +50,8 @@ class Guest:
     `subpackages` are names such as "qemu". `files` maps a path to its content; one that starts
     with #! is made executable. `disks` maps NAME to MiB, for a blank /dev/disk/by-id/virtio-NAME,
     or to the path of a raw image, which the guest may change. Between boots, `disks` can be edited.
-    Until the first boot, `root` is a folder that a test may change further.
+    Until the first boot, `root` is a folder that a test may change further. Of the SSH host keys,
+    it has only the RSA one.
     """
 
     def __init__(self, folder, base, repository, *subpackages, files=None, disks=None):
@@ -59,6 +63,8 @@ class Guest:
         shutil.copytree(_FILES, self.root, dirs_exist_ok=True)
         self.systemctl("enable", "rig.service")
         self.systemctl("mask", *_MASKED)
+        # Under emulation, the search for an RSA key would take a third of the boot.
+        run("ssh-keygen", "-q", "-t", "rsa", "-b", "2048", "-N", "", "-f", self.root / _RSA_KEY)
         repository.install(self.root, *(f"{NAME}-{name}" for name in subpackages))
         for name, content in (files or {}).items():
             self.write(name, content)
