@@ -151,7 +151,7 @@ def audit(event, arguments):
 for kills in range(200):
     if (child := os.fork()) == 0:
         sys.addaudithook(audit)
-        run("/opt/settings.toml", "disks")
+        run("/opt/settings.toml", only="disks")
         os._exit(0)
     if (code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != -signal.SIGKILL:
         print("kills:", kills)
