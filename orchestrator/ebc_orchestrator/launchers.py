@@ -3,6 +3,7 @@
 The image's launchers name the image's Python, so a workstation runs its own copies in their place.
 """
 
+import functools
 import importlib.util
 import os
 import sys
@@ -27,7 +28,12 @@ def own_copy(target: str) -> str | None:
 
 def lacks_modules(target: str) -> bool:
     """Whether `target` is a launcher of ours, and this installation has no providers at all."""
-    return _is_launcher(target) and importlib.util.find_spec("ebc_providers") is None
+    return not _has_providers() and _is_launcher(target)
+
+
+@functools.cache
+def _has_providers() -> bool:
+    return importlib.util.find_spec("ebc_providers") is not None
 
 
 def _is_launcher(path: str) -> bool:
