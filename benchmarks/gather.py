@@ -10,10 +10,10 @@ from support.node import OK, REPOSITORY, USER_DATA, Node
 from support.servers import Server, free_port, imds
 
 ENDPOINT = "AWS_EC2_METADATA_SERVICE_ENDPOINT"
-# The same six interpreters, with only the imports that they cannot avoid.
+# The same four interpreters, with only the imports that they cannot avoid.
 SKELETON = """
 import json, subprocess, sys, click
-imports = ["os", "os", "json, http.client", "json, http.client, tomllib", "os"]
+imports = ["json, http.client", "json, http.client", "json, http.client, tomllib"]
 for child in [subprocess.Popen([sys.executable, "-c", f"import {each}"]) for each in imports]:
     child.wait()
 """
@@ -25,7 +25,7 @@ def run(scratch):
     with Server(imds(OK)) as server:
         node.env[ENDPOINT] = server.url
         times = medians(lambda: node.run(*BOOT), lambda: node.run(sys.executable, "-c", SKELETON))
-    yield ratio("aws variant / six bare interpreters", *times, 1.4)
+    yield ratio("aws variant / four bare interpreters", *times, 1.4)
 
     yield from idle_providers(Node(scratch / "idle"))
 

@@ -1,4 +1,4 @@
-"""The executable. A boot passes at most --phase, and does not pay for loading click."""
+"""The executable. The units that logins wait for do not pay for loading click."""
 
 import os
 import sys
@@ -18,6 +18,10 @@ def _start() -> None:
         from ebc_apply.plan import describe
 
         describe()
+    elif sys.argv[1:] == ["--host-keys"]:
+        from ebc_apply.files.host_keys import generate_missing
+
+        generate_missing()
     elif entry.needs_click() and not phase:
         from ebc_apply.cli import cli
 

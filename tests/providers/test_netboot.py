@@ -45,3 +45,11 @@ def test_the_units_credential_wins_over_the_systems_and_metal_reads_neither(node
     assert layers_of(node, "metal") == []
     assert layers_of(node, "netboot") == ["25-kernel-url", "25-systemd-credential"]
     assert node.settings() == HI | {"a": 1}
+
+
+def test_a_unit_without_the_credential_starts_no_provider_for_it(node):
+    env = {"CREDENTIALS_DIRECTORY": str(node.write("/unit/other", "").parent)}
+    reason = f"systemd has passed no credential {CREDENTIAL}"
+    assert reason in node.ebc("--variant", "netboot", "providers", env=env).stdout
+    node.write(f"/unit/{CREDENTIAL}", OK)
+    assert reason not in node.ebc("--variant", "netboot", "providers", env=env).stdout

@@ -41,7 +41,7 @@ def test_no_data_says_what_was_tried(node):
     assert (done.stdout, "load the module qemu_fw_cfg" in done.stderr) == ("", True)
     add(node, "opt/org.example/config", OK)
     done = node.run("qemu-fw-cfg-user-data-provider")
-    assert (done.stdout, f"{COREOS} or {FLATCAR}" in done.stderr) == ("", True)
+    assert done.stdout == "" and COREOS in done.stderr and FLATCAR in done.stderr
 
 
 def test_the_size_is_checked_before_the_slow_read(node):

@@ -24,6 +24,7 @@ _KINDS = {
     "cmdline": (r"\S+", "cmdline acme=*"),
     "env": (r"[A-Za-z_]\w*", "env ACME_URL"),
     "platform": (r"[\w.-]+", "platform acme"),
+    "credential": (r"[^/\s\0]+", "credential acme.user-data"),
 }
 
 
@@ -72,6 +73,7 @@ def reason_to_skip(conditions: Sequence[Condition]) -> str | None:
         "file": "there is no {}",
         "cmdline": "the kernel command line has no {}",
         "env": "{} is not set",
+        "credential": "systemd has passed no credential {}",
         "platform": f"set {PLATFORM_VARIABLE}={{}} to look anyway",
     }
     return "; ".join(
@@ -92,6 +94,9 @@ def holds(condition: Condition) -> bool:
         return bool(os.environ.get(argument))
     if kind == "platform":
         return is_named_platform(argument)
+    if kind == "credential":
+        folder = os.environ.get("CREDENTIALS_DIRECTORY")
+        return bool(folder) and os.path.lexists(f"{folder}/{argument}")
     try:
         return _any_file(argument)
     except OSError:
