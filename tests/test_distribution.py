@@ -3,9 +3,12 @@ import site
 import sys
 import venv
 
+import pytest
+
 from support.node import HI, OK, REPOSITORY, USER_DATA
 
 
+@pytest.mark.slow
 def test_a_wheel_built_from_the_sdist_runs_outside_the_checkout(node, tmp_path):
     node.run(sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path / "dist", REPOSITORY)
     environment = tmp_path / "env"

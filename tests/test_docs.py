@@ -46,6 +46,7 @@ def test_all_user_data_is_valid_and_gives_no_warning(capfd):
         ("bootstrap.md", "wiped"),
     ],
 )
+@pytest.mark.slow
 def test_the_walk_throughs(node, tmp_path, page, printed):
     """Only blocks that name a root. The others need a cloud, or a machine to spare."""
     (script,) = [text for text in blocks(f"docs/{page}", "sh") if "--root" in text]

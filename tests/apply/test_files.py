@@ -208,6 +208,7 @@ def test_one_bad_hash_leaves_the_root_as_it_was(node, apply, serve):
     assert os.listdir(node.root) == []
 
 
+@pytest.mark.slow
 def test_only_a_download_without_progress_times_out(node, apply, serve):
     def drip(request):
         request.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 30\r\n\r\n")

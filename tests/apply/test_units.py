@@ -127,6 +127,7 @@ def test_the_preset_disables_an_instance_by_its_full_name(node, apply):
     assert preset.read_text() == "disable a@x.service\nenable a@.service y\n"
 
 
+@pytest.mark.slow
 def test_a_long_chain_of_also_is_followed(node, apply):
     for n in range(1100):
         node.write(f"{USR}/u{n}.service", f"[Install]\nAlso=u{n + 1}.service")

@@ -76,6 +76,7 @@ def test_a_worker_waits_for_the_endpoint_and_never_inits(rig, serve):
     assert rig.steps() == ["join"] and not worker.pki.exists()
 
 
+@pytest.mark.slow
 def test_errors_before_the_work_are_retried(rig, tmp_path):
     later = tmp_path / "later"
     server = rig.server(

@@ -63,6 +63,7 @@ def test_mistakes_are_refused(role, steps, message):
         convert(table, Cluster, ("cluster",))
 
 
+@pytest.mark.slow
 def test_a_failing_hook_outlasts_a_kill_and_neither_wipes_nor_holds_up_a_join(rig):
     hook = rig.script("hook", f"test -e {rig.folder}/go")
     founder = rig.server(after_init_command=hook, cluster={"state": {"path": "/state"}})

@@ -163,6 +163,7 @@ def test_half_of_a_first_ca(new_server):
         "sqlite:///no/such/folder/db",
     ],
 )
+@pytest.mark.slow
 def test_an_unreachable_datastore(new_server, serve, url):
     url = url.replace("PORT", str(free_port())).replace("HANGING", serve(lambda _: HANG).url)
     server = new_server()

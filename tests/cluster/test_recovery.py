@@ -92,6 +92,7 @@ def test_a_state_that_forgets_its_mark_reboots_three_times(rig):
     assert rig.steps().count("reboot") == 3 and "tmpfs" in message
 
 
+@pytest.mark.slow
 def test_a_killed_bootstraps_command_ends_before_the_next_starts(rig):
     """The first takes its time to stop, and holds the lock in a process group of its own."""
     lock, once = rig.folder / "lock", rig.folder / "once"

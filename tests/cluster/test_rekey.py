@@ -160,6 +160,7 @@ def test_a_dry_run_changes_nothing(named_servers, store):
         rekey(server, stage)
 
 
+@pytest.mark.slow
 def test_controller_manager_and_kubelet_follow_on_a_kubeadm_server(named_servers, store):
     (server,) = named_servers("a", profile="kubeadm", endpoint="127.0.0.1:1")
     flags = f"- --cluster-signing-cert-file={PKI}/%s\n- --root-ca-file={PKI}/ca.crt\n"

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.in_process
 UNREACHABLE = "sqlite:///no/such/folder/db"
 
 
+@pytest.mark.slow
 def test_the_lock_is_held_until_the_server_is_ready(rig, named_servers):
     a, b = named_servers("ab", bootstrap={"claim-timeout": 1})
     a.configure(restart_command=rig.script("a"), ready_command=rig.script("ready?", rig.blocking))

@@ -365,6 +365,7 @@ def test_guestinfo_keys(node, key):
     assert node.provide("vmware-guestinfo") == {"motd": "hi", "provision": {"groups": {"g": {}}}}
 
 
+@pytest.mark.slow
 def test_the_json_schema_agrees_with_the_boot(node):
     schema = json.loads(node.ebc("schema").stdout)
     jsonschema.Draft202012Validator.check_schema(schema)

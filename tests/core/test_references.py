@@ -66,6 +66,7 @@ def test_a_request_for_a_config_names_the_newest_spec_unless_the_stub_names_anot
     assert [r.headers.get_all("Accept") for r in server.requests] == [[newest], [newest], ["a/b"]]
 
 
+@pytest.mark.slow
 def test_passing_faults_are_retried(node, serve):
     faults = [(503, ""), RESET, (200, OK[:5], {"Content-Length": 99}), (429, ""), HANG]
     server = serve(lambda _: faults.pop(0) if faults else (200, OK))
@@ -121,6 +122,7 @@ def test_a_wrong_hash(node, serve):
     assert "does not match its sha256 hash" in refusal(node, refers(reference))
 
 
+@pytest.mark.slow
 def test_the_last_real_error_is_kept(node, serve):
     brief = {"EARLY_BOOT_CONFIG_TIMEOUT": "1"}
     assert "after 1 s: HTTP 500" in refusal(node, refers(serve(lambda _: (500, "")).url), **brief)

@@ -174,6 +174,7 @@ def test_every_failure_is_named_and_nothing_is_delivered(node, serve):
 
 
 @pytest.mark.parametrize("close", ["", "exec >&- 2>&-;"])
+@pytest.mark.slow
 def test_a_hanging_provider_is_stopped_with_its_group(node, close):
     node.shell_provider("10-a", f"{close} trap '' TERM; sleep 99 & echo $! >{node / 'pid'}; wait")
     assert "10-a: stopped: it timed out" in node.ebc("--timeout", "0.2", code=1).stderr

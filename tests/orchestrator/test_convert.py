@@ -70,6 +70,7 @@ def test_the_manual_shows_what_convert_prints(node):
     ],
     ids=["toml", "ignition", "cloud-config"],
 )
+@pytest.mark.slow
 def test_only_a_cloud_config_loads_yaml(node, text, is_loaded):
     node.write(USER_DATA, text)
     env = {"PYTHONPROFILEIMPORTTIME": "1"}

@@ -53,6 +53,7 @@ def test_final_statuses_are_not_retried(node, serve, first, requests, message):
 
 
 @pytest.mark.parametrize(("reply", "message"), [(HANG, "hop limit"), ((500, ""), "HTTP 500")])
+@pytest.mark.slow
 def test_the_deadline_keeps_the_last_reason(node, serve, reply, message):
     server = serve(lambda _: reply)
     error = node.refusal("ec2-imds", env={ENDPOINT: server.url, "EARLY_BOOT_CONFIG_TIMEOUT": "1"})
@@ -60,6 +61,7 @@ def test_the_deadline_keeps_the_last_reason(node, serve, reply, message):
     assert len(server.requests) <= 5
 
 
+@pytest.mark.slow
 def test_waits_for_the_network_and_says_so(node, serve):
     port = free_port()
     with node.start("ec2-imds-user-data-provider", env={ENDPOINT: f"127.0.0.1:{port}"}) as process:

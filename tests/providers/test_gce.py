@@ -54,6 +54,7 @@ def test_final_failures_are_not_retried(node, serve, service, requests, message)
     assert len(server.requests) == requests
 
 
+@pytest.mark.slow
 def test_a_server_that_never_recovers_is_a_failure(node, serve):
     server = serve(lambda _: RESET)
     error = node.refusal("gce-metadata", env={HOST: server.host, "EARLY_BOOT_CONFIG_TIMEOUT": "2"})

@@ -57,6 +57,7 @@ def test_a_broken_file_is_not_an_absent_one(node):
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS, ids=lambda path: path.name)
+@pytest.mark.slow
 def test_with_nothing_to_read_it_prints_nothing_and_loads_no_heavy_module(node, launcher):
     done = node.run(sys.executable, "-X", "importtime", launcher)
     imported = {line.split("|")[-1].strip().partition(".")[0] for line in done.stderr.splitlines()}

@@ -105,6 +105,7 @@ def test_broken_user_data_fails_and_does_not_cost_the_facts(platform, source, us
     assert source.facts().settings == facts(platform)
 
 
+@pytest.mark.slow
 def test_a_late_service_is_waited_for(platform, source, serve, monkeypatch):
     port = free_port()
     monkeypatch.setenv(URL, f"http://127.0.0.1:{port}/")
@@ -141,6 +142,7 @@ def test_a_passing_fault_in_any_reply_changes_nothing(platform, source, use, mon
     ],
     ids=["failing", "cut-short", "refusing", "redirecting"],
 )
+@pytest.mark.slow
 def test_a_broken_service_is_never_taken_for_an_absent_one(
     source, use, monkeypatch, reply, message
 ):

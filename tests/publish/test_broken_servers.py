@@ -49,6 +49,7 @@ def vsphere(serve, handler, _folder):
 
 @pytest.mark.parametrize("fault", BROKEN)
 @pytest.mark.parametrize("client", [s3, gcs, vsphere])
+@pytest.mark.slow
 def test_a_broken_reply_fails_within_the_timeout(node, serve, tmp_path, client, fault):
     handler, reason = BROKEN[fault]
     command, env = client(serve, handler, tmp_path)

@@ -72,6 +72,7 @@ def test_a_strangers_bucket_gets_nothing(node, serve, tmp_path):
         (["--project=p"], OK, 2, "--store s3 does not go with --project"),
     ],
 )
+@pytest.mark.slow
 def test_refused_before_any_call(node, serve, tmp_path, arguments, data, code, message):
     server = serve(s3({}))
     stdin = data.decode() if isinstance(data, bytes) else data

@@ -2,6 +2,7 @@ import io
 import time
 
 import pycdlib
+import pytest
 
 from support.node import HI, OK
 from support.publishing import PROGRAM, refusal
@@ -13,6 +14,7 @@ def image(node, *flags, **options):
     return (node / "out.iso").read_bytes()
 
 
+@pytest.mark.slow
 def test_every_image_is_the_same_at_another_time_and_place(node):
     kinds = ([], ["--ovf"], ["--nocloud"])
     first = [image(node, *flags, env={"TZ": "UTC"}) for flags in kinds]
