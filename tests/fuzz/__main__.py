@@ -9,7 +9,7 @@ import tempfile
 from support.node import REPOSITORY, guarded_environment
 
 TARGETS = {
-    "userdata": ("decoder", "ignition", "data_url", "ovf"),
+    "userdata": ("decoder", "ignition", "data_url", "ovf", "context_sh"),
     "cloud_config": ("yaml_text", "cloud_config", "cloud_init_parts"),
     "network": ("network_text", "network_values"),
     "cluster": ("record", "envelope", "k3s_record", "pem_files"),

@@ -4,11 +4,13 @@ import base64
 import gzip
 import hashlib
 import json
+import shlex
 from urllib.parse import quote
 
 from ebc_core.settings import settings_json, validation
 from ebc_core.userdata.decode import decode
 from ebc_core.userdata.formats.ignition import config
+from ebc_providers.framework import shell_variables
 from ebc_providers.framework.ovf import documents
 from fuzz.choices import NUMBERS, Choices
 from support.node import OK, REPOSITORY
@@ -60,6 +62,7 @@ SEEDS = {
         b'{"ignition": {"version": "3.4.0", "config": {"merge": [{"source": "data:,{}"}]}}}',
     ],
     "data_url": [bytes([n]) + url.encode() for n in range(4) for url in _URLS],
+    "context_sh": [b"# note\nA='b'\\''c'; export D=\"e\\$f $g\" \\\n"],
     "ovf": [_OVF % (key, _PACKED.encode()) for key in (b"user-data", b"guestinfo.userdata")],
 }
 
@@ -94,6 +97,14 @@ def data_url(data):
         security = {"tls": {"certificateAuthorities": [given]}}
         text = json.dumps({"ignition": head | {"security": security}})
     decoder(text.encode())
+
+
+def context_sh(data):
+    """OpenNebula's variables. Text that is quoted as a shell would need it must come back whole."""
+    text = data.decode(errors="replace")
+    (quoted,) = shell_variables.statements(f"A={shlex.quote(text)}", "input")
+    assert (quoted.words, quoted.expands) == ([f"A={text}"], False)
+    list(shell_variables.statements(text, "input"))
 
 
 def ovf(data):
