@@ -6,7 +6,7 @@ RPM_DIR ?= build/rpm
 DEB_DIR ?= build/deb
 
 .PHONY: run test test-system test-debian test-disks test-kubernetes test-network-manager
-.PHONY: fuzz lint format bench dist rpm deb clean
+.PHONY: test-extra-guests fuzz lint format bench dist rpm deb clean
 
 run: $(VENV)/.base
 	@cd examples/cloud-config && cat user-data.yaml && echo
@@ -17,8 +17,11 @@ test: $(VENV)/.dev
 
 test-system: $(VENV)/.dev
 	tests/system/install-packages
-	$(BIN)/pytest -q -n 2 --dist worksteal $(or $(ARGS),tests/system)
+	$(BIN)/pytest -q -n 2 --dist worksteal $(or $(ARGS),tests/system -m "not extra_guest")
 	$(if $(ARGS),,$(BIN)/pytest -q -n 2 --dist worksteal -m slow)
+
+test-extra-guests:
+	$(MAKE) test-system ARGS="tests/system -m extra_guest"
 
 test-disks:
 	$(MAKE) test-system ARGS=tests/system/long/test_disk_stacks.py

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support.node import MARKER, SETTINGS
 from support.publishing import PROGRAM
 from system.rig.commands import run
@@ -69,6 +71,7 @@ def test_qemu_reads_discs_by_label(node, new_guest, tmp_path):
     assert "error: cannot mount the disc 'user_data' in /dev/loop0" in boot.console
 
 
+@pytest.mark.extra_guest
 def test_a_udf_disc_does_not_stop_generic_and_the_guest_can_be_reached(
     new_guest, private, tmp_path
 ):

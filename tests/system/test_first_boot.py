@@ -4,6 +4,8 @@ import base64
 import gzip
 import json
 
+import pytest
+
 from support.node import DEFAULTS, MARKER, OVERRIDES, REPOSITORY, SETTINGS, USER_DATA
 from system.rig.guest import iso
 
@@ -80,6 +82,7 @@ def test_only_a_first_boot_reads_user_data(new_guest, tmp_path):
     assert "moved" not in third.section("status")
 
 
+@pytest.mark.extra_guest
 def test_bad_user_data_shows_on_the_console_and_is_read_again(new_guest):
     guest = new_guest("qemu")
     bad = guest.boot(REPORT, fw_cfg={FW_CFG: "[settings]\nmotd = CANARY\n"}, kernel_args="quiet")
@@ -93,6 +96,7 @@ def test_bad_user_data_shows_on_the_console_and_is_read_again(new_guest):
     assert delivered(corrected) == {"motd": "hi"}
 
 
+@pytest.mark.extra_guest
 def test_drives_without_user_data(new_guest, tmp_path):
     guest = new_guest("vmware", files={DEFAULTS: 'settings.motd = "default"'})
     again = """
@@ -117,6 +121,7 @@ def test_drives_without_user_data(new_guest, tmp_path):
     assert "Permission denied" in beside.section("stranger")
 
 
+@pytest.mark.extra_guest
 def test_metal_can_be_switched_off_and_waits_for_no_network(new_guest):
     never = "[Service]\nType=oneshot\nExecStart=sleep infinity\n[Unit]\nDefaultDependencies=no\n"
     never += "Before=network-online.target\n[Install]\nWantedBy=network-online.target\n"

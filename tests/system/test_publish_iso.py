@@ -2,12 +2,15 @@
 
 import json
 
+import pytest
+
 from support.ignition import config, file
 from support.node import SETTINGS
 from support.publishing import PROGRAM
 from system.rig.rpms import NAME, installed
 
 
+@pytest.mark.extra_guest
 def test_each_kind_of_image_boots(node, new_guest):
     guest = new_guest("vmware", "nocloud")
     common = node.write("/common.ign", config(files=[file("/etc/common", "from the disc")]))

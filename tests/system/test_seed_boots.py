@@ -63,6 +63,7 @@ def test_the_owner_logs_in_to_generic_with_cloud(new_guest, private, tmp_path, m
     assert layers(boot) == ["05-local-drop-ins", f"35-{name}-facts", f"40-{name}"]
 
 
+@pytest.mark.extra_guest
 def test_a_vfat_seed_a_kernel_url_and_a_credential_layer_and_open_no_login(new_guest, tmp_path):
     meta_data = "local-hostname: web-1\npublic-keys: [ssh-ed25519 AAAAC3Nz]\n"
     seed = seed_makers.cloud_localds(tmp_path / "seed", "settings.seed = 1", meta_data, "", "vfat")
