@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ebc_core.runtime import state
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings import platform
+from ebc_core.settings import leftovers, platform
 from ebc_core.settings.safe_mode import SavedAccess
 from ebc_core.settings.tree import Table
 from ebc_orchestrator import access, records
@@ -38,7 +38,7 @@ def keep_settings(new: Table) -> None:
     with suppress(Failure):
         old, last_apply = state.read_settings(), state.read_record(state.APPLY_REPORT)
         if old and old != new and last_apply and last_apply.get("outcome") != "failed":
-            kept = (state.read_record(state.EARLIER_SETTINGS) or {}).get("settings", [])
+            kept = leftovers.earlier_settings()
             state.write_record(state.EARLIER_SETTINGS, {"settings": [*kept, old]})
 
 

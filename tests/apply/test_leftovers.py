@@ -68,3 +68,12 @@ def test_a_directory_with_files_in_it_is_never_removed(node, apply):
     kept = node.write("/srv/data/x", "")
     assert "not empty" in apply('files."/srv/data".should-exist = false', code=1).stderr
     assert kept.exists()
+
+
+def test_a_damaged_record_of_earlier_settings_does_not_stop_the_new_ones(node):
+    node.link_providers("20-local-user-data")
+    rerun(node, "settings.motd = 'first'")
+    node.write("/var/lib/early-boot-config/earlier-settings.json", '{"version": 1, "settings": 5}')
+    node.write(USER_DATA, "settings.motd = 'second'")
+    assert "earlier-settings.json is damaged" in node.ebc("rerun").stderr
+    assert (node / "/etc/motd").read_text() == "second\n"

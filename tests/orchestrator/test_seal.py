@@ -85,3 +85,12 @@ def test_a_wrong_user_is_refused_before_anything_goes(node, name, reason):
     key = node.write("/etc/ssh/ssh_host_rsa_key", "x")
     assert reason in node.ebc("seal", "--remove-user", name, code=1).stderr
     assert key.exists()
+
+
+def test_a_damaged_journal_is_named_before_anything_goes(node):
+    node.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\n")
+    node.write("/root/.ssh/authorized_keys", PLATFORM)
+    node.write(f"{STATE}/platform-keys.json", json.dumps({"version": 1, "keys": [PLATFORM]}))
+    node.write(f"{STATE}/applied.json", '{"version": 1, "paths": {"/etc/x": 5}, "pending": []}')
+    assert "applied.json is damaged; restore or remove it" in node.ebc("seal", code=1).stderr
+    assert (node / "/root/.ssh/authorized_keys").read_text() == PLATFORM

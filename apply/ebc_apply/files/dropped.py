@@ -1,9 +1,6 @@
 """Noting, for `status`, what earlier settings made and the new ones no longer mention."""
 
 from collections.abc import Iterator
-from typing import Any
-
-from msgspec import Struct
 
 from ebc_apply.accounts.databases import Database, Defaults
 from ebc_apply.files import enabling, expansion, ssh_keys, sudoers
@@ -20,20 +17,14 @@ from ebc_core.settings.schema.settings import Settings
 from ebc_core.settings.tree import clean_path, quote
 
 
-class _Earlier(Struct):
-    """earlier-settings.json, in which a gather keeps the settings that it replaces."""
-
-    settings: list[dict[str, Any]]
-
-
 def note(settings: Settings) -> None:
     """Call once `settings` have been applied. A fault here must not fail that."""
     try:
-        earlier = state.read_struct(state.EARLIER_SETTINGS, _Earlier) or _Earlier([])
+        earlier = leftovers.earlier_settings()
         with log.errors_only():  # Each of these has had its warnings.
             now, *before = (
                 expansion.expand_logins(each, import_keys=False)
-                for each in (settings, *map(parse, earlier.settings))
+                for each in (settings, *map(parse, earlier))
             )
         found = [*leftovers.read(), *(each for old in before for each in _made_by(old, now))]
         unique = {(each.kind, each.name, each.item): each for each in found}.values()

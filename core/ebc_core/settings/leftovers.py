@@ -1,7 +1,7 @@
 """leftovers.json: what earlier settings made, and the present ones no longer mention."""
 
 import os
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
@@ -13,6 +13,12 @@ Kind = Literal[
     "SSH key", "password", "sudo", "membership", "user", "group", "enabled unit", "masked unit",
     "file", "appended text", "link", "directory",
 ]  # fmt: skip
+
+
+class _EarlierSettings(Struct):
+    """earlier-settings.json, in which a gather keeps the settings that it replaces."""
+
+    settings: list[dict[str, Any]]
 
 
 class Leftover(Struct, frozen=True):
@@ -54,3 +60,8 @@ def write(leftovers: list[Leftover]) -> None:
         state.write_struct(state.LEFTOVERS, _Record(ordered))
     else:
         files.remove(node.path(state.LEFTOVERS, follow=False))
+
+
+def earlier_settings() -> list[dict[str, Any]]:
+    stored = state.read_struct(state.EARLIER_SETTINGS, _EarlierSettings)
+    return stored.settings if stored else []

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from ebc_core.runtime import log, node, state, tools
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.plain_files import lines, names
@@ -23,6 +25,11 @@ class Account(NamedTuple):
     name: str
     uid: str
     home: str
+
+
+class _Journal(Struct):
+    paths: dict[str, list[str]]
+    pending: list[str]
 
 
 def accounts() -> list[Account]:
@@ -64,14 +71,13 @@ def forget_removed_keys(removals: Sequence[Removal]) -> None:
     """ebc-apply's journal has a copy of each key that it has written."""
     marks = {f"line:{each.key}" for each in removals if each.key}
     gone = tuple(f"{each.path}/" for each in removals if each.kind == "home")
-    journal = state.read_record(state.APPLY_JOURNAL) or {}
-    if (marks or gone) and isinstance(paths := journal.get("paths"), dict):
+    if (marks or gone) and (journal := state.read_struct(state.APPLY_JOURNAL, _Journal)):
         kept = {
             path: [mark for mark in each if mark not in marks]
-            for path, each in paths.items()
+            for path, each in journal.paths.items()
             if not path.startswith(gone)
         }
-        state.write_record(state.APPLY_JOURNAL, journal | {"paths": kept})
+        state.write_struct(state.APPLY_JOURNAL, _Journal(kept, journal.pending))
 
 
 def user(name: str) -> Iterator[Removal]:
