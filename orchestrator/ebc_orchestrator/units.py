@@ -17,8 +17,7 @@ _ALONE = "--job-mode=ignore-requirements"
 
 
 def are_installed() -> bool:
-    is_booted = node.is_live() and os.path.isdir("/run/systemd/system")
-    return is_booted and _is_loaded(GATHER)
+    return node.has_systemd() and _is_loaded(GATHER)
 
 
 def gather() -> None:

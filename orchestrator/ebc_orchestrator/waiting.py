@@ -4,7 +4,6 @@ The records say how far the boot has come. The locks and systemd say whether it 
 that neither a failure from the boot before nor a unit that will never start misleads the wait.
 """
 
-import os
 import time
 from typing import NamedTuple
 
@@ -102,7 +101,7 @@ def _unit(phase: Phase) -> str:
 
 def _busy_units() -> set[str] | None:
     """Our units that are queued, running or about to restart. None where systemd cannot say."""
-    if not (node.is_live() and os.path.isdir("/run/systemd/system")):
+    if not node.has_systemd():
         return None
     units = (_GATHER_UNIT, *map(_unit, PHASES))
     try:

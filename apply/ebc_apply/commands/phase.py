@@ -1,6 +1,5 @@
 """The order of the work: packages, deferred files and units, commands, and the final reboot."""
 
-import os
 from collections.abc import Iterator
 
 from ebc_apply.commands import power
@@ -37,7 +36,7 @@ def _steps(job: Job) -> Iterator[Step]:
 
 def _wait_for_network() -> None:
     """`Wants=` in the unit would start the wait on every boot, even one with nothing to run."""
-    if os.path.isdir("/run/systemd/system"):
+    if node.has_systemd():
         log.info("waiting for network-online.target")
         try:
             tools.run("systemctl", "start", "network-online.target")

@@ -57,7 +57,7 @@ def apply(
     if dry_run:
         actions += written + [step.listed() for step in plan.mounting]
     else:
-        if written and os.path.isdir("/run/systemd/system"):
+        if written and node.has_systemd():
             tools.run("systemctl", "daemon-reload")
         actions += written + execute.perform(plan.mounting, memory)
     for name in storage.grow_partitions:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from ebc_apply.accounts import sshd_config
 from ebc_apply.files import clock, host_keys, locale, trust
 from ebc_apply.files.unit_install import DEPENDENCIES, UNITS, Name
-from ebc_core.runtime import log, selinux, tools
+from ebc_core.runtime import log, node, selinux, tools
 from ebc_core.runtime.errors import Failure, describe_error
 
 _EXTENSIONS = ("/etc/extensions", "/run/extensions", "/var/lib/extensions")
@@ -37,7 +37,7 @@ def activate(changed: Sequence[str]) -> None:
     if made := [path for path in _under(changed, "/etc/tmpfiles.d") if os.path.isfile(path)]:
         _try("systemd-tmpfiles", "--create", *made)
     _rebuild(changed)
-    if not os.path.isdir("/run/systemd/system"):
+    if not node.has_systemd():
         if units:
             log.info("systemd is not running, so units take effect at the next boot")
         return

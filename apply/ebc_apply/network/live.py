@@ -12,7 +12,7 @@ from contextlib import suppress
 from ebc_apply.network import links, managers, network_manager, networkd
 from ebc_apply.network.links import Link
 from ebc_apply.tree.view import Change
-from ebc_core.runtime import log, selinux, tools
+from ebc_core.runtime import log, node, selinux, tools
 from ebc_core.runtime.errors import Failure, describe_error
 
 _GET_FLAGS, _SET_FLAGS, _SET_NAME = 0x8913, 0x8914, 0x8923  # SIOCGIFFLAGS and its relatives.
@@ -89,7 +89,7 @@ def activate(
     `is_resumed` says that an earlier run was cut off, and may have changed any of the files.
     """
     selinux.relabel([change.path for change in changes if change.new])
-    if not _has_systemd():
+    if not node.has_systemd():
         log.info("systemd is not running, so the network takes effect at the next boot")
         return
     for change in changes:
@@ -113,7 +113,7 @@ def wait_for_addresses(addresses: list[str]) -> None:
     DHCP is not waited for: its server may be absent, and whatever needs it tries again by itself.
     """
     end = time.monotonic() + _SECONDS_FOR_ADDRESSES
-    while _has_systemd() and (addresses := [each for each in addresses if not _is_assigned(each)]):
+    while node.has_systemd() and (addresses := [x for x in addresses if not _is_assigned(x)]):
         if time.monotonic() > end:
             log.warn(f"going on before {', '.join(addresses[:5])} is up; has the link a carrier?")
             return
@@ -128,10 +128,6 @@ def _is_assigned(address: str) -> bool:
     except OSError as error:
         return error.errno != errno.EADDRNOTAVAIL  # No wait would mend any other error.
     return True
-
-
-def _has_systemd() -> bool:
-    return os.path.isdir("/run/systemd/system")
 
 
 def _is_running(unit: str) -> bool:

@@ -61,7 +61,7 @@ def read(given: str | Resource, fetch: Fetch) -> bytes:
 
 
 def is_shutting_down() -> bool:
-    if not os.path.isdir("/run/systemd/system"):
+    if not node.has_systemd():
         return False
     try:
         return tools.run("systemctl", "is-system-running", also_fine=1).strip() == "stopping"

@@ -37,6 +37,11 @@ def is_live() -> bool:
     return root() == "/"
 
 
+def has_systemd() -> bool:
+    """Whether the node is this machine, and systemd has booted it."""
+    return is_live() and os.path.isdir("/run/systemd/system")
+
+
 def is_offline() -> bool:
     """Whether only local sources may be read, because the network is not configured yet."""
     return os.environ.get(OFFLINE_VARIABLE) == "1"

@@ -63,6 +63,6 @@ def _machine_id() -> Iterator[Removal]:
 
 def stop_saving_the_seed() -> None:
     """That unit writes a new seed when it stops, which must not be at the shutdown to come."""
-    if node.is_live() and os.path.isdir("/run/systemd/system"):
+    if node.has_systemd():
         no_such_unit = 5
         tools.run("systemctl", "stop", "systemd-random-seed.service", also_fine=no_such_unit)
