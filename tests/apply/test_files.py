@@ -251,6 +251,12 @@ def test_host_settings_and_what_is_left_to_others(node, apply):
     assert "/etc/motd is given twice; settings.motd wins" in done.stderr
 
 
+def test_a_warning_about_the_host_name_blames_no_setting_that_was_not_given(node, apply):
+    done = apply('hostname.short = "web"\nfiles."/etc/hostname".contents = "other"')
+    assert "/etc/hostname is given twice; the host name setting wins" in done.stderr
+    assert (node / "/etc/hostname").read_text() == "web\n"
+
+
 @pytest.mark.parametrize(
     "line",
     [

@@ -52,15 +52,15 @@ def plan(settings: Settings, files: HostFiles) -> None:
     loaded = _loading(name for name, each in modules.items() if each.is_loaded())
     barred = _barring(name for name, each in modules.items() if not each.allowed)
     for name, path, text, withdrawn in (
-        ("motd", setting_files.MOTD, motd and motd.removesuffix("\n") + "\n", ""),
-        ("network.hostname", setting_files.HOSTNAME, hostname and f"{hostname}\n", ""),
-        ("kernel.sysctl", setting_files.SYSCTL, sysctls or None, ""),
-        ("kernel.modules", setting_files.MODULES_LOAD, loaded or None, _loading(modules)),
-        ("kernel.modules", setting_files.MODPROBE, barred or None, _barring(modules)),
+        ("settings.motd", setting_files.MOTD, motd and motd.removesuffix("\n") + "\n", ""),
+        ("the host name setting", setting_files.HOSTNAME, hostname and f"{hostname}\n", ""),
+        ("settings.kernel.sysctl", setting_files.SYSCTL, sysctls or None, ""),
+        ("settings.kernel.modules", setting_files.MODULES_LOAD, loaded or None, _loading(modules)),
+        ("settings.kernel.modules", setting_files.MODPROBE, barred or None, _barring(modules)),
     ):
-        keys = _HOSTNAME_KEYS if path == setting_files.HOSTNAME else [tuple(name.split("."))]
+        keys = _HOSTNAME_KEYS if path == setting_files.HOSTNAME else [tuple(name.split(".")[1:])]
         files.planner.tree.now_planning(*keys)
-        files.keep(f"settings.{name}", path, text, withdrawn=withdrawn)
+        files.keep(name, path, text, withdrawn=withdrawn)
 
 
 def _loading(modules: Iterable[str]) -> str:
