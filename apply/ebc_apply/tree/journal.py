@@ -11,32 +11,23 @@ Each path has marks:
 """
 
 from collections.abc import Iterable
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
-import msgspec
-
-from ebc_core.runtime import node, state
+from ebc_core.runtime import node
+from ebc_core.settings import journal_record
+from ebc_core.settings.journal_record import Record
 
 EMPTIED = "emptied"
 # Marks of these kinds last until `record` replaces them. Others last until the path is next marked.
 _LASTING = ("append", "line", "setting")
-_Mark = Annotated[
-    str, msgspec.Meta(pattern=r"^(?!append:)|^append:[0-9]{1,19}:[0-9]{1,19}:[0-9a-f]{64}\Z")
-]
-_Path = Annotated[str, msgspec.Meta(pattern=r"^/[^\x00]*\Z")]
-
-
-class _Record(msgspec.Struct, frozen=True):
-    paths: dict[str, list[_Mark]]
-    pending: list[_Path]
 
 
 class Journal:
-    _foreseen: ClassVar[_Record | None] = None  # While planning, this stands for the file.
+    _foreseen: ClassVar[Record | None] = None  # While planning, this stands for the file.
 
     def __init__(self) -> None:
-        stored = self._foreseen or state.read_struct(state.APPLY_JOURNAL, _Record)
-        self._stored = stored or _Record({}, [])
+        stored = self._foreseen or journal_record.read()
+        self._stored = stored or Record({}, [])
         self.pending = self._stored.pending
         self._kinds = {_kind(mark) for marks in self._stored.paths.values() for mark in marks}
         self.marks: dict[str, list[str]] = {}  # As they will be once the plan is carried out.
@@ -97,11 +88,11 @@ class Journal:
 
     def _save(self, marks: dict[str, list[str]]) -> None:
         paths = {path: each for path, each in (self._stored.paths | marks).items() if each}
-        if (record := _Record(paths, self.pending)) != self._stored:
+        if (record := Record(paths, self.pending)) != self._stored:
             if node.is_planning():
                 Journal._foreseen = record
             else:
-                state.write_record(state.APPLY_JOURNAL, msgspec.structs.asdict(record))
+                journal_record.write(record)
             self._stored = record
 
 

@@ -7,12 +7,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from msgspec import Struct
-
 from ebc_core.runtime import log, node, state, tools
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.plain_files import lines, names
-from ebc_core.settings import public_keys
+from ebc_core.settings import journal_record, public_keys
 from ebc_orchestrator import earlier
 from ebc_orchestrator.sealing.removal import Removal, of_paths, rewrite
 
@@ -25,11 +23,6 @@ class Account(NamedTuple):
     name: str
     uid: str
     home: str
-
-
-class _Journal(Struct):
-    paths: dict[str, list[str]]
-    pending: list[str]
 
 
 def accounts() -> list[Account]:
@@ -71,13 +64,13 @@ def forget_removed_keys(removals: Sequence[Removal]) -> None:
     """ebc-apply's journal has a copy of each key that it has written."""
     marks = {f"line:{each.key}" for each in removals if each.key}
     gone = tuple(f"{each.path}/" for each in removals if each.kind == "home")
-    if (marks or gone) and (journal := state.read_struct(state.APPLY_JOURNAL, _Journal)):
+    if (marks or gone) and (journal := journal_record.read()):
         kept = {
             path: [mark for mark in each if mark not in marks]
             for path, each in journal.paths.items()
             if not path.startswith(gone)
         }
-        state.write_struct(state.APPLY_JOURNAL, _Journal(kept, journal.pending))
+        journal_record.write(journal_record.Record(kept, journal.pending))
 
 
 def user(name: str) -> Iterator[Removal]:
