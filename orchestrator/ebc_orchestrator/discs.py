@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ebc_core.runtime import conditions, entry, log, node, tools
+from ebc_core.runtime.block_devices import unescape
 from ebc_core.runtime.errors import BadUsage, Failure, describe_error
 from ebc_core.runtime.mounts import MEDIA
 from ebc_orchestrator.discover import discover
@@ -123,7 +124,7 @@ def _volumes() -> Iterator[Volume]:
         if found := _probe(device):
             label = found.get("LABEL_ENC") or found.get("LABEL_FATBOOT_ENC", "")
             optical = node.sysfs(f"class/block/{name}/device/type") in _SCSI_OPTICAL_TYPES
-            yield Volume(device, found.get("TYPE", ""), _unescape(label), optical)
+            yield Volume(device, found.get("TYPE", ""), os.fsdecode(unescape(label)), optical)
 
 
 def _probe(device: str) -> dict[str, str]:
@@ -138,12 +139,6 @@ def _probe(device: str) -> dict[str, str]:
     return dict(re.findall(r"(?m)^ID_FS_(\w+)=(.*)$", lines))
 
 
-def _unescape(text: str) -> str:
-    """blkid and findmnt write an awkward byte as \\xNN."""
-    raw = re.sub(rb"\\x([0-9a-f]{2})", lambda code: bytes([int(code[1], 16)]), os.fsencode(text))
-    return os.fsdecode(raw)
-
-
 def _mount(disc: Disc) -> None:
     device, point = disc.volume.device, f"{MEDIA}/{disc.folder}"
     if os.path.ismount(point):
@@ -155,7 +150,7 @@ def _mount(disc: Disc) -> None:
     # The kernel refuses a second mount of a device with another type, or read-only beside writable.
     query = ("--raw", "--noheadings", "--first-only", "--output=TARGET", "--source", device)
     if elsewhere := tools.run("findmnt", *query, also_fine=1).rstrip("\n"):
-        source = ["--bind", _unescape(elsewhere)]
+        source = ["--bind", os.fsdecode(unescape(elsewhere))]
     else:
         source = ["-t", _MOUNT_TYPES[disc.volume.file_system], device]
     try:

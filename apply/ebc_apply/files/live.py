@@ -33,9 +33,9 @@ def activate(changed: Sequence[str]) -> None:
     # The same faults would not fail a later boot either.
     for folder, tool in _LOADERS.items():
         if _under(changed, folder):
-            _try(tool)
+            tools.run_or_warn(tool)
     if made := [path for path in _under(changed, "/etc/tmpfiles.d") if os.path.isfile(path)]:
-        _try("systemd-tmpfiles", "--create", *made)
+        tools.run_or_warn("systemd-tmpfiles", "--create", *made)
     _rebuild(changed)
     if not node.has_systemd():
         if units:
@@ -53,16 +53,16 @@ def activate(changed: Sequence[str]) -> None:
             _restart_if_up("try-restart", clock.UNITS[client])
     # NetworkManager does not watch its keyfiles, and reloading its unit does not read them.
     if any(_under(changed, folder) for folder in _KEYFILES) and _is_up("NetworkManager.service"):
-        _try("nmcli", "connection", "reload")
+        tools.run_or_warn("nmcli", "connection", "reload")
 
 
 def _rebuild(changed: Sequence[str]) -> None:
     """Make the files that the system derives from the changed ones."""
     for command, sources in trust.REBUILDERS.items():
         if any(_under(changed, source) for source in sources):
-            _try(*command)
+            tools.run_or_warn(*command)
     if locale.TO_GENERATE in changed:
-        _try("locale-gen", "--keep-existing")
+        tools.run_or_warn("locale-gen", "--keep-existing")
     if any(path.startswith(f"{sshd_config.FOLDER}/ssh_host_") for path in changed):
         try:
             host_keys.generate_missing()  # Its unit may have run already in this boot.
@@ -96,13 +96,6 @@ def _set_hostname() -> None:
         log.warn(
             f"the hostname is not set; the kernel takes 64 characters: {describe_error(error)}"
         )
-
-
-def _try(tool: str, *arguments: str) -> None:
-    try:
-        tools.run(tool, *arguments)
-    except Failure as failure:
-        log.warn(str(failure))
 
 
 def _cycle(changed: Sequence[str]) -> None:
@@ -160,7 +153,7 @@ def _queue(verb: str, units: Iterable[str]) -> None:
             pattern = str(name._replace(instance="*")) if name.is_template else unit
             if verb == "start" or name.is_template or _is_in_boot(unit):
                 log.info(f"systemctl {verb} {pattern}")
-                _try("systemctl", "--no-block", verb, "--", pattern)
+                tools.run_or_warn("systemctl", "--no-block", verb, "--", pattern)
 
 
 def _systemctl(*arguments: str) -> str:

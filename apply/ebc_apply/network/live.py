@@ -22,7 +22,7 @@ _SECONDS_FOR_ADDRESSES = 20
 
 
 def wait_for_drivers() -> None:
-    _try("udevadm", "settle", "--timeout=60")
+    tools.run_or_warn("udevadm", "settle", "--timeout=60")
 
 
 def wait_for_a_carrier(candidates: list[Link]) -> None:
@@ -97,7 +97,7 @@ def activate(
         if change.old and change.path.endswith(".netdev"):
             name = change.path.rpartition(f"/{os.path.basename(networkd.PREFIX)}")[2]
             if os.path.exists(f"/sys/class/net/{name.removesuffix('.netdev')}"):
-                _try("networkctl", "delete", "--", name.removesuffix(".netdev"))
+                tools.run_or_warn("networkctl", "delete", "--", name.removesuffix(".netdev"))
     paths = [change.path for change in changes]
     if manager == managers.NETWORKD or any(path.endswith(".network") for path in paths):
         _reload_networkd(start=manager == managers.NETWORKD)
@@ -154,11 +154,4 @@ def _reload_network_manager(changed: Sequence[str], start: bool) -> None:
         tools.run("nmcli", "connection", "reload")
         # A link keeps the profile that it has, such as an automatic one, until it is given another.
         for path in changed:
-            _try("nmcli", "--wait", "0", "connection", "up", "filename", path)
-
-
-def _try(tool: str, *arguments: str) -> None:
-    try:
-        tools.run(tool, *arguments)
-    except Failure as failure:
-        log.warn(str(failure))
+            tools.run_or_warn("nmcli", "--wait", "0", "connection", "up", "filename", path)

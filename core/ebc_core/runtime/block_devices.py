@@ -44,18 +44,18 @@ def probe(path: str, offset: int = 0, size: int | None = None) -> Content:
     found = dict(line.partition("=")[::2] for line in printed.splitlines())
     if "ID_FS_AMBIVALENT" in found:
         return Content("several signatures")
-    label = re.sub(
-        rb"\\x([0-9a-f]{2})",
-        lambda escape: bytes([int(escape[1], 16)]),
-        os.fsencode(found.get("ID_FS_LABEL_ENC", "")),
-    )
     return Content(
         found.get("ID_FS_TYPE", ""),
-        label.decode(errors="replace"),
+        unescape(found.get("ID_FS_LABEL_ENC", "")).decode(errors="replace"),
         found.get("ID_FS_UUID", ""),
         found.get("ID_PART_TABLE_TYPE", ""),
         found.get("ID_PART_TABLE_UUID", ""),
     )
+
+
+def unescape(text: str) -> bytes:
+    """blkid and findmnt write an awkward byte as \\xNN."""
+    return re.sub(rb"\\x([0-9a-f]{2})", lambda code: bytes([int(code[1], 16)]), os.fsencode(text))
 
 
 def has_zero_ends(path: str) -> bool:

@@ -35,3 +35,10 @@ def run(name: str, *arguments: str, stdin: str = "", also_fine: int | tuple[int,
     if done.returncode not in (0, *fine):
         raise Failure(f"{name} failed (exit {done.returncode}): {done.stderr.strip()[-1000:]}")
     return done.stdout
+
+
+def run_or_warn(name: str, *arguments: str) -> None:
+    try:
+        run(name, *arguments)
+    except Failure as failure:
+        log.warn(str(failure))
