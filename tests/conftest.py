@@ -7,13 +7,25 @@ import pytest
 from support import datastores, servers
 from support.bootstrap import Rig
 from support.cluster import SMALL, Server
+from support.forks import Forks
 from support.in_process import InProcessServer
 from support.node import Node, guarded_environment
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-forks", action="store_true", help="start every executable for real")
+
+
+@pytest.fixture(scope="session")
+def forks(tmp_path_factory, pytestconfig):
+    with Forks(tmp_path_factory.mktemp("forks")) as made:
+        yield None if pytestconfig.getoption("no_forks") else made
+
+
 @pytest.fixture(autouse=True)
-def node(tmp_path, monkeypatch):
+def node(tmp_path, monkeypatch, forks):
     """The guard around every test: a scratch root, and no inherited endpoint or credential."""
+    monkeypatch.setattr(Node, "forks", forks)
     scratch = Node(tmp_path / "root")
     guarded = guarded_environment(scratch.root)
     for name in set(os.environ) - set(guarded):

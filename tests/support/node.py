@@ -1,4 +1,4 @@
-"""A scratch root, and the real executables run against it."""
+"""A scratch root, and the executables run against it."""
 
 import json
 import os
@@ -16,6 +16,8 @@ DEFAULTS = "/local/user-data-defaults.toml"
 OVERRIDES = "/local/user-data-overrides.toml"
 OK = b'settings.motd="hi"'
 HI = {"motd": "hi"}
+TEXT = {"encoding": "utf-8", "errors": "surrogateescape"}
+TIMEOUT = 150
 
 _INHERITED = ("AWS_", "GCE_", "GOOGLE_", "GOVC_", "STORAGE_", "EARLY_BOOT_CONFIG_", "NOTIFY_")
 
@@ -46,6 +48,8 @@ def wait_for(condition, seconds=30):
 
 
 class Node:
+    forks = None  # Under pytest, the `Forks` that make `run` cheap.
+
     def __init__(self, root):
         self.root = Path(root)
         self.root.mkdir(parents=True, exist_ok=True)
@@ -89,20 +93,27 @@ class Node:
         return guarded_environment(self.root) | self.env | (extra or {})
 
     def start(self, *command, env=None, **options):
+        """Start the real executable."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        options = {**pipes, "encoding": "utf-8", "errors": "surrogateescape", **options}
+        options = pipes | TEXT | options
         return subprocess.Popen(list(map(str, command)), env=self.environment(env), **options)
 
     def run(self, *command, code=0, stdin="", env=None, **options):
         """Run to the end, and insist on the exit code and on there being no traceback."""
+        words, environment = list(map(str, command)), self.environment(env)
+        forked = self.forks and self.forks.run(words, stdin, environment, **options)
+        returncode, stdout, stderr = forked or self._run_for_real(words, stdin, env, **options)
+        assert "Traceback" not in stderr, stderr
+        assert code is None or returncode == code, stderr
+        return subprocess.CompletedProcess(command, returncode, stdout, stderr)
+
+    def _run_for_real(self, command, stdin, env, **options):
         with self.start(*command, env=env, **options) as process:
             try:
-                stdout, stderr = process.communicate(stdin, timeout=150)
+                stdout, stderr = process.communicate(stdin, timeout=TIMEOUT)
             finally:
                 process.kill()
-        assert "Traceback" not in stderr, stderr
-        assert code is None or process.returncode == code, stderr
-        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+        return process.returncode, stdout, stderr
 
     def ebc(self, *arguments, **options):
         return self.run("early-boot-config", *arguments, **options)

@@ -1,0 +1,83 @@
+"""An interpreter that runs each script in a fork of itself. `forks.py` is its client.
+
+After each run it imports what that run imported, so the next fork has those modules already.
+"""
+
+import atexit
+import gc
+import marshal
+import os
+import socket
+import sys
+import threading
+import traceback
+from importlib import import_module
+
+
+def serve(channel):
+    """Answer each request with a process id and then with an exit code, until the client goes."""
+    requests = channel.makefile("rb")
+    while streams := socket.recv_fds(channel, 1, 3)[1]:
+        request = marshal.load(requests)
+        with open(os.memfd_create("imported"), "w+") as imported:
+            if not (child := os.fork()):
+                requests.close()
+                channel.close()
+                _become(streams, imported, **request)
+            for stream in streams:
+                os.close(stream)
+            channel.sendall(marshal.dumps(child))
+            channel.sendall(marshal.dumps(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])))
+            imported.seek(0)
+            _import(imported.read().split())
+
+
+def _become(streams, imported, argv, env, cwd, umask):
+    code, known = 1, set(sys.modules)
+    try:
+        for number, stream in enumerate(streams):
+            os.dup2(stream, number)
+            os.close(stream)
+        os.environ.clear()
+        os.environ.update(env)
+        os.chdir(cwd)
+        if umask is not None:
+            os.umask(umask)
+        sys.argv = argv
+        code = _run(argv[0])
+        # What a real exit does, without the slow part: freeing every module.
+        for thread in threading.enumerate():
+            if not thread.daemon and thread is not threading.current_thread():
+                thread.join()
+        atexit._run_exitfuncs()
+        print(*(name for name in list(sys.modules) if name not in known), file=imported, flush=True)
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(code)
+
+
+def _run(script):
+    try:
+        with open(script, "rb") as source:
+            program = compile(source.read(), script, "exec")
+        exec(program, {"__name__": "__main__", "__file__": script})
+    except SystemExit as done:
+        return done.code or 0
+    except BaseException:  # noqa: BLE001
+        traceback.print_exc()
+        return 1
+    return 0
+
+
+def _import(names):
+    for name in names:
+        try:
+            import_module(name)
+        except ImportError:
+            pass  # A library made this name up, and it cannot be imported by itself.
+    gc.freeze()  # So that no fork copies pages only to collect them.
+
+
+if __name__ == "__main__":
+    serve(socket.socket(fileno=int(sys.argv[1])))
