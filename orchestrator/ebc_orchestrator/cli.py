@@ -1,5 +1,6 @@
 """The command line. Each command imports what it alone needs."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -71,16 +72,18 @@ def cli(socket_path: str | None, access_only: bool) -> None:
     help="Print JSON (the default without --explain) or TOML.",
 )
 @click.option("--explain", is_flag=True, help="Say who set each key, and whom they overrode.")
-@click.option("--reveal", is_flag=True, help="With --explain, do not hide secrets.")
+@click.option("--reveal", is_flag=True, help="Do not hide secrets.")
 @click.option("--delivered", is_flag=True, help="Print what the node booted with.")
 @_provider_options
 @options.common
 def show(key: str, form: str | None, explain: bool, reveal: bool, delivered: bool) -> None:
-    """Print the merged settings, or one KEY, writing nothing."""
+    """Print the merged settings, or one KEY, writing nothing.
+
+    Secrets are hidden on a terminal, and with --explain.
+    """
     from ebc_orchestrator.show import delivered_settings, gathered_settings, render
 
-    if reveal and not explain:
-        raise BadUsage("--reveal goes with --explain; without it nothing is hidden")
+    reveal = reveal or not (explain or os.isatty(1))
     settings, layers = delivered_settings(explain) if delivered else gathered_settings(*_chosen())
     output(render(settings, layers if explain else None, key, form, reveal))
 

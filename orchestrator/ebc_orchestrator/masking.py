@@ -6,16 +6,18 @@ same text twice, so the time stays in proportion to the input.
 """
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
 from ebc_core.settings.tree import KeyPath
 
-_HIDDEN = "<hidden>"
+HIDDEN = "<hidden>"
 _SECRET_KEY = re.compile(
     r"token|passw|passphrase|secret|credential|(?<!^bootstrap-)commands$"
-    r"|^(contents|append|dropins|headers|auth|authorization|cookie|pwd)$"
-    r"|(^|[-_.])(user-?data|datastore|command|cmd|args|argv|script|(api|access|private)?key)$",
+    r"|^(contents|append|dropins|headers|auth|authorization|cookie|config|conf|psk|pin)$"
+    r"|(^|[-_.])(user-?data|datastore|command|cmd|args|argv|script|(api|access|private)?key)$"
+    r"|(pass|pwd?)$",
     re.IGNORECASE,
 )
 _SCHEME = re.compile(r"\s*+[A-Za-z][A-Za-z0-9+.-]*+://")
@@ -28,10 +30,20 @@ _ASSIGNED_SECRET = re.compile(r"((?:passw(?:or)?d|token|secret)=).+", re.IGNOREC
 # For the text of files.
 _SECRET_WORD = re.compile(
     r"token|passw|passphrase|secret|credential|authorization|bearer|cookie"
-    r"|(?<![a-z])(pass|pwd?|psk|auth|(api|access|private|preshared)?key)(?![a-z])"
+    r"|((?<!by)pass|pwd?|psk|auth|(?<![a-z])(api|access|private|preshared|auth|license)?key)(?![a-z])"
+    r"|(?<![a-z])(r[ow])?community|identified (by|with)|webhook|/services/T\w"
     r"|\$[0-9a-z]{1,2}\$\S",
     re.IGNORECASE,
 )
+# Options that take a login, and programs that take a password after a one-letter option.
+_LOGIN_OPTION = re.compile(
+    r"""(?<![^\s"'\[])(?:-[A-Za-z]{0,8}[uUa]|--(?:proxy-)?user)[\s=,"']{0,8}+"""
+    r"(?=[^\s:]{1,200}+:)(?!\d+:)"
+)
+_TAKES_PASSWORD = re.compile(
+    r"\b(mysql|mariadb|mongo|redis-cli|ldap|login|ipmitool|sqlcmd|user(add|mod))"
+)
+_PASSWORD_OPTION = re.compile(r"\s-[pPaw]\s*")
 _ASSIGNMENT = re.compile(r"""\s*+(?:export |- |Environment=)?["']?[\w.-]++["']?\s*+[=:]\s*+""")
 _PUBLIC_KEY = re.compile(r"(?:^|\s)(?:ssh|ecdsa|sk)-[\w@.-]{1,40} AAAA.*")
 _HARMLESS_LINE = re.compile(
@@ -67,17 +79,19 @@ def masked(path: KeyPath, value: Any) -> Any:
     if path[:2] == ("provision", "commands") and path[3:] in (("when",), ("on-failure",)):
         return value
     if path[:3] == ("provision", "power", "condition"):
-        return _HIDDEN
+        return HIDDEN
     if any(map(_is_secret, path[:2] + path[3:] if has_chosen_name else path)):
-        return _HIDDEN
+        return HIDDEN
     if not isinstance(value, str):
         return value
     if "PRIVATE KEY-----" in value or value.lstrip()[:5].lower() == "data:":
-        return _HIDDEN
+        return HIDDEN
     is_proxy = any(str(key)[-5:].lower() == "proxy" for key in path[-1:])
+    if "\n" in value.strip() and not is_proxy and path != ("motd",):
+        return HIDDEN  # The text of a file, in a format that we do not know.
     pieces = [value] if is_proxy or _SCHEME.match(value) else value.split("\n")
-    text = "\n".join(_without_login_and_query(piece, is_proxy) for piece in pieces)
-    return _ASSIGNED_SECRET.sub(rf"\1{_HIDDEN}", text)
+    text = "\n".join(_without_logins(_without_login_and_query(piece, is_proxy)) for piece in pieces)
+    return _ASSIGNED_SECRET.sub(rf"\1{HIDDEN}", text)
 
 
 @cache
@@ -95,12 +109,12 @@ def _without_login_and_query(text: str, is_proxy: bool) -> str:
     """The login reaches to the last @, and the query from the first ? to the end."""
     login, login_end = _login_start(text, is_proxy), text.rfind("@")
     query = _query_start(text)
-    shown, hidden_query = (text[:query], _HIDDEN) if 0 < query < len(text) else (text, "")
+    shown, hidden_query = (text[:query], HIDDEN) if 0 < query < len(text) else (text, "")
     if login is None or login > login_end or login >= len(shown):
         return shown + hidden_query
     if login_end >= len(shown):  # A ? in the password, or an @ in the query.
-        return text[:login] + _HIDDEN
-    return text[:login] + _HIDDEN + shown[login_end:] + hidden_query
+        return text[:login] + HIDDEN
+    return text[:login] + HIDDEN + shown[login_end:] + hidden_query
 
 
 def _login_start(text: str, is_proxy: bool) -> int | None:
@@ -117,6 +131,44 @@ def _query_start(text: str) -> int:
     return text.find("?", url) + 1 if url >= 0 else 0
 
 
+def _without_logins(line: str) -> str:
+    """Hide NAME:PASSWORD@HOST in any word, and all that follows an option such as curl's -u."""
+    option = _LOGIN_OPTION.search(line)
+    if not option and (program := _TAKES_PASSWORD.search(line)):
+        option = _PASSWORD_OPTION.search(line, program.end())
+    if option:
+        line = line[: option.end()] + HIDDEN
+    return re.sub(r"\S+", _word_without_login, line) if "@" in line else line
+
+
+def _word_without_login(word: re.Match[str]) -> str:
+    login, _, host = word[0].rpartition("@")
+    name, _, password = login.partition(":")
+    if not password or HIDDEN in password or password[:2] == "//" or host.startswith("sha256:"):
+        return word[0]
+    return f"{name}:{HIDDEN}@{host}"
+
+
+def values_on_later_lines(lines: Iterable[str]) -> set[str]:
+    """Return the lines that go on with a secret: indented under it, continued, or a heredoc."""
+    found: set[str] = set()
+    depth, end, continues = None, None, False
+    for line in lines:
+        text, indent = line.strip(), len(line) - len(line.lstrip())
+        if end and text == end:
+            end = None
+        elif end or continues or (depth is not None and (indent > depth or text[:2] == "- ")):
+            found.add(line)
+            continues = continues and text.endswith("\\")
+        elif text:
+            is_secret = bool(_SECRET_WORD.search(line) or _TAKES_PASSWORD.search(line))
+            opens = is_secret and re.search(r"([:=\[{(>]|[|>][-+]?)$", text[-2:])
+            depth, continues = indent if opens else None, is_secret and text.endswith("\\")
+            heredoc = is_secret and re.search(r"<<-? ?['\"]?(\w+)", line)
+            end = heredoc[1] if heredoc else None
+    return found
+
+
 def masked_line(line: str) -> str:
     """One line of a file in any format. It is hidden whole if it only speaks of a secret."""
     if key := _PUBLIC_KEY.search(line):
@@ -125,11 +177,12 @@ def masked_line(line: str) -> str:
         return line
     if _SECRET_WORD.search(line):
         name = _ASSIGNMENT.match(line)
-        return (name[0] if name and _SECRET_WORD.search(name[0]) else "") + _HIDDEN
+        return (name[0] if name and _SECRET_WORD.search(name[0]) else "") + HIDDEN
     is_proxy = "proxy" in line.lower() and "@" in line
     if "://" in line or is_proxy:
         line = _without_login_and_query(line, is_proxy and "://" not in line)
-    return _LONG_WORD.sub(lambda word: _HIDDEN if _looks_random(word[0]) else word[0], line)
+    line = _without_logins(line)
+    return _LONG_WORD.sub(lambda word: HIDDEN if _looks_random(word[0]) else word[0], line)
 
 
 def _looks_random(word: str) -> bool:

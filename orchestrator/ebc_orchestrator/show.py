@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Sequence
 from typing import Any
 
-from ebc_core.runtime import report
+from ebc_core.runtime import log, report
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import toml_writer
 from ebc_core.settings.by_name import without_withdrawn
@@ -12,7 +12,7 @@ from ebc_core.settings.merge import merge
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table, dotted, lookup
 from ebc_core.settings.validation import validated
-from ebc_orchestrator import delivery, explain, gather, records
+from ebc_orchestrator import delivery, explain, gather, masking, records
 from ebc_orchestrator.discover import discover
 
 
@@ -38,6 +38,9 @@ def render(
             return report.as_json(explain.as_data(found))
         return explain.as_text(layers, found)
     value: Any = lookup(settings, *path)
+    if not reveal and (hidden := masking.masked(path, value)) != value:
+        log.info("secrets are hidden on a terminal; to see them, add --reveal")
+        value, path = hidden, tuple(map(masking.masked_key, path))
     if form != "toml":
         return report.as_json(value)
     for name in reversed(path):

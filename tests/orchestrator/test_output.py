@@ -60,8 +60,8 @@ def test_control_characters_are_escapes_that_read_back(node):
     path.write_text(printed("early-boot-config", "show", "--format=toml"))
     assert tomllib.loads(path.read_text()) == {"settings": settings}
     assert json.loads(printed("local-file-user-data-provider"))["json"] == settings
-    explained = json.loads(printed("early-boot-config", "show", "--explain", "--format=json"))
-    assert odd in [row["value"] for row in explained]
+    revealed = printed("early-boot-config", "show", "--explain", "--reveal", "--format=json")
+    assert odd in [row["value"] for row in json.loads(revealed)]
     assert "\\u009b" in printed("early-boot-config", "show", "--explain")
     assert "\\u009b" in printed("early-boot-config", "check", path)
     changes = json.loads(printed("ebc-apply", "--dry-run", "--format=json", path))["changes"]

@@ -26,7 +26,13 @@ def of(change: PathChange, reveal: bool) -> list[str]:
     if any(side.text is None for side in sides):
         return [f"<{size}; binary, long or unreadable, so there is no diff>"]
     lines = _unified(_lines(old) if old else [], _lines(new))
-    return [line[:1] + masking.masked_line(line[1:]) for line in lines] if not reveal else lines
+    if reveal:
+        return lines
+    secret = {line for side in sides for line in masking.values_on_later_lines(_lines(side))}
+    return [
+        line[:1] + (masking.HIDDEN if line[1:] in secret else masking.masked_line(line[1:]))
+        for line in lines
+    ]
 
 
 def _is_secret(path: str, state: PathState) -> bool:
