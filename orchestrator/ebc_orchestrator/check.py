@@ -11,7 +11,7 @@ from ebc_core.settings.schema.parsing import parse
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.named_files import read_layers
 from ebc_core.userdata.origin import Origin
-from ebc_orchestrator import findings, lockouts, sizes, url_check
+from ebc_orchestrator import findings, lockouts, mistakes, sizes, url_check
 
 
 def check_files(files: Sequence[str], fetch: bool, strict: bool, as_json: bool) -> None:
@@ -57,7 +57,7 @@ def _usable(merged: Table, fetch: bool, origin: Origin) -> Table:
     for warning in near_misses(settings):
         log.warn(warning)
     places = findings.Places(origin.parts)
-    for doubt in lockouts.find(settings, parsed.provision):
+    for doubt in (*lockouts.find(settings, parsed.provision), *mistakes.find(settings)):
         log.warn(places.before(doubt))
     found += url_check.failures(parsed.provision) if fetch else []
     origin.errors += [Failure(places.before(fault)) for fault in found]

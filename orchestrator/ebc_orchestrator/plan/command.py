@@ -13,7 +13,7 @@ from ebc_core.settings.passed_on import near_misses
 from ebc_core.settings.schema.parsing import parse
 from ebc_core.settings.tree import Table
 from ebc_core.settings.validation import validated
-from ebc_orchestrator import apply_command, consumers, lockouts
+from ebc_orchestrator import apply_command, consumers, lockouts, mistakes
 from ebc_orchestrator.discover import Provider
 from ebc_orchestrator.plan import document, layers, text
 
@@ -27,6 +27,7 @@ def plan(
     for warning in (
         *near_misses(settings),
         *map(str, lockouts.find(settings, parse(settings).provision)),
+        *map(str, mistakes.find(settings)),
         *layers.silent_but_required(settings, found, providers),
         *consumers.missing(settings, sent_to_api=False),
     ):
