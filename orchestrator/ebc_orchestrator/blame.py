@@ -151,8 +151,8 @@ def _headline(blame: Blame) -> str:
 def _verdict(blame: Blame) -> str:
     if blame.record is None:
         return (
-            "No write is on record: it was as the settings ask already, they have not been "
-            "applied, or release 0.1.0 applied them."
+            "No write is on record: it was as the settings ask already, "
+            "or they have not been applied."
         )
     since = f"has CHANGED since: {'; '.join(blame.changes)}" if blame.changes else "is unchanged"
     if blame.origins and not state.exists(state.APPLIED):

@@ -1,28 +1,26 @@
-"""Servers on the first release's own code, beside servers on this one."""
+"""Servers on the last release's own code, beside servers on this one."""
 
-import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cluster.test_rotate_token import NEW, rotate
 from support.cluster import Server
-from support.datastores import all_stored, stored
+from support.datastores import stored
 from support.node import REPOSITORY
 from system.rig.commands import run
 
-FIRST_RELEASE = "df47a38"
+LAST_RELEASE = "31e1ffd"
 
 
 @pytest.fixture(scope="module")
 def downgrade(tmp_path_factory):
     """downgrade(server) makes a server run that release, until `upgrade(server)`."""
-    if subprocess.run(["git", "-C", REPOSITORY, "cat-file", "-e", FIRST_RELEASE]).returncode:
+    if subprocess.run(["git", "-C", REPOSITORY, "cat-file", "-e", LAST_RELEASE]).returncode:
         pytest.skip("this copy of the source lacks the history")
     folder = tmp_path_factory.mktemp("released")
-    run("git", "-C", REPOSITORY, "archive", "--output", folder / "source.tar", FIRST_RELEASE)
+    run("git", "-C", REPOSITORY, "archive", "--output", folder / "source.tar", LAST_RELEASE)
     run("tar", "-xf", folder / "source.tar", "-C", folder, "core", "cluster")
 
     def switch(server):
@@ -53,31 +51,7 @@ def test_both_releases_share_one_cluster(downgrade, rig, store, founder):
         with ThreadPoolExecutor() as pool:
             list(pool.map(Server.reconcile, (old, new)))
         assert old.shared() == new.shared() != before
-    assert {json.loads(value)["version"] for value in all_stored(store).values()} == {1}
     record = stored(store)
     upgrade(old)
     assert old.report("reconcile")["steps"] == [] and stored(store) == record
     assert downgrade(new).report("reconcile")["steps"] == []  # A server may also go back.
-
-
-@pytest.mark.parametrize("change", ["rekey", "token"])
-def test_the_release_refuses_the_records_after_a_change_and_keeps_its_files(
-    downgrade, new_server, store, change
-):
-    old, new = downgrade(new_server(node_name="old")), new_server(node_name="new")
-    for server in (old, new):
-        server.reconcile()
-    if change == "rekey":
-        done = new.do("certs", "rekey", "ca", "--stage=trust")
-    else:
-        done = rotate(new)
-        for server in (old, new):
-            server.configure(token=NEW)
-    assert "known servers: new\n" in done.stdout
-    before = old.everything(), all_stored(store)
-    for command in ("reconcile", "reconcile --push", "certs rotate ca"):
-        assert "newer format" in old.do(*command.split(), code=1).stderr
-    assert (old.everything(), all_stored(store)) == before
-    upgrade(old)
-    old.reconcile()
-    assert old.shared() == new.shared()

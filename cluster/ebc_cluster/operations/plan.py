@@ -23,9 +23,5 @@ def step(member: Member, action: str) -> bool:
 
 
 def show_servers(servers: Servers) -> None:
-    """Release 0.1.0 does not register, so only the operator can tell that one is missing."""
+    """List the servers, since only the operator can tell that one is missing."""
     output_changes(f"known servers: {', '.join(sorted(servers)) or 'none'}")
-    log.info(
-        "a server that is not listed has not reconciled with this release yet. Release 0.1.0 "
-        "refuses the records after this change, and keeps its files until it is upgraded"
-    )

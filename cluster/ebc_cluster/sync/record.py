@@ -1,6 +1,6 @@
 """What the datastore holds, and what a node remembers of it."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Struct
 
@@ -55,10 +55,7 @@ class Record(Struct, omit_defaults=True):
     rekeys: dict[str, Rekey] = {}
     token_change: TokenChange | None = None
 
-    @property
-    def format_version(self) -> int:
-        """Release 0.1.0 would drop the last two fields, so it must refuse a record with them."""
-        return 2 if self.rekeys or self.token_change else 1
+    format_version: ClassVar[int] = 2  # Version 1 lacked the last two fields.
 
     @property
     def step(self) -> int:

@@ -1,7 +1,4 @@
-"""The list of a cluster's servers, and how far each has followed a rekey.
-
-It is a record of its own, because release 0.1.0 drops what it does not know when it rewrites `pki`.
-"""
+"""The list of a cluster's servers, and how far each has followed a rekey."""
 
 from msgspec import Struct
 

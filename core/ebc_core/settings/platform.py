@@ -1,6 +1,6 @@
 """`settings.platform`: the facts about this machine, for logins, templates and platform.env.
 
-Release 0.1.0 passed this key on with any content, so nothing in it is an error.
+The owner cannot correct what a platform says, so an unusable fact is left out, and is no error.
 """
 
 import re

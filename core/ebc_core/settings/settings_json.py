@@ -50,18 +50,7 @@ def loads(name: str, output: bytes) -> Layer | None:
     desc = document.get("desc", name)
     if not isinstance(desc, str):
         raise Failure(f'its "desc" is not a string: {_SHAPE}')
-    return Layer(
-        name, to_json_value(desc, ("desc",)), to_json_value(document["json"]), _parts(document)
-    )
-
-
-def _parts(document: Table) -> dict[str, Table]:
-    """Release 0.1.0 ignored this key, so nothing in it is an error."""
-    given = document.get("parts")
-    try:
-        named = given.items() if isinstance(given, dict) else ()
-        return {
-            to_json_value(n): to_json_value(each) for n, each in named if isinstance(each, dict)
-        }
-    except Failure:
-        return {}
+    parts = to_json_value(document.get("parts", {}), ())
+    if not isinstance(parts, dict) or not all(isinstance(each, dict) for each in parts.values()):
+        raise Failure('its "parts" is not an object of objects; correct it, or leave it out')
+    return Layer(name, to_json_value(desc, ("desc",)), to_json_value(document["json"]), parts)

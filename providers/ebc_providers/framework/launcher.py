@@ -10,7 +10,7 @@ from importlib import import_module
 from ebc_core.runtime import cloud_init, conditions, entry, log, node
 
 # Where cloud-init is enabled, it reads the platform and checks in, and we must not do so as well.
-# These sources run even there: the first release read them, or their data is addressed to us.
+# These sources run even there: they can carry TOML or Ignition, which cloud-init does not read.
 _BESIDE_CLOUD_INIT = (
     *("local.", "kernel_url.", "credential.", "cd_rom.", "qemu."),
     *("ec2.user_data", "ec2.identity_document", "gce.user_data", "vmware.user_data"),
