@@ -24,6 +24,8 @@ def convert_files(files: Sequence[str], form: str, fetch: bool) -> None:
     settings = validated(layers)
     if not settings:
         log.warn("the input gives no settings")
+    elif origin.has_cloud_init_format:  # A boot looks into those folders, and here we cannot.
+        settings.setdefault("provision", {}).setdefault("script-folders", True)
     if origin.stand_ins:
         log.warn(
             f"the template's variables did not carry over: {', '.join(sorted(origin.stand_ins))} "

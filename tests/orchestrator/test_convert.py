@@ -22,6 +22,7 @@ runcmd: [echo "a\\b"]
 def test_each_format_means_what_the_input_does(node):
     path = node.write("/in", CONFIG)
     expected = load_files([str(path)])[1]
+    expected["provision"]["script-folders"] = True
     text = node.ebc("convert", path).stdout
     assert tomllib.loads(text) == {"settings": expected}
     assert "mode = 0o640" in text and "\none\n'two'\n" in text and "CANARY" not in text

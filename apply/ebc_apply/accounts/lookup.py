@@ -155,4 +155,7 @@ def _id(kind: str, who: str | int, declared: Account | None, known: Database, wh
     row = known.get(who)
     if declared.should_exist if declared else row:
         return int(row[2]) if row else _NOT_YET
-    raise Failure(f"{where}: there is no {kind} {who}; declare it under provision.{kind}s")
+    raise Failure(
+        f"{where}: there is no {kind} {who}; declare it under provision.{kind}s, "
+        "or give a file `defer = true` if a package brings its owner"
+    )

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
+from msgspec.structs import replace
+
 from ebc_apply.accounts.lookup import Accounts
 from ebc_apply.files import expansion, live
 from ebc_apply.files.enabling import Enabler
@@ -14,8 +16,7 @@ from ebc_apply.tree import commit, history, preflight
 from ebc_apply.tree.content import Span
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
-from ebc_core.runtime import node
-from ebc_core.runtime.errors import Failure
+from ebc_core.runtime import log, node
 from ebc_core.settings import platform
 from ebc_core.settings.schema.provision import File, Provision, Resource
 
@@ -27,20 +28,27 @@ def steps(job: Job) -> Iterator[Step]:
     if files or (wishes and given.packages.install):
         late = Provision(files=files, units=wishes, links=given.links, fetch=given.fetch)
         content = (files, wishes, given.packages.install)
-        take = partial(_apply, job, late)
+        is_early = (command.when == "early" for command in given.commands.values())
+        may_bring_owners = bool(given.packages.install) or given.packages.upgrade or any(is_early)
+        take = partial(_apply, job, late, may_bring_owners)
         name = "deferred files and units"
         yield Step(name, content, [], take, is_safe_to_repeat=True, only_writes_files=True)
 
 
-def _apply(job: Job, late: Provision) -> list[Action]:
+def _apply(job: Job, late: Provision, may_bring_owners: bool) -> list[Action]:
     is_real = node.is_live() and not job.dry_run
+    # What was only listed might have made an account. So might the files phase of a dry run.
+    knows_owners = is_real or not (may_bring_owners or (job.dry_run and not node.is_planning()))
     fetched = _download(late, beside_targets=not job.dry_run)
     with job.lock():
         journal, accounts, postponed = Journal(), Accounts(Provision()), []
         enabler, planner = Enabler(late, journal), Planner(Tree(), accounts, journal, fetched)
         facts = platform.read(job.settings.platform)
         for path, file in late.files.items():
-            if is_real or _has_owner(path, file, accounts):
+            missing = _missing_owners(file, accounts)
+            if knows_owners or not missing:
+                if missing and file.defer == "for-owner":
+                    file = _left_to_root(path, file, missing)
                 planner.file(path, expansion.rendered(path, file, facts))
             elif job.dry_run:
                 postponed.append(Action("create", path))
@@ -72,10 +80,19 @@ def _download(late: Provision, beside_targets: bool) -> dict[int, Span]:
     return {}
 
 
-def _has_owner(path: str, file: File, accounts: Accounts) -> bool:
-    try:
-        accounts.uid(file.user or 0, path)
-        accounts.gid(file.group or 0, path)
-    except Failure:
-        return False
-    return True
+def _missing_owners(file: File, accounts: Accounts) -> dict[str, str]:
+    """Return the user and the group of the file that do not exist, by their fields."""
+    owners = (("user", file.user, accounts.passwd), ("group", file.group, accounts.group))
+    return {
+        field: name
+        for field, name, known in owners
+        if isinstance(name, str) and name != "root" and not known.get(name)
+    }
+
+
+def _left_to_root(path: str, file: File, missing: dict[str, str]) -> File:
+    """Give the file to root, so that the commands still run. It must not become setuid root."""
+    names = " and no ".join(f"{field} {name}" for field, name in missing.items())
+    log.warn(f"{path} is left to root, since there is no {names}")
+    mode = file.bits()
+    return replace(file, mode=mode and f"{mode & 0o777:04o}", **dict.fromkeys(missing, "root"))

@@ -7,7 +7,7 @@ from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.merge import lost_additions, merge
 from ebc_core.settings.tree import Table
-from ebc_core.userdata import kinds
+from ebc_core.userdata import deferral, kinds
 from ebc_core.userdata.origin import Origin
 from ebc_core.userdata.parts import Part
 from ebc_core.userdata.pieces import Context, Document, Item, Piece, Reference
@@ -35,7 +35,9 @@ def decode(
         ]
     for _, warning in lost_additions(tables):
         log.warn(f"{source}: {warning}")
-    return _with_fetch_options(merge(tables), context) if tables or context.has_includes else None
+    settings = merge(tables)
+    deferral.drop_needless(settings, context.origin.on_node)
+    return _with_fetch_options(settings, context) if tables or context.has_includes else None
 
 
 def _documents(whole: Piece, context: Context) -> Iterator[Document | Part]:

@@ -35,11 +35,11 @@ def read_layers(
     layers: list[Layer] = []
 
     def facts() -> Facts:
-        platform = merge(layer.settings for layer in layers).get("platform")
+        tables = [{"platform": known().platform}, *(layer.settings for layer in layers)]
+        platform = merge(tables)["platform"]
         return Facts(platform if isinstance(platform, dict) else {}, {})
 
-    if not origin.on_node:
-        origin.facts = facts
+    known, origin.facts = origin.facts, facts
     for given in names:
         earlier = len(origin.parts)
         try:

@@ -26,11 +26,14 @@ class Origin:
         *,
         on_node: bool = False,
         at_boot: bool = False,
+        is_plan: bool = False,
         is_vendor_data: bool = False,
         finds_all_errors: bool = False,
     ) -> None:
         self.facts = facts  # It may ask the platform, so it is called only for a template.
-        self.on_node = on_node or at_boot  # Otherwise a template gets stand-ins for unknown facts.
+        self.on_node = on_node or at_boot  # Then the image's files and accounts can be read.
+        # Then a template gets a stand-in for each fact that is not known.
+        self.uses_examples = is_plan or not self.on_node
         self.at_boot = at_boot  # Then an enabled cloud-init keeps its own formats.
         self.is_vendor_data = is_vendor_data  # Then what is unusable is skipped with a warning.
         self.finds_all_errors = finds_all_errors  # Then the decoder goes on after one.
@@ -40,6 +43,7 @@ class Origin:
         self.unnamed_scripts = 0
         self.stand_ins: set[str] = set()  # The template variables that were given one.
         self.wants_vendor_data = True
+        self.has_cloud_init_format = False  # Then the image's script folders are run too.
         self.expires_passwords: bool | None = None  # `chpasswd.expire`, which binds the vendor too.
 
     def mention_stand_ins(self) -> None:

@@ -69,6 +69,8 @@ def build(found: Sequence[Layer], settings: Table, answer: Report, reveal: bool)
 def _section(phase: str, step: Step) -> str:
     if phase == "commands" and step.action in _PACKAGE_ACTIONS:
         return "packages"
+    if phase == "commands" and step.action == "create":  # A file whose owner is yet to come.
+        return "deferred paths"
     return {"early": "early commands", "files": "accounts"}.get(phase, phase)
 
 

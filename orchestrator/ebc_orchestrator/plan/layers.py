@@ -5,10 +5,11 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from ebc_core.settings.merge import merge
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table, lookup
 from ebc_core.userdata.named_files import read_layers
-from ebc_core.userdata.origin import Origin
+from ebc_core.userdata.origin import Facts, Origin
 from ebc_orchestrator import gather
 from ebc_orchestrator.discover import Provider
 
@@ -20,16 +21,19 @@ _USER_DATA = "40-"  # How the name of a provider of the platform's user data sta
 
 def of_first_boot(providers: Sequence[Provider], files: Sequence[str], fetch: bool) -> list[Layer]:
     """`files` take the place of the platform's user data."""
-    given = read_layers(files, fetch, origin := Origin())[1]
-    origin.mention_stand_ins()
     asked = [each for each in providers if not (files and each.name.startswith(_USER_DATA))]
     own = gather.layers(gather.run_all(asked))
+    platform = merge(layer.settings for layer in own).get("platform")
+    facts = Facts(platform if isinstance(platform, dict) else {}, {})
+    origin = Origin(lambda: facts, at_boot=True, is_plan=True)
+    given = read_layers(files, fetch, origin)[1]
+    origin.mention_stand_ins()
     below = [each for each in own if os.fsencode(each.name) < _USER_DATA.encode()]
     above = [*given, *own[len(below) :]]
     has_platform = any(each.name.endswith("-facts") and not each.masked for each in providers)
     if has_platform and not any("platform" in layer.settings for layer in (*below, *above)):
-        facts = {"platform": _example_facts([*below, *above])}
-        below.append(Layer(EXAMPLE_FACTS, "in place of the platform's", facts))
+        examples = {"platform": _example_facts([*below, *above])}
+        below.append(Layer(EXAMPLE_FACTS, "in place of the platform's", examples))
     return below + above
 
 

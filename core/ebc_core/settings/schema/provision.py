@@ -93,8 +93,8 @@ class File(WithMode, frozen=True):
     """The text, or `{ source = "URL" }`. Without it, a file that exists is kept."""
     append: list[str | Resource] = []
     """Texts or sources to add at the end. A later run replaces what it added before."""
-    defer: bool = False
-    """Write it after the packages, and before the commands."""
+    defer: bool | Literal["for-owner"] = False
+    """Write it after the packages. With for-owner, only if the image lacks its user or group."""
     owns_parents: bool = False
     """The directories that have to be made for the file get its user and group."""
     follows_link: bool = False

@@ -33,7 +33,7 @@ def _local_file(path: str, parent: Piece, context: Context) -> list[Piece]:
     if "\0" in path:
         raise Failure("the path holds a NUL byte")
     if not context.origin.on_node:
-        log.warn(f"{parent.name}: {path} is not checked, since it is a file on the machine")
+        log.warn(f"{parent.name}: {path} is not checked or converted, since it is on the machine")
         return []
     parent.check_reference(path, path)
     if (data := limits.read_node_file(path)) is None:

@@ -36,11 +36,11 @@ def variables(origin: Origin, stand_ins: set[str]) -> dict[str, Any]:
     """Off the node, an unknown fact gets a stand-in, whose name joins `stand_ins` if it is used."""
     platform, document = origin.facts()
     v1 = _of_platform(platform) | (_of_node() if origin.on_node else {})
-    meta_data = _MetaData(document, None if origin.on_node else stand_ins)
+    meta_data = _MetaData(document, stand_ins if origin.uses_examples else None)
     for name, fact in _COMMON_META_DATA.items():
         if fact in platform:
             meta_data.fallbacks[name] = platform[fact]
-    if not origin.on_node:
+    if origin.uses_examples:
         v1 = {name: v1.get(name) or _StandIn(f"v1.{name}", stand_ins) for name in NAMES}
     v1 |= {name.replace("_", "-"): fact for name, fact in v1.items()}
     return v1 | {"v1": v1, "ds": {"meta_data": meta_data, "meta-data": meta_data}}

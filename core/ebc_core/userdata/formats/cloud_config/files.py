@@ -4,14 +4,15 @@ import base64
 import posixpath
 import re
 
-from ebc_core.runtime import limits
 from ebc_core.runtime.encoding import from_base64
-from ebc_core.settings.tree import Table, clean_path, lookup
+from ebc_core.settings.tree import Table, clean_path
+from ebc_core.userdata import deferral
 from ebc_core.userdata.envelopes.gzip import gunzip
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 
 _FIELDS = ("path", "content", "source", "encoding", "owner", "permissions", "append", "defer")
+_OWNERS = ("user", "group")
 _BASE64 = r"((gz|gzip)\+)?(b64|base64)"
 _GZIP = r"(gz|gzip)(\+(b64|base64))?"
 
@@ -23,30 +24,10 @@ def write_files(config: Fields, out: Translation) -> None:
     for fields in sorted(entries, key=lambda fields: fields["defer"].flag()):
         with out.context.going_on_after_error():
             _add(fields, out)
-    if out.context.origin.on_node:
-        _defer_for_unknown_owners(out)
-
-
-def _defer_for_unknown_owners(out: Translation) -> None:
-    """A package may bring the owner. Until then the file would fail the accounts with it."""
-    users = {*out.provision.get("users", ()), lookup(out.provision, "default-user", "name")}
-    known = {
-        "user": users | _names_in("/etc/passwd"),
-        "group": users | _names_in("/etc/group") | set(out.provision.get("groups", ())),
-    }
-    for path, file in out.provision.get("files", {}).items():
-        for key, names in known.items():
-            owner = file.get(key, "root")
-            if isinstance(owner, str) and owner not in names and "defer" not in file:
-                file["defer"] = True
-                out.sources["files", path, key].note(
-                    "is not in the image, so the file is written after the packages"
-                )
-
-
-def _names_in(database: str) -> set[str]:
-    lines = (limits.read_node_file(database) or b"").decode(errors="replace").splitlines()
-    return {"root", *(line.partition(":")[0] for line in lines)}
+    for file in out.provision.get("files", {}).values():
+        # A package may bring the owner. Until then the file would fail the accounts with it.
+        if any(isinstance(name := file.get(key), str) and name != "root" for key in _OWNERS):
+            file.setdefault("defer", deferral.FOR_OWNER)
 
 
 def _add(fields: Fields, out: Translation) -> None:
@@ -70,7 +51,7 @@ def _add(fields: Fields, out: Translation) -> None:
     # Each entry sets the mode and the owner anew, even one that appends.
     file["mode"] = _mode(fields["permissions"])
     user, _, group = (name.strip() for name in fields["owner"].text().partition(":"))
-    for key, name in (("user", user), ("group", group)):
+    for key, name in zip(_OWNERS, (user, group), strict=True):
         file.pop(key, None)
         if name not in ("", "root", "-1", "none"):
             file[key] = int(name) if re.fullmatch("[0-9]{1,10}", name) else name
@@ -132,7 +113,7 @@ def _mode(value: Value) -> int | str:
 
 
 def _is_usual(bits: int) -> bool:
-    """Whether whoever has any access can read, and nobody has more than the class before."""
+    """Tell whether a mode is a usual one: any access includes reading, and the owner has most."""
     user, group, others = bits >> 6, bits >> 3 & 7, bits & 7
     narrows = user <= 7 and not group & ~user and not others & ~group
     return narrows and bits != 500 and all(each == 0 or each & 4 for each in (user, group, others))

@@ -94,8 +94,7 @@ def timezone(config: Fields, out: Translation) -> None:
         return
     if state.exists(f"{_ZONES}/UTC") and not state.exists(f"{_ZONES}/{name}"):
         value.warn(f"is not in {_ZONES}, and a boot ignores that; write one such as Europe/Oslo")
-        if out.context.origin.on_node:
-            return
+        return
     out.put(value, "timezone", to=name)
 
 
