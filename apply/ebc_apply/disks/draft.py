@@ -156,8 +156,21 @@ class Draft:
 
     def begin(self, key: str, device: Device, new: str, wipes: bool) -> tuple[Note, Note]:
         """Tie a setting to its device. Gives the notes for "making" and for "done"."""
+        if not wipes and not self.has_begun(key):
+            self._require_unnamed(device)
         entry = Entry("planned", new.lower(), identities(device.content), device.serial, wipes)
         return self.pin(key, entry)
+
+    def _require_unnamed(self, device: Device) -> None:
+        """Refuse a device that the image has a use for. Plain dm-crypt leaves no signature."""
+        for name, file in self.machine.configured if self.is_unchanged(device) else ():
+            if device in (self._with_tag(name) or ()) or device.path == self.machine.real_path(
+                name
+            ):
+                raise Failure(
+                    f"{device.path} shows no signature, but {file} names it, so it may hold data "
+                    "and nothing was changed; remove that line, or allow a wipe in its settings"
+                )
 
     def pin(self, key: str, entry: Entry) -> tuple[Note, Note]:
         begun = self.has_begun(key)
@@ -195,6 +208,8 @@ class Draft:
             if each.use:
                 part = "it" if each is device else f"its partition {each.path}"
                 raise Failure(f"{name} was not touched, since {part} {each.use}")
+        if (disk := self.devices.get(device.disk)) and disk.use:
+            raise Failure(f"{name} was not touched, since its disk {disk.path} {disk.use}")
 
     def partitions_of(self, disk: Device) -> list[Device]:
         found = [device for device in self.devices.values() if device.disk == disk.path]

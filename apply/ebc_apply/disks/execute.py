@@ -51,6 +51,9 @@ def _perform(command: steps.Command, memory: Memory) -> None:
             _zero_ends(path)
         case steps.StoreKey(key_to_store, path):
             keys.store(key_to_store, path)
+        case steps.StoreSecret(path, text):
+            files.write(path, text.encode(), 0o600)
+            selinux.relabel([os.path.dirname(path), path])
         case steps.RemoveKey(path):
             files.remove(path)
         case steps.MountAt():

@@ -1,6 +1,6 @@
 """What the planner is given: the machine's devices, and the record of earlier runs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -57,6 +57,7 @@ class Machine(NamedTuple):
     swaps: frozenset[str]
     keys: Mapping[str, Key]
     has_tpm: bool
+    configured: Sequence[tuple[str, str]] = ()  # Device names in the image, each with its file.
 
 
 class Entry(msgspec.Struct, frozen=True):

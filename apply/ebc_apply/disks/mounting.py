@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ebc_apply.disks import tab_files
+from ebc_apply.disks import mount_secrets, tab_files
 from ebc_apply.disks.draft import Draft, is_unstable
 from ebc_apply.disks.model import Device
-from ebc_apply.disks.steps import Command, MakeSwapFile, MountAt, Step, run
+from ebc_apply.disks.steps import Command, MakeSwapFile, MountAt, Step, StoreSecret, run
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.storage import Mount, Swap, is_device, is_mounted_at_boot
 
@@ -51,7 +51,10 @@ def plan_mount(draft: Draft, wanted: Wanted) -> None:
     content = device.content if device else None
     kind = content.format if content and content.format and mount.format == "auto" else mount.format
     is_absent = device is None and is_device(mount.device)
-    draft.fstab.append(tab_files.fstab_line(source, point, kind, mount.options, not is_absent))
+    options, secret_file, secret = mount_secrets.separated(point, kind, mount.options)
+    if secret:
+        draft.steps.append(Step("", point, [StoreSecret(secret_file, secret)]))
+    draft.fstab.append(tab_files.fstab_line(source, point, kind, options, not is_absent))
     there = draft.machine.mounted.get(point)
     if is_absent or not is_mounted_at_boot(mount.options):
         return
@@ -70,7 +73,7 @@ def plan_mount(draft: Draft, wanted: Wanted) -> None:
         return
     before = draft.machine.devices.get(device.path) if device else None
     is_new = device is not None and (before is None or before.content != content)
-    command = MountAt(device.path if device else source, point, kind, mount.options, is_new)
+    command = MountAt(device.path if device else source, point, kind, options, is_new)
     draft.steps.append(
         Step("mount", f"{mount.device} at {point}", [command], optional=mount.optional)
     )

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
+from ebc_apply.disks import uses
 from ebc_apply.disks.model import Device, Key, Machine, Slot
 from ebc_core.runtime import block_devices, log, mounts, node, tools
 from ebc_core.runtime.block_devices import Content
@@ -35,6 +36,7 @@ def machine(keys: Mapping[str, Key], with_devices: bool = True) -> Machine:
         swaps,
         keys,
         bool(glob.glob("/dev/tpmrm*")),
+        list(uses.configured()),
     )
 
 
@@ -59,13 +61,14 @@ def _swaps() -> frozenset[str]:
 
 def _devices(mounted: Mapping[str, str], swaps: frozenset[str]) -> dict[str, Device]:
     found: dict[str, Device] = {}
+    opened = uses.running()
     names = os.listdir(_BLOCK) if os.path.isdir(_BLOCK) else []
     for name in sorted(names, key=lambda name: (bool(_attribute(name, "partition")), name)):
         size = int(_attribute(name, "size") or 0) * 512
         if not size or not os.path.exists(path := _node(name)):
             continue
         try:
-            found[path] = _in_place(name, read(path, size), found, mounted, swaps)
+            found[path] = _in_place(name, read(path, size), found, mounted, swaps, opened)
         except OSError as error:
             if error.errno in (errno.EACCES, errno.EPERM) and os.geteuid():
                 raise Failure(f"{path} cannot be read; run this as root") from None
@@ -107,6 +110,7 @@ def _in_place(
     disks: Mapping[str, Device],
     mounted: Mapping[str, str],
     swaps: frozenset[str],
+    opened: Mapping[str, str],
 ) -> Device:
     """Add what the kernel knows of the device: its disk, its serial number and its users."""
     holders = [_node(holder) for holder in sorted(os.listdir(f"{_BLOCK}/{name}/holders"))]
@@ -120,6 +124,8 @@ def _in_place(
         use = f"is mounted at {points[0]}"
     elif holders or device.path in swaps:
         use = f"is in use by {holders[0]}" if holders else "is in use as swap"
+    elif device.path in opened:
+        use = opened[device.path]
     elif _attribute(name, "ro") == "1":
         use = "is read-only"
     elif not has_partitions and _is_busy(device.path):  # A disk is busy if a partition is.

@@ -45,6 +45,11 @@ class StoreKey(NamedTuple):
     path: str
 
 
+class StoreSecret(NamedTuple):
+    path: str
+    text: str
+
+
 class RemoveKey(NamedTuple):
     path: str
 
@@ -63,7 +68,18 @@ class MakeSwapFile(NamedTuple):
     under: Sequence[str]  # The mount points that it must land on.
 
 
-Command = Run | Note | TellKernel | Await | ZeroEnds | StoreKey | RemoveKey | MountAt | MakeSwapFile
+Command = (
+    Run
+    | Note
+    | TellKernel
+    | Await
+    | ZeroEnds
+    | StoreKey
+    | StoreSecret
+    | RemoveKey
+    | MountAt
+    | MakeSwapFile
+)
 
 
 class Step(NamedTuple):

@@ -1,6 +1,7 @@
 """Everything but the root's growth: wait for the devices, plan, and carry the plan out."""
 
 import os
+import re
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +21,8 @@ from ebc_core.settings.schema.storage_rules import WithStorage
 
 _WAIT_FOR_OPTIONAL = 5.0
 _PAUSE = 0.5
+# What is left once `mount_secrets` has taken those for which the mount's helper reads a file.
+_SECRET = re.compile(r"://[^\s/]*:[^\s/]*@|[ ,](?:pass|passwd|password2?|secret|token)=[^,]")
 
 
 def apply(
@@ -55,7 +58,7 @@ def apply(
         FSTAB, plan.fstab, dry_run
     )
     if dry_run:
-        actions += written + [step.listed() for step in plan.mounting]
+        actions += written + [step.listed() for step in plan.mounting if step.action]
     else:
         if written and node.has_systemd():
             tools.run("systemctl", "daemon-reload")
@@ -121,6 +124,7 @@ def _write_lines(name: str, lines: Sequence[Line], dry_run: bool) -> list[Action
     if (new := tab_files.with_lines(name, old or "", lines)) == old:
         return []
     if not dry_run:
-        files.write(path, os.fsencode(new), mode)
+        has_secret = any(_SECRET.search(line.text) for line in lines)
+        files.write(path, os.fsencode(new), 0o600 if has_secret else mode)
         selinux.relabel([path])
     return [Action("create" if old is None else "replace", name)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 FSTAB, CRYPTTAB = "/etc/fstab", "/etc/crypttab"
-_OURS = "x-early-boot-config"
+OURS = "x-early-boot-config"
 _CHECKED_AT_BOOT = ("ext2", "ext3", "ext4")
 _NETWORK_FORMATS = ("nfs", "nfs4", "cifs", "smb3", "ceph", "glusterfs", "efs", "fuse.sshfs")
 
@@ -31,7 +31,7 @@ def fstab_line(
     given = {word.partition("=")[0] for word in words}
     words += [word for word in added if word.partition("=")[0] not in given]
     check = "2" if kind in _CHECKED_AT_BOOT else "0"
-    fields = [source, point, kind, ",".join([*words, _OURS]), "0", check]
+    fields = [source, point, kind, ",".join([*words, OURS]), "0", check]
     fields = list(map(_escaped, fields))
     return Line(_fstab_subject(fields), " ".join(fields))
 
@@ -50,7 +50,7 @@ def with_lines(path: str, text: str, lines: Sequence[Line]) -> str:
         if not subject or fields[0].startswith("#") or subject not in wanted:
             result.append(old)
             continue
-        if old != wanted[subject] and _OURS not in old:
+        if old != wanted[subject] and OURS not in old:
             result.append(f"# Replaced by early-boot-config: {old}")
         if subject not in placed:
             result.append(wanted[subject])

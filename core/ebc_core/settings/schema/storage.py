@@ -42,7 +42,7 @@ def to_bytes(size: str, whole: int = 0, sector: int = 512) -> int:
 class Partition(Closed, frozen=True):
     """One partition. Its name is its label or, if that is a number, its number."""
 
-    number: Annotated[int, Meta(ge=1, le=128, description="a number from 1 to 128")] | None = None
+    number: Annotated[int, Meta(ge=1, description="a number from 1 up")] | None = None
     """Its place in the table. Without one it is found by its label, or takes the next number."""
     label: Line | None = None
     """The GPT label, if that is not the entry's name. With "" it gets none."""

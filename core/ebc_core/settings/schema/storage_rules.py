@@ -120,7 +120,9 @@ def _partition_problem(disk: Disk, number: int | None, label: str, partition: Pa
         return "is in an MBR table, which has no labels or GUIDs"
     if disk.table == "gpt" and partition.mbr_type:
         return "is in a GPT table; give type-guid in place of mbr-type"
-    if number is not None and not 1 <= number <= (most := 4 if disk.table == "mbr" else 128):
+    most = 4 if disk.table == "mbr" else 128
+    may_be_higher = disk.table == "gpt" and not partition.should_exist
+    if number is not None and (number < 1 or (number > most and not may_be_higher)):
         return f"must have a number from 1 to {most} in this kind of table"
     if len(label.encode("utf-16-le")) > 72:
         return "has a label of over 36 characters; shorten it"

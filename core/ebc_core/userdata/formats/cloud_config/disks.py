@@ -127,7 +127,7 @@ def mounts(config: Fields, out: Translation) -> None:
         given = [field.text() for field in item.all_items()] if item.is_list else []
         if not 0 < len(given) <= 6 or not given[0]:
             raise item.error("must be a list of fstab fields, such as [sdb, /srv]")
-        line = [_field(given, n) or _field(defaults, n) for n in range(4)]
+        line = [_unescaped(_field(given, n) or _field(defaults, n)) for n in range(4)]
         if line[1]:
             lines.append((item, line))
         else:  # Without a mount point, it cancels the earlier lines for its device.
@@ -155,6 +155,11 @@ def mounts(config: Fields, out: Translation) -> None:
 
 def _field(fields: list[str], number: int) -> str:
     return "".join(fields[number : number + 1]).strip()
+
+
+def _unescaped(field: str) -> str:
+    """Undo fstab's escapes for a space, a tab and a backslash. Two backslashes start a UNC path."""
+    return re.sub(r"(?<!\\)\\(040|011|134)", lambda code: chr(int(code[1], 8)), field)
 
 
 def _is_useful(option: str) -> bool:
