@@ -3,7 +3,9 @@
 import hashlib
 import re
 import time
+import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ebc_core.runtime import log, report
 from ebc_core.runtime.errors import BadUsage, Failure
@@ -37,9 +39,11 @@ def publish(place: Place, data: bytes, seconds: int | None) -> str:
             "nothing was uploaded: choose another --name, or give --bucket"
         )
     elif store.is_public():
-        raise Failure(f"{place.uri()} is public; nothing was uploaded: make it private")
+        raise _public(place)
     elif not exists:
         url = make_url()  # Another run has just created it, maybe in another region.
+    if _leaks(store, place):
+        raise _public(place)
     store.upload(key, data)
     log.info(f"uploaded {len(data):,} bytes to {place.uri(key)}")
     if seconds:
@@ -75,6 +79,28 @@ def delete(place: Place) -> Iterator[str]:
             log.info(
                 f"kept {place.uri()}: it is not empty, or not marked as created by ebc-publish"
             )
+
+
+def _leaks(store: Store, place: Place) -> bool:
+    """Tell whether a stranger can read a harmless object that is named as a config would be.
+
+    A policy may be unreadable, or have conditions that only the store can judge.
+    """
+    data = f"ebc-publish is testing whether this bucket is private: {uuid.uuid4()}\n".encode()
+    key = _prefix(place) + hashlib.sha256(data).hexdigest()
+    store.upload(key, data)
+    try:
+        return store.serves_anyone(key)
+    finally:
+        with suppress(Failure):  # Publishing needs no right to list or delete.
+            for each in store.objects(key):
+                store.remove(each)
+
+
+def _public(place: Place) -> Failure:
+    return Failure(
+        f"{place.uri()} is public; nothing was uploaded from your files: make it private"
+    )
 
 
 def _open(place: Place) -> Store:

@@ -20,7 +20,7 @@ from google.resumable_media import DataCorruption
 from ebc_core.runtime import node
 from ebc_core.runtime.errors import BadUsage, Failure
 from ebc_publish import sdk
-from ebc_publish.store import LABEL, Place, Stored
+from ebc_publish.store import LABEL, REFUSALS, Place, Stored
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _LOGIN = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
@@ -66,6 +66,14 @@ class Gcs:
             members = {member for binding in policy.bindings for member in binding["members"]}
             return bool(members & {"allUsers", "allAuthenticatedUsers"})
         return False
+
+    def serves_anyone(self, key: str) -> bool:
+        url = f"{self._endpoint or 'https://storage.googleapis.com'}/{self._bucket.name}/{key}"
+        with self._trying("see whether the bucket is public"):
+            reply = requests.get(url, timeout=self._limits["timeout"])
+            if not reply.ok and reply.status_code not in REFUSALS:
+                raise exceptions.from_http_response(reply)
+        return bool(reply.ok)
 
     def create(self) -> bool:
         self._bucket.labels = dict([LABEL])

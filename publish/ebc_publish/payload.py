@@ -41,8 +41,6 @@ def load(names: Sequence[str]) -> Payload:
         data = documents[0] if len(documents) == 1 else _layered(documents, settings)
     if blank:
         log.warn(absence)  # As when a command earlier in the pipeline has failed.
-    if len(documents) > 1 and not _generation(data) and (absent := toml_writer.absence()):
-        log.warn(f"the files are published as MIME parts, since {absent}")
     payload = Payload(data, _generation(data))
     if not payload.generation and all(map(_generation, documents)):
         log.warn(
@@ -100,6 +98,7 @@ def _portable_forms(documents: list[bytes], settings: Table) -> Iterator[bytes]:
     generations = set(map(_generation, documents))
     if len(generations) == 1 and (generation := generations.pop()):
         yield stub.parent(generation, [unpacked(data) for data in documents]).encode()
+    toml_writer.require()  # Going on to MIME would make the output depend on what is installed.
     with suppress(Failure):
         yield toml_writer.dumps({"settings": settings}).encode()
 

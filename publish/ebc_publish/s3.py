@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import boto3
-from botocore import exceptions
+from botocore import UNSIGNED, exceptions
 from botocore.config import Config
 from botocore.parsers import ResponseParserError
 
@@ -17,7 +17,7 @@ from ebc_core.net import resource
 from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure
 from ebc_publish import sdk
-from ebc_publish.store import LABEL, Place, Stored
+from ebc_publish.store import LABEL, REFUSALS, Place, Stored
 
 _CREDENTIALS = "AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 _WRONG_CREDENTIALS = (
@@ -41,25 +41,25 @@ class S3:
             self._connect(self._session.region_name or "us-east-1")
 
     def _connect(self, region: str) -> None:
-        def client(**settings: Any) -> Any:
-            config = Config(
-                signature_version="s3v4",
-                connect_timeout=sdk.connect_timeout(),
-                read_timeout=node.timeout(),
-                retries={"mode": "standard"},
-                **settings,
-            )
-            made = self._session.client(
-                "s3", region, endpoint_url=self._place.endpoint_url, config=config
-            )
-            made.meta.events.register("before-sign.s3", _send_body_at_once)
-            return made
-
-        self._client = client()
+        self._client = self._new_client(region, "s3v4")
         self._server = resource.shown(self._client.meta.endpoint_url)
         if self._server.endswith((".amazonaws.com", ".amazonaws.com.cn")):
             # Or URLs are signed for the global endpoint, which redirects for a new bucket.
-            self._client = client(s3={"addressing_style": "virtual"})
+            self._client = self._new_client(region, "s3v4", s3={"addressing_style": "virtual"})
+
+    def _new_client(self, region: str, signature: Any, **settings: Any) -> Any:
+        config = Config(
+            signature_version=signature,
+            connect_timeout=sdk.connect_timeout(),
+            read_timeout=node.timeout(),
+            retries={"mode": "standard"},
+            **settings,
+        )
+        made = self._session.client(
+            "s3", region, endpoint_url=self._place.endpoint_url, config=config
+        )
+        made.meta.events.register("before-sign.s3", _send_body_at_once)
+        return made
 
     def is_ours(self) -> bool:
         with self._trying("list your buckets, to see which are yours", "s3:ListAllMyBuckets"):
@@ -100,6 +100,17 @@ class S3:
                 for rule in (rules if isinstance(rules, list) else [rules])
             )
         return False
+
+    def serves_anyone(self, key: str) -> bool:
+        with self._trying("see whether the bucket is public"):
+            stranger = self._new_client(self._client.meta.region_name, UNSIGNED)
+            try:
+                stranger.get_object(**self._bucket, Key=key)["Body"].close()
+            except exceptions.ClientError as error:
+                if error.response["ResponseMetadata"]["HTTPStatusCode"] in REFUSALS:
+                    return False
+                raise
+        return True
 
     def create(self) -> bool:
         region = self._client.meta.region_name

@@ -8,6 +8,7 @@ from ebc_core.runtime.errors import BadUsage, Failure
 
 SUFFIX = "-bootstrap-ignition"
 LABEL = ("created-by", "ebc-publish")
+REFUSALS = (400, 401, 403, 404)  # What the stores answer to a stranger who may not read.
 
 # Each rule is what a bucket's name must not match, and the rule in words.
 _EVERYWHERE = {
@@ -84,6 +85,9 @@ class Store(Protocol):
 
     def is_public(self) -> bool:
         """Whether the store says so. False where we may not ask."""
+
+    def serves_anyone(self, key: str) -> bool:
+        """Whether a request with no credentials can read this object."""
 
     def create(self) -> bool:
         """Create it, private and with LABEL. False if the name is taken."""

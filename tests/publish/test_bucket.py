@@ -17,17 +17,24 @@ from support.publishing import PROGRAM, aws, instance, reference, refusal
 BUCKET = "demo-bootstrap-ignition"
 
 
-def s3(objects, taken=False):
+def s3(objects, taken=False, to_strangers=403):
     """A handler for an S3 account with no buckets."""
 
     def handle(request):
-        path = request.path.partition("?")[0]
+        path, _, query = request.path.partition("?")
+        if not request.headers["Authorization"] and "X-Amz-Signature" not in query:
+            return to_strangers, objects[path] if to_strangers == 200 else ""
         if path == "/":
             return 200, "<ListAllMyBucketsResult><Buckets/></ListAllMyBucketsResult>"
+        if query.startswith("versions"):
+            keys = (f"<Version><Key>{each.split('/', 2)[2]}</Key></Version>" for each in objects)
+            return 200, f"<ListVersionsResult>{''.join(keys)}</ListVersionsResult>"
         if path == f"/{BUCKET}":
             return (409, "<Error><Code>BucketAlreadyExists</Code></Error>") if taken else (200, "")
         if request.command == "PUT":
             objects[path] = request.body
+        elif request.command == "DELETE":
+            del objects[path]
         return 200, objects[path] if request.command == "GET" else ""
 
     return handle
@@ -47,6 +54,14 @@ def test_a_stub_leads_to_the_config(node, serve, tmp_path):
     assert "the URL expires at 20" in done.stderr
     assert "X-Amz" not in done.stderr
     assert node.provide("gce-metadata", env=instance(serve, done.stdout)) == HI
+
+
+@pytest.mark.parametrize("status, message", [(200, "is public"), (500, "cannot see whether")])
+def test_only_a_bucket_that_refuses_strangers_gets_it(node, serve, tmp_path, status, message):
+    objects = {}
+    server = serve(s3(objects, to_strangers=status))
+    assert message in refusal(node, *flags(server), stdin=OK.decode(), env=aws(tmp_path))
+    assert objects == {} and not any(OK in request.body for request in server.requests)
 
 
 def test_a_strangers_bucket_gets_nothing(node, serve, tmp_path):

@@ -64,7 +64,19 @@ class Google:
         self.log_in(account | {"private_key": key.read_text(), "token_uri": token_uri})
         self.name = f"n{uuid.uuid4().hex}"
         self.bucket = f"{self.name}-bootstrap-ignition"
-        self.flags = ("bucket", f"--name={self.name}", f"--endpoint-url={emulator}")
+        self.store, self.is_open = serve(self._store), False
+        self.flags = ("bucket", f"--name={self.name}", f"--endpoint-url={self.store.url}")
+
+    def _store(self, request):
+        """The emulator, which serves anyone, behind a guard that wants some sign of a login."""
+        is_known = request.headers["Authorization"] or "X-Goog-Signature=" in request.path
+        if not (is_known or self.is_open):
+            return 403, "{}"
+        headers = {"Content-Type": request.headers["Content-Type"]}
+        reply = requests.request(
+            request.command, self.emulator + request.path, data=request.body, headers=headers
+        )
+        return reply.status_code, reply.content
 
     def _tunnel(self, request):
         request.path = self.services.host
@@ -184,6 +196,13 @@ def test_a_public_bucket_is_refused(google):
     binding = {"role": "roles/storage.objectViewer", "members": ["allUsers"]}
     google.api(f"/{google.bucket}/iam", "PUT", json={"bindings": [binding]})
     assert "is public; nothing was uploaded" in google.refusal()
+
+
+def test_a_bucket_that_serves_strangers_is_refused_whatever_its_policy_says(google):
+    google.api(method="POST", json={"name": google.bucket})
+    google.is_open = True
+    assert "is public; nothing was uploaded" in google.refusal()
+    assert not google.api(f"/{google.bucket}/o").json().get("items")
 
 
 def test_delete(google):

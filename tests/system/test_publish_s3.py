@@ -182,11 +182,12 @@ def test_a_bucket_made_by_hand_is_used_and_kept(operator):
     assert operator.keys(operator.bucket) == []
 
 
-def test_a_public_bucket_is_refused(operator):
+@pytest.mark.parametrize("limit", [{}, {"Condition": {"Bool": {"aws:SecureTransport": "true"}}}])
+def test_a_public_bucket_is_refused(operator, limit):
     operator.s3.create_bucket(Bucket=operator.bucket)
     resources = [f"arn:aws:s3:::{operator.bucket}{suffix}" for suffix in ("", "/*")]
     rule = {"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": resources}
-    policy = json.dumps({"Version": "2012-10-17", "Statement": [rule]})
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [rule | limit]})
     operator.s3.put_bucket_policy(Bucket=operator.bucket, Policy=policy)
     assert "is public; nothing was uploaded" in operator.refusal()
     assert operator.keys(operator.bucket) == []

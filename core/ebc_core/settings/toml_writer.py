@@ -1,6 +1,6 @@
 """Writing TOML. Only `dumps` needs the `toml` package, so an image may go without it."""
 
-import importlib.util
+import importlib
 import json
 import os
 import re
@@ -16,18 +16,18 @@ _NOT_TOML = "these settings cannot be written as TOML without change; use --form
 _WIDTH = 100
 
 
-def absence() -> Failure | None:
-    """What to tell the user if the package is not installed."""
-    found = importlib.util.find_spec("toml")
-    return None if found else missing_library("writing TOML", "toml", extra=None)
+def require() -> None:
+    """Fail with the name of the package to install, if `dumps` cannot work."""
+    try:
+        importlib.import_module("toml")
+    except ImportError:
+        raise missing_library("writing TOML", "toml", extra=None) from None
 
 
 def dumps(document: Table) -> str:
     """TOML that reads back as exactly `document`."""
-    try:
-        import toml
-    except ImportError:
-        raise missing_library("writing TOML", "toml", extra=None) from None
+    require()
+    import toml
 
     # The library corrupts control characters. It lets us quote values ourselves, but not keys, so
     # it is given a numbered stand-in for each key.
