@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ebc_core.settings import by_name, credentials
 from ebc_core.settings.schema.provision import File, Provision, invalid, place
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, clean_path
-from ebc_orchestrator import masking, sudoers_syntax
+from ebc_orchestrator import masking, sudoers_syntax, url_check
 
 _ACCOUNTS = ("users.*", "default-user")
 _MOST = 100
@@ -16,7 +16,9 @@ _MOST = 100
 
 def find(settings: Table, provision: Provision) -> Iterator[InvalidSetting]:
     """Each is for a warning, and names its key so that the line can be found."""
-    doubts = itertools.chain(_of_accounts(settings), _of_files(provision))
+    doubts = itertools.chain(
+        _of_accounts(settings), _of_files(provision), url_check.unprotected(provision)
+    )
     for path, predicate in itertools.islice(doubts, _MOST):
         yield invalid(f"{place(*path)} {predicate}", path)
 

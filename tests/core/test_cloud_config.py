@@ -52,7 +52,11 @@ KEYS = [
         "ppa:a/b",
     ),
     (f"apt: {{sources: {{a: {{key: {PGP}}}}}}}", "packages apt sources a", {"key": PGP}),
-    ("apt: {sources: {a: {keyid: 00123456}}}", "packages apt sources a key-id", "00123456"),
+    (
+        "apt: {sources: {a: {keyid: 0012345670123456}}}",
+        "packages apt sources a key-id",
+        "0012345670123456",
+    ),
     (
         "apt: {primary: [{arches: [default], uri: 'http://m.test'}]}",
         "packages apt",

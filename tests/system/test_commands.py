@@ -120,6 +120,7 @@ def test_failures_stop_the_run_or_are_passed_over_and_show_without_their_text(ma
     commands.1 = { run = ["/hunter2"], on-failure = "continue" }
     commands.2.script = '''echo 2 >>/trace
         [ -e /mended ] || { kill -9 $PPID; sleep 1; echo orphan >>/trace; }'''
+    commands.2.on-failure = "continue"
     commands.3.script = "echo 3 >>/trace; [ -e /mended ] || exit 42 # hunter2"
     commands.4.script = "echo 4 >>/trace"
     """)
@@ -136,6 +137,30 @@ def test_failures_stop_the_run_or_are_passed_over_and_show_without_their_text(ma
     machine.sh(f"touch /mended; {AGAIN} --retry && early-boot-config status")
     assert machine.trace() == ["2", "3", "4"]
     assert not (machine / "/var/lib/early-boot-config/due/commands").exists()
+
+
+@pytest.mark.parametrize(
+    "script, goes_on",
+    [("kill -9 $PPID; reboot", False), ("kill $PPID # reboot", False), ("reboot", True)],
+)
+def test_a_command_that_is_cut_off_stops_the_run_unless_it_rebooted(machine, script, goes_on):
+    machine.write("/stand-ins/systemctl", "#!/bin/sh\necho stopping\n", 0o755)
+    machine.write("/stand-ins/reboot", "#!/bin/sh\nkill $RUNNER\n", 0o755)
+    text = f"mkdir -p /run/systemd/system; export RUNNER=$PPID\n{script}\nsleep 60"
+    machine.provision(
+        f'commands.a.script = {json.dumps(text)}\ncommands.b.script = "echo b >/trace"'
+    )
+    said = machine.sh(f"{APPLY}; rm -r /run/*; {AGAIN}; {AGAIN}", code=1)
+    assert "command a was cut off" in said and machine.trace() == ["b"] * goes_on
+
+
+def test_dnf5_is_tried_again_while_another_transaction_runs(machine):
+    (machine / "/etc/os-release").unlink()
+    machine.write("/etc/os-release", "ID=fedora\n")
+    busy = "echo Failed to obtain rpm transaction lock.; touch /free; exit 1"
+    machine.write("/stand-ins/dnf", f"#!/bin/sh\n[ -e /free ] || {{ {busy}; }}\n", 0o755)
+    machine.provision('packages.install = ["a"]')
+    assert "is waiting for the package manager's lock" in machine.sh(APPLY)
 
 
 @pytest.mark.parametrize("on_failure", ["stop", "continue"])
@@ -156,9 +181,7 @@ def test_apt_waits_for_a_mirror_and_a_lock_and_reboots_before_the_commands(machi
     repository = apt_repository.build(tmp_path / "apt")
     for name, content in repository.files.items():
         machine.write(f"/srv/repo/{name}", content)
-    source = (
-        'source = "deb [signed-by=$KEY_FILE] http://127.0.0.1 ./", keyserver = "hkp://127.0.0.1:80"'
-    )
+    source = 'source = "deb http://127.0.0.1 ./", keyserver = "hkp://127.0.0.1:80"'
     settings = """packages.install = ["greeter=1.0", "no-such-package"]
     packages.reboot-if-required = true
     packages.on-failure = "continue"

@@ -26,6 +26,7 @@ early-always = {{ script = "echo early-always >>/trace", when = "early", every-b
 2-logins.script = '''env -i /usr/bin/early-boot-config status --wait 2>/refusal
     touch /run/waiting; until [ -e /run/logged-in ]; do sleep 1; done'''
 3-killed.script = "echo killed >>/trace; [ -e /mended ] || kill -9 $PPID"
+3-killed.on-failure = "continue"
 4-reboots.script = "echo reboots >>/trace; [ -e /mended ] || {{ reboot; sleep 600; }}"
 5-after.script = "echo after >>/trace"
 6-always.script = "until [ -e /run/go ]; do sleep 1; done; echo always >>/trace"

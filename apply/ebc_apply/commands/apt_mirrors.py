@@ -1,77 +1,87 @@
 """Finding and replacing the distribution's own archives in apt's sources."""
 
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ebc_core.runtime import files, node, state
+from ebc_apply.commands import apt_sources
+from ebc_apply.commands.apt_sources import Entry
+from ebc_core.runtime import node, state, tools
 from ebc_core.runtime.errors import Failure
+from ebc_core.settings.schema.commands import Mirror
 
 _IMAGE_SOURCES = (
     "/etc/apt/sources.list",
     "/etc/apt/sources.list.d/debian.sources",
     "/etc/apt/sources.list.d/ubuntu.sources",
 )
-_LINE = re.compile(r"(?m)^[ \t]*deb(?:-src)?[ \t]+(?:\[.*?\][ \t]+)?(\S+)[ \t]+(\S+)[ \t]+(.*)")
-_STANZA = re.compile(r"(?m)(?:^.+\n?)+")
 _COMPONENTS = {"main", "contrib", "non-free", "restricted", "universe", "multiverse"}
 _POCKETS = ("", "-updates", "-backports", "-proposed", "-security")
 
 
-class _Archive(NamedTuple):
-    start: int  # Where its URL is in the text.
-    end: int
-    is_security: bool
+class Replacement(NamedTuple):
+    url: str
+    key_file: str | None
+
+
+def chosen(given: str | list[Mirror] | None) -> Mirror | None:
+    """Return the first mirror that suits this machine's architecture."""
+    mirrors = [Mirror(given)] if isinstance(given, str) else given or []
+    if any(mirror.arches for mirror in mirrors):
+        own = tools.run("dpkg", "--print-architecture").strip()
+        mirrors = [mirror for mirror in mirrors if not mirror.arches or own in mirror.arches]
+    return next(iter(mirrors), None)
 
 
 def release() -> str:
     for name in filter(state.exists, ("/etc/os-release", "/usr/lib/os-release")):
-        if found := re.search(r"(?m)^VERSION_CODENAME=[\"']?([\w.-]+)", _read(name)):
+        if found := re.search(r"(?m)^VERSION_CODENAME=[\"']?([\w.-]+)", read(name)):
             return found[1]
     raise Failure("/etc/os-release has no VERSION_CODENAME; write the release's name instead")
 
 
-def current(security: bool) -> str:
-    for text in map(_read, filter(state.exists, _IMAGE_SOURCES)):
-        for archive in _archives(text):
-            if archive.is_security == security:
-                return text[archive.start : archive.end].split()[0]
+def archives() -> Iterator[Entry]:
+    """Yield the entries of the image's sources that are for the distribution's own archives."""
+    for text in map(read, _IMAGE_SOURCES):
+        yield from filter(_kind, apt_sources.entries(text))
+
+
+def current(kind: str) -> str:
+    """Return the URL of the "mirror" or the "security-mirror" that is in force."""
+    for entry in archives():
+        if _kind(entry) == kind:
+            return entry.urls[0]
     raise Failure("the image's sources name no such mirror; write its URL instead")
 
 
-def replace(mirror: str | None, security_mirror: str | None) -> None:
-    replaced = False
-    for name in filter(state.exists, _IMAGE_SOURCES):
-        text = _read(name)
-        for archive in sorted(_archives(text), reverse=True):
-            if url := security_mirror if archive.is_security else mirror:
-                text, replaced = text[: archive.start] + url + text[archive.end :], True
-        if text != _read(name):
-            path = node.path(name)
-            files.write(path, text.encode(errors="surrogateescape"), os.stat(path).st_mode & 0o777)
-    if not replaced:
+def replaced(mirrors: Mapping[str, Replacement]) -> dict[str, str]:
+    """Return the new text of each of the image's files that the mirrors, by kind, change."""
+
+    def change(entry: Entry) -> Entry:
+        if mirror := mirrors.get(_kind(entry)):
+            return entry._replace(urls=(mirror.url,), signed_by=mirror.key_file or entry.signed_by)
+        return entry
+
+    if not any(_kind(entry) in mirrors for entry in archives()):
         raise Failure(
             "the image's sources name no archive for packages.apt's mirror to replace; "
             "give the mirror under packages.apt.sources"
         )
+    texts = {name: apt_sources.edited(read(name), change) for name in _IMAGE_SOURCES}
+    return {name: text for name, text in texts.items() if text != read(name)}
 
 
-def _archives(text: str) -> Iterator[_Archive]:
-    entries = [(line.span(1), line[2], line[3]) for line in _LINE.finditer(text)]
-    for stanza in _STANZA.finditer(text):
-        uris, suites, components = (
-            re.compile(rf"(?mi)^{field}:[ \t]*(\S.*)").search(text, *stanza.span())
-            for field in ("URIs", "Suites", "Components")
-        )
-        if uris and suites and components:
-            entries.append((uris.span(1), suites[1].split()[0], components[1]))
-    own_suites = [release() + pocket for pocket in _POCKETS]
-    for span, suite, parts in entries:
-        if suite in own_suites and _COMPONENTS.intersection(parts.split()):
-            yield _Archive(*span, suite.endswith("-security"))
+def _kind(entry: Entry) -> str:
+    """Return the setting that replaces this entry, or "" if it is not the distribution's."""
+    suite = entry.suites[0]
+    if _COMPONENTS.isdisjoint(entry.components) or suite not in (release() + p for p in _POCKETS):
+        return ""
+    return "security-mirror" if suite.endswith("-security") else "mirror"
 
 
-def _read(name: str) -> str:
+def read(name: str) -> str:
+    """Return the text of a file of the node, or "" if it is absent."""
+    if not state.exists(name):
+        return ""
     with open(node.path(name), encoding="utf-8", errors="surrogateescape") as file:
         return file.read()

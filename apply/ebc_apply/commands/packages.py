@@ -5,7 +5,7 @@ import os
 import platform
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -29,7 +29,10 @@ _APT_OPTIONS = (
 _VARIABLES = {"DEBIAN_FRONTEND": "noninteractive", "LC_ALL": "C.UTF-8", "LANGUAGE": ""}
 # Neither tool tells passing trouble from lasting errors by its exit code.
 _PASSING_TROUBLE = {
-    "the package manager's lock": rb"Could not get lock|lock (?:was|is) locked|is locked by",
+    "the package manager's lock": (
+        rb"Could not get lock|lock (?:was|is) locked|is locked by"
+        rb"|(?:obtain|can't create) (?:the |rpm )?transaction lock(?!.*(?:denied|Read-only))"
+    ),
     "a mirror": (
         rb"(?:Temporary failure|wicked happened) resolving|Could not (?:resolve|connect)"
         rb"|Unable to connect|Connection (?:failed|timed out)|Cannot initiate the connection"
@@ -54,7 +57,9 @@ def steps(job: Job) -> Iterator[Step]:
     yield Step("packages", wanted, plan, take, wanted.on_failure, is_safe_to_repeat=True)
     if wanted.reboot_if_required and (wanted.install or wanted.upgrade):
         plan = [Action("reboot", "if the packages require it")]
-        yield Step("reboot for packages", wanted, plan, partial(_reboot_if_required, job))
+        yield Step(
+            "reboot for packages", wanted, plan, partial(_reboot_if_required, job), reboots=True
+        )
 
 
 def _needs_index(wanted: Packages) -> bool:
@@ -71,24 +76,27 @@ def _apply(job: Job, wanted: Packages) -> None:
     other, unused = ("dnf", wanted.dnf != Dnf()) if manager.is_apt else ("apt", wanted.apt != Apt())
     if unused:
         log.warn(f"packages.{other} is not applied, since this system uses {manager.tool}")
+    failures: list[Failure] = []
+    work: list[Callable[[], None]] = []
     if manager.is_apt:
-        for archive in repositories.write_apt(wanted.apt, job.settings.provision.fetch):
-            manager.call("add-apt-repository", "--yes", "--no-update", archive)
+        passed_over = failures if wanted.on_failure == "continue" else None
+        archives = repositories.write_apt(wanted.apt, job.settings.provision.fetch, passed_over)
+        add = partial(manager.call, "add-apt-repository", "--yes", "--no-update")
+        work += [partial(add, archive) for archive in archives]
     else:
         repositories.write_dnf(wanted.dnf)
-    work = [manager.update] if _needs_index(wanted) else []
+    work += [manager.update] if _needs_index(wanted) else []
     work += [manager.upgrade] if wanted.upgrade else []
     work += [partial(manager.install, wanted)] if wanted.install else []
-    failures = []
     for each in work:
         try:
             each()
-        except ProgramFailed as failure:
+        except Failure as failure:
             if wanted.on_failure == "stop":
                 raise
             failures.append(failure)
     if failures:
-        raise ProgramFailed("; ".join(map(str, failures)), failures[-1].code)
+        raise ProgramFailed("; ".join(map(str, failures)), getattr(failures[-1], "code", None))
 
 
 def _reboot_if_required(job: Job) -> list[Action]:

@@ -1,42 +1,121 @@
 """The files that tell apt and dnf where packages come from."""
 
+import os
 import re
 import textwrap
+from collections.abc import Mapping
+from functools import partial
 
-from ebc_apply.commands import apt_mirrors, signing_keys
-from ebc_apply.steps import user_commands
-from ebc_core.runtime import files, node, selinux
+from ebc_apply.commands import apt_mirrors, apt_sources, signing_keys
+from ebc_apply.commands.apt_sources import Entry
+from ebc_core.runtime import files, node, selinux, state
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.commands import Apt, AptSource, Dnf
+from ebc_core.settings.schema.commands import Apt, Dnf, Signed
 from ebc_core.settings.schema.provision import Fetch, place
 
 _VARIABLE = re.compile(r"\$(?:\{(RELEASE|MIRROR|PRIMARY|SECURITY|KEY_FILE)\}|([A-Z_]+))")
 _ARCHIVE = re.compile(r"(?:ppa|cloud-archive):\S+")
+_APPENDED = "# early-boot-config writes the rest of this file.\n"
+_LOGIN = re.compile(r"(?m)://[^\s/]*@|^(?:proxy_)?(?:password|username)=|^proxy=.*@")
+_URL = re.compile(r"://[^\s/]*(\S*)")
+_SECRET_PARAMETER = re.compile(r"(?i)[?&;][\w-]*(?:auth|key|pass|secret|sig|token)[\w-]*=")
+_SHORTEST_TOKEN = 16
 
 
-def write_apt(apt: Apt, fetch: Fetch) -> list[str]:
-    """Returns the archives, such as ppa:OWNER/NAME, that are left for add-apt-repository."""
+def write_apt(apt: Apt, fetch: Fetch, failures: list[Failure] | None = None) -> list[str]:
+    """Write apt's files, and return the archives, such as ppa:A/B, left for add-apt-repository.
+
+    With `failures`, a source that cannot be written is added to that list, and the rest go on.
+    """
     proxies = {"http": apt.http_proxy, "https": apt.https_proxy}
     conf = [f'Acquire::{scheme}::Proxy "{url}";' for scheme, url in proxies.items() if url]
     if text := "\n".join([*conf, apt.conf]).strip():
-        _write("/etc/apt/apt.conf.d/94early-boot-config", f"{text}\n".encode(), "@" in text)
-    if apt.mirror or apt.security_mirror:
-        apt_mirrors.replace(apt.mirror, apt.security_mirror)
-    archives = []
-    lists: dict[str, list[str]] = {}
+        _write_text("/etc/apt/apt.conf.d/94early-boot-config", f"{text}\n")
+    _replace_mirrors(apt, fetch)
+    sources, key_files = {}, {}
     for name, entry in apt.sources.items():
         try:
-            source = _expanded(entry.source or "", _write_key(name, entry, fetch))
+            # A key with no source is for sources that come from elsewhere, and so for all.
+            folder = "keyrings" if entry.source else "trusted.gpg.d"
+            key_files[name] = _write_key(f"{folder}/{_stem(name)}", entry, fetch)
+            sources[name] = _expanded(entry.source or "", key_files[name])
         except Failure as failure:
-            raise Failure(f"{place('packages', 'apt', 'sources', name)}: {failure}") from None
-        if _ARCHIVE.fullmatch(source):
-            archives.append(source)
-        elif source:
-            suffix = "sources" if re.search(r"(?mi)^Types:", source) else "list"
-            lists.setdefault(f"{_stem(entry.filename or name)}.{suffix}", []).append(f"{source}\n")
-    for name, sources in lists.items():
-        _write(f"/etc/apt/sources.list.d/{name}", "\n".join(sources).encode())
-    return archives
+            named = Failure(f"{place('packages', 'apt', 'sources', name)}: {failure}")
+            if failures is None:
+                raise named from None
+            failures.append(named)
+    sources = _with_keys_named(sources, key_files)
+    by_file: dict[str, list[str]] = {}
+    for name, source in sources.items():
+        if source and not _ARCHIVE.fullmatch(source):
+            suffix = "sources" if apt_sources.is_deb822(source) else "list"
+            stem = _stem(apt.sources[name].filename or name)
+            by_file.setdefault(f"/etc/apt/sources.list.d/{stem}.{suffix}", []).append(name)
+    for path, names in by_file.items():
+        text = "\n".join(f"{sources[name]}\n" for name in names)
+        appends = all(apt.sources[name].append for name in names)
+        _write_text(path, _appended(apt_mirrors.read(path), text) if appends else text)
+    return list(filter(_ARCHIVE.fullmatch, sources.values()))
+
+
+def _replace_mirrors(apt: Apt, fetch: Fetch) -> None:
+    mirrors: dict[str, apt_mirrors.Replacement] = {}
+    for kind, given in (("mirror", apt.mirror), ("security-mirror", apt.security_mirror)):
+        try:
+            if mirror := apt_mirrors.chosen(given):
+                key_file = _write_key(f"keyrings/early-boot-config-{kind}", mirror, fetch)
+                mirrors[kind] = apt_mirrors.Replacement(mirror.url, key_file)
+        except Failure as failure:
+            raise Failure(f"{place('packages', 'apt', kind)}: {failure}") from None
+    for name, text in apt_mirrors.replaced(mirrors).items() if mirrors else ():
+        _write_text(name, text, os.stat(node.path(name)).st_mode & 0o777)
+
+
+def _with_keys_named(
+    sources: Mapping[str, str], key_files: Mapping[str, str | None]
+) -> dict[str, str]:
+    """Return the sources with a signed-by on each entry whose URL has been given a key.
+
+    apt refuses two entries for one repository that name different keys, so those for one URL all
+    name the same, and one for an archive of the image names what the image does.
+    """
+    by_url: dict[str, set[str]] = {}
+    for name, source in sources.items():
+        if key_file := key_files[name]:
+            for url in (url for entry in apt_sources.entries(source) for url in entry.urls):
+                by_url.setdefault(url.rstrip("/"), set()).add(key_file)
+    in_image = {
+        (entry.urls[0].rstrip("/"), suite): entry.signed_by
+        for entry in apt_mirrors.archives()
+        for suite in entry.suites
+    }
+
+    def signed(own_key: str | None, entry: Entry) -> Entry:
+        named = set(entry.signed_by.replace(",", " ").split())
+        if named - {own_key} and (not own_key or all(map(state.exists, named))):
+            return entry
+        urls = [url.rstrip("/") for url in entry.urls]
+        keys = ",".join(sorted({key for url in urls for key in by_url.get(url, ())}))
+        return entry._replace(signed_by=in_image.get((urls[0], entry.suites[0]), keys))
+
+    return {
+        name: apt_sources.edited(source, partial(signed, key_files[name]))
+        for name, source in sources.items()
+    }
+
+
+def _appended(old: str, text: str) -> str:
+    """Return what others put in the file, and then `text` in place of what we added before."""
+
+    def identities(part: str) -> set[tuple[bool, Entry]]:
+        found = apt_sources.entries(part)
+        return {("deb-src" in part, entry._replace(signed_by="")) for entry in found}
+
+    separator = "\n\n" if apt_sources.is_deb822(text) else "\n"
+    ours = {each for part in text.split(separator) for each in identities(part)}
+    parts = old.partition(_APPENDED)[0].split(separator)
+    kept = separator.join(part for part in parts if ours.isdisjoint(identities(part))).strip()
+    return f"{kept}\n\n{_APPENDED}{text}".lstrip()
 
 
 def write_dnf(dnf: Dnf) -> None:
@@ -46,8 +125,7 @@ def write_dnf(dnf: Dnf) -> None:
             items = value if isinstance(value, list) else [value]
             texts = (str(int(item) if isinstance(item, bool) else item) for item in items)
             lines.append(f"{key.replace('-', '_')}=" + "\n    ".join(texts))
-        has_password = any("password" in key for key in options)
-        _write(f"/etc/yum.repos.d/{name}.repo", "\n".join([*lines, ""]).encode(), has_password)
+        _write_text(f"/etc/yum.repos.d/{name}.repo", "\n".join([*lines, ""]))
 
 
 def _stem(name: str) -> str:
@@ -55,17 +133,10 @@ def _stem(name: str) -> str:
     return re.sub(r"[^\w.-]", "_", re.sub(r"\.(list|sources)$", "", name))
 
 
-def _write_key(name: str, entry: AptSource, fetch: Fetch) -> str | None:
-    if entry.key:
-        key = user_commands.read(entry.key, fetch)
-    elif entry.key_id:
-        key = signing_keys.from_keyserver(entry.key_id, entry.keyserver, fetch)
-    else:
+def _write_key(name: str, entry: Signed, fetch: Fetch) -> str | None:
+    if (keyring := signing_keys.obtain(entry, fetch)) is None:
         return None
-    # A key that its source names is trusted for that source alone.
-    folder = "keyrings" if "KEY_FILE" in (entry.source or "") else "trusted.gpg.d"
-    path = f"/etc/apt/{folder}/{_stem(name)}.gpg"
-    _write(path, signing_keys.as_keyring(key))
+    _write(path := f"/etc/apt/{name}.gpg", keyring, 0o644)
     return path
 
 
@@ -77,13 +148,26 @@ def _expanded(source: str, key_file: str | None) -> str:
                 raise Failure("its source has $KEY_FILE; give a key or a key-id")
             return key_file
         if name in ("MIRROR", "PRIMARY", "SECURITY"):
-            return apt_mirrors.current(security=name == "SECURITY")
+            return apt_mirrors.current("security-mirror" if name == "SECURITY" else "mirror")
         return apt_mirrors.release() if name == "RELEASE" else match[0]
 
     return _VARIABLE.sub(value, textwrap.dedent(source).strip())
 
 
-def _write(name: str, content: bytes, is_secret: bool = False) -> None:
-    files.write(node.path(name, follow=False), content, 0o600 if is_secret else 0o644)
+def _write_text(name: str, text: str, mode: int = 0o644) -> None:
+    """Write a file of sources or options, for root alone if it holds a login or a token."""
+    is_secret = _LOGIN.search(text) or any(map(_has_token, _URL.findall(text)))
+    _write(name, text.encode(errors="surrogateescape"), 0o600 if is_secret else mode)
+
+
+def _has_token(path: str) -> bool:
+    """Tell whether a URL's path or query has a parameter for a secret, or a long random word."""
+    words = re.findall(r"[A-Za-z0-9]+", re.sub(r"(?<=[0-9a-f]{4})-(?=[0-9a-f]{4})", "", path))
+    is_random = any(len(w) >= _SHORTEST_TOKEN and not (w.isalpha() and w.islower()) for w in words)
+    return is_random or bool(_SECRET_PARAMETER.search(path))
+
+
+def _write(name: str, content: bytes, mode: int) -> None:
+    files.write(node.path(name, follow=False), content, mode)
     if node.is_live():
         selinux.relabel([name])

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 
 from ebc_apply.steps import user_commands
 from ebc_core.runtime.errors import Failure
+from ebc_core.settings.schema.commands import Signed
 from ebc_core.settings.schema.provision import Fetch, Resource
 
 _PUBLIC_KEY, _SUBKEY = 6, 14
 _NOT_A_KEY = "the key is not a whole OpenPGP public key; export it with `gpg --armor --export`"
 
 
-def as_keyring(key: bytes) -> bytes:
+def _as_keyring(key: bytes) -> bytes:
     """The binary form of keys that may be armoured."""
     if blocks := key.split(b"-----BEGIN PGP PUBLIC KEY BLOCK-----")[1:]:
         lines = (x.strip() for block in blocks for x in block.partition(b"-----")[0].splitlines())
@@ -28,18 +29,22 @@ def as_keyring(key: bytes) -> bytes:
     return key
 
 
-def from_keyserver(key_id: str, server: str, fetch: Fetch) -> bytes:
+def obtain(entry: Signed, fetch: Fetch) -> bytes | None:
+    """Return the entry's key as a keyring, or None if it has no key."""
+    if entry.key:
+        return _as_keyring(user_commands.read(entry.key, fetch))
+    return _from_keyserver(entry, fetch) if entry.key_id else None
+
+
+def _from_keyserver(entry: Signed, fetch: Fetch) -> bytes:
     """Of the server's answer, only the keys that have this id."""
-    wanted = key_id.replace(" ", "").lower().removeprefix("0x")
-    base = _base_url(server)
-    reply = user_commands.read(
-        Resource(f"{base}/pks/lookup?op=get&options=mr&search=0x{wanted}"), fetch
-    )
+    wanted, url = entry.key_digits(), entry.keyserver_url()
+    reply = user_commands.read(Resource(url), fetch)
     # Anyone can attach another's subkey to a key, so that counts only from a verified server.
-    named_by = (_PUBLIC_KEY, _SUBKEY) if base.startswith("https:") else (_PUBLIC_KEY,)
+    named_by = (_PUBLIC_KEY, _SUBKEY) if url.startswith("https:") else (_PUBLIC_KEY,)
     keys: list[list[bytes]] = []
     matching = set()
-    for tag, body, whole in _packets(as_keyring(reply)):
+    for tag, body, whole in _packets(_as_keyring(reply)):
         if tag == _PUBLIC_KEY:
             keys.append([])
         keys[-1].append(whole)
@@ -50,13 +55,6 @@ def from_keyserver(key_id: str, server: str, fetch: Fetch) -> bytes:
             f"the keyserver gave {len(matching)} keys with that id; give its whole fingerprint"
         )
     return b"".join(keys[matching.pop()])
-
-
-def _base_url(server: str) -> str:
-    scheme, _, host = server.strip().rstrip("/").rpartition("://")
-    if scheme == "hkp" or (not scheme and host.endswith((":80", ":11371"))):
-        return f"http://{host}" if re.search(r":\d+$", host) else f"http://{host}:11371"
-    return f"{'https' if scheme in ('', 'hkps') else scheme}://{host}"
 
 
 def _fingerprint(body: bytes) -> str:

@@ -29,6 +29,11 @@ class Step(NamedTuple):
     is_safe_to_repeat: bool = False
     # It runs no program, so it is taken under --root too, and it makes its own dry run.
     only_writes_files: bool = False
+    reboots: bool = False  # Then being cut off is no failure.
+
+
+class Rebooted(Interrupted):
+    """A command was stopped by the reboot that it had asked for."""
 
 
 def provision_of(job: Job) -> with_commands.Provision:
@@ -83,11 +88,12 @@ class _Runner:
         if record := self._earlier(step):
             if record.outcome == "started":
                 record.outcome = "cut off"
+                record.error = None if step.reboots else "it did not finish"
                 self._store(step, record)
         else:
             record, actions = self._attempt(step)
         self._report(record)
-        if record.outcome == "failed" and step.on_failure == "stop":
+        if record.error is not None and step.on_failure == "stop":
             raise Failure(f"{record.problem()}. Nothing after it has run; {advice(self._phase)}")
         if problem := record.problem():
             log.warn(f"{problem}; going on")
@@ -112,6 +118,9 @@ class _Runner:
         try:
             done = step.take()
             record, actions = StepRecord(step.name, "ok"), step.plan if done is None else done
+        except Rebooted:
+            self._store(step, StepRecord(step.name, "cut off"))  # With no error, the run goes on.
+            raise
         except (Failure, OSError) as error:
             code = error.code if isinstance(error, process.ProgramFailed) else None
             record, actions = StepRecord(step.name, "failed", code, describe_error(error)), []

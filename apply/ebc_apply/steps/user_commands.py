@@ -2,10 +2,11 @@
 
 import codecs
 import os
+import re
 from collections.abc import Iterator
 from functools import partial
 
-from ebc_apply.job import Action, Job
+from ebc_apply.job import Action, Interrupted, Job
 from ebc_apply.steps import process, runner
 from ebc_apply.steps.runner import Step
 from ebc_core.runtime import cloud_init, files, log, node, state, tools
@@ -19,6 +20,9 @@ from ebc_core.settings.schema.provision import Fetch, Resource
 
 _SCRIPT_FOLDERS = "/var/lib/cloud/scripts"
 _LONGEST_FIRST_LINE = 4096
+_REBOOT = re.compile(
+    rb"(?<![\w.-])(?:reboot|shutdown|poweroff|halt|kexec|(?:tel)?init[ \t]+[06])(?![\w./-])"
+)
 
 
 def from_settings(job: Job, phase: Phase) -> Iterator[Step]:
@@ -44,7 +48,7 @@ def from_script_folders(job: Job) -> Iterator[Step]:
                 continue
             with open(path, "rb") as file:
                 script = file.read()
-            take = partial(_run, job, COMMANDS, title, _interpreted(script, path))
+            take = partial(_run, job, COMMANDS, title, _interpreted(script, path), script)
             yield Step(title, script, [Action("run", title)], take, "continue", kind == "per-boot")
 
 
@@ -78,20 +82,27 @@ def _content(command: Command) -> object:
 
 def _run_command(job: Job, phase: Phase, title: str, command: Command) -> None:
     if command.script is None:
-        _run(job, phase, title, command.run or [])
+        arguments = command.run or []
+        _run(job, phase, title, arguments, " ".join(arguments).encode(errors="replace"))
         return
     script = _tidied(read(command.script, job.settings.provision.fetch))
     path = f"{command_records.folder(phase)}/script"
     files.write(path, script, 0o700)
     try:
-        _run(job, phase, title, _interpreted(script, path))
+        _run(job, phase, title, _interpreted(script, path), script)
     finally:
         files.remove(path)
 
 
-def _run(job: Job, phase: Phase, title: str, arguments: list[str]) -> None:
+def _run(job: Job, phase: Phase, title: str, arguments: list[str], text: bytes) -> None:
     limit = node.timeout() if phase == EARLY else None
-    result = process.run(title, arguments, runner.variables(job, phase), limit)
+    try:
+        result = process.run(title, arguments, runner.variables(job, phase), limit)
+    except Interrupted as stop:
+        # systemd does not say who asked for a shutdown, so the command's own text must.
+        if _REBOOT.search(re.sub(rb"(?m)(?:^|[ \t])#.*", b"", text)) and is_shutting_down():
+            raise runner.Rebooted(str(stop)) from None
+        raise
     if is_shutting_down():  # The next command would only be cut off.
         state.mark(command_records.REBOOT_MARKER)
     result.check()

@@ -116,7 +116,10 @@ class Client:
                 raise Refused(f"{answer}; {advice}", reply.status)
             if reply.status not in (301, 302, 303, 307, 308) or not reply.headers["Location"]:
                 raise Refused(refusals.explain(url, reply.status, error_body), reply.status)
+            was_secure = url[:6].lower() == "https:"
             url, headers = _redirected(url, reply.headers["Location"]), {}
+            if was_secure and url[:5].lower() == "http:" and not wanted.hash:
+                raise Failure("it redirects from https to plain http; give a hash, or another URL")
         raise Failure(f"it redirects more than {_REDIRECTS} times")
 
     def _route(

@@ -22,6 +22,13 @@ def is_in_bucket(url: str) -> bool:
     return url.strip()[:5].lower() in ("s3://", "gs://")
 
 
+def is_plain_http(url: str) -> bool:
+    """Tell whether others on the network could read or change what comes from this URL."""
+    found = re.match(r"(?i)(?:http|ftp)://(?:[^/?#]*@)?([^/?#]*)", url.strip())
+    on_this_machine = r"(?i)(?:localhost|127(?:\.\d+){3}|\[::1\])(?::\d+)?"
+    return found is not None and not re.fullmatch(on_this_machine, found[1])
+
+
 def shown(url: str) -> str:
     """A URL fit for a log: without its password and its query."""
     if is_inline(url):

@@ -51,7 +51,16 @@ def check_parsed(merged: Table, parsed: "Settings") -> None:
 
     for warning in host_warnings(parsed.network, parsed.kernel):
         log.warn(warning)
+    refuse_weak_keys(parsed)
     _check_unsupported(lookup(merged, "provision", "cloud-config") or {})
+
+
+def refuse_weak_keys(parsed: "Settings") -> None:
+    """Refuse a short id for a key of apt. Only the larger schemas have packages."""
+    if packages := getattr(parsed.provision, "packages", None):
+        from ebc_core.settings.schema.commands import refuse_short_key_ids
+
+        refuse_short_key_ids(packages)
 
 
 def _idle_withdrawals(layers: Sequence[Layer]) -> Iterator[tuple[Layer, str]]:

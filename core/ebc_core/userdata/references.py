@@ -17,6 +17,11 @@ def follow(reference: Reference, context: Context) -> list[Piece]:
         resource.check(wanted)
         name = resource.shown(wanted.source)
         parent.check_reference(wanted.source, name)
+        if resource.is_plain_http(wanted.source) and not (wanted.hash or context.origin.on_node):
+            log.warn(
+                f"{parent.name}: {name} comes over plain http with no hash, so anyone on the "
+                "network can replace it; use https"
+            )
         if resource.is_inline(wanted.source):
             data = resource.inline(wanted, context.budget)
         elif node.is_offline():

@@ -6,6 +6,7 @@ from ebc_core.runtime import log
 from ebc_core.settings.merge import merge
 from ebc_core.settings.schema.parsing import parse
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted, lookup
+from ebc_core.settings.validation import refuse_weak_keys
 
 # A fault costs its whole entry, such as provision.files.PATH: a file must not lose only its hash.
 _ENTRY_DEPTH = 3
@@ -31,7 +32,7 @@ def _without_faults(vendor: Table, above: Table, name: str) -> Table:
 
 def _fault(settings: Table) -> InvalidSetting | None:
     try:
-        parse(settings)
+        refuse_weak_keys(parse(settings))
     except InvalidSetting as fault:
         return fault
     return None

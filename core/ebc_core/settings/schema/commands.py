@@ -1,5 +1,7 @@
 """Commands, packages and the final reboot: what the `early` and `commands` phases act on."""
 
+import re
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -7,8 +9,10 @@ from msgspec import Meta
 from ebc_core.settings.schema.base import Closed, Line, matching
 from ebc_core.settings.schema.provision import Resource, invalid, place
 from ebc_core.settings.schema.provision_checks import check_sources
+from ebc_core.settings.tree import KeyPath
 
 _LONGEST_ARGUMENT = 128 * 1024 - 1  # Linux's limit, in bytes.
+_SHORTEST_KEY_ID = 16
 
 CommandName = Annotated[
     str, matching(r"[^/\x00-\x1f\x7f]{1,200}", "a name of up to 200 characters, without a slash")
@@ -60,25 +64,61 @@ class Command(Closed, frozen=True):
             raise ValueError("an argument in run is over Linux's limit of 128 KiB; use script")
 
 
-class AptSource(Closed, frozen=True):
+class Signed(Closed, frozen=True, kw_only=True):
+    """The key that signs a repository of apt."""
+
+    key: str | Resource | None = None
+    """The signing key, as text or at a URL."""
+    key_id: KeyId | None = None
+    """The fingerprint of a key to get from the keyserver, if no key."""
+    keyserver: Line = "keyserver.ubuntu.com"
+    """A host name, an hkp, hkps, http or https URL, or the URL of the key itself."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.key, str) and "-----BEGIN PGP PUBLIC KEY BLOCK-----" not in self.key:
+            raise ValueError('key must be an armoured PGP public key, or { source = "URL" }')
+
+    def key_digits(self) -> str:
+        """Return the id of the key that the keyserver is asked for, or "" if it is not asked."""
+        given = "" if self.key else self.key_id or ""
+        return given.replace(" ", "").lower().removeprefix("0x")
+
+    def keyserver_url(self) -> str:
+        """Return the URL at which the keyserver has the key."""
+        scheme, _, rest = self.keyserver.strip().rpartition("://")
+        scheme, (host, _, path) = scheme.lower(), rest.partition("/")
+        if scheme == "hkp" or (not scheme and host.endswith((":80", ":11371"))):
+            base = f"http://{host}" if re.search(r":\d+$", host) else f"http://{host}:11371"
+        else:
+            base = f"{'https' if scheme in ('', 'hkps') else scheme}://{host}"
+        if path.strip("/") in ("", "pks/lookup"):
+            path = f"pks/lookup?op=get&options=mr&search=0x{self.key_digits()}"
+        return f"{base}/{path}"
+
+
+class AptSource(Signed, frozen=True):
     """A file in /etc/apt/sources.list.d, a signing key, or both."""
 
     source: str | None = None
     """Lines of sources.list, deb822 or ppa:OWNER/NAME. $RELEASE, $MIRROR, $KEY_FILE."""
-    key: str | Resource | None = None
-    """The signing key, as text or at a URL."""
-    key_id: KeyId | None = None
-    """A key to get from the keyserver, if no key."""
-    keyserver: Line = "keyserver.ubuntu.com"
-    """A host name, or an hkp, hkps, http or https URL."""
     filename: RepositoryName | None = None
     """The file's name, if not the entry's. Entries may share one."""
+    append: bool = False
+    """Keep what the file holds already, and add the source after it."""
 
     def __post_init__(self) -> None:
         if not (self.source or self.key or self.key_id):
             raise ValueError("give a source, a key or a key-id")
-        if isinstance(self.key, str) and "-----BEGIN PGP PUBLIC KEY BLOCK-----" not in self.key:
-            raise ValueError('key must be an armoured PGP public key, or { source = "URL" }')
+        super().__post_init__()
+
+
+class Mirror(Signed, frozen=True):
+    """A mirror that has its own key, or serves only some architectures."""
+
+    url: Url
+    """The mirror's address."""
+    arches: list[Line] = []
+    """The architectures that use it, by dpkg's names, such as arm64. The default is all."""
 
 
 class Apt(Closed, frozen=True):
@@ -92,10 +132,18 @@ class Apt(Closed, frozen=True):
     """The proxy for http repositories."""
     https_proxy: Url | None = None
     """The proxy for https repositories."""
-    mirror: Url | None = None
-    """Replaces the distribution's archive."""
-    security_mirror: Url | None = None
-    """Replaces its security archive."""
+    mirror: Url | list[Mirror] | None = None
+    """Replaces the distribution's archive. Of a list, the first that suits the machine does."""
+    security_mirror: Url | list[Mirror] | None = None
+    """Replaces its security archive, in the same way."""
+
+    def signed(self) -> Iterator[tuple[KeyPath, Signed]]:
+        """Yield each entry that may have a key, with its path under `provision`."""
+        for name, source in self.sources.items():
+            yield ("packages", "apt", "sources", name), source
+        for name, mirrors in (("mirror", self.mirror), ("security-mirror", self.security_mirror)):
+            for index, mirror in enumerate(mirrors if isinstance(mirrors, list) else ()):
+                yield ("packages", "apt", name, index), mirror
 
 
 class Dnf(Closed, frozen=True):
@@ -141,16 +189,33 @@ class Power(Closed, frozen=True):
             raise ValueError("condition must start with a program")
 
 
+def downloads(
+    commands: dict[str, Command], packages: Packages
+) -> Iterator[tuple[KeyPath, str | Resource | None]]:
+    """Yield each script and key that may be at a URL, with its path under `provision`."""
+    for name, command in commands.items():
+        yield ("commands", name, "script"), command.script
+    for path, entry in packages.apt.signed():
+        yield (*path, "key"), entry.key
+
+
+def refuse_short_key_ids(packages: Packages) -> None:
+    """Refuse an id that anyone could make another key for.
+
+    It is no rule of the schema, since stored settings that hold such an id must still open.
+    """
+    for path, entry in packages.apt.signed():
+        if 0 < len(entry.key_digits()) < _SHORTEST_KEY_ID:
+            raise invalid(
+                f"{place(*path, 'key-id')} is so short that anyone can make a key with that id; "
+                "give the whole fingerprint, which `gpg --show-keys` prints",
+                path,
+            )
+
+
 def check(commands: dict[str, Command], packages: Packages) -> None:
     """The rules that need more than a type."""
-    parts = [
-        *((("commands", name, "script"), command.script) for name, command in commands.items()),
-        *(
-            (("packages", "apt", "sources", name, "key"), source.key)
-            for name, source in packages.apt.sources.items()
-        ),
-    ]
-    check_sources(parts)
+    check_sources(downloads(commands, packages))
     for name, options in packages.dnf.repos.items():
         if not options.keys() & {"baseurl", "metalink", "mirrorlist"}:
             path = ("packages", "dnf", "repos", name)

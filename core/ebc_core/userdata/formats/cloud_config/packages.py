@@ -3,6 +3,7 @@
 import re
 import shlex
 
+from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats.cloud_config import order
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
@@ -94,61 +95,96 @@ def _mirrors(fields: Fields, out: Translation) -> None:
         for name in ("mirror", "primary", "security"):
             fields[name].ignore("preserve_sources_list is true")
         return
-    primary = _mirror(fields["primary"], out) or fields["mirror"]
-    security = _mirror(fields["security"], out) or primary
-    for key, mirror in (("mirror", primary), ("security-mirror", security)):
-        if mirror.text():
-            out.put(mirror, *_APT, key, to=mirror.text())
+    primary, security = _candidates(fields["primary"]), _candidates(fields["security"])
+    if url := fields["mirror"].text().strip():
+        primary.append((fields["mirror"], {"url": url}))
+    for key, candidates in (("mirror", primary), ("security-mirror", security + primary)):
+        mirrors: list[Table] = []
+        for _, mirror in candidates:
+            if not mirrors or "arches" in mirrors[-1]:  # None is reached after one that suits all.
+                mirrors.append(dict(mirror))
+        if mirrors:
+            is_plain = mirrors[0].keys() == {"url"}
+            out.put(candidates[0][0], *_APT, key, to=mirrors[0]["url"] if is_plain else mirrors)
 
 
-def _mirror(value: Value, out: Translation) -> Value | None:
-    """The mirror for every architecture. A node cannot choose among several."""
-    chosen = None
+def _candidates(value: Value) -> list[tuple[Value, Table]]:
+    """Return the mirrors in the order in which a node tries them against its architecture."""
+    particular, default = [], list[tuple[Value, Table]]()
     for item in value.one_or_more():
         fields = item.fields("arches", "uri", "search", "search_dns", "key", "keyid", "keyserver")
-        if chosen or (len(value.one_or_more()) > 1 and "default" not in fields["arches"].names()):
-            item.ignore("only the mirror with `arches: [default]` is used")
-            continue
-        candidates = fields["uri" if fields["uri"].raw else "search"].one_or_more()
-        for other in candidates[1:]:
+        urls = fields["uri" if fields["uri"].raw else "search"].one_or_more()
+        for other in urls[1:]:
             other.ignore("the first mirror is used, without a search")
         if fields["search_dns"].flag():
             fields["search_dns"].ignore("mirrors are not looked up in DNS")
-        chosen = next(iter(candidates), None)
-        _source(f"{value.path[-1]}-mirror", fields, out)
-    return chosen
+        if not (urls and urls[0].text()):
+            fields.first("key", "keyid").ignore("the mirror has no uri")
+            continue
+        mirror, arches = {"url": urls[0].text().strip()} | _key(fields), fields["arches"].names()
+        if named := [name for name in arches if name != "default"]:
+            particular.append((item, mirror | {"arches": named}))
+        if "default" in arches or not (arches or default):
+            for earlier, _ in default:
+                earlier.ignore(f"the mirror at line {item.line} is the default")
+            default = [(item, mirror)]
+        elif not arches:
+            item.ignore("it has no arches, and another mirror is the default")
+    return particular + default
+
+
+def _key(fields: Fields) -> Table:
+    given = {"key-id": fields["keyid"].text().strip(), "key": fields["key"].text()}
+    given["keyserver"] = fields["keyserver"].text().strip()
+    return {name: text for name, text in given.items() if text}
 
 
 def _sources(value: Value, out: Translation) -> None:
     known = ("source", "key", "keyid", "keyserver", "filename", "append")
     if value.is_list:  # The old form.
-        for number, item in enumerate(value.items(), 1):
-            fields = item.fields(*known)
-            shared = item.holding("cloud_config_sources.list")
-            fields["filename"] = fields["filename"] if fields["filename"].raw else shared
-            _source(f"cloud-config-{number:03}", fields, out)
-        return
-    for name, item in value.entries().items():
-        if not _source(name, item.fields(*known), out):
+        entries = {f"cloud-config-{n:03}": item for n, item in enumerate(value.items(), 1)}
+    else:
+        entries = value.entries()
+    by_file: dict[str, list[str]] = {}
+    for given, item in entries.items():
+        fields, name = item.fields(*known), _file_name(given)
+        if value.is_list and not fields["filename"].raw:
+            fields["filename"] = item.holding("cloud_config_sources.list")
+        if not any(fields[field].text() for field in ("source", "key", "keyid")):
             item.warn("is ignored, since it has no source, key or keyid")
+            continue
+        entry = _source(name, fields, out)
+        if "source" in entry and not entry["source"].startswith(("ppa:", "cloud-archive:")):
+            sharing = by_file.setdefault(entry.get("filename", name).removesuffix(".list"), [])
+            if fields["append"].flag(default=True):
+                entry["append"] = True
+            else:
+                _replace(sharing, entry, out.table(item, *_APT, "sources"))
+            sharing.append(name)
 
 
-def _source(name: str, fields: Fields, out: Translation) -> bool:
-    if not any(fields[field].text() for field in ("source", "key", "keyid")):
-        return False
-    path = (*_APT, "sources", _file_name(name))
+def _replace(names: list[str], entry: Table, sources: Table) -> None:
+    """Take the named sources out in favour of `entry`, which gets their key if it has none."""
+    while names:
+        earlier = sources.pop(names.pop())
+        if not entry.keys() & {"key", "key-id"}:
+            entry |= {key: value for key, value in earlier.items() if key.startswith("key")}
+
+
+def _source(name: str, fields: Fields, out: Translation) -> Table:
+    path = (*_APT, "sources", name)
     if path in out.sources:
         raise fields.whole.error(
             f"has the file name of the source at line {out.sources[path].line}; rename one"
         )
-    out.table(fields.whole, *path)
-    for field in ("source", "key", "keyid", "keyserver"):
-        if text := fields[field].text():
-            key = field.replace("keyid", "key-id")
-            out.put(fields[field], *path, key, to=text if field == "key" else text.strip())
+    entry = out.table(fields.whole, *path)
+    if text := fields["source"].text():
+        out.put(fields["source"], *path, "source", to=text.strip())
+    for key, text in _key(fields).items():
+        out.put(fields[key.replace("-", "")], *path, key, to=text)
     if text := fields["filename"].text():
         out.put(fields["filename"], *path, "filename", to=_file_name(text))
-    return True
+    return entry
 
 
 def _file_name(text: str) -> str:
@@ -157,7 +193,10 @@ def _file_name(text: str) -> str:
 
 def yum_repos(config: Fields, out: Translation) -> None:
     for name, repository in config["yum_repos"].entries().items():
-        path = ("packages", "dnf", "repos", name.replace(" ", "_"))
+        path = ("packages", "dnf", "repos", name.replace(" ", "-"))
+        if path in out.sources:
+            repository.ignore(f"the repository at line {out.sources[path].line} has the same id")
+            continue
         out.table(repository, *path)
         for option, value in repository.entries().items():
             out.put(value, *path, option.lower().strip().replace("-", "_"), to=_dnf_option(value))
