@@ -5,7 +5,16 @@ from collections.abc import Collection
 import msgspec
 
 from ebc_apply.job import Action, Job
-from ebc_apply.network import fallback, fitting, links, live, managers, network_manager, networkd
+from ebc_apply.network import (
+    fallback,
+    fitting,
+    links,
+    live,
+    managers,
+    network_manager,
+    networkd,
+    resolver,
+)
 from ebc_apply.network.fitting import Fitted
 from ebc_apply.network.links import Link
 from ebc_apply.tree import commit, history
@@ -56,7 +65,9 @@ def configure(network: NetworkConfig, strict: Collection[str], job: Job) -> list
         new_names = {old: new for old, new in new_names.items() if new not in failed}
         fitted = fitted._replace(network=fitting.without_names(fitted.network, failed))
         wanted = _render(fitted, manager)
-    _warn_of_what_has_no_effect(fitted.network, manager, tree)
+    if manager == managers.NETWORK_MANAGER:
+        for path in network_manager.without_effect(fitted.network):
+            log.warn(f"{place('network', *path)} has no effect under NetworkManager")
     tree.now_planning(("provision", "network"))
     _plan(wanted, tree)
     changes = tree.changes()
@@ -73,6 +84,8 @@ def configure(network: NetworkConfig, strict: Collection[str], job: Job) -> list
             state.write_struct(state.NETWORK_RECORD, settled)
         else:
             files.remove(node.path(state.NETWORK_RECORD, follow=False))
+    if manager == managers.NETWORKD and not managers.has_resolved(tree):
+        changes += resolver.write(fitted.network, job)
     renames = [Action("rename", f"{old} to {new}") for old, new in new_names.items()]
     return renames + [Action(change.action, change.path) for change in changes]
 
@@ -133,18 +146,6 @@ def _refuse_strangers(wanted: dict[str, str], tree: Tree) -> None:
     for path in sorted(wanted.keys() - network_files.written()):
         if tree.get(tree.resolve(path)):
             raise Failure(f"{path} was not written by early-boot-config; rename or remove it")
-
-
-def _warn_of_what_has_no_effect(network: NetworkConfig, manager: str | None, tree: Tree) -> None:
-    if manager == managers.NETWORK_MANAGER:
-        for path in network_manager.without_effect(network):
-            log.warn(f"{place('network', *path)} has no effect under NetworkManager")
-    has_servers = any(device.nameservers.addresses for _, _, device in network.devices())
-    if manager == managers.NETWORKD and has_servers and not managers.has_resolved(tree):
-        log.warn(
-            "the network's nameservers have no effect, since systemd-networkd hands them only to "
-            "systemd-resolved; enable that in the image, or write /etc/resolv.conf"
-        )
 
 
 def _plan(wanted: dict[str, str], tree: Tree) -> None:

@@ -1,0 +1,32 @@
+"""Name servers reach /etc/resolv.conf where systemd-networkd has no systemd-resolved to tell."""
+
+import pytest
+
+NETWORK = """[settings.provision.network.ethernets.eth0]
+addresses = ["192.0.2.7/24"]
+nameservers = { addresses = ["192.0.2.53", "2001:db8::53"], search = ["a.test"] }
+"""
+UNIT = "[Install]\nWantedBy=multi-user.target\n"
+
+
+@pytest.fixture
+def apply(node):
+    node.write("/usr/lib/systemd/system/systemd-networkd.service", UNIT)
+    node.write("/etc/resolv.conf", "nameserver 198.51.100.1\n")
+    return lambda text: node.run("ebc-apply", "--phase", "network", "-", stdin=text)
+
+
+def test_they_replace_those_of_the_image_once(node, apply):
+    apply(NETWORK)
+    lines = (node / "/etc/resolv.conf").read_text().splitlines()[1:]
+    assert lines == ["nameserver 192.0.2.53", "nameserver 2001:db8::53", "search a.test"]
+    assert apply(NETWORK).stdout == ""
+
+
+def test_a_file_that_the_settings_or_another_program_give_is_left_alone(node, apply):
+    own = '[settings.provision.files."/etc/resolv.conf"]\ncontents = "mine"'
+    assert "resolv.conf" not in apply(NETWORK + own).stdout
+    (node / "/etc/resolv.conf").rename(node / "/etc/theirs")
+    (node / "/etc/resolv.conf").symlink_to("theirs")
+    assert "have no effect" in apply(NETWORK).stderr
+    assert (node / "/etc/resolv.conf").read_text() == "nameserver 198.51.100.1\n"
