@@ -62,7 +62,7 @@ def logins(tree: Tree) -> list[Login]:
 def examine(tree: Tree) -> tuple[list[Login], list[str]]:
     """The logins, and a sentence for each that a missing shell or a file's mode or owner spoils.
 
-    Match blocks, AllowUsers and its kin, PAM's rules and sudoers aliases are not read.
+    Match blocks, PAM's rules and sudoers aliases are not read.
     """
     sshd, rules = SshdConfig(tree), _sudo_rules(tree)
     found, obstacles = [], list[str]()
@@ -84,6 +84,11 @@ def examine(tree: Tree) -> tuple[list[Login], list[str]]:
         if _lacks_shell(tree, account.shell):
             obstacles.append(f"{name} cannot log in until its shell {account.shell} is installed.")
             continue
+        if keyword := sshd.list_that_refuses(name, account.groups):
+            obstacles.append(f"sshd refuses {name}, because of {keyword}.")
+            keys, permit = 0, "no"
+            if not password:
+                continue
         takes_password = permit == sshd.first("PasswordAuthentication", "yes") == "yes"
         over_ssh = takes_password and credentials.is_password_hash(account.password)
         sudo = _rules_in_force(rules, account) if name != "root" else []

@@ -41,6 +41,16 @@ class SshdConfig:
         """Without PAM, sshd refuses every login to an account whose hash starts with `!`."""
         return self.exists and self.first("UsePAM", "no") != "yes"
 
+    def list_that_refuses(self, user: str, groups: set[str]) -> str | None:
+        """Return the keyword that keeps this user out, from whatever host it connects."""
+        for kind, names in (("Users", {user}), ("Groups", groups)):
+            if any(fnmatch.filter(names, each) for each in self.all(f"Deny{kind}")):
+                return f"Deny{kind}"
+            allowed = [each.rpartition("@")[0] or each for each in self.all(f"Allow{kind}")]
+            if allowed and not any(fnmatch.filter(names, each) for each in allowed):
+                return f"Allow{kind}"
+        return None
+
     def _read(self, text: str, depth: int) -> None:
         for keyword, arguments in directives(text):
             self._values.setdefault(keyword, []).extend(arguments)
