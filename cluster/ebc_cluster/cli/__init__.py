@@ -11,7 +11,7 @@ import click
 from ebc_cluster.cli import flags, operations
 from ebc_cluster.watch import FILES_CHANGED
 from ebc_core.runtime import log, options, report
-from ebc_core.runtime.entry import output
+from ebc_core.runtime.entry import output, output_secret
 from ebc_core.runtime.errors import BadUsage, Failure
 from ebc_core.settings.tree import suggestion
 
@@ -220,7 +220,7 @@ def token(join: bool, token_file: str | None) -> None:
 
     if token_file and not join:
         raise BadUsage("--token-file goes with --join")
-    output(tokens.join_token(_token(token_file)) if join else tokens.generate())
+    output_secret(tokens.join_token(_token(token_file)) if join else tokens.generate())
 
 
 certs.add_command(operations.rekey)

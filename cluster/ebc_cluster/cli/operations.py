@@ -7,7 +7,7 @@ import click
 
 from ebc_cluster.cli import flags
 from ebc_core.runtime import report
-from ebc_core.runtime.entry import output
+from ebc_core.runtime.entry import output, output_secret
 from ebc_core.runtime.errors import BadUsage
 
 if TYPE_CHECKING:
@@ -158,7 +158,9 @@ def kubeconfig(user: str, groups: tuple[str, ...], ttl: str) -> None:
 
     if not all(name.isprintable() and 0 < len(name.encode()) <= 64 for name in (user, *groups)):
         raise BadUsage("--user and --group take 1 to 64 bytes of text on one line")
-    output(clients.new_kubeconfig(load_server(), user, groups, _seconds(ttl)).decode().rstrip())
+    output_secret(
+        clients.new_kubeconfig(load_server(), user, groups, _seconds(ttl)).decode().rstrip()
+    )
 
 
 def _seconds(ttl: str) -> float:

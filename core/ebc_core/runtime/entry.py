@@ -2,7 +2,9 @@
 
 import gc
 import os
+import stat
 import sys
+from contextlib import suppress
 
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure, describe_error
@@ -71,6 +73,15 @@ def output(result: str) -> None:
         raise Failure("stdout is closed, so the result would be lost; redirect it")
     with open(1, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as stdout:
         print(log.printable_document(result), file=stdout)
+
+
+def output_secret(secret: str) -> None:
+    """Print a secret. If stdout is a new file of this user's, first close it to all others."""
+    found = os.fstat(1)
+    if stat.S_ISREG(found.st_mode) and not found.st_size and found.st_uid == os.geteuid():
+        with suppress(OSError):  # Some file systems have no modes.
+            os.fchmod(1, found.st_mode & 0o700)
+    output(secret)
 
 
 def output_changes(changes: str) -> None:
