@@ -8,9 +8,17 @@ DEB_DIR ?= build/deb
 .PHONY: run test test-system test-debian test-disks test-kubernetes test-network-manager
 .PHONY: test-extra-guests fuzz lint format bench dist rpm deb clean
 
+EXAMPLE := examples/cloud-config
+DEMO := build/demo
 run: $(VENV)/.base
-	@cd examples/cloud-config && cat user-data.yaml && echo
-	@cd examples/cloud-config && $(BIN)/early-boot-config --root image --variant metal plan user-data.yaml
+	@rm -rf $(DEMO) && mkdir -p build && cp -R $(EXAMPLE)/image $(DEMO)
+	@cp $(EXAMPLE)/user-data.yaml $(DEMO)/var/lib/cloud/seed/nocloud/user-data
+	$(VENV)/bin/early-boot-config --root $(DEMO) --variant nocloud
+	$(VENV)/bin/ebc-apply --root $(DEMO)
+	@echo
+	$(VENV)/bin/early-boot-config --root $(DEMO) show --delivered --explain --reveal
+	@echo && echo 'Each provider also runs by hand. Try:'
+	@echo '$(VENV)/bin/nocloud-user-data-provider --root $(DEMO)'
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 4 -m "not slow" $(ARGS)

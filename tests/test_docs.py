@@ -8,7 +8,7 @@ import pytest
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.validation import validated
 from ebc_core.userdata.decode import decode
-from support.node import REPOSITORY
+from support.node import BIN, REPOSITORY
 
 PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")])
 
@@ -17,14 +17,19 @@ def blocks(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (REPOSITORY / page).read_text())
 
 
-def test_the_readme_shows_what_the_example_prints(node):
-    example = REPOSITORY / "examples/cloud-config"
-    user_data = example / "user-data.yaml"
+def test_the_readme_shows_what_make_run_and_plan_print(node, tmp_path):
+    (tmp_path / ".venv").symlink_to(BIN.parent)
+    (tmp_path / "examples").symlink_to(REPOSITORY / "examples")
+    user_data = REPOSITORY / "examples/cloud-config/user-data.yaml"
     assert blocks("README.md", "yaml") == [user_data.read_text()]
-    shown = node.ebc("--root", example / "image", "--variant", "metal", "plan", user_data).stdout
-    excerpt = set(blocks("README.md", "text")[0].splitlines()) - {"  …"}
-    assert "Who can log in:" in excerpt
-    assert excerpt <= set(shown.splitlines())
+    make = ("make", "--file", REPOSITORY / "Makefile", "--assume-old=.venv/.base", "run")
+    ran = node.run(*make, cwd=tmp_path, env={"MAKEFLAGS": "", "MAKELEVEL": "0", "VENV": ".venv"})
+    planned = node.run("sh", "-c", blocks("README.md", "sh")[1], cwd=tmp_path)
+    for excerpt, done in zip(blocks("README.md", "text"), (ran, planned), strict=True):
+        assert re.search(".*".join(map(re.escape, excerpt.split("  …\n"))), done.stdout, re.S)
+    assert (tmp_path / "build/demo/etc/app.conf").read_text() == "port = 8080"
+    by_hand = node.run("sh", "-c", ran.stdout.splitlines()[-1], cwd=tmp_path)
+    assert "web-1" in by_hand.stdout
 
 
 def test_all_user_data_is_valid_and_gives_no_warning(capfd):
