@@ -43,7 +43,7 @@
 }
 
 Name:           early-boot-config
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        First-boot configuration for Linux images
 License:        Apache-2.0
@@ -219,7 +219,7 @@ done
 
 %files
 %license LICENSE
-%doc README.md docs
+%doc README.md CHANGELOG.md docs
 %command_files early-boot-config ebc_orchestrator
 %{python3_sitelib}/ebc_core/
 %{python3_sitelib}/early_boot_config-%{version}.dist-info/
@@ -269,6 +269,9 @@ done
 %command_files ebc-publish ebc_publish
 
 %changelog
+* Wed Dec 30 2026 The early-boot-config project - 0.3.0-1
+- See CHANGELOG.md for what is new, and for the steps of an upgrade
+
 * Sat Dec 26 2026 The early-boot-config project - 0.2.0-1
 - Add platforms, cloud-config, logins, the network, disks, commands and safe mode
 - Add the cloud package, and put shared providers in packages of their own
