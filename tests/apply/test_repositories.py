@@ -69,6 +69,12 @@ def test_a_key_is_trusted_for_its_own_source_only(node, source, expected):
     assert (node / A).read_bytes() == PACKET and not (node / "/etc/apt/trusted.gpg.d").exists()
 
 
+def test_an_image_that_does_not_name_its_release_takes_a_source(node):
+    node.write("/etc/os-release", "ID=debian\n")
+    write(apt={"sources": {"a": {"source": "deb r: ./", "key": KEY}}})
+    assert lines(node / f"{LISTS}/a.list") == [f"deb [signed-by={A}] r: ./"]
+
+
 def test_the_entries_for_one_url_name_the_same_keys(node):
     sources = {
         "a": {"source": "deb http://r x y", "key": KEY},

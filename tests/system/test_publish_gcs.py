@@ -72,11 +72,12 @@ class Google:
         is_known = request.headers["Authorization"] or "X-Goog-Signature=" in request.path
         if not (is_known or self.is_open):
             return 403, "{}"
-        headers = {"Content-Type": request.headers["Content-Type"]}
+        headers = {name: value for name, value in request.headers.items() if name != "Host"}
         reply = requests.request(
             request.command, self.emulator + request.path, data=request.body, headers=headers
         )
-        return reply.status_code, reply.content
+        kept = {name: value for name, value in reply.headers.items() if name.lower() == "location"}
+        return reply.status_code, reply.content, kept
 
     def _tunnel(self, request):
         request.path = self.services.host

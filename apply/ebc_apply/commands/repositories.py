@@ -4,6 +4,7 @@ import os
 import re
 import textwrap
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 
 from ebc_apply.commands import apt_mirrors, apt_sources, signing_keys
@@ -84,11 +85,11 @@ def _with_keys_named(
         if key_file := key_files[name]:
             for url in (url for entry in apt_sources.entries(source) for url in entry.urls):
                 by_url.setdefault(url.rstrip("/"), set()).add(key_file)
-    in_image = {
-        (entry.urls[0].rstrip("/"), suite): entry.signed_by
-        for entry in apt_mirrors.archives()
-        for suite in entry.suites
-    }
+    in_image: dict[tuple[str, str], str] = {}
+    with suppress(Failure):  # An image that does not name its release has no archive that we know.
+        for archive in apt_mirrors.archives():
+            url = archive.urls[0].rstrip("/")
+            in_image |= {(url, suite): archive.signed_by for suite in archive.suites}
 
     def signed(own_key: str | None, entry: Entry) -> Entry:
         named = set(entry.signed_by.replace(",", " ").split())
