@@ -3,7 +3,7 @@
 import os
 import sys
 
-from ebc_core.runtime import entry, node
+from ebc_core.runtime import entry, host_key_owner, node
 from ebc_core.settings.phases import PHASES
 
 
@@ -18,6 +18,8 @@ def _start() -> None:
         from ebc_apply.plan import describe
 
         describe()
+    elif sys.argv[1:] == ["--installed"]:  # Only the packages' scripts pass this.
+        host_key_owner.claim_if_booted()
     elif sys.argv[1:] == ["--host-keys"]:
         from ebc_apply.files.host_keys import generate_missing
 

@@ -13,6 +13,7 @@ from ebc_core.settings import safe_mode
 
 _ADDRESS_WAIT = 10  # Seconds. DHCP may be slower than a first boot from local sources.
 _MOST_ROWS = 8
+_ADVICE = "see `early-boot-config status`"
 
 
 def show() -> None:
@@ -41,9 +42,9 @@ def _outcome() -> str:
     """Of the steps before logins open. The later ones may still be running."""
     in_safe_mode = "SAFE MODE: " if state.exists(state.SAFE_MODE) else ""
     if failed := safe_mode.failed_step():
-        return f"{in_safe_mode}first boot FAILED in the {failed}"
+        return f"{in_safe_mode}first boot FAILED in the {safe_mode.step_of(failed)}; {_ADVICE}"
     if not state.exists(state.APPLIED):
-        return f"{in_safe_mode}first boot not finished; see `early-boot-config status`"
+        return f"{in_safe_mode}first boot not finished; {_ADVICE}"
     return "first boot ok"
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from ebc_core.runtime import files, log, node, state
+from ebc_core.runtime import files, host_key_owner, log, node, state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import platform
 from ebc_core.settings.settings_json import Layer
@@ -27,6 +27,8 @@ def boot(
         return
     with files.lock(node.path(state.DIRECTORY)):
         with state.recording(state.RUN_REPORT, providers=[]) as details:
+            if state.exists(state.APPLIED) or state.exists(state.EARLIER_SETTINGS):
+                host_key_owner.claim()  # The marker is about to go, and the keys are in service.
             runs = gather.run_all(discover(variant, folder))
             details["providers"] = list(map(_row, runs))
             _save_access(runs)

@@ -39,10 +39,6 @@ def _of_accounts(settings: Table) -> Iterator[tuple[KeyPath, str]]:
     for path, key in given("ssh-authorized-keys"):
         if fault := _key_fault(key):
             yield path, fault
-    for path, hashed in given("password-hash"):
-        if hashed.lstrip("!*") and not credentials.is_password_hash(hashed.lstrip("!*")):
-            fix = "make one with `openssl passwd -6`, and keep a shell from expanding each $"
-            yield path, f"is not a whole password hash, so no password will work; {fix}"
     for path, rule in given("sudo"):
         if sudoers_syntax.first_bad_line(f"someone {rule}\n"):
             yield path, "is not a rule that sudo takes; write it like ALL=(ALL) NOPASSWD: ALL"
@@ -65,7 +61,8 @@ def _of_files(provision: Provision) -> Iterator[tuple[KeyPath, str]]:
             found += _of_sudoers(path, file, text)
         elif re.search(r"/authorized_keys2?$", path):
             found += _of_authorized_keys(file, text)
-        is_open = bool(file.contents) if mode is None else mode & 0o004
+        is_closed = credentials.holds_private_key([text.encode(errors="replace")])
+        is_open = bool(file.contents) and not is_closed if mode is None else mode & 0o004
         if is_open and (reason := masking.why_secret(path, text)) and not path.startswith(closed):
             found.append(f"{reason}, and every user can read it; give it the mode 0600")
         yield from ((("files", given), predicate) for predicate in found)

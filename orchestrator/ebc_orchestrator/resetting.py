@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from ebc_core.runtime import files, log, node, state
+from ebc_core.runtime import files, host_key_owner, log, node, state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import command_records
 from ebc_core.settings.phases import PHASES
@@ -39,6 +39,7 @@ def reset() -> list[str]:
     with files.lock(node.path(state.DIRECTORY)):
         secrets = cluster_secrets(readable_settings())
         earlier.keep_platform_keys()
+        host_key_owner.forget_unless_identified()
         removed = [name for name in stored_files() if files.remove(node.path(name, follow=False))]
     for name in secrets:
         log.warn(f"{name} is left, and may hold cluster secrets; remove it before cloning")

@@ -201,6 +201,10 @@ done
 
 %post apply
 %systemd_post ebc-apply.service %{phase_units} %{login_units}
+# A machine that is running keeps its SSH host keys at its next boot.
+if [ -d /run/systemd/system ]; then
+    ebc-apply --installed
+fi
 
 %preun apply
 %disable_on_removal ebc-apply.service %{phase_units} %{login_units}

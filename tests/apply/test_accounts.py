@@ -4,6 +4,9 @@ import os
 
 import pytest
 
+from support.credentials import hash_with
+
+SAME, NEW = hash_with("same"), hash_with("new")
 KEYS = "/home/core/.ssh/authorized_keys"
 
 
@@ -11,7 +14,7 @@ KEYS = "/home/core/.ssh/authorized_keys"
 def calls(node):
     node.write("/etc/passwd", f"core:x:{os.getuid()}:{os.getgid()}::/home/core:/bin/sh\n")
     node.write("/etc/group", "wheel:x:10:core\nold:x:11:\n")
-    node.write("/etc/shadow", "core:$6$same:1::::::\n")
+    node.write("/etc/shadow", f"core:{SAME}:1::::::\n")
     log = node.write("/var/calls", "")
     for tool in ("useradd", "usermod", "userdel", "groupadd", "groupdel", "chpasswd"):
         node.tool(tool, f'echo {tool} "$@" "<$(cat)>" >>{log}')
@@ -20,16 +23,16 @@ def calls(node):
 
 def test_the_tools_get_the_root_and_no_hash_as_an_argument(apply, calls):
     apply(
-        """groups = { app.gid = 900, old.should-exist = false }
-        users.app = { gecos = "-x y", groups = ["wheel"], password-hash = "$6$h" }
-        users.core = { shell = "/bin/bash", groups = ["wheel"], password-hash = "$6$same" }
+        f"""groups = {{ app.gid = 900, old.should-exist = false }}
+        users.app = {{ gecos = "-x y", groups = ["wheel"], password-hash = "{NEW}" }}
+        users.core = {{ shell = "/bin/bash", groups = ["wheel"], password-hash = "{SAME}" }}
         users.gone.should-exist = false
         """
     )
     assert calls() == [
         "groupadd --gid 900 app <>",
         "useradd --comment=-x y --gid=app --groups=wheel --create-home --password * app <>",
-        "chpasswd --encrypted <app:$6$h>",
+        f"chpasswd --encrypted <app:{NEW}>",
         "usermod --shell=/bin/bash core <>",
         "groupdel old <>",
     ]

@@ -63,7 +63,7 @@ def test_broken_user_data_leaves_a_way_in_until_it_is_mended(node):
     ):
         assert not (node / path).exists()
     for path in NOTICES:
-        assert "20-local-user-data" in (node / path).read_text()
+        assert "failed in the gather" in (node / path).read_text()
         assert (node / path).stat().st_mode & 0o777 == 0o644
     assert json.loads(node.ebc("status", "--format=json", code=1).stdout)["safe_mode"]
 
@@ -106,7 +106,8 @@ def test_access_is_gathered_when_the_gather_has_saved_none(node, verb):
     node.write(USER_DATA, GOOD)
     if verb == "finish":
         node.write(state.RUN_REPORT, '{"version": 1, "outcome": "unfinished"}')
-    assert f"gather: it did not {verb}" in node.run("ebc-apply", "--safe-mode").stderr
+    assert "failed in the gather" in node.run("ebc-apply", "--safe-mode").stderr
+    assert f"gather: it did not {verb}" in (node / state.SAFE_MODE).read_text()
     assert keys(node) == {PLATFORM, FLEET}
 
 

@@ -36,8 +36,10 @@ def test_what_was_done_once_is_not_done_again(node, applied, capfd):
     node.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\n")
     node.write("/etc/shadow", "root:$6$chosen-since:1::::::\n")
     node.write("/etc/ssh/ssh_host_rsa_key", "made since")
-    root = 'users.root = { password-hash = "$6$sample", expire-password = true }'
-    applied(f"{root}\nssh.delete-host-keys = true", dry_run=True)
+    root = {"password-hash": "$6$sample", "expire-password": True}
+    provision = {"users": {"root": root}, "ssh": {"delete-host-keys": True}}
+    state.write_json(state.SETTINGS, {"provision": provision})
+    run(dry_run=True)
     assert capfd.readouterr().out == ""
 
 

@@ -59,9 +59,9 @@ TRANSLATED = {
         },
     ),
     "3: no source keeps the file": (config(files=[file("/a", {})]), {"files": {"/a": {}}}),
-    "2: no source is empty, and no mode is left to the default": (
+    "2: no source keeps the file, and no mode is left to the default": (
         config(OLD, files=[file("/a", filesystem="root")]),
-        {"files": {"/a": {"contents": ""}}},
+        {"files": {"/a": {}}},
     ),
     "2: new parents are like the directory": (
         config(OLD, directories=[{"path": "/d/", "mode": 448, "user": {"id": 7}}]),

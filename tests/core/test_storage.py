@@ -90,8 +90,8 @@ TRANSLATED = {
         ),
         {
             "files": {
-                "/mnt/ignition/data/a": {"contents": ""},
-                "/usr/share/oem/a": {"contents": ""},
+                "/mnt/ignition/data/a": {},
+                "/usr/share/oem/a": {},
             },
             "filesystems": {
                 "/dev/sdb": {
@@ -147,7 +147,6 @@ REFUSED |= {
         "at most 12 bytes": 'filesystems."/dev/b" = { format = "xfs", label = "thirteen-long" }',
         "both use /srv": 'filesystems."/dev/b" = { format = "xfs", mount = "/srv/" }\n'
         'mounts."/srv".device = "LABEL=x"',
-        "would undo": 'mounts."/srv".device = "LABEL=x"\nfiles."/etc/fstab".contents = ""',
         "on one line": 'mounts."/srv" = { device = "x", options = ["a\\nCANARY"] }',
         "is a device": 'swap."/dev/b".size = "1G"',
     }.items()

@@ -5,13 +5,20 @@ import shutil
 
 import pytest
 
+from support.credentials import hash_with
 from support.snapshot import snapshot
 
-ACCOUNTS = """[settings.provision]
-groups = { app = { gid = 900, password-hash = "$6$g" }, old.should-exist = false }
+ACCOUNTS = f"""[settings.provision]
+groups.app.password-hash = "{hash_with("g")}"
+users.core.password-hash = "{hash_with("h")}"
+"""
+ACCOUNTS += """groups.app.gid = 900
+groups.old.should-exist = false
 users.old.should-exist = false
 users.app = { system = true, no-create-home = true, shell = "/sbin/nologin" }
-users.core = { uid = 1500, groups = ["app"], password-hash = "$6$h", ssh-authorized-keys = ["k"] }
+users.core.uid = 1500
+users.core.groups = ["app"]
+users.core.ssh-authorized-keys = ["k"]
 files."/home/core/.profile".append = ["ours\\n"]
 files."/etc/app.conf" = { user = "app", group = "core", mode = 0o4750 }
 """
@@ -32,8 +39,8 @@ def test_accounts_are_made_once_and_then_adjusted(node):
     users, groups, tree = rows(node, "/etc/passwd"), rows(node, "/etc/group"), snapshot(node.root)
     assert set(users) == set(groups) == {"root", "app", "core"}
     assert groups["app"][2:] == ["900", "core"] and users["app"][3] == "900"
-    assert [rows(node, "/etc/shadow")[name][1] for name in ("app", "core")] == ["*", "$6$h"]
-    assert rows(node, "/etc/gshadow")["app"][1] == "$6$g"
+    assert [rows(node, "/etc/shadow")[name][1] for name in ("app", "core")] == ["*", hash_with("h")]
+    assert rows(node, "/etc/gshadow")["app"][1] == hash_with("g")
     gid = int(groups["core"][2])
     assert tree["/etc/app.conf"][:3] == ("-rwsr-x---", int(users["app"][2]), gid)
     assert tree["/home/core/.ssh/authorized_keys"][:3] == ("-rw-------", 1500, gid)

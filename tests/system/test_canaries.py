@@ -6,6 +6,7 @@ import pytest
 
 from support import gce, publishing, servers, vmware
 from support.cluster import OURS, SMALL, TOKEN
+from support.credentials import hash_with
 from support.ignition import config, digest, file, refers
 from support.node import SETTINGS, USER_DATA
 
@@ -18,7 +19,7 @@ SECRETS = f"""[settings]
 kubernetes.bootstrap-token = "CANARY-token"
 cluster = {{ token = "{TOKEN}", datastore = "postgres://{LOGIN}127.0.0.1:1/a?password=CANARY" }}
 [settings.provision]
-users.core.password-hash = "CANARY-password"
+users.core.password-hash = "{hash_with("CANARY")}"
 units."a.service" = {{ contents = "CANARY-unit", dropins."a.conf" = "CANARY-dropin" }}
 fetch.https-proxy = "http://{LOGIN}127.0.0.1:1"
 files."/a" = {{ contents = "CANARY-content", append = [{{ source = "data:,CANARY-content" }}] }}

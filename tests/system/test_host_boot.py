@@ -20,7 +20,7 @@ ca-certificates = {{ trusted = [{ca}], remove-defaults = true }}
 ssh = {{ password-login = false, root-keys = "refuse", delete-host-keys = true }}
 users.ALL.sudo = true
 users."a.b".sudo = ["ALL=(root) /usr/bin/id"]
-users.plain = {{ password-hash = "$6$x", expire-password = true }}
+users.plain = {{ password-hash = "{hash_with("x")}", expire-password = true }}
 [settings.provision.files."/etc/ssh/ssh_config.d/test.conf"]
 contents = "StrictHostKeyChecking no\\nLogLevel ERROR\\nIdentityFile /opt/key\\nBatchMode yes\\n"
 """

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.credentials import hash_with
 from support.node import REPOSITORY
 
 KEY, OTHER = (f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{x * 43} me" for x in "AB")
@@ -59,24 +60,25 @@ def test_the_platforms_keys_open_nothing_until_the_cloud_drop_in_is_there(node):
 
 
 def test_a_password_expires_once_and_the_users_own_choice_stays(node):
-    text = """default-user = { enabled = true, name = "admin" }
-    users.admin = { create = false, password-hash = "$6$first", expire-password = true }
-    users.old = { create = false, lock-password = true, expires = "1970-01-11" }
-    users.absent = { create = false, password-hash = "$6$x" }
+    first, second = hash_with("first"), hash_with("second")
+    text = f"""default-user = {{ enabled = true, name = "admin" }}
+    users.admin = {{ create = false, password-hash = "{first}", expire-password = true }}
+    users.old = {{ create = false, lock-password = true, expires = "1970-01-11" }}
+    users.absent = {{ create = false, password-hash = "{first}" }}
     """
     assert "users.absent is skipped" in apply(node, text).stderr
     shadow = rows(node, "/etc/shadow")
-    assert shadow["admin"][1:3] == ["$6$first", "0"] and "absent" not in shadow
+    assert shadow["admin"][1:3] == [first, "0"] and "absent" not in shadow
     assert (shadow["old"][1], shadow["old"][7]) == ("!$6$old", "10")
     file = node / "/etc/shadow"
-    file.write_text(file.read_text().replace("$6$first:0", "$6$chosen:20000"))
+    file.write_text(file.read_text().replace(f"{first}:0", "$6$chosen:20000"))
     assert apply(node, text).stdout == ""
     apply(
         node,
         text.replace("first", "second").replace("lock-password = true", "lock-password = false"),
     )
     shadow = rows(node, "/etc/shadow")
-    assert shadow["admin"][1:3] == ["$6$second", "0"] and shadow["old"][1] == "$6$old"
+    assert shadow["admin"][1:3] == [second, "0"] and shadow["old"][1] == "$6$old"
 
 
 def test_groups_are_joined_without_leaving_any(node):

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support.credentials import HASH
+from support.credentials import HASH, hash_with
 from support.kills import killed_runs
 from support.node import REPOSITORY, USER_DATA, Node
 
@@ -98,7 +98,7 @@ def test_dropped_accounts_are_listed_and_go_with_the_settings_that_status_names(
         return json.loads(node.ebc("status", "--format=json").stdout)["leftovers"]
 
     node.run("ebc-apply", "-", stdin="settings.provision.groups.docker = {}")
-    app = "users.app = { password-hash = '$6$x', groups = ['adm', 'ops'] }\ngroups.ops = {}"
+    app = f"users.app = {{ password-hash = '{HASH}', groups = ['adm', 'ops'] }}\ngroups.ops = {{}}"
     rerun(f"[settings.provision]\n{app}")
     leftovers = rerun("settings.provision.default-user.enabled = false")
     assert [(each["kind"], each["name"]) for each in leftovers] == [
@@ -114,7 +114,9 @@ def test_dropped_accounts_are_listed_and_go_with_the_settings_that_status_names(
 
 def test_seal_removes_a_build_account_and_nothing_of_anyone_elses(node):
     node.run("ebc-apply", "-", stdin="settings.provision.groups.docker = {}")
-    node.write(USER_DATA, "settings.provision.users.packer = { password-hash = '$6$CANARY' }")
+    node.write(
+        USER_DATA, f"settings.provision.users.packer.password-hash = '{hash_with('CANARY')}'"
+    )
     node.ebc("rerun")
     node.write("/etc/sudoers.d/build", "Defaults:packer !requiretty\npacker ALL=(ALL) ALL\n")
     shared = node.write("/etc/sudoers.d/shared", "packer ALL=(ALL) ALL\nold ALL=(ALL) ALL\n")

@@ -58,7 +58,10 @@ class _Commands:
         self._uids, self._gids = Ids(self._passwd), Ids(self._group)
         self._primary = self._passwd.ids(3)
         self._homes = Homes(self._passwd)
-        self._fixed_uids = {user.uid for user in accounts.users.values()}
+        self._fixed = {
+            "uid": {user.uid for user in accounts.users.values()},
+            "gid": {group.gid for group in accounts.groups.values()},
+        }
         self._memberships: dict[str, set[str]] = {}
         for group, row in self._group.rows.items():
             for member in row[3].split(","):
@@ -74,9 +77,8 @@ class _Commands:
     def all(self) -> Iterator[Command]:
         """A group is removed last, once its users have gone."""
         yield from self._accounts.repairs
-        groups = sorted(self._accounts.groups.items())
-        # Fixed ids first, so that the tools do not hand one of them to another account.
-        for name, group in sorted(groups, key=lambda entry: entry[1].gid is None):
+        groups = self._accounts.groups.items()
+        for name, group in groups:
             if group.should_exist:
                 with _errors_about("groups", name):
                     yield from self._for_group(name, group)
@@ -108,10 +110,10 @@ class _Commands:
             if options:
                 yield Command("set", f"groups of user {name}", "usermod", [*options, name])
 
-    def _rank(self, entry: tuple[str, User]) -> tuple[bool, bool, bool]:
-        """Removals go first, and users in another's own group last. Fixed uids lead the rest."""
+    def _rank(self, entry: tuple[str, User]) -> tuple[bool, bool]:
+        """Put removals first, and users in another's own group last. The rest keep their order."""
         user = entry[1]
-        return user.should_exist, self._comes_with_user(user.primary_group), user.uid is None
+        return user.should_exist, self._comes_with_user(user.primary_group)
 
     def _other_members(self) -> Iterator[tuple[str, User]]:
         """The users whom the settings name only as members of a group."""
@@ -158,6 +160,15 @@ class _Commands:
         ids.set(name, wanted)
         return wanted
 
+    def _sparing_fixed(self, kind: str, system: bool) -> int | None:
+        """Return the id to ask for, if the tools would hand out one that a later account needs."""
+        ids, fixed = self._uids if kind == "uid" else self._gids, self._fixed[kind]
+        allowed = self._accounts.defaults.id_range(kind.upper(), system)
+        if (first := ids.free(allowed)) is None or first not in fixed:
+            return None
+        rest = allowed[allowed.index(first) :]
+        return next((n for n in rest if n not in fixed and not ids.holder(n)), None)
+
     def _check_entry(self, database: Database, name: str) -> None:
         if database.elsewhere(name):
             raise Failure(f"it is not in {database.path}, so the account tools cannot change it")
@@ -166,9 +177,12 @@ class _Commands:
 
     def _for_group(self, name: str, group: Group) -> Iterator[Command]:
         row, what = self._group.get(name), f"group {name}"
-        gid = [] if group.gid is None else ["--gid", str(group.gid)]
+        wanted = group.gid
+        if row is None and wanted is None:
+            wanted = self._sparing_fixed("gid", group.system)
+        gid = [] if wanted is None else ["--gid", str(wanted)]
         if row is None:
-            self._claim("gid", name, group.gid, group.system)
+            self._claim("gid", name, wanted, group.system)
             arguments = [*gid, *["--system"] * group.system, name]
             yield Command("create", what, "groupadd", arguments, step=Step("groupadd", name))
         elif gid and gid[1] != row[2]:
@@ -225,19 +239,13 @@ class _Commands:
         else:
             yield self._creation(name, user, joining)
         shadow = self._accounts.shadow.rows.get(name) if row else None
-        for command in passwords.commands(name, user, shadow, self._accounts.once):
+        for command in passwords.commands(name, user, shadow, self._accounts):
             self._check_entry(self._passwd, name)
             yield command
 
     def _creation(self, name: str, user: User, joining: list[str]) -> Command:
         defaults, primary = self._accounts.defaults, user.primary_group
-        uid = user.uid
-        if uid is None:
-            ids = defaults.id_range("UID", user.system)
-            if (first := self._uids.free(ids)) is not None and first in self._fixed_uids:
-                # useradd would hand out the uid of a user who has to come later.
-                free = (n for n in ids[ids.index(first) :] if not self._uids.holder(n))
-                uid = next((n for n in free if n not in self._fixed_uids), None)
+        uid = self._sparing_fixed("uid", user.system) if user.uid is None else user.uid
         options = _options(uid, user, None) + (["-d", user.home_dir] if user.home_dir else [])
         uid = self._claim("uid", name, uid, user.system)
         if primary is None and self._has_group(name) and not user.no_user_group:

@@ -56,9 +56,13 @@ class Database:
 class Defaults:
     """/etc/login.defs and /etc/default/useradd."""
 
+    def __init__(self, tree: Tree | None = None) -> None:
+        self._tree = tree
+
     @cached_property
     def _values(self) -> dict[str, str]:
-        text = "\n".join(Tree().read(p) or "" for p in ("/etc/login.defs", "/etc/default/useradd"))
+        tree = self._tree or Tree()
+        text = "\n".join(tree.read(p) or "" for p in ("/etc/login.defs", "/etc/default/useradd"))
         return dict(re.findall(r'(?m)^[ \t]*([A-Z_]+)[ \t=]+"?([^\s"]+)', text))
 
     def text(self, key: str, default: str) -> str:

@@ -45,7 +45,7 @@ def expand(provision: _Provision, facts: Facts) -> _Provision:
         refused = [_refusing(key, name) for key in keys]
         logins.add_to_root([*keys, *roots_own] if root_keys == "allow" else refused)
     users = logins.without_missing()
-    return replace(provision, users=users, groups=logins.missing_groups(users) | provision.groups)
+    return replace(provision, users=users, groups=provision.groups | logins.missing_groups(users))
 
 
 def default_name(default: DefaultUser) -> str:
@@ -108,7 +108,8 @@ class _Logins:
         wanted = (
             name for user in users.values() if user.should_exist for name in user.extra_groups
         )
-        return {name: Group() for name in wanted if name not in own and not self._group.get(name)}
+        missing = (name for name in wanted if name not in own and name not in self._groups)
+        return {name: Group() for name in missing if not self._group.get(name)}
 
     def _add_administrator(self, name: str, user: User, lock: bool = True) -> None:
         user = replace(self._under_given(name, user), create=True)

@@ -46,22 +46,24 @@ class ExpectedIds(NamedTuple):
 
 
 class Accounts:
-    def __init__(self, provision: Provision) -> None:
+    def __init__(self, provision: Provision, tree: Tree | None = None) -> None:
+        """`tree` is what the account tools will find, if that is not what the disk has now."""
         self.users, self.groups = provision.users, provision.groups
         default = provision.default_user
         self._default_name = logins.default_name(default) if default and default.enabled else None
-        self.defaults, self.once = Defaults(), Once()
-        self.forget()
+        self.once = Once()
+        self.forget(tree)
         self.repairs: list[Command] = []  # They come before all other commands.
         self.expected = ExpectedIds({}, {}, {})  # Set when the commands are planned.
         self.half_made: Step | None = None
         if (self.users or self.groups) and (step := state.read_struct(UNFINISHED, Step)):
             self._resume(step)
 
-    def forget(self) -> None:
+    def forget(self, tree: Tree | None = None) -> None:
         """Read the databases again."""
         names = ("passwd", "group", "shadow", "gshadow")
-        self.passwd, self.group, self.shadow, self.gshadow = map(Database, names)
+        self.passwd, self.group, self.shadow, self.gshadow = (Database(n, tree) for n in names)
+        self.tree, self.defaults = tree or Tree(), Defaults(tree)
 
     def _resume(self, step: Step) -> None:
         """An account that is in only some of the databases is removed, and then made again."""

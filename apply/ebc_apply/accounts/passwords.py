@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from ebc_apply.accounts.lookup import Command
+from ebc_apply.accounts.lookup import Accounts, Command
 from ebc_apply.accounts.sshd_config import SshdConfig
 from ebc_apply.tree import content
-from ebc_apply.tree.once import Once
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime import log
 from ebc_core.settings.schema.accounts import User
@@ -17,7 +16,7 @@ def is_usable(field: str) -> bool:
     return bool(field) and field[0] not in "!*"
 
 
-def wanted_field(user: User, present: str) -> str:
+def wanted_field(user: User, present: str, tree: Tree | None = None) -> str:
     """What the password field of /etc/shadow is to hold."""
     field = present if user.password_hash is None else user.password_hash or NO_PASSWORD
     if user.lock_password is None:
@@ -26,19 +25,19 @@ def wanted_field(user: User, present: str) -> str:
         return NO_PASSWORD
     if not user.lock_password:
         return hashed
-    return ("*" if SshdConfig(Tree()).refuses_keys_when_locked() else "!") + hashed
+    return ("*" if SshdConfig(tree or Tree()).refuses_keys_when_locked() else "!") + hashed
 
 
-def commands(name: str, user: User, row: list[str] | None, once: Once) -> Iterator[Command]:
+def commands(name: str, user: User, row: list[str] | None, accounts: Accounts) -> Iterator[Command]:
     """`row` is the user's line in /etc/shadow, if there is one yet."""
     present = row[1] if row else NO_PASSWORD
-    field, must_expire = wanted_field(user, present), False
+    field, must_expire = wanted_field(user, present, accounts.tree), False
     if user.expire_password and not is_usable(field):
         # The user could not give the old password, and so could not log in with a key either.
         log.warn(f"the password of {name} is not expired, since it is locked or missing")
     elif user.expire_password:
         given = content.digest(((user.password_hash or "").encode(),))
-        must_expire = once.is_due(f"expire-password:{name}:{given}") or row is None
+        must_expire = accounts.once.is_due(f"expire-password:{name}:{given}") or row is None
         if not must_expire and is_usable(present):
             field = present  # The user may have chosen a new password since.
     if field != present:

@@ -2,13 +2,39 @@
 
 import os
 from collections.abc import Callable
+from posixpath import normpath
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from ebc_apply.job import Action
-from ebc_core.runtime import log, mounts, node, tools
+from ebc_core.runtime import log, mounts, node, state, tools
 from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.settings.schema.provision import File, Provision
+from ebc_core.settings.tree import clean_path
+
+_Provision = TypeVar("_Provision", bound=Provision)
 
 _DISABLED = "/etc/growroot-disabled"  # Images made for cloud-init opt out with this file.
 _NO_CHANGE = 1  # growpart's exit code.
+
+
+def without_what_is_disabled(provision: _Provision) -> _Provision:
+    """Return the settings without growth, if the file that disables it exists or is to be written.
+
+    The file counts although it is written later, since growth cannot be undone.
+    """
+    entries = (*provision.files.items(), *provision.links.items(), *provision.directories.items())
+    given = next((e for path, e in entries if normpath(clean_path(path)) == _DISABLED), None)
+    if given is None and not state.exists(_DISABLED):
+        return provision
+    if isinstance(given, File) and not given.should_exist:
+        return provision
+    if provision.grow_root:
+        log.info(f"the root is not grown: {_DISABLED} {'is given' if given else 'exists'}")
+    if given and getattr(provision, "grow_partitions", None):
+        provision = replace(provision, grow_partitions=[])
+    return replace(provision, grow_root=False)
 
 
 def grow_root(what: bool | str, dry_run: bool) -> list[Action]:
@@ -44,8 +70,6 @@ def _mount_at(point: str) -> mounts.Mount | None:
 
 def _obstacle() -> str | None:
     root = _mount_at("/")
-    if os.path.exists(_DISABLED):
-        return f"{_DISABLED} exists"
     if any(map(os.path.exists, ("/run/systemd/container", "/.dockerenv", "/run/.containerenv"))):
         return "this is a container"
     if root is None or not os.path.exists(root.device() or ""):

@@ -9,18 +9,20 @@ from ebc_core.settings.phases import STORAGE_KEYS
 
 
 def apply(job: Job) -> list[Action]:
-    provision = job.settings.provision
+    provision = growth.without_what_is_disabled(job.settings.provision)
     grow_root = partial(_grow_root, provision.grow_root, job.dry_run)
     if not any(getattr(provision, key.replace("-", "_"), None) for key in STORAGE_KEYS):
         return grow_root()
-    from ebc_apply.disks import listing, storage
+    from ebc_apply.disks import inputs, listing, storage
     from ebc_core.settings.schema.storage_rules import WithStorage
 
     assert isinstance(provision, WithStorage)
+    written = inputs.write(job, provision)
     if not node.is_live():
-        return [Action(LISTED, " ".join(each)) for each in listing.actions(provision)] + grow_root()
+        listed = [Action(LISTED, " ".join(each)) for each in listing.actions(provision)]
+        return written + listed + grow_root()
     with job.lock():
-        return storage.apply(provision, job.dry_run, grow_root)
+        return written + storage.apply(provision, job.dry_run, grow_root)
 
 
 def _grow_root(what: bool | str, dry_run: bool) -> list[Action]:

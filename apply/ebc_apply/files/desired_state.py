@@ -7,6 +7,7 @@ from ebc_apply.files import (
     host_files,
     host_names,
     locale,
+    mount_tables,
     ssh_keys,
     ssh_server,
     sudoers,
@@ -20,7 +21,8 @@ from ebc_core.settings.schema.settings import Settings
 
 def plan(settings: Settings, planner: Planner, origin: str | None) -> None:
     provision, tree = settings.provision, planner.tree
-    _paths(provision, planner)
+    plan_paths(provision, planner)
+    mount_tables.keep_our_lines(provision, tree)
     files = host_files.HostFiles(planner, origin)
     host_files.plan(settings, files)
     tree.now_planning(("provision", "hosts"))
@@ -42,7 +44,7 @@ def plan(settings: Settings, planner: Planner, origin: str | None) -> None:
     ssh_keys.plan(provision.users, planner)
 
 
-def _paths(provision: Provision, planner: Planner) -> None:
+def plan_paths(provision: Provision, planner: Planner) -> None:
     for path in sorted(provision.directories, key=lambda each: posixpath.normpath(each).count("/")):
         planner.tree.now_planning(("provision", "directories", path))
         planner.directory(path, provision.directories[path])

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ebc_apply.accounts import logins
-from ebc_apply.files import clock, host_names
+from ebc_apply.files import clock, host_names, trust
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import platform
 from ebc_core.settings.schema.host import Network
@@ -18,7 +18,8 @@ def expand_logins(settings: Settings, import_keys: bool = True) -> Provision:
             with_imported_keys,  # The HTTP client is slow to load.
         )
 
-        provision = replace(provision, users=with_imported_keys(provision.users, provision.fetch))
+        users = with_imported_keys(provision.users, trust.for_downloads(provision))
+        provision = replace(provision, users=users)
     return provision
 
 

@@ -2,14 +2,16 @@
 
 import binascii
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from ebc_apply.accounts.sshd_config import FOLDER, SshdConfig
 from ebc_apply.tree.view import Tree
-from ebc_core.runtime import files, log, node, selinux, tools
+from ebc_core.runtime import files, host_key_owner, log, node, selinux, tools
 
 _TYPES = ("ed25519", "ecdsa", "rsa")
+_NAME = r"ssh_host_\w*key(\.pub|-cert\.pub)?"
 
 
 def path_of(kind: str) -> str:
@@ -21,6 +23,18 @@ def in_use(tree: Tree) -> list[str]:
     return list(dict.fromkeys(SshdConfig(tree).all("HostKey"))) or list(map(path_of, _TYPES))
 
 
+def on_disk(tree: Tree) -> list[str]:
+    """Return the resolved paths of the host keys, with their public halves and certificates."""
+    names = (name for name in tree.names(FOLDER) if re.fullmatch(_NAME, name))
+    return [tree.resolve(f"{FOLDER}/{name}") for name in names]
+
+
+def claim_those_to_come() -> None:
+    """Without host keys on the disk, record that those made from now on are not the image's."""
+    if not on_disk(Tree()):
+        host_key_owner.claim()
+
+
 def generate_missing() -> None:
     """Never under --root, since the clones of an image would share the keys."""
     if not node.is_live():
@@ -28,6 +42,8 @@ def generate_missing() -> None:
         return
     if not (os.path.isdir(FOLDER) and tools.find("ssh-keygen")):
         return
+    with suppress(OSError):  # A full state folder must not keep sshd from starting.
+        claim_those_to_come()
     made, wanted = [], in_use(Tree())
     with files.lock(FOLDER):
         for kind in _TYPES:

@@ -1,16 +1,22 @@
 """The order of the work: download, plan, and only then change anything."""
 
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
 from ebc_apply.accounts import commands as account_commands
 from ebc_apply.accounts import shadow_tools
 from ebc_apply.accounts.lookup import Accounts
-from ebc_apply.files import desired_state, enabling, expansion, live
+from ebc_apply.files import desired_state, enabling, expansion, live, steering, trust
 from ebc_apply.files.planner import Planner
 from ebc_apply.job import Action, Job
 from ebc_apply.tree import commit, history, preflight, unmounted
 from ebc_apply.tree.content import Span
 from ebc_apply.tree.journal import Journal
+from ebc_apply.tree.once import Once
 from ebc_apply.tree.view import Change, Tree
-from ebc_core.runtime import log, node
+from ebc_core.runtime import host_key_owner, log, node, state
+from ebc_core.settings import platform
 from ebc_core.settings.schema.provision import Provision, Resource
 
 
@@ -20,8 +26,12 @@ def apply(job: Job) -> list[Action]:
     fetched = _download(provision, beside_targets=not dry_run)
     with job.lock():
         settings = expansion.expand(settings)
-        provision = settings.provision
-        journal, accounts = Journal(), Accounts(provision)
+        journal, once = Journal(), Once()
+        provision = steering.without_databases_given_before(settings.provision, once)
+        settings = replace(settings, provision=provision)
+        ahead = steering.for_accounts(provision, journal, fetched)
+        accounts = Accounts(provision, steering.plan(ahead, journal, fetched))
+        ahead = steering.without(ahead, steering.SSHD)
         enabler = enabling.Enabler(provision, journal)
 
         def planned() -> Tree:
@@ -35,6 +45,10 @@ def apply(job: Job) -> list[Action]:
             if commands and node.is_planning():
                 from ebc_apply.accounts import rehearsal  # No boot needs it.
 
+                actions += _commit_ahead(job, ahead, journal, fetched)
+                settings = replace(
+                    settings, provision=steering.without(provision, steering.DATABASES)
+                )
                 rehearsal.run(job, commands, accounts)
                 tree = planned()
             enabler.plan(tree)
@@ -52,11 +66,16 @@ def apply(job: Job) -> list[Action]:
         preflight.check(with_unit_links, journal.size(_to_activate(with_unit_links)))
         enabler.remember()
         if commands:
+            actions += _commit_ahead(job, ahead, journal, fetched)
+            settings = replace(settings, provision=steering.without(provision, steering.DATABASES))
             shadow_tools.run(commands, accounts, journal)
             changes = planned().changes()  # With the real ids, and the homes that useradd filled.
             preflight.check(changes)
         actions += _commit(job, changes, journal)
         accounts.once.save()
+        once.save()
+        if origin == state.SETTINGS:
+            host_key_owner.claim()
         if node.is_live():
             live.prepare(journal.pending)
         # A unit may have come with a system extension, so it is looked for only now.
@@ -70,6 +89,30 @@ def apply(job: Job) -> list[Action]:
         return actions
 
 
+def write_ahead(job: Job, paths: Iterable[str]) -> list[Action]:
+    """Write the entries at these paths for an earlier phase, whose tools read them."""
+    chosen = steering.entries_at(job.settings.provision, paths)
+    if not (chosen.files or chosen.links):
+        return []
+    fetched, facts = _download(chosen, beside_targets=True), platform.read(job.settings.platform)
+    files = {path: expansion.rendered(path, file, facts) for path, file in chosen.files.items()}
+    with job.lock():
+        return _commit_ahead(job, replace(chosen, files=files), Journal(), fetched)
+
+
+def _commit_ahead(
+    job: Job, chosen: Provision, journal: Journal, fetched: dict[int, Span]
+) -> list[Action]:
+    if not (changes := steering.plan(chosen, journal, fetched).changes()):
+        return []
+    preflight.check(changes, dry_run=job.dry_run)
+    if not job.dry_run:
+        return _commit(job, changes, journal, keep_downloads=True)
+    history.note(job, changes)
+    journal.end()
+    return _listed(changes)
+
+
 def _download(provision: Provision, beside_targets: bool) -> dict[int, Span]:
     jobs = [(path, part) for path, part in provision.file_parts() if isinstance(part, Resource)]
     jobs = [(path, part) for path, part in jobs if not provision.files[str(path[1])].defer]
@@ -77,17 +120,19 @@ def _download(provision: Provision, beside_targets: bool) -> dict[int, Span]:
         return {}
     from ebc_apply.files.downloads import fetch_all  # The HTTP client is slow to load.
 
-    return fetch_all(jobs, provision.fetch, beside_targets)
+    return fetch_all(jobs, trust.for_downloads(provision), beside_targets)
 
 
 def _to_activate(changes: list[Change]) -> list[str]:
     return [change.path for change in changes] if node.is_live() else []
 
 
-def _commit(job: Job, changes: list[Change], journal: Journal) -> list[Action]:
+def _commit(
+    job: Job, changes: list[Change], journal: Journal, keep_downloads: bool = False
+) -> list[Action]:
     history.note(job, changes)
     journal.begin(_to_activate(changes))
-    commit.commit(changes)
+    commit.commit(changes, keep_downloads)
     journal.end()
     return _listed(changes)
 

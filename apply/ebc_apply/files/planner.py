@@ -15,6 +15,7 @@ from ebc_apply.tree.journal import EMPTIED, Journal
 from ebc_apply.tree.view import Item, Tree, ancestors
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
+from ebc_core.settings import credentials
 from ebc_core.settings.schema.provision import Directory, File, Link, Owned, Resource, WithMode
 
 
@@ -222,6 +223,10 @@ class Planner:
                 f"{path}: appended text continues a line that has no final newline; "
                 "to start a new line, begin the text with one"
             )
+        given = added if file.contents is None else (*item.content, *added)
+        is_open = file.mode is None and item.mode & 0o004
+        if is_open and credentials.holds_private_key(content.chunks(given)):
+            item = item._replace(mode=0o600)
         return self._owned(path, item._replace(content=(*item.content, *added, *after)), file)
 
     def _part(self, part: str | Resource) -> bytes | Span:

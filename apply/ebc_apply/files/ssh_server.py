@@ -7,14 +7,14 @@ from ebc_apply.files import host_keys
 from ebc_apply.files.host_files import HostFiles
 from ebc_apply.files.planner import Planner
 from ebc_apply.tree.view import Item
-from ebc_core.runtime import tools
+from ebc_core.runtime import host_key_owner, state, tools
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.schema.provision import place
 from ebc_core.settings.schema.system import HostKey, Ssh
 
 # sshd takes the first value that it reads, so this sorts before the image's own drop-ins.
 _DROP_IN = f"{sshd_config.MAIN}.d/00-early-boot-config.conf"
-DELETING_HOST_KEYS = "delete-host-keys"  # Its name among the steps that are taken once.
+_DELETING_HOST_KEYS = "delete-host-keys"  # Its name among the steps that are taken once.
 _BEGIN, _END = "# Set by early-boot-config:\n", "# End of early-boot-config's lines.\n"
 
 
@@ -25,15 +25,16 @@ def plan(ssh: Ssh | None, files: HostFiles) -> None:
     planner, tree = files.planner, files.planner.tree
     for kind, key in ssh.host_keys.items():
         _given_key(kind, key, planner)
-    if ssh.delete_host_keys and planner.accounts.once.is_due(DELETING_HOST_KEYS):
-        for name in tree.names(sshd_config.FOLDER):
-            path = tree.resolve(f"{sshd_config.FOLDER}/{name}")
-            if (
-                re.fullmatch(r"ssh_host_\w*key(\.pub|-cert\.pub)?", name)
-                and path not in tree.planned
-            ):
+    is_due = ssh.delete_host_keys and planner.accounts.once.is_due(_DELETING_HOST_KEYS)
+    if is_due and not host_key_owner.is_this_machine():
+        for path in host_keys.on_disk(tree):
+            if not planner.gives_contents(path):
                 tree.put(path, None)
-    _configure("".join(f"{line}\n" for line in _directives(ssh)), files)
+    text = "".join(f"{line}\n" for line in _directives(ssh))
+    if text or files.origin != state.ACCESS:
+        _configure(text, files)
+    else:  # Safe mode leaves the lines that the delivered settings gave.
+        files.keep(place("ssh"), _DROP_IN, None)
 
 
 def _directives(ssh: Ssh) -> list[str]:

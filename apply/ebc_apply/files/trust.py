@@ -1,13 +1,16 @@
 """The certificate authorities that the system trusts."""
 
 import re
+from contextlib import suppress
+
+from msgspec.structs import replace
 
 from ebc_apply.files.host_files import HostFiles
 from ebc_apply.files.planner import warn_once
 from ebc_apply.tree import distribution
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime import node
-from ebc_core.settings.schema.provision import place
+from ebc_core.settings.schema.provision import Fetch, Provision, place
 from ebc_core.settings.schema.system import CERTIFICATE_PATTERN, CaCertificates
 
 _DEBIAN_ANCHORS = "/usr/local/share/ca-certificates"
@@ -38,6 +41,18 @@ def plan(wanted: CaCertificates | None, files: HostFiles) -> None:
     if wanted and (wanted.trusted or wanted.remove_defaults) and not node.is_live():
         tool = "update-ca-trust" if is_red_hat else "update-ca-certificates"
         warn_once(f"{where}: under --root the bundle is not rebuilt; run {tool} in the image")
+
+
+def for_downloads(provision: Provision) -> Fetch:
+    """Return `fetch` with the authorities that the system is about to trust, as it will then."""
+    import ssl  # Slow to load, and only a download needs it.
+
+    given, usable = provision.ca_certificates, []
+    for certificate in (each for text in (given.trusted if given else ()) for each in _split(text)):
+        with suppress(ssl.SSLError):  # The system's tools pass over such a one too.
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=certificate)
+            usable.append(certificate)
+    return replace(provision.fetch, ca_certificates=[*usable, *provision.fetch.ca_certificates])
 
 
 def _split(text: str) -> list[str]:

@@ -6,6 +6,7 @@ from ebc_core.runtime import log
 from ebc_core.settings.by_name import without_withdrawn
 from ebc_core.settings.merge import merge
 from ebc_core.settings.schema.parsing import parse
+from ebc_core.settings.schema.provision_checks import check_passwords
 from ebc_core.settings.schema.settings import Settings
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, lookup
 
@@ -16,7 +17,9 @@ def usable(layers: list[Table]) -> Settings:
     table.get("provision", {}).pop("network", None)  # It is applied layer by layer.
     while True:
         try:
-            return parse(table)
+            settings = parse(table)
+            check_passwords(settings.provision)
+            return settings
         except InvalidSetting as fault:
             log.warn(f"safe mode goes without a setting: {fault}")
             if not _remove(table, fault.paths[-1] if fault.paths else ()):

@@ -5,13 +5,11 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 
 import msgspec
 
-from ebc_apply.accounts import sshd_config
-from ebc_apply.files import ssh_server
+from ebc_apply.files import host_keys
 from ebc_apply.job import Action, Job
 from ebc_apply.network import first
 from ebc_apply.safe_mode import granting, notices, revoking, saved
 from ebc_apply.tree import history
-from ebc_apply.tree.once import Once
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime import files, log, node, state, tools
 from ebc_core.runtime.errors import Failure, describe_error
@@ -44,7 +42,7 @@ def enter() -> list[Action]:
     with _lock(), _going_on_without("the accounts"):
         actions += granting.grant(saved.usable(list(access.layers.values())), record)
     with _lock(), _going_on_without("noting its host keys"):
-        _keep_the_host_keys_to_come()
+        host_keys.claim_those_to_come()
     with _going_on_without("its notices"):
         notices.post(record.reason)
     log.warn(notices.text(record.reason).removeprefix("early-boot-config: "))
@@ -87,14 +85,6 @@ def _withdraw_network(access: SavedAccess) -> list[Action]:
         with _lock(), _going_on_without("its network"):
             return first.apply_what_works(layers)[0]
     return []
-
-
-def _keep_the_host_keys_to_come() -> None:
-    """In an image without host keys, `delete-host-keys` would later hit this machine's own."""
-    if not any(name.startswith("ssh_host_") for name in Tree().names(sshd_config.FOLDER)):
-        once = Once()
-        once.is_due(ssh_server.DELETING_HOST_KEYS)
-        once.save()
 
 
 def _lock() -> AbstractContextManager[None]:

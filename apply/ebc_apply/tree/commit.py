@@ -12,7 +12,7 @@ from ebc_core.runtime import erase, files, log
 from ebc_core.runtime.errors import Failure
 
 
-def commit(changes: Sequence[Change]) -> None:
+def commit(changes: Sequence[Change], keep_downloads: bool = False) -> None:
     for folder, group in itertools.groupby(changes, lambda each: posixpath.dirname(each.path)):
         with rooted.opened(folder, os.O_RDONLY | os.O_DIRECTORY) as parent:
             for change in group:
@@ -21,6 +21,9 @@ def commit(changes: Sequence[Change]) -> None:
                     _carry_out(change, parent)
                 except OSError as error:
                     raise OSError(error.errno, error.strerror, change.path) from None
+                if change.new and not change.new.hard and not keep_downloads:
+                    for download in content.downloads(change.new.content):
+                        download.close()  # Frees its space for the next file.
             os.fsync(parent)
 
 
@@ -71,8 +74,6 @@ def _make(name: str, parent: int, item: Item) -> None:
             file.writelines(content.chunks(item.content))
             file.flush()
             _finish(file.fileno(), item)
-        for download in content.downloads(item.content):
-            download.close()  # Frees its space for the next file.
 
 
 def _finish(descriptor: int, item: Item) -> None:

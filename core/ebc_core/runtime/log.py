@@ -48,9 +48,23 @@ def write(text: str) -> None:
     """Write one entry in one call, so that threads do not interleave."""
     line = printable(text).replace("\n", "\n  ") + "\n"
     try:
+        if "://" in line and _is_public():
+            import re  # Slow to load, and seldom needed.
+
+            line = re.sub(r"(://[^/\s]+/)\S+?(?=[:,;)]?\s)", r"\1...", line)
         os.write(2, line.encode(errors="backslashreplace"))
     except OSError:
         pass  # A closed console must not stop a boot.
+
+
+def _is_public() -> bool:
+    """Tell whether stderr is the journal, which a boot copies to the console.
+
+    A URL's path may be a secret, so it is left out there, unless the level asks for details.
+    """
+    stream, wanted = os.fstat(2), os.environ.get(VARIABLE, "").lower()
+    is_journal = os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+    return is_journal and wanted not in ("debug", "trace")
 
 
 def _log(name: str, message: str) -> None:

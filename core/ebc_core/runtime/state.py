@@ -21,6 +21,7 @@ APPLY_REPORT = f"{DIRECTORY}/last-apply.json"
 APPLY_JOURNAL = f"{DIRECTORY}/applied.json"
 WRITTEN = f"{DIRECTORY}/written.json"
 DONE_ONCE = f"{DIRECTORY}/done-once.json"
+HOST_KEY_OWNER = f"{DIRECTORY}/host-key-owner"
 PLATFORM_ENV = f"{DIRECTORY}/platform.env"
 # Which disks have had their one wipe. Only sealing an image may remove it.
 DISKS = f"{DIRECTORY}/disks.json"

@@ -1,7 +1,8 @@
-"""Whether an SSH key or a password hash could ever let someone in."""
+"""Recognising SSH keys, password hashes and private keys."""
 
 import binascii
 import re
+from collections.abc import Iterable
 
 # Each type of key, with the number of fields that follow the type in its data.
 _KEY_FIELDS = {
@@ -15,6 +16,11 @@ _KEY_FIELDS = {
 _OPTIONS = r'(?:[^\s"]|"(?:[^"\\]|\\.)*")+'
 _LONGEST_KEY = 16_384
 _B64 = "[./0-9A-Za-z]"
+# Private keys as PEM, OpenPGP, PuTTY and age write them, and the files of kubectl and aws.
+_PRIVATE = (
+    *(b"PRIVATE KEY-----", b"PRIVATE KEY BLOCK-----", b"PuTTY-User-Key-File-", b"AGE-SECRET-KEY-1"),
+    *(b"client-key-data:", b"\naws_secret_access_key"),
+)
 # The methods whose hashes have a fixed shape, by their prefix. Any other is taken on trust.
 _HASHES = {
     "1": rf"[^$]{{0,8}}\${_B64}{{22}}",
@@ -55,6 +61,26 @@ def _fields(data: bytes) -> list[bytes]:
         start, at = at + 4, at + 4 + int.from_bytes(data[at : at + 4])
         fields.append(data[start:at])
     return fields if at == len(data) else []
+
+
+def holds_private_key(chunks: Iterable[bytes]) -> bool:
+    """Tell whether a file is text with a private key in it. A program may hold the same words."""
+    text, found = b"\n", False
+    for chunk in chunks:
+        if b"\0" in chunk:
+            return False
+        text = text[-32:] + chunk  # The words may lie across two chunks.
+        found = found or any(words in text for words in _PRIVATE)
+    return found
+
+
+def is_password_field(field: str) -> bool:
+    """Tell whether settings may put this text into /etc/shadow: a whole hash, or only a lock.
+
+    A DES hash is not taken, since a password of 13 letters and digits looks just like one.
+    """
+    hashed = field.lstrip("!*")
+    return not hashed or (hashed.startswith("$") and is_password_hash(hashed))
 
 
 def is_password_hash(field: str) -> bool:

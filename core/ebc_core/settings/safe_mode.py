@@ -44,6 +44,11 @@ def read_record() -> Record | None:
     return state.read_struct(state.SAFE_MODE, Record)
 
 
+def step_of(reason: str) -> str:
+    """Return only the step that a reason names. Its error may hold a secret, and is for root."""
+    return reason.partition(":")[0]
+
+
 def failed_step() -> str | None:
     """The first step before logins open that has not succeeded, with its error."""
     steps = {"gather": state.RUN_REPORT} | {f"{p.name} phase": p.report for p in BEFORE_LOGINS}

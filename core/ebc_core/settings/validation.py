@@ -48,9 +48,11 @@ def merged_with_warnings(layers: Sequence[Layer]) -> Table:
 def check_parsed(merged: Table, parsed: "Settings") -> None:
     """What is left to warn of or refuse, once the settings fit the schema."""
     from ebc_core.settings.schema.host import host_warnings
+    from ebc_core.settings.schema.provision_checks import check_passwords
 
     for warning in host_warnings(parsed.network, parsed.kernel):
         log.warn(warning)
+    check_passwords(parsed.provision)
     refuse_weak_keys(parsed)
     _check_unsupported(lookup(merged, "provision", "cloud-config") or {})
 

@@ -11,7 +11,10 @@ from ebc_orchestrator.sealing.removal import Removal, of_paths
 from ebc_orchestrator.sealing.secrets import Secret
 
 # `reset` keeps these, since they are true of this machine whatever its settings.
-_OF_THIS_MACHINE = (state.DISKS, state.NETWORK_RECORD, state.SAFE_MODE, state.PLATFORM_KEYS)
+_OF_THIS_MACHINE = (
+    *(state.DISKS, state.NETWORK_RECORD, state.SAFE_MODE),
+    *(state.HOST_KEY_OWNER, state.PLATFORM_KEYS),
+)
 
 
 def seal(users: Sequence[str], dry_run: bool, as_json: bool) -> None:

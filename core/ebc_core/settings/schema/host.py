@@ -78,5 +78,11 @@ def _flatten(table: Table, prefix: str) -> dict[str, str]:
         elif type(value) not in (str, int) or re.search(r"[\0\r\n]", str(value)):
             raise ValueError(f"{place} must be one line of text, or an integer")
         else:
-            flat[name] = str(value)
+            flat[_with_link_name_whole(name)] = str(value)
     return flat
+
+
+def _with_link_name_whole(name: str) -> str:
+    """Spell a name with slashes if it names a link such as eth0.7, so that the link's dots stay."""
+    found = re.fullmatch(r"(net\.\w+\.(?:conf|neigh))\.([^/]+\.[^/]+)\.([^./]+)", name)
+    return f"{found[1].replace('.', '/')}/{found[2]}/{found[3]}" if found else name

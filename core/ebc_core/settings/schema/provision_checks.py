@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings import platform
+from ebc_core.settings import credentials, platform
 from ebc_core.settings.merge import PATH_TABLES
+from ebc_core.settings.schema.accounts import Account
 from ebc_core.settings.schema.provision import (
     LONGEST_NAME,
     LONGEST_PATH,
@@ -39,6 +40,21 @@ def check(provision: Provision) -> None:
                 proxies.parse(proxy)
             except Failure as failure:
                 raise invalid(f"{place('fetch', key)}: {failure}", ("fetch", key)) from None
+
+
+def check_passwords(provision: Provision) -> None:
+    """Refuse a `password-hash` that is no hash, which would be stored as it is.
+
+    Parsing leaves this rule out, so that settings which a node holds already still open.
+    """
+    accounts: dict[KeyPath, Account | None] = {("default-user",): provision.default_user}
+    accounts |= {("users", name): user for name, user in provision.users.items()}
+    accounts |= {("groups", name): group for name, group in provision.groups.items()}
+    for path, account in accounts.items():
+        if account and not credentials.is_password_field(account.password_hash or ""):
+            key = (*path, "password-hash")
+            fix = "make one with `openssl passwd -6`, and keep a shell from expanding each $"
+            raise invalid(f"{place(*key)} is not a whole password hash; {fix}", key)
 
 
 def check_sources(parts: Iterable[tuple[KeyPath, str | Resource | None]]) -> None:

@@ -173,7 +173,6 @@ def _mounts(storage: WithStorage) -> Iterator[tuple[KeyPath, str, list[str]]]:
 
 def _check_mounts(storage: WithStorage) -> None:
     claimed: dict[str, KeyPath] = {}
-    fstab = storage.files.get("/etc/fstab")
     for key, given, _ in _mounts(storage):
         _claim(claimed, point := posixpath.normpath(clean_path(given)), key)
         if any(f"{path}/".startswith(point.rstrip("/") + "/") for path in _IN_USE):
@@ -182,6 +181,3 @@ def _check_mounts(storage: WithStorage) -> None:
                 f"would hide {point}, which the running system uses; replacing it needs an "
                 "initramfs, so do that in the image, or mount a folder below it",
             )
-        if fstab and fstab.contents is not None:
-            message = f"{place('files', '/etc/fstab')} would undo {place(*key)}; use append"
-            raise invalid(message, ("files", "/etc/fstab"), key)

@@ -38,6 +38,8 @@ class Hosts(Closed, frozen=True):
 
             try:
                 ipaddress.ip_address(address)
+                if not re.fullmatch(r"[^%]+(%[\w.-]+)?", address):  # A zone could be any text.
+                    raise ValueError
             except ValueError:
                 raise ValueError(
                     'each key of entries must be an IP address, as in "192.0.2.7" = ["db"]'
@@ -95,4 +97,4 @@ class Ssh(Closed, frozen=True):
     host_key_types: list[KeyType] | None = None
     """The types to generate when missing. The default is all three, or none with `host-keys`."""
     delete_host_keys: bool = False
-    """Remove the host keys that came with the image. This happens on the first apply only."""
+    """Remove the host keys that came with the image. A machine in service keeps its own."""

@@ -5,6 +5,7 @@ import posixpath
 import re
 
 from ebc_core.runtime.encoding import from_base64
+from ebc_core.settings import credentials
 from ebc_core.settings.tree import Table, clean_path
 from ebc_core.userdata import deferral
 from ebc_core.userdata.envelopes.gzip import gunzip
@@ -40,7 +41,7 @@ def _add(fields: Fields, out: Translation) -> None:
         file.setdefault("append", []).append(content)
         if "contents" not in file:
             file["follows-link"] = True
-    else:
+    elif fields["content"].is_given or fields["source"].is_given:
         if file:
             fields["path"].warn(
                 f"was already written at line {out.sources['files', path].line}, and this entry "
@@ -50,6 +51,8 @@ def _add(fields: Fields, out: Translation) -> None:
         file["contents"] = content
     # Each entry sets the mode and the owner anew, even one that appends.
     file["mode"] = _mode(fields["permissions"])
+    if not fields["permissions"].text().strip() and _may_be_private(file):
+        del file["mode"]  # ebc-apply chooses it, once it has seen what the file holds.
     user, _, group = (name.strip() for name in fields["owner"].text().partition(":"))
     for key, name in zip(_OWNERS, (user, group), strict=True):
         file.pop(key, None)
@@ -61,6 +64,15 @@ def _add(fields: Fields, out: Translation) -> None:
             file[key] = "root"
     if fields["defer"].flag():
         file["defer"] = True
+
+
+def _may_be_private(file: Table) -> bool:
+    """Tell whether a file holds a private key, or content that is not known yet."""
+    parts = [*([file["contents"]] if "contents" in file else []), *file.get("append", ())]
+    return not parts or any(
+        not isinstance(part, str) or credentials.holds_private_key([part.encode()])
+        for part in parts
+    )
 
 
 def _path(value: Value) -> str:

@@ -3,6 +3,7 @@
 import re
 
 from ebc_core.runtime import limits
+from ebc_core.settings import credentials
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 
@@ -18,7 +19,7 @@ def of_user(fields: Fields, path: _Path, out: Translation) -> None:
     if given.path[-1] == "plain_text_passwd":
         hashed = _hashed(given.text(), given, path, out)
     else:
-        hashed = _as_hash(given, "use plain_text_passwd")
+        hashed = _as_hash(given.text(), given, "use plain_text_passwd")
     if hashed:
         out.put(given, *path, "password-hash", to=hashed)
     lock = fields["lock_passwd"]
@@ -86,19 +87,20 @@ def _of_entry(entry: Value, out: Translation) -> tuple[Value, _Path, str | None]
     password = fields.required("password")
     if kind == "text":
         return entry, path, _hashed(password.text(), password, path, out)
-    return entry, path, _as_hash(password, "add `type: text`")
+    return entry, path, _as_hash(password.text(), password, "add `type: text`")
 
 
 def _of_any_kind(text: str, source: Value, path: _Path, out: Translation) -> str | None:
     if text in ("R", "RANDOM"):
         source.warn("leaves no password: a random one would have to be shown in a log; choose one")
         return "*"
-    return text.strip() if re.fullmatch(_HASH, text.strip()) else _hashed(text, source, path, out)
+    if re.fullmatch(_HASH, text.strip()):
+        return _as_hash(text, source, "choose another")
+    return _hashed(text, source, path, out)
 
 
-def _as_hash(value: Value, fix: str) -> str | None:
-    text = value.text().strip()
-    if text and not re.fullmatch(f"{_HASH}|{_NO_PASSWORD}", text):
+def _as_hash(text: str, value: Value, fix: str) -> str | None:
+    if not credentials.is_password_field(text := text.strip()):
         value.ignore(f"it is not a hash from `openssl passwd -6`; if it is the password, {fix}")
         return None
     return text or None

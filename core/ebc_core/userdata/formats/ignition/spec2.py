@@ -38,7 +38,13 @@ def _place(entry: Entry, earlier: Entry | None) -> Entry:
         file.fields.setdefault("append", []).append(added)
         return file
     if entry.section == "files":
-        fields.setdefault("contents", {})
+        contents = fields.get("contents", {})
+        is_given = isinstance(contents, str) or contents.get("source") or contents.get("hash")
+        if not is_given:  # Ignition would empty the file.
+            fields.pop("contents", None)
+            fields.pop("overwrite", None)
+            if earlier is not None and earlier.section == "files":
+                return earlier._replace(fields=earlier.fields | fields)
     elif entry.section == "links":
         fields.setdefault("overwrite", False)
     else:
