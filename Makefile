@@ -4,9 +4,9 @@ BIN := $(abspath $(VENV))/bin
 SOURCE := $(wildcard */ebc_*) $(wildcard providers/bin/* orchestrator/bin/* packaging/*.py)
 RPM_DIR ?= build/rpm
 DEB_DIR ?= build/deb
+PYTEST := $(BIN)/pytest -q -n auto --dist worksteal --durations 15
 
-.PHONY: run test test-system test-debian test-disks test-kubernetes test-network-manager
-.PHONY: test-extra-guests fuzz lint format bench dist rpm deb clean
+.PHONY: run test test-system test-long fuzz lint format bench dist rpm deb clean
 
 EXAMPLE := examples/cloud-config
 DEMO := build/demo
@@ -21,27 +21,16 @@ run: $(VENV)/.base
 	@echo '$(VENV)/bin/nocloud-user-data-provider --root $(DEMO)'
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n 4 -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
 
 test-system: $(VENV)/.dev
 	tests/system/install-packages
-	$(BIN)/pytest -q -n 2 --dist worksteal $(or $(ARGS),tests/system -m "not extra_guest")
-	$(if $(ARGS),,$(BIN)/pytest -q -n 2 --dist worksteal -m slow)
+	$(PYTEST) -o testpaths=tests/system -m "not long" $(ARGS)
+	$(if $(ARGS),,$(PYTEST) -m slow)
 
-test-extra-guests:
-	$(MAKE) test-system ARGS="tests/system -m extra_guest"
-
-test-disks:
-	$(MAKE) test-system ARGS=tests/system/long/test_disk_stacks.py
-
-test-kubernetes:
-	$(MAKE) test-system ARGS=tests/system/long/test_kubeadm_example.py
-
-test-debian:
-	$(MAKE) test-system ARGS=tests/system/long/test_debian_boot.py
-
-test-network-manager:
-	$(MAKE) test-system ARGS=tests/system/long/test_network_manager.py
+test-long: $(VENV)/.dev
+	tests/system/install-packages
+	$(PYTEST) -o testpaths=tests/system -m long $(ARGS)
 
 fuzz: $(VENV)/.dev
 	$(BIN)/pip install -q atheris

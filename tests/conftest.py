@@ -14,6 +14,14 @@ from support.node import Node, guarded_environment
 
 def pytest_addoption(parser):
     parser.addoption("--no-forks", action="store_true", help="start every executable for real")
+    parser.addoption("--no-skips", action="store_true", help="fail the run if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("no_skips") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nerror: a test was skipped, and --no-skips allows none", red=True)
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session")

@@ -18,15 +18,15 @@ VARIANTS = REPOSITORY / "data-providers.d"
 CUT_SHORT = (200, b"{", {"Content-Length": 99})
 
 
-@pytest.fixture(params=PLATFORMS.values(), ids=PLATFORMS)
+@pytest.fixture(params=PLATFORMS)
 def platform(request, node, monkeypatch):
     """The node is a machine of this platform."""
-    if request.param.variant == "scaleway" and os.geteuid():
+    if request.param == "scaleway" and os.geteuid():
         pytest.skip("a source port below 1024 needs root")
-    node.dmi(**request.param.dmi)
+    node.dmi(**PLATFORMS[request.param].dmi)
     node.env["AWS_EC2_METADATA_DISABLED"] = ""
     monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
-    return request.param
+    return PLATFORMS[request.param]
 
 
 @pytest.fixture
@@ -156,9 +156,9 @@ def test_a_broken_service_is_never_taken_for_an_absent_one(
         assert "CANARY" not in str(failure.value)
 
 
+# LXD's address is a socket inside the root.
+@pytest.mark.parametrize("platform", sorted(set(PLATFORMS) - {"lxd"}), indirect=True)
 def test_no_default_address_is_contacted_under_a_root(platform, source, monkeypatch, capfd):
-    if platform.variant == "lxd":
-        pytest.skip("its address is a socket inside the root")
     monkeypatch.delattr("socket.socket")
     assert (source.facts(), source.user_data()) == (None, None)
     assert "under --root" in capfd.readouterr().err

@@ -1,16 +1,12 @@
 import shutil
-import subprocess
 
 import pytest
 
-from support.node import REPOSITORY
-from system.rig import debian
-from system.rig.commands import run
+from system.rig import debian, debian13, releases
+from system.rig.debs import AptRepository
 from system.rig.guest import Guest
 from system.rig.namespaces import Namespace
 from system.rig.rpms import Repository
-
-FIRST_RELEASE = "df47a38"
 
 
 @pytest.fixture(scope="session")
@@ -18,16 +14,27 @@ def repository(tmp_path_factory):
     return Repository(tmp_path_factory.mktemp("repository"))
 
 
+@pytest.fixture(
+    scope="session",
+    params=[
+        *(pytest.param(each, marks=pytest.mark.long) for each in releases.EARLIER),
+        releases.LAST,
+    ],
+)
+def released(request, tmp_path_factory):
+    """The RPMs of each release. They count as older than today's, even under the same version."""
+    source = releases.unpack(request.param, tmp_path_factory.mktemp("released"))
+    return Repository(source / "build", dist="~released", source=source)
+
+
 @pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    """The RPMs of release 0.1.0."""
-    if subprocess.run(["git", "-C", REPOSITORY, "cat-file", "-e", FIRST_RELEASE]).returncode:
-        pytest.skip("this copy of the source lacks the history")
-    folder = tmp_path_factory.mktemp("released")
-    run("git", "-C", REPOSITORY, "archive", "--prefix=source/", "-o", folder / "tar", FIRST_RELEASE)
-    run("tar", "-xf", folder / "tar", "-C", folder)
-    toml = "%separate python3-toml python3dist(toml)\n"
-    return Repository(folder / "rpm", source=folder / "source", more_stand_ins=toml)
+def debs(tmp_path_factory):
+    return AptRepository(tmp_path_factory.mktemp("debs"))
+
+
+@pytest.fixture(scope="session")
+def debian_image():
+    return debian13.image()
 
 
 @pytest.fixture(scope="session")

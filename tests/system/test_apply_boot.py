@@ -1,8 +1,12 @@
-"""A Cluster API config in the QEMU guest."""
+"""A Cluster API config in the QEMU guest, after two boots with bad user data."""
+
+import pytest
 
 from support.ignition import config, digest, file
-from support.node import MARKER, OVERRIDES
+from support.node import MARKER, OVERRIDES, SETTINGS
 from system.rig.commands import run
+
+pytestmark = pytest.mark.long
 
 FW_CFG = "opt/com.coreos/config"
 UNITS = "/usr/lib/systemd/system"
@@ -45,10 +49,8 @@ systemctl show --value -p ActiveExitTimestampMonotonic sysinit.target
 section host; cat /proc/sys/kernel/hostname /proc/sys/net/bridge/bridge-nf-call-arptables
 section user; id -Gn core; stat -c '%U %a' /etc/kubeadm.yml /home/core/.ssh/authorized_keys
 section failed; systemctl list-units --failed --plain --no-legend
-section network; systemctl show --value -p ExecMainPID ebc-apply-first-network ebc-apply-network
-section offline; systemctl show --value -p ExecMainStartTimestampMonotonic \\
-    early-boot-config-offline early-boot-config
-section apply; systemctl show --value -p ConditionResult ebc-apply.service
+section waited; journalctl -b -o cat | grep -i -e 'timed out' -e 'timeout for' || true
+section network; ls /etc/systemd/network; systemctl is-active systemd-networkd || true
 """
 
 
@@ -109,8 +111,19 @@ def test_a_cluster_api_node_is_ready_by_the_end_of_its_first_good_boot(new_guest
         "enable", "web.service", "update.service", "locksmith.service", "runtime.service"
     )
 
-    untouched = f"! test -e {MARKER} -o -e /etc/kubeadm.sh -o -e /home/core"
-    failed = guest.boot(f"{untouched} || exit 1", fw_cfg={FW_CFG: cluster_api(digest("wrong"))})
+    untouched = f"""test ! -e {MARKER} -a ! -e /etc/kubeadm.sh -a ! -e /home/core
+    section failed; systemctl list-units --failed --plain --no-legend | cut -d' ' -f1
+    """
+    bad = guest.boot(
+        f"{untouched}test ! -e {SETTINGS}",
+        fw_cfg={FW_CFG: "[settings]\nmotd = CANARY\n"},
+        kernel_args="quiet",
+    )
+    assert f"fw_cfg {FW_CFG}: TOML error at line 2" in bad.console
+    assert "CANARY" not in bad.console and "Traceback" not in bad.console
+    assert bad.section("failed") == "early-boot-config.service"
+
+    failed = guest.boot(untouched, fw_cfg={FW_CFG: cluster_api(digest("wrong"))})
     assert "does not match its sha512 hash" in failed.console
 
     boot = guest.boot(REPORT, fw_cfg={FW_CFG: cluster_api(digest(image))})
@@ -120,11 +133,7 @@ def test_a_cluster_api_node_is_ready_by_the_end_of_its_first_good_boot(new_guest
     assert boot.section("target").split() == ["active", "0"]  # It never stopped.
     assert boot.section("host").split() == ["cp-1", "0"]
     assert boot.section("user").splitlines() == ["core sudo", "root 600", "core 600"]
-    assert (boot.section("failed"), boot.section("apply")) == ("", "yes")
+    assert boot.section("failed") == ""
     assert "absent.service is not enabled" in boot.console
-
-    # With no seed and no network settings, only a gather that is kept waiting gets an offline pass.
-    assert boot.section("network").split() == ["0", "0"]
-    offline, gather = map(int, boot.section("offline").split())
-    assert offline == 0 or offline > gather + 5_000_000
-    assert guest.boot(REPORT).section("apply") == "no"
+    assert boot.section("waited") == "", "this machine has no CD drive to wait for"
+    assert boot.section("network") == "inactive", "nothing asked for a network"

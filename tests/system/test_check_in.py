@@ -2,10 +2,14 @@
 
 import json
 
+import pytest
+
 from support.azure import environment
 from support.node import HI, OK, REPOSITORY, SETTINGS, USER_DATA
 from support.platforms import PLATFORMS, URL
 from system.rig.guest import iso
+
+pytestmark = pytest.mark.long
 
 # One stand-in for both platforms, on the guest's loopback. It logs what it is told.
 SERVE = f"""#!/usr/bin/python3
@@ -26,9 +30,9 @@ servers.Server(handle, ("127.0.0.1", 8001))
 signal.pause()
 """
 REPORT = f"""
-while systemctl list-jobs | grep -q check-in; do sleep 1; done
+settle
 section settings; cat {SETTINGS}
-section started; journalctl -b -o cat | grep -o '^Starting early-boot-config-.*check-in' || true
+section started; started | grep check-in || true
 section told; cat /run/told
 section failed; systemctl --failed --no-legend
 """
@@ -51,7 +55,7 @@ def test_each_platform_hears_how_the_boot_went(new_guest, tmp_path):
     section journal; journalctl -b
     early-boot-config reset; echo broken >{USER_DATA}; rm /etc/motd
     systemctl restart early-boot-config || true
-    systemctl restart early-boot-config-azure-check-in
+    systemctl restart $(started | grep check-in)
     section again; tail -n 1 /run/told; rm {USER_DATA}
     """
     tag = PLATFORMS["azure"].dmi["chassis_asset_tag"]
@@ -68,6 +72,6 @@ def test_each_platform_hears_how_the_boot_went(new_guest, tmp_path):
         settings = json.loads(boot.section("settings"))
         assert settings.items() >= HI.items()
         assert settings["platform"] == {"name": name, **PLATFORMS[name].facts}
-        assert boot.section("started") == f"Starting early-boot-config-{name}-check-in"
+        assert len(boot.section("started").split()) == 1, "no other platform's check-in"
         assert boot.section("told") == f"{told} after apply"
         assert boot.section("failed") == ""

@@ -1,9 +1,13 @@
 """Guests that boot from seeds shaped like those of Proxmox and of Cluster API."""
 
+import pytest
+
 from support.cloud_config import HASH
 from support.node import SETTINGS
 from system.rig.commands import run
 from system.rig.guest import iso
+
+pytestmark = pytest.mark.long
 
 PROXMOX = """#cloud-config
 hostname: vm-100

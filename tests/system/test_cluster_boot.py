@@ -6,13 +6,14 @@ from support.cluster import OURS, TOKEN, Server
 from support.node import SETTINGS
 from system.rig.commands import run
 
+pytestmark = pytest.mark.long
+
 FW_CFG = "opt/com.coreos/config"
 DISK = "/dev/disk/by-id/virtio-state"
 CLUSTER = f'[settings.cluster]\ntoken = "{TOKEN}"\nnode-ip = "192.0.2.10"\n'
 UNTIL = 'await() { for _ in $(seq 240); do if eval "$1"; then return; fi; sleep 1; done; false; }\n'
 
 
-@pytest.mark.extra_guest
 def test_clock_steps(new_guest):
     guest = new_guest("qemu", "cluster")
     restart = 'restart-command = ["sh", "-c", "echo $EBC_REASON >>/run/restarts"]'
@@ -83,7 +84,6 @@ def test_a_failed_join_reboots_wipes_and_then_succeeds(new_guest, tmp_path):
     assert "half" not in on_disk("/var/lib/etcd") and on_disk("/var/lib/etcd").count("whole") == 1
 
 
-@pytest.mark.extra_guest
 def test_a_disk_that_is_foreign_or_missing_stops_the_later_steps(new_guest):
     guest = new_guest("qemu", "cluster", disks={"state": 16, "raw": 16})
     run("mkfs.ext4", "-q", guest.disks["state"])

@@ -1,6 +1,5 @@
 """Servers on the last release's own code, beside servers on this one."""
 
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,20 +7,13 @@ import pytest
 
 from support.cluster import Server
 from support.datastores import stored
-from support.node import REPOSITORY
-from system.rig.commands import run
-
-LAST_RELEASE = "31e1ffd"
+from system.rig import releases
 
 
 @pytest.fixture(scope="module")
 def downgrade(tmp_path_factory):
     """downgrade(server) makes a server run that release, until `upgrade(server)`."""
-    if subprocess.run(["git", "-C", REPOSITORY, "cat-file", "-e", LAST_RELEASE]).returncode:
-        pytest.skip("this copy of the source lacks the history")
-    folder = tmp_path_factory.mktemp("released")
-    run("git", "-C", REPOSITORY, "archive", "--output", folder / "source.tar", LAST_RELEASE)
-    run("tar", "-xf", folder / "source.tar", "-C", folder, "core", "cluster")
+    folder = releases.unpack(releases.LAST, tmp_path_factory.mktemp("released"))
 
     def switch(server):
         server.env["PYTHONPATH"] = f"{folder}/core:{folder}/cluster"

@@ -2,9 +2,13 @@
 
 import json
 
+import pytest
+
 from support.node import USER_DATA
 from system.rig import apt_repository
 from system.rig.commands import run
+
+pytestmark = pytest.mark.long
 
 SETTINGS = """[settings.provision]
 script-folders = true
@@ -33,10 +37,10 @@ early-always = {{ script = "echo early-always >>/trace", when = "early", every-b
 6-always.every-boot = true
 """
 FIRST_BOOT = """
-while [ ! -e /run/waiting ]; do systemctl -q is-active ebc-apply-commands; sleep 1; done
+while [ ! -e /run/waiting ]; do sleep 1; done
 section system; systemctl is-system-running || true
 section timeout; early-boot-config status --wait --timeout 1 2>&1 || echo "exit $?"
-section journal; journalctl -u ebc-apply-commands -o cat
+section journal; journalctl -b -o cat
 section login; chmod 600 /opt/key
 ssh -qi /opt/key -o StrictHostKeyChecking=no core@127.0.0.1 whoami
 sleep 1; touch /run/logged-in; sleep 600

@@ -3,22 +3,13 @@
 import os
 import re
 
-import pytest
-
 from support.node import REPOSITORY, USER_DATA, Node
 from system.rig import debian13
 from system.rig.commands import run
-from system.rig.debs import AptRepository
 from system.rig.rpms import NAME
 
 # Each format has its own places and ways for these.
 NOT_COMPARED = r"__pycache__|\.dist-info|/share/(doc|licenses|lintian|python3|zsh)/"
-
-
-@pytest.fixture(scope="module")
-def image():
-    debian13.builder()
-    return debian13.image() / "root"
 
 
 def files_by_package(archives, list_files):
@@ -50,9 +41,7 @@ def our_files(root):
     return [path for path in found if re.match(r"(\d+-)?early.boot.config|ebc[-_]", path.name)]
 
 
-def test_the_packages_replace_cloud_init_then_upgrade_and_purge(image, repository, tmp_path):
-    """One test, since building the packages is most of its time."""
-    debs = AptRepository(tmp_path / "debs")
+def test_the_packages_are_clean_and_hold_what_the_rpms_hold(debs, repository):
     assert debs.run("lintian --allow-root --fail-on error,warning debs/*.changes") == ""
     rpms = repository.folder.glob(f"RPMS/*/{NAME}*")
     assert files_by_package(debs.built, files_of_deb) == files_by_package(rpms, files_of_rpm)
@@ -60,7 +49,9 @@ def test_the_packages_replace_cloud_init_then_upgrade_and_purge(image, repositor
         scripts = run("sh", "-c", 'dpkg-deb --ctrl-tarfile "$0" | tar -xO', archive)
         assert not re.search(r"deb-systemd-invoke (stop|start|restart)", scripts), archive.name
 
-    root = debian13.copy(image, tmp_path / "image")
+
+def test_the_packages_replace_cloud_init_then_upgrade_and_purge(debs, debian_image, tmp_path):
+    root = debian13.copy(debian_image / "root", tmp_path / "image")
     debs.install(root, f"{NAME}-generic", f"{NAME}-cloud")
     assert "cloud-init" not in installed(root)
     assert {f"{NAME}-apply", "python3-msgspec", "open-vm-tools"} <= installed(root)
@@ -81,13 +72,12 @@ def test_the_packages_replace_cloud_init_then_upgrade_and_purge(image, repositor
     wants = root / f"etc/systemd/system/{NAME}.target.wants"
     assert (wants.with_name("multi-user.target.wants") / f"{NAME}.target").is_symlink()
     assert {f"{NAME}.service", "ebc-apply.service"} <= set(os.listdir(wants))
-    debian13.inside(root, "systemctl disable ebc-summary.service")
+    debian13.inside(root, "systemctl disable ebc-apply.service")
     enabled = sorted(os.listdir(wants))
     (state := root / f"var/lib/{NAME}/settings.json").write_text("{}")
     assert state.parent.stat().st_mode & 0o777 == 0o700
 
-    debs.raise_version("9.0")
-    debs.apt(root, f"install --only-upgrade '{NAME}*'")
+    debs.with_version("9.0", tmp_path / "later").apt(root, f"install --only-upgrade '{NAME}*'")
     assert set(debian13.inside(root, f"dpkg-query -Wf '${{Version}} ' '{NAME}*'").split()) == {
         "9.0"
     }

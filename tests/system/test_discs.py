@@ -1,13 +1,17 @@
-"""Discs mounted by label, and the guest's links to the world, in booted guests."""
+"""Discs mounted by label, a kernel URL and a credential, in booted guests."""
 
+import base64
 import json
 
 import pytest
 
 from support.node import MARKER, SETTINGS
 from support.publishing import PROGRAM
+from system.rig import seed_makers
 from system.rig.commands import run
 from system.rig.guest import iso, vfat
+
+pytestmark = pytest.mark.long
 
 MEDIA = "/run/early-boot-config/media"
 SITE_PROVIDER = f"""#!/bin/sh
@@ -71,34 +75,34 @@ def test_qemu_reads_discs_by_label(node, new_guest, tmp_path):
     assert "error: cannot mount the disc 'user_data' in /dev/loop0" in boot.console
 
 
-@pytest.mark.extra_guest
-def test_a_udf_disc_does_not_stop_generic_and_the_guest_can_be_reached(
-    new_guest, private, tmp_path
-):
+def test_generic_layers_its_local_sources_past_a_udf_disc_and_opens_no_login(new_guest, tmp_path):
     run("mkudffs", "--new-file", "--blocksize=2048", "--label=Pure", tmp_path / "udf.img", 1024)
     hybrid = iso(
         tmp_path / "both.iso", {"user-data": "settings.motd = 'once'"}, "-udf", "-V", "USER_DATA"
     )
-    private.add_tap("192.0.2.1/24")
+    meta_data = "local-hostname: web-1\npublic-keys: [ssh-ed25519 AAAAC3Nz]\n"
+    seed = seed_makers.cloud_localds(tmp_path / "seed", "settings.seed = 1", meta_data, "", "vfat")
+    credential = base64.b64encode(b"settings.credential = 1").decode()
     script = f"""
     section mounts; findmnt -rn -o TARGET,FSTYPE | grep media/ | sort
     section settings; cat {SETTINGS}
-    section serial; cat /sys/class/dmi/id/product_serial
-    link=$(ip -brief link | grep 52:54:00:00:00:01 | cut -d' ' -f1)
-    ip address add 192.0.2.2/24 dev $link; ip link set $link up
-    systemctl start ssh
+    section door; hostname; ls /home
+    section key; systemctl start ssh; ssh-keyscan -T60 -ted25519 127.0.0.1 2>/dev/null
     """
-    keys = []
-    boot = new_guest("generic", disks={"hybrid": hybrid}).boot(
+    boot = new_guest("generic", disks={"hybrid": hybrid, "seed": seed}).boot(
         script,
         cdroms=[tmp_path / "udf.img"],
-        smbios=["type=1,serial=seven"],
-        network=private,
-        while_up=lambda: keys.append(private.run("ssh-keyscan", "-T60", "-ted25519", "192.0.2.2")),
+        kernel_args="early-boot-config.url=data:,settings.url=1",
+        smbios=[
+            "type=1,serial=ds=nocloud;i=by-serial",
+            f"type=11,value=io.systemd.credential.binary:early-boot-config.user-data={credential}",
+        ],
     )
     assert boot.section("mounts").splitlines() == [
-        *("/media/cdrom udf", f"{MEDIA}/pure udf", f"{MEDIA}/user_data udf")
+        *("/media/cdrom udf", f"{MEDIA}/cidata vfat", f"{MEDIA}/pure udf", f"{MEDIA}/user_data udf")
     ]
-    assert json.loads(boot.section("settings")) == {"motd": "once"}
-    assert boot.section("serial") == "seven"
-    assert keys[0].startswith("192.0.2.2 ssh-ed25519 ")
+    settings = json.loads(boot.section("settings"))
+    assert settings.pop("platform")["instance-id"] == "by-serial"
+    assert settings == {"motd": "once", "seed": 1, "url": 1, "credential": 1}
+    assert len(door := boot.section("door").split()) == 1 and door != ["web-1"]
+    assert boot.section("key").startswith("127.0.0.1 ssh-ed25519 ")

@@ -1,12 +1,16 @@
-"""The disks phase in the guest, with the real tools. RAID, the TPM and power cuts are in long/."""
+"""The disks phase in the guest, with the real tools. See also test_disk_stacks.py."""
 
 import hashlib
 import shutil
 import subprocess
 
+import pytest
+
 from support.node import SETTINGS as DELIVERED
 from system.rig.commands import run
 from system.rig.guest import PATIENT
+
+pytestmark = pytest.mark.long
 
 FW_CFG = "opt/com.coreos/config"
 BY_ID = "/dev/disk/by-id/virtio"
@@ -77,7 +81,7 @@ section again; ebc-apply --phase disks 2>/dev/null; cat /srv/old/new
 """
 SECOND_BOOT = f"""
 {STATE}
-section unit; systemctl show -P ConditionResult ebc-apply-disks
+section started; started | grep -v ebc-cluster- || true
 sed -i 's#/srv/xfs/hello#/srv/old/hello#; s#"/state"#"/srv/old/state"#' {DELIVERED}
 section file; ebc-apply --phase files || true
 section prepare; ebc-cluster prepare || true
@@ -112,9 +116,7 @@ def digests(guest, *names):
 def test_disks_are_made_once_come_back_after_a_reboot_and_lose_no_data(new_guest, tmp_path):
     sizes = {"data": 520, "old": 16, "photos": 16, "blank": 16}
     guest = new_guest("qemu", "cloud", "cluster", files=PATIENT, disks=sizes)
-    guest.systemctl(
-        "mask", "ebc-host-keys.service", "ebc-summary.service", "ebc-cluster-watch.service"
-    )
+    guest.systemctl("mask", "ebc-cluster-watch.service")
     (tmp_path / "holiday.jpg").write_text("precious")
     for name in ("old", "photos"):
         run("mkfs.ext4", "-q", "-L", name, "-d", tmp_path, guest.disks[name])
@@ -147,7 +149,7 @@ def test_disks_are_made_once_come_back_after_a_reboot_and_lose_no_data(new_guest
     del guest.disks["old"]  # The boot must go on without it, and the other disks change names.
     second = guest.boot(SECOND_BOOT, **options, timeout=2400)
     check_state(second, [line for line in MOUNTS if "old" not in line])
-    assert second.section("unit") == "no"
+    assert second.section("started") == ""
     for name in ("file", "prepare"):
         assert "belongs on the mount /srv/old, which is not mounted" in second.section(name)
     assert second.section("hidden") == ""

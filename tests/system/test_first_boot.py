@@ -17,10 +17,7 @@ section settings; cat {SETTINGS} || true
 section marker; ls {MARKER} 2>/dev/null || true
 section status; early-boot-config status || true
 section failed; systemctl list-units --failed --plain --no-legend | cut -d' ' -f1
-section processes
-systemctl show --value -p ExecStartPre,ExecCondition,ExecStart early-boot-config.service \\
-    early-boot-config-cdrom.service early-boot-config-media.service \\
-    | grep -o 'pid=[1-9][0-9]*' || true
+section started; started
 """
 FOLLOWER = f"""
 [Unit]
@@ -48,98 +45,8 @@ def layers(*names):
     return data, {"order": dict(zip(names, [*names[1:], names[-1]], strict=True))}
 
 
-def test_only_a_first_boot_reads_user_data(new_guest, tmp_path):
-    data, expected = layers("defaults", "file", "cd", "fw_cfg", "overrides")
-    files = {DEFAULTS: data["defaults"], USER_DATA: data["file"], OVERRIDES: data["overrides"]}
-    guest = new_guest("generic", files=files | {f"{UNITS}/follower.service": FOLLOWER})
-    guest.systemctl("enable", "follower.service")
-    disc = iso(tmp_path / "cd.iso", {"user-data": data["cd"]})
-    followed = f"cmp {SETTINGS} /run/followed\n"
-    checks = """
-    section verify; units=$(find /usr/lib/systemd/system -maxdepth 1 -type f \\
-        '(' -name 'early-boot-config*' -o -name 'ebc-*' ')')
-    systemd-analyze verify --man=no $units
-    section compiled; find /usr/lib/python3/dist-packages/ebc_* -newer /proc/1
-    section stranger; setpriv --reuid 65534 cat /media/cdrom/user_dat || true
-    """
-    first = guest.boot(followed + REPORT + checks, cdroms=[disc], fw_cfg={FW_CFG: data["fw_cfg"]})
-    assert delivered(first) == expected
-    assert first.section("processes") != ""
-    assert (first.section("verify"), first.section("compiled")) == ("", "")
-    assert "Permission denied" in first.section("stranger")
-    assert "moved" not in first.section("status")
-
-    # The disk is cloned to a machine with user data of its own.
-    clone = {"machine": 2, "cdroms": [disc], "fw_cfg": {FW_CFG: 'settings.motd = "clone"'}}
-    script = f"{followed}{REPORT}early-boot-config reset 2>/dev/null >&2; systemctl reboot"
-    second = guest.boot(script, reboots=True, **clone)
-    assert delivered(second) == expected
-    assert second.section("processes") == ""
-    assert "This disk has moved to another machine" in second.section("status")
-
-    third = guest.boot(REPORT, **clone)
-    assert delivered(third)["motd"] == "clone"
-    assert "moved" not in third.section("status")
-
-
-@pytest.mark.extra_guest
-def test_bad_user_data_shows_on_the_console_and_is_read_again(new_guest):
-    guest = new_guest("qemu")
-    bad = guest.boot(REPORT, fw_cfg={FW_CFG: "[settings]\nmotd = CANARY\n"}, kernel_args="quiet")
-    assert f"fw_cfg {FW_CFG}: TOML error at line 2" in bad.console
-    assert "CANARY" not in bad.console
-    assert "Traceback" not in bad.console
-    assert (bad.section("marker"), bad.section("failed")) == ("", "early-boot-config.service")
-    assert "No such file" in bad.section("settings")
-
-    corrected = guest.boot(REPORT, fw_cfg={FW_CFG: '[settings]\nmotd = "hi"\n'})
-    assert delivered(corrected) == {"motd": "hi"}
-
-
-@pytest.mark.extra_guest
-def test_drives_without_user_data(new_guest, tmp_path):
-    guest = new_guest("vmware", files={DEFAULTS: 'settings.motd = "default"'})
-    again = """
-    section waited; journalctl -b -o cat | grep -i -e 'timed out' -e 'timeout for' || true
-    section reset; early-boot-config reset
-    """
-    for drives in ([], [None]):
-        boot = guest.boot(REPORT + again, cdroms=drives)
-        assert delivered(boot) == {"motd": "default"}
-        assert boot.section("waited") == ""
-
-    (not_an_iso := tmp_path / "raw").write_bytes(b'settings.motd = "raw"'.ljust(1 << 20))
-    broken = guest.boot(REPORT, cdroms=[not_an_iso])
-    assert "mount: /media/cdrom: wrong fs type" in broken.console
-    assert broken.section("marker") == ""
-
-    disc = iso(tmp_path / "cd.iso", {"user-data": 'settings.motd = "cd"'}, "-rock", "-joliet")
-    installer = iso(tmp_path / "os.iso", {"loader": bytes(2048)}, "-b", "loader", "-no-emul-boot")
-    script = f"{REPORT}section stranger; setpriv --reuid 65534 cat /media/cdrom/user-data || true"
-    beside = guest.boot(script, cdroms=[disc, installer])
-    assert delivered(beside) == {"motd": "cd"}
-    assert "Permission denied" in beside.section("stranger")
-
-
-@pytest.mark.extra_guest
-def test_metal_can_be_switched_off_and_waits_for_no_network(new_guest):
-    never = "[Service]\nType=oneshot\nExecStart=sleep infinity\n[Unit]\nDefaultDependencies=no\n"
-    never += "Before=network-online.target\n[Install]\nWantedBy=network-online.target\n"
-    files = {USER_DATA: 'settings.motd = "hi"', f"{UNITS}/never-online.service": never}
-    guest = new_guest("metal", files=files)
-    guest.systemctl("enable", "never-online.service")
-    off = guest.boot(REPORT, kernel_args="early-boot-config=off")
-    assert [off.section(name) for name in ("processes", "marker", "failed")] == ["", "", ""]
-
-    script = f"{REPORT}section jobs; systemctl list-jobs"
-    on = guest.boot(script, kernel_args="systemd.wants=network-online.target")
-    assert delivered(on) == {"motd": "hi"}
-    assert "network-online.target" in on.section("jobs")
-
-
-def test_the_sandbox_lets_providers_ask_services_but_not_write(new_guest):
-    """The metadata services are stand-ins on the guest's loopback, and start after the run does."""
-    data, expected = layers("imds", "gce", "guestinfo")
+def services(data):
+    """Stand-ins for three platforms. The servers, on the guest's loopback, start after the run."""
     packed = base64.b64encode(gzip.compress(data["gce"].encode()))
     files = {
         f"/opt/{name}": (REPOSITORY / "tests/support" / name).read_text()
@@ -161,7 +68,6 @@ signal.pause()
     [ "$1" != "info-get guestinfo.userdata" ] || exec echo '{data["guestinfo"]}'
     echo "No value found" >&2; exit 1
     """
-    files["/etc/early-boot-config/data-providers.d/50-writer"] = "#!/bin/sh\n! touch /etc/written"
     files[DROPIN] = """
     [Unit]
     Wants=serve.service
@@ -170,8 +76,58 @@ signal.pause()
     Environment=GCE_METADATA_HOST=[::1]:8002 EARLY_BOOT_CONFIG_PLATFORM=vmware
     Environment=PYTHONHOME=/nowhere
     """
-    boot = new_guest("generic", files=files).boot(REPORT)
-    settings = delivered(boot)
+    return files
+
+
+def test_only_a_first_boot_reads_user_data_and_its_providers_cannot_write(new_guest, tmp_path):
+    order = "defaults", "file", "cd", "imds", "gce", "fw_cfg", "guestinfo", "overrides"
+    data, expected = layers(*order)
+    files = {DEFAULTS: data["defaults"], USER_DATA: data["file"], OVERRIDES: data["overrides"]}
+    files["/etc/early-boot-config/data-providers.d/50-writer"] = "#!/bin/sh\n! touch /etc/written"
+    files[f"{UNITS}/follower.service"] = FOLLOWER
+    guest = new_guest("generic", files=files | services(data))
+    guest.systemctl("enable", "follower.service")
+    disc = iso(tmp_path / "cd.iso", {"user-data": data["cd"]})
+    followed = f"cmp {SETTINGS} /run/followed\n"
+    checks = """
+    section verify; units=$(find /usr/lib/systemd/system -maxdepth 1 -type f \\
+        '(' -name 'early-boot-config*' -o -name 'ebc-*' ')')
+    systemd-analyze verify --man=no $units
+    section compiled; find /usr/lib/python3/dist-packages/ebc_* -newer /proc/1
+    section stranger; setpriv --reuid 65534 cat /media/cdrom/user_dat || true
+    """
+    first = guest.boot(followed + REPORT + checks, cdroms=[disc], fw_cfg={FW_CFG: data["fw_cfg"]})
+    settings = delivered(first)
     assert settings.pop("platform")["name"] == "vmware"  # The last of the three.
     assert settings == expected | {"aws": {"region": "eu-west-1"}}
-    assert "'/etc/written': Read-only file system" in boot.console
+    assert "'/etc/written': Read-only file system" in first.console
+    assert first.section("started") != ""
+    assert (first.section("verify"), first.section("compiled")) == ("", "")
+    assert "Permission denied" in first.section("stranger")
+    assert "moved" not in first.section("status")
+
+    # The disk is cloned to a machine with user data of its own.
+    clone = {"machine": 2, "cdroms": [disc], "fw_cfg": {FW_CFG: 'settings.motd = "clone"'}}
+    reset = f"early-boot-config reset 2>/dev/null >&2; rm {DROPIN}; systemctl reboot"
+    script = followed + REPORT + reset
+    second = guest.boot(script, reboots=True, **clone)
+    assert delivered(second) == delivered(first)
+    assert second.section("started") == ""
+    assert "This disk has moved to another machine" in second.section("status")
+
+    third = guest.boot(REPORT, **clone)
+    assert delivered(third)["motd"] == "clone"
+    assert "moved" not in third.section("status")
+
+
+@pytest.mark.long
+def test_metal_waits_for_no_network(new_guest):
+    never = "[Service]\nType=oneshot\nExecStart=sleep infinity\n[Unit]\nDefaultDependencies=no\n"
+    never += "Before=network-online.target\n[Install]\nWantedBy=network-online.target\n"
+    files = {USER_DATA: 'settings.motd = "hi"', f"{UNITS}/never-online.service": never}
+    guest = new_guest("metal", files=files)
+    guest.systemctl("enable", "never-online.service")
+    script = f"{REPORT}section jobs; systemctl list-jobs"
+    on = guest.boot(script, kernel_args="systemd.wants=network-online.target")
+    assert delivered(on) == {"motd": "hi"}
+    assert "network-online.target" in on.section("jobs")

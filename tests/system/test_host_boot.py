@@ -26,7 +26,7 @@ contents = "StrictHostKeyChecking no\\nLogLevel ERROR\\nIdentityFile /opt/key\\n
 """
 FIRST_BOOT = """
 chmod 600 /opt/key
-until [ ! -e /var/lib/early-boot-config/summary.due ]; do sleep 1; done
+settle
 section login; ssh debian@127.0.0.1 'echo $SHELL; sudo -n id -u'
 section root; ssh root@127.0.0.1 id || true
 section sshd; sshd -T | grep ^passwordauth
@@ -45,7 +45,7 @@ early-boot-config blame /home/debian/.ssh/authorized_keys
 section bad; echo 'settings.provision.users.plain.sudo = "ALL=(ALL"' | ebc-apply - 2>&1 || true
 """
 SECOND_BOOT = """
-section units; systemctl show -P ConditionResult ebc-host-keys ebc-summary | grep .
+section started; started
 section keys; for key in /etc/ssh/*.pub; do ssh-keygen -lf $key | cut -d' ' -f2; done
 """
 
@@ -103,5 +103,5 @@ def test_a_cloud_image_comes_up_with_its_settings_and_keys_of_its_own(new_guest,
         assert text in boot.console
 
     again = guest.boot(SECOND_BOOT)
-    assert again.section("units").split() == ["no", "no"]
+    assert again.section("started") == ""
     assert again.section("keys").split() == fingerprints

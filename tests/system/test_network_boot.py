@@ -2,9 +2,13 @@
 
 import json
 
+import pytest
+
 from support.platforms import URL as URL_VARIABLE
 from system.rig import wires
 from system.rig.guest import iso
+
+pytestmark = pytest.mark.long
 
 INCLUDED = f'settings.provision.files."/etc/downloaded".contents.source = "{wires.URL}/payload"'
 CHANGE = """
@@ -26,15 +30,13 @@ def test_a_seeds_network_carries_an_include_and_a_download_and_lasts(new_guest, 
     seed["network-config"] = wires.NETWORK_CONFIG
     disc = iso(tmp_path / "seed.iso", seed, "-J", "-r", "-V", "cidata")
     guest = new_guest("nocloud", "apply")
-    script = f"{wires.PROBE}{wires.STARTED}section status; early-boot-config status || true\n"
+    script = (
+        f"{wires.PROBE}section started; started\nsection status; early-boot-config status || true\n"
+    )
     first = guest.boot(f"{script}section file; cat /etc/downloaded", cdroms=[disc], network=private)
     wires.assert_all_is_up(first)
     assert first.section("file") == "through the tap"
     assert "apply (network): ok" in first.section("status")
-    assert first.section("started").split() == [
-        "early-boot-config-offline",
-        "ebc-apply-first-network",
-    ]
 
     second = guest.boot(script + CHANGE, network=private)
     wires.assert_all_is_up(second)
@@ -57,7 +59,7 @@ def test_the_fallback_reaches_a_service_whose_network_then_takes_over(new_guest,
     files = {f"openstack/latest/{name}": text for name, text in documents.items()}
     wires.serve_files(private, tmp_path, files | {"payload": "through the tap"})
     boot = new_guest("openstack", "cloud").boot(
-        f"""{wires.STARTED}
+        """
         section file; cat /etc/downloaded || true
         section files; ls /etc/systemd/network
         section addresses; ip -brief -4 address
@@ -70,7 +72,6 @@ def test_the_fallback_reaches_a_service_whose_network_then_takes_over(new_guest,
     assert boot.section("file") == "through the tap", boot.output
     assert boot.section("files") == "10-early-boot-config-nic0.network"
     assert "192.0.2.50" not in boot.section("addresses")
-    assert len(boot.section("started").split()) == 3
     log = next(tmp_path.glob("python*.log")).read_text().splitlines()
     clients = {line.split()[6]: line.split()[0] for line in log if '"GET' in line}
     assert clients["/openstack/latest/user_data"] == "192.0.2.50"

@@ -64,15 +64,23 @@ def test_one_command_puts_the_cloud_package_in_the_place_of_cloud_init(repositor
 
 def test_the_base_package_has_no_providers(repository, node):
     repository.dnf(node.root, "install", EMPTY, NAME)
-    assert installed(node.root) == {NAME, "distribution"}
+    assert installed(node.root) == {NAME, "python3-toml", "distribution"}
     for prefix in ("usr/share", "usr/libexec", "etc"):
         assert os.listdir(node / f"{prefix}/{NAME}/data-providers.d") == []
     assert os.listdir(node / BIN) == []
     assert os.listdir(node / "usr/bin") == [NAME]
 
 
+def test_the_publish_package_is_for_a_workstation(node, repository):
+    repository.dnf(node.root, "install", "--setopt=tsflags=noscripts", f"{NAME}-publish")
+    libraries = {"python3-pyvmomi", "python3-toml"}
+    assert installed(node.root) == {NAME, f"{NAME}-publish", "distribution", *libraries}
+    assert (node / "usr/bin/ebc-publish").is_file()
+
+
 def test_an_image_without_weak_dependencies_says_what_it_lacks(repository, node):
     repository.dnf(node.root, "install", EMPTY, "--setopt=install_weak_deps=False", f"{NAME}-metal")
+    assert "python3-toml" not in installed(node.root)
     node.write(USER_DATA, OK)
     assert f"{NAME}-apply" in node.ebc().stderr
     assert f"{NAME}-apply" in node.ebc("status", code=1).stdout
@@ -117,7 +125,7 @@ def test_a_new_platform_is_new_files_only(tmp_path):
     assert rebuilt == {rpm.name for rpm in repository.built} - {srpm.name}
 
 
-def test_the_first_release_upgrades_though_files_have_moved(released, repository, tmp_path):
+def test_a_release_upgrades_though_files_have_moved(released, repository, tmp_path):
     for variant in os.listdir(released.source / "data-providers.d"):
         node = Node(tmp_path / variant)
         released.dnf(node.root, "install", EMPTY, f"{NAME}-{variant}")

@@ -4,14 +4,14 @@ import json
 import os
 import shutil
 import subprocess
-import sysconfig
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from support.credentials import HASH, KEY
-from support.node import REPOSITORY, Node
+from support.node import BIN, Node
+from support.packaging import copy_of_source
 from support.plans import assert_boot_matches, plan_as_json
 
 NOBODY = 65534
@@ -76,19 +76,19 @@ def test_the_accounts_homes_and_logins_are_those_of_the_boot(node):
 
 
 @pytest.fixture
-def open_folder(node):
-    """With the commands under Debian's Python. Ours may be in a home that is closed to others."""
-    packages = [str(path.parent) for path in REPOSITORY.glob("*/ebc_*")]
-    node.env["PYTHONPATH"] = ":".join([*packages, sysconfig.get_path("platlib")])
-    probe = (*AS_NOBODY, "/usr/bin/python3", "-c", "import ebc_core, msgspec")
-    if node.run(*probe, code=None).returncode:
-        pytest.skip("other users cannot run this checkout")
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        for name, package in (("early-boot-config", "orchestrator"), ("ebc-apply", "apply")):
-            script = f"#!/usr/bin/python3\nfrom ebc_{package}.main import main\nmain()\n"
-            Node(folder).write(name, script, 0o755)
-        yield Path(folder), node.env
+def open_folder(node, base_system):
+    """A copy of the commands, under Debian's Python. Ours may be in a home closed to others."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        libraries = base_system / "root/usr/lib/python3/dist-packages"
+        shutil.copytree(libraries, folder / "libraries", symlinks=True)
+        packages = [path.parent for path in copy_of_source(folder / "source").glob("*/ebc_*")]
+        for command in ("early-boot-config", "ebc-apply"):
+            script = (BIN / command).read_text().partition("\n")[2]
+            Node(folder).write(command, f"#!/usr/bin/python3\n{script}", 0o755)
+        subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
+        node.env["PYTHONPATH"] = ":".join(map(str, [*packages, folder / "libraries"]))
+        yield folder, node.env
 
 
 def as_nobody(node, env):

@@ -1,8 +1,10 @@
 """One disk's life in the guest: a failed first boot, its repair over ssh, sealing, two clones."""
 
+import json
 import socket
 import subprocess
 
+from system.rig import seed_makers
 from system.rig.commands import run
 from system.rig.guest import iso
 
@@ -32,16 +34,20 @@ IN_SAFE_MODE = """
 section workload; systemctl is-active workload || true
 section issue; cat /etc/issue.d/*
 """
-OF_A_CLONE = """
-early-boot-config status --wait >/dev/null
+VENDOR = 'settings.provision.files."/etc/vendor".contents = "from vendor data\\n"'
+TOML = 'settings.provision.files."/etc/own".contents = "from user data\\n"'
+CLOUD_CONFIG = "#cloud-config\nwrite_files:\n- path: /etc/own\n  content: |\n    from user data\n"
+OF_A_CLONE = f"""
+section status; early-boot-config status --wait --format json --log-level error
 section identity; cat /etc/machine-id /etc/ssh/ssh_host_*.pub /home/*/.ssh/authorized_keys
 section homes; ls /home
-section safe; systemctl show -P ConditionResult ebc-safe-mode
+link=$(ip -brief link | grep 52:54:00:00:00:01 | cut -d' ' -f1)
+ip address replace {ADDRESS}/24 dev $link; ip link set $link up
 """
 
 
 class Owner:
-    """Someone with a key of their own, who launches a machine from a NoCloud seed."""
+    """Someone with a key of their own, who launches a machine from a seed."""
 
     def __init__(self, folder, network):
         self._folder, self._network = folder, network
@@ -49,10 +55,21 @@ class Owner:
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", folder.name, "-f", folder / "key")
         self.key = (folder / "key.pub").read_text().strip()
 
-    def seed(self, name, user_data=""):
+    def seed(self, name, user_data):
         meta_data = f"instance-id: {self._folder.name}\npublic-keys: [{self.key}]\n"
         files = {"meta-data": meta_data, "user-data": user_data, "network-config": NETWORK}
         return iso(self._folder / f"{name}.iso", files, "-V", "cidata", "-J", "-r")
+
+    def nocloud(self):
+        """Make a seed with cloud-localds."""
+        meta_data = f"instance-id: one\nlocal-hostname: web-1\npublic-keys: [{self.key}]\n"
+        return seed_makers.cloud_localds(self._folder / "disc", CLOUD_CONFIG, meta_data, VENDOR)
+
+    def openstack(self):
+        """Make a config drive with openstacksdk."""
+        meta_data = {"uuid": "two", "hostname": "web-1", "public_keys": {"mine": self.key}}
+        vendor_data = {"cloud-init": VENDOR}
+        return seed_makers.openstacksdk_drive(self._folder / "disc", meta_data, TOML, vendor_data)
 
     def ssh(self, user, *command, code=0, stdin=""):
         done = subprocess.run(
@@ -84,7 +101,7 @@ def replace_disc(monitor, disc):
 
 
 def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, private, tmp_path):
-    guest = new_guest("nocloud", "cloud", files={"/etc/systemd/system/workload.service": WORKLOAD})
+    guest = new_guest("generic", "cloud", files={"/etc/systemd/system/workload.service": WORKLOAD})
     guest.systemctl("enable", "ssh.service", "workload.service")
     for key in guest.root.glob("etc/ssh/ssh_host_*"):
         key.unlink()
@@ -131,24 +148,30 @@ def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, 
     disk, golden = guest.folder / "root.img", guest.folder / "golden.img"
     disk.rename(golden)
     assert "random-seed" not in run("debugfs", "-R", "ls /var/lib/systemd", golden)
-    for number in (2, 3):
+    for number, platform in enumerate(("nocloud", "openstack"), 2):
         run("cp", "--sparse=always", golden, disk)
         owner = Owner(tmp_path / f"owner-{number}", private)
 
         def log_in(owner=owner):
-            assert owner.ssh("debian", "sudo id -un").endswith("root\n")
+            answer = owner.ssh(
+                "debian", "hostname; sudo -n id -un 2>/dev/null; cat /etc/own /etc/vendor"
+            )
+            assert answer.splitlines() == ["web-1", "root", "from user data", "from vendor data"]
             for user in ("debian", "builder"):
                 assert "Permission denied" in builder.ssh(user, "id", code=255)
 
         clone = guest.boot(
             OF_A_CLONE,
-            cdroms=[owner.seed("seed")],
+            cdroms=[getattr(owner, platform)()],
             machine=number,
             network=private,
             while_up=log_in,
             timeout=900,
         )
-        assert (clone.section("homes"), clone.section("safe")) == ("debian", "no")
+        assert clone.section("homes") == "debian" and "SAFE MODE" not in clone.console
+        providers = json.loads(clone.section("status"))["providers"]
+        layers = [each["name"] for each in providers if each["outcome"] == "data"]
+        assert layers == ["05-local-drop-ins", f"35-{platform}-facts", f"40-{platform}"]
         identities.append(clone.section("identity"))
     # A machine id and three host keys on each, and its owner's key on each clone.
     lines = [line.strip() for each in identities for line in each.splitlines()]

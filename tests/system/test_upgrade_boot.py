@@ -1,5 +1,6 @@
-"""A node that booted with release 0.1.0 gets today's RPMs, and -cloud with them."""
+"""A node that booted with an earlier release gets all of today's RPMs, -cloud among them."""
 
+from ebc_core import __version__
 from support.node import USER_DATA
 from support.seeds import KEY, OTHER_KEY
 from system.rig import seed_makers
@@ -13,24 +14,25 @@ users.core.ssh-authorized-keys = ["{KEY}"]
 SNAPSHOT = """
 snapshot() {
     section $1
-    cat /etc/hostname /etc/edited /etc/passwd /etc/shadow /etc/fstab
+    cat /etc/hostname /etc/edited /etc/passwd /etc/shadow /etc/fstab /etc/ssh/ssh_host_rsa_key.pub
     find /home /root/.ssh /etc/sudoers.d /etc/ssh/sshd_config.d /etc/systemd/network \
         /var/lib/bottlerocket /var/lib/early-boot-config -type f -printf '%p %T@\\n' 2>&1 | sort
 }
 """
 UPGRADE = f"""{SNAPSHOT}
+settle
 echo "by hand" >/etc/edited
 snapshot before
-section upgrade; rpm --upgrade --nodeps /opt/rpms/*; {NAME} --version
+section upgrade; rpm --upgrade --nodeps /opt/rpms/*
+section version; rpm --query --queryformat '%{{VERSION}}-%{{RELEASE}} ' {NAME}; {NAME} --version
 snapshot after
 """
 NEXT_BOOT = f"""{SNAPSHOT}
+settle
 snapshot after
 section name; hostname
-section ran; systemctl list-units --all --plain --no-legend '{NAME}*.service' 'ebc-*.service' |
-    while read unit rest; do
-        [ "$(systemctl show -P ExecMainStartTimestampMonotonic $unit)" = 0 ] || echo $unit
-    done
+section keys; ls /etc/ssh/ssh_host_*_key
+section failed; systemctl list-units --failed --plain --no-legend
 section status; {NAME} status --wait
 """
 
@@ -41,9 +43,11 @@ def test_an_upgrade_runs_nothing_again_and_opens_no_door(new_guest, released, re
         for rpm in repository.folder.glob(f"RPMS/*/{NAME}*")
         if "-cluster-" not in rpm.name and "-publish-" not in rpm.name
     }
-    guest = new_guest("generic", packages=released, files=files)
+    cloud = ["cloud"] if any("-cloud-" in rpm.name for rpm in released.built) else []
+    guest = new_guest("generic", *cloud, packages=released, files=files)
     first = guest.boot(UPGRADE)
-    assert "0.1.0" not in first.section("upgrade").splitlines()[-1]
+    package, *_, program = first.section("version").split()
+    assert (package, program) == (f"{__version__}-1", __version__)
     assert "/home/core/.ssh/authorized_keys" in first.section("before")
     assert first.section("after") == first.section("before")
 
@@ -52,5 +56,5 @@ def test_an_upgrade_runs_nothing_again_and_opens_no_door(new_guest, released, re
     second = guest.boot(NEXT_BOOT, cdroms=[seed])
     assert second.section("after") == first.section("before")
     assert second.section("name") == "old-name"
-    # This image lacks two host keys. Making those is the one thing that -cloud does here.
-    assert second.section("ran").split() == ["ebc-host-keys.service"]
+    assert len(second.section("keys").split()) == 3, "-cloud makes the host keys that are missing"
+    assert second.section("failed") == ""

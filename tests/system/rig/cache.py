@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 from system.rig.commands import run
@@ -25,17 +26,36 @@ def cached(name, recipe, build):
     return folder
 
 
+def mirror():
+    """Return the address of the Debian mirror that this machine uses."""
+    run("apt-get", "update", "-qq")
+    query = ("apt-get", "indextargets", "--format", "$(REPO_URI)", "Codename: bookworm")
+    return run(*query, "Origin: Debian").split()[0]
+
+
 def unpacked(*packages):
     """Debian packages that must not be installed here, since they would act on this machine."""
+    return cached(packages[0], " ".join(packages), lambda folder: _unpack(folder, packages))
 
-    def build(folder):
-        run("apt-get", "update", "-qq")
-        run("apt-get", "download", *packages, cwd=folder)
-        for archive in folder.glob("*.deb"):
-            run("dpkg", "-x", archive, folder)
-            archive.unlink()
 
-    return cached(packages[0], " ".join(packages), build)
+def unpack_from_debian13(folder, *packages):
+    """Unpack Debian 13's packages, and leave this machine's own apt lists as they are."""
+    keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+    with tempfile.TemporaryDirectory() as apt:
+        Path(apt, "lists").mkdir()
+        Path(apt, "sources.list").write_text(f"deb [signed-by={keyring}] {mirror()} trixie main\n")
+        sources = f"-oDir::Etc::SourceList={apt}/sources.list", "-oDir::Etc::SourceParts=-"
+        _unpack(
+            folder, packages, *sources, f"-oDir::State::Lists={apt}/lists", f"-oDir::Cache={apt}"
+        )
+
+
+def _unpack(folder, packages, *apt_options):
+    run("apt-get", *apt_options, "update", "-qq")
+    run("apt-get", *apt_options, "download", *packages, cwd=folder)
+    for archive in folder.glob("*.deb"):
+        run("dpkg", "-x", archive, folder)
+        archive.unlink()
 
 
 def conda(*packages):

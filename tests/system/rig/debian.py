@@ -39,9 +39,7 @@ def cached():
 
 def _build(folder):
     root = folder / "root"
-    run("apt-get", "update", "-qq")
-    query = ("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Codename: {_RELEASE}")
-    mirror = run(*query, "Origin: Debian").split()[0]
+    mirror = cache.mirror()
     # In its own mount namespace, an interrupted debootstrap leaves nothing mounted here.
     debootstrap = ("unshare", "--mount", "debootstrap", "--variant=minbase")
     run(*debootstrap, f"--include={','.join(_PACKAGES)}", _RELEASE, root, mirror, timeout=3000)

@@ -64,12 +64,9 @@ def image():
 
 def _minimal():
     def build(folder):
-        run("apt-get", "update", "-qq")
-        query = ("apt-get", "indextargets", "--format", "$(REPO_URI)", "Codename: bookworm")
-        mirror = run(*query, "Origin: Debian").split()[0]
         root = folder / "root"
         debootstrap = ("unshare", "--mount", "debootstrap", "--variant=minbase")
-        run(*debootstrap, "trixie", root, mirror, timeout=3000)
+        run(*debootstrap, "trixie", root, cache.mirror(), timeout=3000)
         (root / "etc/dpkg/dpkg.cfg.d/fast").write_text("force-unsafe-io\n")
         # Installing a package starts no service.
         (policy := root / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")

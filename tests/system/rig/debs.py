@@ -1,5 +1,6 @@
 """The Debian packages in a local repository, and apt to put them in a Debian 13 system."""
 
+import copy
 import shutil
 
 from ebc_core import __version__
@@ -20,15 +21,18 @@ class AptRepository:
         shutil.rmtree(source)
         self.built = sorted(folder.glob("debs/*.deb"))
 
-    def raise_version(self, version):
-        """Repack each package under a later version, which is much quicker than a new build."""
-        self.run(f"""cd debs
+    def with_version(self, version, folder):
+        """Return a copy, repacked under a later version. That is much quicker than a new build."""
+        later = copy.copy(self)
+        later.folder = shutil.copytree(self.folder, folder)
+        later.run(f"""cd debs
         for archive in *.deb; do
             dpkg-deb --raw-extract $archive /tmp/$archive
             sed -i "s/{__version__}/{version}/g" /tmp/$archive/DEBIAN/control
             dpkg-deb -Znone --build /tmp/$archive $archive
         done
         {_INDEX}""")
+        return later
 
     def run(self, script):
         """Run a script with the build tools, in the repository's folder."""

@@ -29,4 +29,5 @@ Provides:       %{?2}%{!?2:%1} = 99
 %separate python3-cryptography python3dist(cryptography)
 %separate python3-pyvmomi python3dist(pyvmomi)
 %separate python3-requests python3dist(requests)
+%separate python3-toml python3dist(toml)
 # rpms.py appends one for each variant-platform, and for any further package that a variant needs.

@@ -103,8 +103,9 @@ class Guest:
     ):
         """Boot, run `script` with `sh -eu` after multi-user.target, and power off.
 
-        The script must succeed. `fw_cfg` maps keys to content. `cdroms` has an ISO's path, or None
-        for an empty tray, for each drive. Another number for `machine` gives another DMI UUID.
+        The script must succeed. It may call the shell functions in `rig-functions`.
+        `fw_cfg` maps keys to content. `cdroms` has an ISO's path, or None for an empty tray, for
+        each drive. Another number for `machine` gives another DMI UUID.
         With `reboots` the guest must reboot by itself, which may cut the script short; that ends
         this boot, and the next call is the one that follows.
 

@@ -42,7 +42,6 @@ def install(guest, folder):
     run("cp", "--archive", "--reflink=auto", f"{folder}/.", guest.root)
     shutil.copytree(_FILES, guest.root, dirs_exist_ok=True)
     guest.systemctl("enable", "containerd", "import-images", "kubelet", "systemd-networkd")
-    guest.systemctl("mask", "ebc-host-keys")  # Slow, and nobody logs in.
     guest.root_size = "8G"
 
 
@@ -96,25 +95,12 @@ def _images(debian):
 
 def _newer_etcd():
     """Debian 13's. Debian 12's lacks the health endpoints that kubeadm probes."""
-
-    def build(folder):
-        query = ("apt-get", "indextargets", "--format", "$(REPO_URI)", "Codename: bookworm")
-        mirror = run(*query, "Origin: Debian").split()[0]
-        keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
-        (folder / "sources.list").write_text(f"deb [signed-by={keyring}] {mirror} trixie main\n")
-        (folder / "lists").mkdir()
-        apt = (
-            *("apt-get", "-qq", f"-oDir::Etc::SourceList={folder}/sources.list"),
-            *("-oDir::Etc::SourceParts=-", f"-oDir::State::Lists={folder}/lists"),
-            f"-oDir::Cache={folder}",
-        )
-        run(*apt, "update")
-        run(*apt, "download", "etcd-server", "etcd-client", cwd=folder)
-        for archive in folder.glob("*.deb"):
-            run("dpkg", "-x", archive, folder)
-        shutil.rmtree(folder / "lists")
-
-    return cache.cached("etcd-trixie", "etcd-server etcd-client", build)
+    packages = "etcd-server", "etcd-client"
+    return cache.cached(
+        "etcd-trixie",
+        " ".join(packages),
+        lambda folder: cache.unpack_from_debian13(folder, *packages),
+    )
 
 
 def _add(archive, name, data):

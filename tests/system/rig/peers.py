@@ -1,10 +1,9 @@
 """Debian's Ignition and cloud-init, unpacked and never installed."""
 
 import os
-import shutil
 import sys
 
-from system.rig.cache import cached, unpacked
+from system.rig.cache import cached, unpack_from_debian13, unpacked
 from system.rig.commands import run
 
 _CLOUD_INIT_NEEDS = ("jinja2", "oauthlib", "pyyaml", "requests", "jsonschema", "pyserial")
@@ -35,25 +34,7 @@ def cloud_init():
     """Debian 13's package, unpacked. It runs on Debian 12's Python, in private namespaces only."""
 
     def build(folder):
-        query = ("apt-get", "indextargets", "--format", "$(REPO_URI)", "Codename: bookworm")
-        mirror = run(*query, "Origin: Debian").split()[0]
-        keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
-        work = folder / "apt"
-        (work / "lists").mkdir(parents=True)
-        (work / "sources.list").write_text(f"deb [signed-by={keyring}] {mirror} trixie main\n")
-        apt = (
-            *("apt-get", "-qq", f"-oDir::Etc::SourceList={work}/sources.list"),
-            *(
-                "-oDir::Etc::SourceParts=-",
-                f"-oDir::State::Lists={work}/lists",
-                f"-oDir::Cache={work}",
-            ),
-        )
-        run(*apt, "update")
-        run(*apt, "download", *_CLOUD_INIT, cwd=work)
-        for archive in work.glob("*.deb"):
-            run("dpkg", "-x", archive, folder)
-        shutil.rmtree(work)
+        unpack_from_debian13(folder, *_CLOUD_INIT)
         run("/usr/bin/python3", "-m", "compileall", "-q", folder / "usr/lib/python3")
 
     return cached("cloud-init-newer", " ".join(_CLOUD_INIT), build)

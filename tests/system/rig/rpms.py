@@ -14,13 +14,13 @@ _OFFLINE = ("unshare", "--net", "--mount")
 class Repository:
     """What `make rpm` builds, with stand-ins for the distribution. `dist` extends the release."""
 
-    def __init__(self, folder, dist=None, source=REPOSITORY, more_stand_ins=""):
+    def __init__(self, folder, dist=None, source=REPOSITORY):
         self.folder, self.source = folder, source
         flags = [f"RPM_FLAGS=--define 'dist {dist}'"] if dist else []
         run(*_OFFLINE, "make", "-C", source, "rpm", f"RPM_DIR={folder}", *flags)
         self.built = sorted(folder.glob("*RPMS/**/*.rpm"))
         stand_ins = folder / "distribution.spec"
-        stand_ins.write_text(self._stand_ins(source) + more_stand_ins)
+        stand_ins.write_text(self._stand_ins(source))
         run("rpmbuild", "-bb", "--define", f"_topdir {folder}", stand_ins)
         run("createrepo_c", folder / "RPMS")
         (folder / "dnf.conf").write_text("[main]\nreposdir=/dev/null\ngpgcheck=0\n")

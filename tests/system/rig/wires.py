@@ -35,12 +35,6 @@ section members; cat /sys/class/net/bond0/bonding/slaves || true
 section failed; systemctl --failed --no-legend
 section journal; journalctl -b -o short-monotonic --no-hostname
 """
-STARTED = """
-section started
-for unit in early-boot-config-offline ebc-apply-first-network ebc-apply-network; do
-    [ "$(systemctl show --value -p ExecMainPID $unit)" = 0 ] || echo $unit
-done
-"""
 
 
 def serve_files(namespace, folder, files):

@@ -1,10 +1,6 @@
 """A Debian 13 image in which one apt command has put this suite in cloud-init's place."""
 
-import pytest
-
-from system.rig import debian13
 from system.rig.commands import run
-from system.rig.debs import AptRepository
 from system.rig.guest import iso
 
 USER_DATA = """#cloud-config
@@ -29,13 +25,9 @@ section units; journalctl -b -o cat _PID=1 |
 """
 
 
-@pytest.fixture(scope="module")
-def image():
-    debian13.builder()
-    return debian13.image()
-
-
-def test_the_owner_logs_in_and_finds_the_cloud_config_applied(image, new_guest, private, tmp_path):
+def test_the_owner_logs_in_and_finds_the_cloud_config_applied(
+    debs, debian_image, new_guest, private, tmp_path
+):
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "owner", "-f", tmp_path / "key")
     key = (tmp_path / "key.pub").read_text().strip()
     files = {
@@ -44,7 +36,7 @@ def test_the_owner_logs_in_and_finds_the_cloud_config_applied(image, new_guest, 
         "network-config": NETWORK,
     }
     seed = iso(tmp_path / "seed.iso", files, "-volid", "cidata", "-joliet", "-rock")
-    guest = new_guest("generic", "cloud", base=image, packages=AptRepository(tmp_path / "debs"))
+    guest = new_guest("generic", "cloud", base=debian_image, packages=debs)
     private.add_tap("192.0.2.1/24")
     ssh = (
         *("ssh", "-F", "none", "-i", tmp_path / "key", "-oBatchMode=yes", "-oIdentitiesOnly=yes"),

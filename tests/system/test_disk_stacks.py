@@ -1,17 +1,20 @@
-"""RAID, LUKS with a TPM, power cuts and kills, in the guest. Run with `make test-disks`."""
+"""RAID, LUKS with a TPM, power cuts and kills, in the guest."""
 
 import json
 import subprocess
 from contextlib import contextmanager
 
+import pytest
+
 from support.ignition import config, file
-from support.node import wait_for
+from support.node import MARKER, wait_for
 from system.rig.commands import run
 from system.rig.guest import PATIENT
 
+pytestmark = pytest.mark.long
+
 FW_CFG = "opt/com.coreos/config"
 BY_ID = "/dev/disk/by-id/virtio"
-BY_HAND = "early-boot-config=off"
 TIMEOUT = 3000
 
 
@@ -42,7 +45,6 @@ def test_raid_and_luks_with_a_tpm_are_mounted_again_after_a_reboot(new_guest, tm
     }
     overrides = {"/local/user-data-overrides.toml": "settings.provision.luks.vault.tpm2 = true"}
     guest = new_guest("qemu", "apply", files=overrides | PATIENT, disks={"a": 64, "b": 64})
-    guest.systemctl("mask", "ebc-host-keys.service")
     script = """
     section secret; cat /srv/secret
     section stack; lsblk -rsno TYPE /dev/mapper/vault
@@ -160,23 +162,20 @@ sys.exit("it never ended")
 """
 
 
-def test_a_kill_at_any_step_repeats_no_wipe_and_the_next_run_goes_on(new_guest):
-    files = {"/opt/settings.toml": EVERYTHING, "/opt/kill.py": KILL_AT_EACH_STEP}
-    guest = new_guest("qemu", "apply", files=files, disks={"a": 64, "b": 64})
-    for disk in guest.disks.values():
-        run("mkfs.ext4", "-q", "-L", "old", disk)
-    script = """
-    section steps; python3 /opt/kill.py
-    echo kept >/srv/file
-    section again; ebc-apply --phase disks /opt/settings.toml 2>/dev/null; cat /srv/file
-    section stack; lsblk -rsno TYPE $(findmnt -no SOURCE /srv); swapon --noheadings --show=NAME
-    """
-    boot = guest.boot(script, kernel_args=BY_HAND, timeout=TIMEOUT)
+KILLS = """
+section steps; python3 /opt/kill.py
+echo kept >/srv/file
+section finished; ebc-apply --phase disks /opt/settings.toml 2>/dev/null; cat /srv/file
+section stack; lsblk -rsno TYPE $(findmnt -no SOURCE /srv); swapon --noheadings --show=NAME
+"""
+
+
+def assert_no_wipe_was_repeated(boot):
     lines = boot.section("steps").splitlines()
     for tool, times in {"wipefs": 2, "sfdisk": 1, "mdadm --create": 1, "mkfs.ext4": 1}.items():
         assert sum(line.startswith(f"ran: {tool}") for line in lines) == times, tool
     assert int(lines[-1].removeprefix("kills: ")) >= 20
-    assert boot.section("again") == "kept"
+    assert boot.section("finished") == "kept"
     assert sorted(boot.section("stack").split()) == sorted(
         ["crypt", "raid1", "part", "disk", "disk", "/srv/swap"]
     )
@@ -185,7 +184,7 @@ def test_a_kill_at_any_step_repeats_no_wipe_and_the_next_run_goes_on(new_guest):
 TABLES = r"""
 apply() { printf '[settings.provision]\n%b' "$1" | ebc-apply --phase disks - 2>/dev/null; }
 table() { section $1; partx --raw --noheadings --output NR,SIZE,NAME $2; }
-A=/dev/disk/by-id/virtio-a B=/dev/disk/by-id/virtio-b
+A=/dev/disk/by-id/virtio-gpt B=/dev/disk/by-id/virtio-mbr
 printf 'size=8M, name=grows\nstart=30M, size=8M, name=goes\nstart=40M, size=8M, name=stays\n' |
     sfdisk --quiet --label gpt $A
 udevadm settle; mkfs.ext4 -q -d /etc/apt $A-part3; mount $A-part3 /mnt
@@ -219,9 +218,7 @@ done
 """
 
 
-def test_tables_change_beside_a_mounted_partition_and_other_roots_grow(new_guest):
-    guest = new_guest("qemu", "apply", disks={"a": 64, "b": 66, "xfs": 700, "btrfs": 700})
-    boot = guest.boot(TABLES, kernel_args=BY_HAND, timeout=TIMEOUT)
+def assert_the_tables_changed_and_other_roots_grew(boot):
     expected = {
         "gpt": ["1 16M grows", "2 4M new,\\x20size=1M", "3 8M stays"],
         "mbr": ["1 16M", "2 49M"],
@@ -233,3 +230,23 @@ def test_tables_change_beside_a_mounted_partition_and_other_roots_grow(new_guest
     } == expected
     for kind in ("xfs", "btrfs"):
         assert int(boot.section(kind).split()[-1].removesuffix("M")) > 600
+
+
+def test_runs_by_hand_on_a_machine_where_the_boot_is_switched_off(new_guest):
+    files = {"/opt/settings.toml": EVERYTHING, "/opt/kill.py": KILL_AT_EACH_STEP}
+    sizes = {"a": 64, "b": 64, "gpt": 64, "mbr": 66, "xfs": 700, "btrfs": 700}
+    guest = new_guest("qemu", "apply", files=files, disks=sizes)
+    for name in "ab":
+        run("mkfs.ext4", "-q", "-L", "old", guest.disks[name])
+    off = f"""
+    section off; started; ls {MARKER} 2>/dev/null || true; systemctl --failed --no-legend
+    """
+    boot = guest.boot(
+        off + KILLS + TABLES,
+        fw_cfg={FW_CFG: 'settings.motd = "hi"'},
+        kernel_args="early-boot-config=off",
+        timeout=TIMEOUT,
+    )
+    assert boot.section("off") == ""
+    assert_no_wipe_was_repeated(boot)
+    assert_the_tables_changed_and_other_roots_grew(boot)

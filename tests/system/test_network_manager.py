@@ -10,6 +10,8 @@ from support.node import DEFAULTS, USER_DATA
 from system.rig import cache, wires
 from system.rig.commands import run
 
+pytestmark = pytest.mark.long
+
 CHANGE = """
 cat >/run/change.toml <<END
 [settings.provision.network]

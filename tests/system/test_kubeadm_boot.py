@@ -1,7 +1,4 @@
-"""The shipped example in the guest, with a real kubeadm, kubelet and containerd.
-
-`make test-kubernetes` runs this file.
-"""
+"""The shipped example in the guest, with a real kubeadm, kubelet and containerd."""
 
 import json
 
@@ -10,6 +7,8 @@ import pytest
 from support.cluster import OURS, TOKEN
 from support.node import REPOSITORY
 from system.rig import kubernetes_node
+
+pytestmark = pytest.mark.long
 
 FW_CFG = "opt/com.coreos/config"
 # With -icount the guest's clock counts its instructions, so kubeadm's time limits and the pods'
