@@ -6,6 +6,7 @@ import os
 import pytest
 
 from ebc_apply.run import run
+from support import tls
 from support.credentials import HASH
 
 TOML, YAML = "[settings.provision]\n", "#cloud-config\n"
@@ -112,6 +113,14 @@ def test_a_given_fstab_keeps_the_mounts_and_their_password_comes_first(node, app
     assert printed.index("/etc/b.cred") < printed.index("listed")
     assert (node / "/etc/fstab").read_text() == f"/dev/new / xfs defaults 0 0\n{ours}"
     assert "/etc/" not in applied(text)
+
+
+def test_a_download_trusts_the_authorities_that_the_system_is_given(node, applied, serve, tmp_path):
+    authority, context = tls.authority(tmp_path)
+    url = serve(lambda request: (200, "private"), tls=context).url
+    trusted = json.dumps([authority])
+    applied(f'{TOML}ca-certificates.trusted = {trusted}\nfiles."/a".contents.source = "{url}"')
+    assert (node / "/a").read_text() == "private"
 
 
 def spec_2(*files):

@@ -25,8 +25,14 @@ def in_use(tree: Tree) -> list[str]:
 
 def on_disk(tree: Tree) -> list[str]:
     """Return the resolved paths of the host keys, with their public halves and certificates."""
-    names = (name for name in tree.names(FOLDER) if re.fullmatch(_NAME, name))
-    return [tree.resolve(f"{FOLDER}/{name}") for name in names]
+    paths = [f"{FOLDER}/{name}" for name in tree.names(FOLDER) if re.fullmatch(_NAME, name)]
+    paths += [path + end for path in _renewable(Tree()) for end in ("", ".pub", "-cert.pub")]
+    return [path for path in dict.fromkeys(map(tree.resolve, paths)) if tree.get(path)]
+
+
+def _renewable(tree: Tree) -> list[str]:
+    """Return the keys in use that we may make. One outside /etc may be on a disk that is kept."""
+    return [path for path in in_use(tree) if path.startswith("/etc/") and not path.endswith(".pub")]
 
 
 def claim_those_to_come() -> None:
@@ -44,12 +50,12 @@ def generate_missing() -> None:
         return
     with suppress(OSError):  # A full state folder must not keep sshd from starting.
         claim_those_to_come()
-    made, wanted = [], in_use(Tree())
+    made = []
     with files.lock(FOLDER):
-        for kind in _TYPES:
-            path = path_of(kind)
-            if path in wanted and not (os.path.exists(path) and os.path.getsize(path)):
-                _generate(kind, path)
+        for path in _renewable(Tree()):
+            if not (os.path.exists(path) and os.path.getsize(path)):
+                named = (kind for kind in _TYPES if kind in os.path.basename(path))
+                _generate(next(named, _TYPES[0]), path)
                 made += [path, f"{path}.pub"]
     selinux.relabel(made)
 
