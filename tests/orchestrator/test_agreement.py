@@ -59,7 +59,8 @@ def assert_agreement(tmp_path, data, is_valid):
     if is_valid:
         assert boot(image(tmp_path / "converted", converted.stdout)) == trees
         paths = {entry["what"] for each in planned["sections"].values() for entry in each}
-        assert trees[1].keys() - snapshot(plain.root).keys() <= paths
+        made = trees[1].keys() - snapshot(plain.root).keys()
+        assert {path for path in made if not path.endswith(("-", ".lock"))} <= paths  # useradd's.
     return planned, trees
 
 

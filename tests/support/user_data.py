@@ -5,16 +5,19 @@ import gzip
 import json
 from email.message import EmailMessage
 
+from support.credentials import HASH, KEY
+
 IMAGE = {
     "/etc/os-release": "ID=debian\n",
     "/etc/passwd": "root:x:0:0::/root:/bin/sh\ndaemon:x:1:1::/:/bin/sh\n",
     "/etc/group": "root:x:0:\ndaemon:x:1:\n",
-    "/etc/site.yaml": "#cloud-config\nwrite_files: [{path: /etc/included}]\n",
+    "/etc/shadow": "root:*:1::::::\ndaemon:*:1::::::\n",
+    "/etc/login.defs": "USERGROUPS_ENAB yes\n",
     "/usr/share/zoneinfo/UTC": "",
     "/usr/lib/systemd/system/systemd-networkd.service": "[Install]\nWantedBy=multi-user.target\n",
 }
 _TEXTS = ["", "a", "a\nb\n", "'''", '"\\', "é\t\r\n", "\x1b[0m", "#!/bin/sh\necho a\n"]
-_OWNERS = ["root", "daemon", "root:daemon", "7:7", "nginx", "root:ssl-cert"]
+_OWNERS = ["root", "daemon", "root:daemon", "7:7", "zoe:zoe", "nginx", "root:ssl-cert"]
 
 
 def generate(rng, is_faulty):
@@ -42,8 +45,10 @@ def _cloud_config(rng, number, is_faulty):
         return {"path": f"/srv/{number}/{name}", **content, **_some(rng, options)}
 
     config = {"write_files": [file(rng.choice("abc")) for _ in range(rng.randint(1, 4))]}
+    account = {"ssh_authorized_keys": [KEY], "passwd": HASH, "groups": "ops", "sudo": "ALL=ALL"}
     optional = {
         "packages": ["ssl-cert"],
+        "users": [{"name": name, **_some(rng, account)} for name in ("zoe", "ann")],
         "hostname": f"web-{number}",
         "timezone": rng.choice(["UTC", "Europa/Oslo"]),
         "manage_etc_hosts": rng.choice([True, "localhost"]),
