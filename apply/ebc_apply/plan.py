@@ -21,6 +21,8 @@ from ebc_core.settings.plan_report import PathChange, PathState, PhasePlan, Step
 from ebc_core.settings.schema.parsing import parse
 from ebc_core.settings.schema.provision import Resource
 from ebc_core.settings.schema.settings import Settings
+from ebc_core.settings.tree import Table
+from ebc_core.settings.vendor_entries import Choice
 
 _LONGEST_TEXT = 1 << 17
 _SSH_SERVERS = ("/usr/sbin/sshd", "/usr/bin/sshd", "/usr/sbin/dropbear")
@@ -29,7 +31,12 @@ _SSH_SERVERS = ("/usr/sbin/sshd", "/usr/bin/sshd", "/usr/sbin/dropbear")
 def describe() -> None:
     request = msgspec.json.decode(sys.stdin.buffer.read(), type=plan_report.Request)
     settings = parse(request.settings)
-    job = Job(settings if request.fetch else _without_downloads(settings), state.SETTINGS, True)
+
+    def planned(table: Table) -> Settings:
+        return parse(table) if request.fetch else _without_downloads(parse(table))
+
+    choice = request.vendor_choice and Choice(*request.vendor_choice)
+    job = Job(planned(request.settings), state.SETTINGS, True, planned_choice=choice, parse=planned)
     phases = [_plan(p, job) for p in PHASES if p == FILES or p.has_work(request.settings)]
     found, obstacles = access.examine(Tree())
     logins = [plan_report.Login(*each, each.can_use_sudo(), str(each)) for each in sorted(found)]

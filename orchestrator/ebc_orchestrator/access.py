@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections.abc import Sequence
 
-from ebc_core.runtime import drop_ins, files, limits, log, node, state
+from ebc_core.runtime import files, node, state
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.merge import merge
 from ebc_core.settings.setting_files import entries
@@ -65,7 +65,10 @@ def _is_on(layers: dict[str, Table]) -> bool:
 
 def _access_in(run: gather.Run) -> Table:
     if run.error and "local-drop-ins" in f"{run.provider.name} {run.provider.target}":
-        return _access_of_the_image(merge(_readable_drop_ins()))
+        # Slow to load. One broken drop-in must not cost the one that turns safe mode on.
+        from ebc_core.userdata.image_drop_ins import readable_drop_ins
+
+        return _access_of_the_image(merge(readable_drop_ins()))
     if run.layer is None:
         return {}
     if _is_images(run.provider):
@@ -82,20 +85,6 @@ def _access_of_the_image(settings: Table) -> Table:
         if folder in _ACCESS_FOLDERS or posixpath.basename(folder) == ".ssh":
             kept.setdefault("files", {})[path] = file
     return merge([{"platform": settings.get("platform"), "provision": kept or None}])
-
-
-def _readable_drop_ins() -> list[Table]:
-    """One broken drop-in must not cost the others, one of which turns safe mode on."""
-    from ebc_core.userdata.decode import decode  # Slow to load, and only needed after a failure.
-
-    tables = []
-    for path in drop_ins.user_data_files():
-        try:
-            with log.errors_only():  # The provider has said it all.
-                tables.append(decode(limits.read_node_file(path) or b"", path, fetch=False) or {})
-        except (Failure, OSError):
-            log.debug(f"safe mode goes without {path}")
-    return tables
 
 
 def _saved_earlier() -> dict[str, Table]:

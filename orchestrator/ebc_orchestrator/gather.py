@@ -209,7 +209,12 @@ def layers(runs: Sequence[Run]) -> list[Layer]:
     """The layers, only if every provider succeeded."""
     if failed := [f"{run.provider.name}: {run.error}" for run in runs if run.error]:
         raise Failure("\n".join([f"{len(failed)} of {len(runs)} providers failed:", *failed]))
-    return [run.layer for run in runs if run.layer]
+    found = [run.layer for run in runs if run.layer]
+    if any(layer.vendor for layer in found):
+        from ebc_core.settings import vendor_entries  # Most platforms have no vendor data.
+
+        return vendor_entries.without_conflicts(found)
+    return found
 
 
 def missing_required(settings: Table, answered: Iterable[str]) -> list[str]:

@@ -103,7 +103,7 @@ REFUSED = [
     ("runcmd:\n- [ -f CANARY ] && y", "line 3.*quotes"),
     ('runcmd:\n- echo "CANARY #b"', "line 3.*starts a comment"),
     ("runcmd:\n- echo \"it's\" 'CANARY #b'", "line 3.*starts a comment"),
-    ("hostname:\xa0CANARY\nlocale: C", "line 3.*no-break space"),
+    ("hostname:\xa0CANARY\nlocale: C", "line 2.*no-break.*U.00A0"),
     ("runcmd: echo CANARY", "line 2: runcmd must be a list"),
     (
         "runcmd: [CANARY]\nlocale: C\nruncmd: [b]",

@@ -132,7 +132,9 @@ def test_an_enabled_cloud_init_keeps_its_formats(node, text):
 
 
 def provided(user, vendor):
-    return from_platform({"U": user.encode()}, lambda: FACTS, {"V": vendor.encode()}).settings
+    return from_platform(
+        {"U": user.encode()}, lambda: FACTS, lambda: {"V": vendor.encode()}
+    ).settings
 
 
 def test_a_vendor_runs_first_and_its_faults_cost_only_themselves(capfd):

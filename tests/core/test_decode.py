@@ -124,8 +124,8 @@ BAD = {
     "cut gzip": (gzip.compress(OK)[:-5], "damaged or cut short"),
     "bomb": (gzip.compress(bytes(1 << 20)) * 2000, "limit of 16 MiB"),
     "bomb in parts": (mime(*[packed(b" " * (6 << 20))] * 3), "limit of 16 MiB"),
-    "mime, foreign": (mime((SCRIPT, b"echo CANARY")), r"part 1 \(text/x-shellscript\)"),
-    "mime, cut short": (mime((TOML, OK), end=b""), "no closing boundary"),
+    "mime, UTF-16": (mime((SCRIPT, "echo CANARY".encode("utf-16"))), r"x-shellscript\): .*NUL"),
+    "mime, cut short": (mime((TOML, OK)).rpartition(b"\n--")[0], "no closing boundary"),
     "mime, settings after it": (mime((TOML, OK)) + b'settings.a="CANARY"', "outside"),
     "mime, json after it": (mime((TOML, OK)) + b'{"ignition": "CANARY"}', "outside"),
     "mime, a script before it": (

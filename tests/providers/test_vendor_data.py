@@ -8,7 +8,9 @@ KEPT = {"/etc/good": {"contents": "x"}}
 
 
 def provided(user, vendor):
-    found = from_platform({"user": user.encode()}, lambda: Facts({}, {}), {"V": vendor.encode()})
+    found = from_platform(
+        {"user": user.encode()}, lambda: Facts({}, {}), lambda: {"V": vendor.encode()}
+    )
     return found.settings
 
 

@@ -1,9 +1,10 @@
 """The order of the work: packages, deferred files and units, commands, and the final reboot."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from ebc_apply.commands import power
-from ebc_apply.job import Action, EndedWithFailures, Job
+from ebc_apply.job import Action, EndedWithFailures, Job, sparing_the_owner
 from ebc_apply.steps import runner, user_commands
 from ebc_apply.steps.runner import Step
 from ebc_core.runtime import log, node, tools
@@ -27,11 +28,30 @@ def _steps(job: Job) -> Iterator[Step]:
     if given.packages != Packages() or any(file.defer for file in given.files.values()):
         from ebc_apply.commands import deferred, packages  # These are slow to load.
 
-        yield from packages.steps(job)
-        yield from deferred.steps(job)
+        yield from _sparing_the_owner(job, packages.steps, "packages")
+        yield from _sparing_the_owner(job, deferred.steps, "files", "units")
     yield from user_commands.from_script_folders(job)
     yield from user_commands.from_settings(job, COMMANDS)
     yield from power.steps(job)
+
+
+def _sparing_the_owner(
+    job: Job, steps: Callable[[Job], Iterator[Step]], *keys: str
+) -> Iterator[Step]:
+    """Yield steps that mix the vendor's entries with the owner's, and fail only for the owner's."""
+
+    from ebc_apply import vendor_data
+
+    def take(name: str, job: Job) -> list[Action]:
+        if not (step := next((each for each in steps(job) if each.name == name), None)):
+            return []
+        choice = job.vendor_choice() if name == "packages" else None
+        with vendor_data.repositories_restored_on_failure(choice):
+            done = step.take()
+        return step.plan if done is None else done
+
+    for step in steps(job):
+        yield step._replace(take=partial(sparing_the_owner, job, partial(take, step.name), *keys))
 
 
 def _wait_for_network() -> None:

@@ -21,7 +21,7 @@ def steps(job: Job) -> Iterator[Step]:
         plan = [Action(power.mode, f"in {power.delay} min" if power.delay else "now")]
         take = partial(_if_the_condition_holds, job, power)
         # Known by its mode alone: a message that differs at each gather must not repeat it.
-        yield Step(f"final {power.mode}", None, plan, take, reboots=True)
+        yield Step(f"final {power.mode}", None, plan, take, key=("power",), reboots=True)
 
 
 def shut_down(power: Power) -> None:

@@ -30,6 +30,7 @@ class Step(NamedTuple):
     # It runs no program, so it is taken under --root too, and it makes its own dry run.
     only_writes_files: bool = False
     reboots: bool = False  # Then being cut off is no failure.
+    key: tuple[str, ...] = ()  # Under `provision`. If vendor data gave it, a failure only warns.
 
 
 class Rebooted(Interrupted):
@@ -92,12 +93,20 @@ class _Runner:
                 self._store(step, record)
         else:
             record, actions = self._attempt(step)
+        if record.problem() and self._is_the_vendors(step):
+            log.warn(f"{record.problem()}; going on, since it is the vendor data's")
+            self._report(msgspec.structs.replace(record, outcome="passed over"))
+            return actions
         self._report(record)
         if record.error is not None and step.on_failure == "stop":
             raise Failure(f"{record.problem()}. Nothing after it has run; {advice(self._phase)}")
         if problem := record.problem():
             log.warn(f"{problem}; going on")
         return actions
+
+    def _is_the_vendors(self, step: Step) -> bool:
+        choice = self._job.vendor_choice() if step.key else None
+        return bool(choice and choice.is_the_vendors(("provision", *step.key)))
 
     def _earlier(self, step: Step) -> StepRecord | None:
         """The record that keeps this step from being taken now, if there is one."""

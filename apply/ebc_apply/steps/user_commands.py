@@ -31,7 +31,15 @@ def from_settings(job: Job, phase: Phase) -> Iterator[Step]:
             title = f"command {name}"
             take = partial(_run_command, job, phase, title, command)
             plan = [Action("run", title)]
-            yield Step(title, _content(command), plan, take, command.on_failure, command.every_boot)
+            yield Step(
+                title,
+                _content(command),
+                plan,
+                take,
+                command.on_failure,
+                command.every_boot,
+                key=("commands", name),
+            )
 
 
 def from_script_folders(job: Job) -> Iterator[Step]:
@@ -49,7 +57,15 @@ def from_script_folders(job: Job) -> Iterator[Step]:
             with open(path, "rb") as file:
                 script = file.read()
             take = partial(_run, job, COMMANDS, title, _interpreted(script, path), script)
-            yield Step(title, script, [Action("run", title)], take, "continue", kind == "per-boot")
+            yield Step(
+                title,
+                script,
+                [Action("run", title)],
+                take,
+                "continue",
+                kind == "per-boot",
+                key=("files", f"{folder}/{name}"),
+            )
 
 
 def read(given: str | Resource, fetch: Fetch) -> bytes:

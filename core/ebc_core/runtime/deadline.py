@@ -1,8 +1,23 @@
 """A time by which a job must be done."""
 
+import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ebc_core.runtime import node
+
+_ends = [math.inf]  # No deadline lasts beyond the last of these.
+
+
+@contextmanager
+def at_most(seconds: float) -> Iterator[None]:
+    """Make every deadline end within `seconds`, for as long as this block runs."""
+    _ends.append(min(_ends[-1], time.monotonic() + seconds))
+    try:
+        yield
+    finally:
+        _ends.pop()
 
 
 class Deadline:
@@ -18,7 +33,7 @@ class Deadline:
         self._end = time.monotonic()
 
     def remaining(self) -> float:
-        return max(0.0, self._end - time.monotonic())
+        return max(0.0, min(self._end, _ends[-1]) - time.monotonic())
 
     def cap(self, seconds: float) -> float:
         """`seconds`, or less near the deadline. Never 0, which tells a socket not to wait."""

@@ -12,6 +12,8 @@ NESTING = 64
 REFERENCE_DEPTH = 10
 UNPACKED = 4 * USER_DATA  # What all the layers of gzip in one source may give, added up.
 TABLES = 300_000  # Tables and arrays in one document.
+VALUES = 1_000_000  # Items of arrays and inline tables in one TOML or JSON document.
+YAML_VALUES = 300_000  # Keys and plain values in all the YAML of one source, which is slower.
 MIME_PARTS = 10_000
 MIME_HEADERS = 100  # In one part.
 TEMPLATE_SECONDS = 5  # Of processor time, for all the templates in one source.
@@ -21,6 +23,7 @@ PLAIN_PASSWORDS = 500  # In one source. Hashing one is slow by design.
 TOO_LARGE = f"user data is over the limit of {USER_DATA >> 20} MiB (after decompression)"
 TOO_DEEP = f"nesting is over the limit of {NESTING} levels"
 TOO_MANY_TABLES = f"this is over the limit of {TABLES:,} tables and arrays"
+TOO_MANY_VALUES = f"this is over the limit of {VALUES:,} values"
 
 # What each platform carries, in bytes, and whether it carries them as base64 once gzipped.
 PLATFORMS = {

@@ -20,7 +20,7 @@ class StepRecord(Struct):
     """One command, or one of our own steps such as the packages. It never holds their text."""
 
     name: str
-    outcome: Literal["ok", "failed", "cut off", "started", "listed"]
+    outcome: Literal["ok", "failed", "cut off", "started", "listed", "passed over"]
     exit_code: int | None = None
     error: str | None = None
     seconds: float | None = None

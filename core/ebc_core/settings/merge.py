@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from ebc_core.runtime import report
 from ebc_core.settings import by_name
 from ebc_core.settings.setting_files import entries, written_by
-from ebc_core.settings.tree import Table, clean_path, dotted, lookup
+from ebc_core.settings.tree import Table, clean_path, dotted, lookup, nested
 
 PATH_TABLES = ("directories", "files", "links")
 _Key = tuple[str, ...]
@@ -20,8 +20,11 @@ def merge(layers: Iterable[Table], keep_rivals: bool = False) -> Table:
     With `keep_rivals`, a setting and an entry for the same file both stay, as in release 0.1.0.
     """
     merged: Table = {}
+    writers = _Writers(merged)
     for layer in layers:
-        _add_layer(merged, layer, keep_rivals)
+        if not keep_rivals:
+            writers.drop_rivals(layer)
+        _add_layer(merged, layer)
     return merged
 
 
@@ -46,7 +49,8 @@ def lost_additions(layers: Iterable[Table]) -> Iterator[tuple[int, str]]:
 
 def _describe_loss(key: _Key, lost: list[str]) -> str:
     start = f"{dotted(('settings', *key))} replaces an earlier list, and so drops"
-    if key[-1] in ("append", "trusted"):  # These items are long, and may be secret.
+    # These items are long, and may be secret, as any URL may.
+    if key[-1] in ("append", "trusted") or any("://" in item for item in lost):
         names = report.count(len(lost), "item")
     else:  # The last word of an SSH key is its comment, or else the end of the key.
         names = ", ".join((item.split() or [""])[-1][-40:] for item in lost[:5])
@@ -57,18 +61,16 @@ def _describe_loss(key: _Key, lost: list[str]) -> str:
 
 def _beaten_rivals(layers: list[Table]) -> Iterator[tuple[int, str]]:
     merged: Table = {}
+    writers = _Writers(merged)
     has_entries = any(lookup(layer, "provision", kind) for layer in layers for kind in PATH_TABLES)
     for number, layer in enumerate(layers if has_entries and len(layers) > 1 else ()):
-        for beaten, winner in _rivals(merged, layer):
+        for beaten, winner in writers.drop_rivals(layer).items():
             later, earlier = (dotted(("settings", *key)) for key in (winner, beaten))
             yield number, f"{later} replaces the earlier {earlier}, which writes the same file"
         _add_layer(merged, layer)
 
 
-def _add_layer(base: Table, layer: Table, keep_rivals: bool = False) -> None:
-    if not keep_rivals:
-        for beaten, _ in _rivals(base, layer):
-            _drop_with_empty_parents(base, beaten)
+def _add_layer(base: Table, layer: Table) -> None:
     _displace(base, layer)
     for key, given in by_name.find(layer, *by_name.SETS):
         if isinstance(given, dict) and isinstance(items := lookup(base, *key), list):
@@ -76,20 +78,43 @@ def _add_layer(base: Table, layer: Table, keep_rivals: bool = False) -> None:
     _overlay(base, layer)
 
 
-def _rivals(base: Table, layer: Table) -> list[tuple[_Key, _Key]]:
-    """Each key of `base` for a file that `layer` gives in the other way, with the key that wins."""
-    if not base:
-        return []
-    earlier = {clean_path(key[-1]): key for key, _ in _path_entries(base)}
-    later = {
-        clean_path(key[-1]): key
-        for key, entry in _path_entries(layer)
-        # A file entry without contents only adjusts or appends to what the setting writes.
-        if key[1] != "files" or lookup(entry, "contents") is not None
-    }
-    beaten = {earlier[path]: key for path, key in written_by(layer) if path in earlier}
-    beaten |= {key: later[path] for path, key in written_by(base) if path in later}
-    return list(beaten.items())
+class _Writers:
+    """The keys of `base` that write each file, so that a new layer costs only its own size."""
+
+    def __init__(self, base: Table) -> None:
+        self._base = base
+        self._latest: Table = {}  # It is indexed only if another layer follows.
+        # By path. A later layer may have withdrawn or changed a key since it was noted here.
+        self._entries: dict[str, list[_Key]] = {}
+        self._settings: dict[str, list[_Key]] = {}
+
+    def drop_rivals(self, layer: Table) -> dict[_Key, _Key]:
+        """Drop each key of `base` for a file that the next layer gives in the other way.
+
+        Returns those keys, each with the key that wins.
+        """
+        for key, _ in _path_entries(self._latest):
+            self._entries.setdefault(clean_path(key[-1]), []).append(key)
+        for path, key in written_by(self._latest):
+            self._settings.setdefault(path, []).append(key)
+        self._latest = layer
+        beaten = {
+            key: winner
+            for path, winner in (written_by(layer) if self._entries else ())
+            for key in self._entries.pop(path, ())
+            if lookup(self._base, *key) not in (None, False)
+        }
+        for winner, entry in _path_entries(layer) if self._settings else ():
+            # A file entry without contents only adjusts or appends to what the setting writes.
+            if winner[1] != "files" or lookup(entry, "contents") is not None:
+                keys = self._settings.pop(clean_path(winner[-1]), ())
+                beaten |= dict.fromkeys(filter(self._still_writes, keys), winner)
+        for key in beaten:
+            _drop_with_empty_parents(self._base, key)
+        return beaten
+
+    def _still_writes(self, key: _Key) -> bool:
+        return any(written_by(nested(key, lookup(self._base, *key))))
 
 
 def _path_entries(settings: Table) -> Iterator[tuple[_Key, object]]:

@@ -16,6 +16,7 @@ _NOT_FOR_FILES = (
     "network",
     "required-providers",
     "safe-mode",
+    "skip-application-data",
     "cloud-config",
     "commands",
     "packages",

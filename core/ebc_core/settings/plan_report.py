@@ -8,6 +8,8 @@ from msgspec import Struct
 class Request(Struct):
     settings: dict[str, Any]
     fetch: bool
+    # Where there is vendor data, the merged settings with it and without it.
+    vendor_choice: tuple[dict[str, Any], dict[str, Any]] | None = None
 
 
 class PathState(Struct):

@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NamedTuple
 
 from ebc_core.runtime import conditions, limits
 from ebc_core.runtime.errors import Failure
@@ -20,11 +20,20 @@ class Layer(NamedTuple):
     settings: Table
     # Where it was merged from drop-in files, MIME parts or the like: the settings of each by name.
     parts: Mapping[str, Table] = {}
+    # The key of each entry that vendor data has changed, with its value without vendor data.
+    vendor: Sequence[tuple[Sequence[str], Any]] = ()
 
 
-def dumps(settings: Table, desc: str, parts: Mapping[str, Table] | None = None) -> str:
+def dumps(
+    settings: Table,
+    desc: str,
+    parts: Mapping[str, Table] | None = None,
+    vendor: Sequence[object] = (),
+) -> str:
     """The parts only explain. They go to our own orchestrator alone, and only within its limit."""
-    document = {"json": settings, "desc": desc}
+    document: Table = {"json": settings, "desc": desc}
+    if vendor and conditions.STARTED_VARIABLE in os.environ:
+        document["vendor"] = vendor
     if parts and conditions.STARTED_VARIABLE in os.environ:
         text = json.dumps(document | {"parts": parts}, ensure_ascii=False)
         if len(text) < limits.PROVIDER_OUTPUT // 4:  # A character has up to four bytes.
@@ -53,4 +62,17 @@ def loads(name: str, output: bytes) -> Layer | None:
     parts = to_json_value(document.get("parts", {}), ())
     if not isinstance(parts, dict) or not all(isinstance(each, dict) for each in parts.values()):
         raise Failure('its "parts" is not an object of objects; correct it, or leave it out')
-    return Layer(name, to_json_value(desc, ("desc",)), to_json_value(document["json"]), parts)
+    settings, vendor = to_json_value(document["json"]), _vendor(document.get("vendor", []))
+    return Layer(name, to_json_value(desc, ("desc",)), settings, parts, vendor)
+
+
+def _vendor(given: object) -> list[tuple[Sequence[str], Any]]:
+    if given == []:
+        return []
+    import msgspec  # Most providers have no vendor data, and a provider itself never loads this.
+
+    key = Annotated[list[str], msgspec.Meta(min_length=1, max_length=limits.NESTING)]
+    try:
+        return list(msgspec.convert(to_json_value(given, ()), list[tuple[key, Any]]))
+    except msgspec.ValidationError:
+        raise Failure('its "vendor" is not a list of [KEY, VALUE]; leave it out') from None

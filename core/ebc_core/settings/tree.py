@@ -61,6 +61,11 @@ def lookup(table: Any, *path: str) -> Any:
     return table
 
 
+def nested(path: Sequence[str], value: Any) -> Table:
+    """A table that holds only this value, at this path."""
+    return {path[0]: nested(path[1:], value) if path[1:] else value}
+
+
 def to_json_value(value: Any, path: KeyPath = ("settings",)) -> Any:
     """The value as any JSON reader can take it: dates become text, and the rest is checked."""
     if isinstance(value, dict | list) and len(path) > limits.NESTING:

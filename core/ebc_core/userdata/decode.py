@@ -23,7 +23,8 @@ def decode(
     """
     context = Context(fetch, origin or Origin())
     context.budget.charge(len(data), source)
-    documents = list(_documents(Piece(source, data), context))
+    with context.closing:
+        documents = list(_documents(Piece(source, data), context))
     for name, command in context.scripts.items():
         script = {"provision": {"commands": {name: command}}}
         context.origin.parts.append(Part(context.script_parts[name], script))
@@ -65,7 +66,22 @@ def _inside(item: Piece | Reference, context: Context) -> Sequence[Item]:
         return references.follow(item, context)
     if item.depth > limits.NESTING:
         raise Failure(f"{item.name}: {limits.TOO_DEEP}")
-    return kinds.reader_for(item, context)(item, context)
+    read, origin = kinds.reader_for(item, context), context.origin
+    try:
+        return read(item, context)
+    except Failure as failure:
+        # Whatever a reference leads to is meant for us.
+        if not origin.skips_application_data or item.urls or not kinds.is_last_resort(read):
+            raise
+        from ebc_core.userdata import application_data  # Only a failure needs it.
+
+        if not application_data.is_for_an_application(item.data):
+            raise
+        if not origin.skips_application_data():
+            hint = "if it is for an application, set provision.skip-application-data in a drop-in"
+            raise Failure(f"{failure}; {hint}") from None
+        log.warn(f"{item.name} is in none of our formats, and is left to the application it is for")
+        return []
 
 
 def _translated(documents: list[Document | Part], context: Context) -> Iterator[Table]:

@@ -85,6 +85,11 @@ def reader_for(piece: Piece, context: Context) -> Callable[[Piece, Context], Seq
     return read
 
 
+def is_last_resort(read: Callable[[Piece, Context], Sequence[Item]]) -> bool:
+    """Tell whether this reader gets all the data that no other has recognised."""
+    return read.__module__.endswith(("formats.json", "formats.toml"))
+
+
 def _kind_of_cloud_init(piece: Piece) -> _Kind | None:
     """The first line counts for more than the declared type, which is often wrong."""
     if re.match(_LEAD + rb"#(?![ \t#\r\n])|" + _LEAD + rb"(?i:## *template)", piece.data):

@@ -37,6 +37,8 @@ class Origin:
         self.at_boot = at_boot  # Then an enabled cloud-init keeps its own formats.
         self.is_vendor_data = is_vendor_data  # Then what is unusable is skipped with a warning.
         self.finds_all_errors = finds_all_errors  # Then the decoder goes on after one.
+        # Whether to skip an application's data. It is None where all data is meant for us.
+        self.skips_application_data: Callable[[], bool] | None = None
         # What the decoder has found so far:
         self.errors: list[Failure] = []
         self.parts: list[Part] = []  # Lowest priority first.
@@ -44,6 +46,9 @@ class Origin:
         self.stand_ins: set[str] = set()  # The template variables that were given one.
         self.wants_vendor_data = True
         self.has_cloud_init_format = False  # Then the image's script folders are run too.
+        self.access_lists: set[str] = (
+            set()
+        )  # The owner's keys such as `users`, which replace the vendor's.
         self.expires_passwords: bool | None = None  # `chpasswd.expire`, which binds the vendor too.
 
     def mention_stand_ins(self) -> None:
@@ -56,7 +61,8 @@ class Origin:
         """The settings of each part after the first `count`. Empty if `source` is the only one."""
         grouped: dict[str, list[Table]] = {}
         for part in self.parts[count:]:
-            grouped[part.name] = [*grouped.pop(part.name, ()), part.settings]
+            grouped[part.name] = grouped.pop(part.name, [])
+            grouped[part.name].append(part.settings)
         if set(grouped) <= {source}:
             return {}
         return {name: each[0] if len(each) == 1 else merge(each) for name, each in grouped.items()}

@@ -1,7 +1,7 @@
 """What the decoder hands to an envelope or a format, and what those may hand back."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from ebc_core.net.options import FetchOptions, Resource
@@ -44,7 +44,8 @@ class Piece(NamedTuple):
             return self.data.decode("utf-8-sig")
         except UnicodeDecodeError as error:
             line = self.data.count(b"\n", 0, error.start) + 1
-            raise Failure(f"line {line} is not UTF-8; save the file as UTF-8") from None
+            reason = f"line {line} is not UTF-8; save the file as UTF-8"
+            raise Failure(f"{self.name}: {reason}") from None
 
 
 class Reference(NamedTuple):
@@ -63,12 +64,14 @@ class Context:
         self.budget = Budget()
         self.fetch_options = FetchOptions()  # The proxies, CAs and timeouts met so far.
         self.deadline = Deadline()  # For all the downloads together.
-        self.template_seconds: float = limits.TEMPLATE_SECONDS  # The processor time that is left.
+        self.closing = ExitStack()  # It is closed once the last piece has been read.
+        self.render: Callable[[str, int], Table] | None = None  # The first template sets this.
         # Commands by name. They are not items, which would part the cloud-configs around them.
         self.scripts: dict[str, Table] = {}
         self.for_scripts: Table = {}  # What else they need under `provision`.
         self.has_includes = False  # Then there is data, even if it has not been fetched.
         self.script_parts: dict[str, str] = {}  # The name of the piece that gave each.
+        self.script_files: dict[str, str] = {}  # By each shortened file name, the whole one.
         self.passwords = 0  # How many have been hashed.
         self._parts = 0
 

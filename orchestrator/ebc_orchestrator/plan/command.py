@@ -11,8 +11,10 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.settings import plan_report
 from ebc_core.settings.passed_on import near_misses
 from ebc_core.settings.schema.parsing import parse
+from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table
 from ebc_core.settings.validation import validated
+from ebc_core.settings.vendor_entries import Choice
 from ebc_orchestrator import apply_command, consumers, lockouts, mistakes
 from ebc_orchestrator.discover import Provider
 from ebc_orchestrator.plan import document, layers, text
@@ -32,14 +34,17 @@ def plan(
         *consumers.missing(settings, sent_to_api=False),
     ):
         log.warn(warning)
-    whole = document.build(found, settings, _ask_apply(settings, fetch), reveal)
+    whole = document.build(found, settings, _ask_apply(settings, fetch, found), reveal)
     output(report.as_json(msgspec.to_builtins(whole)) if as_json else text.render(whole))
     return whole.changes > 0
 
 
-def _ask_apply(settings: Table, fetch: bool) -> plan_report.Report:
+def _ask_apply(settings: Table, fetch: bool, found: Sequence[Layer]) -> plan_report.Report:
     """Its warnings, and any reason why the boot would fail, go straight to stderr."""
-    request = msgspec.json.encode(plan_report.Request(settings, fetch))
+    choice = Choice.of([(layer.settings, layer.vendor) for layer in found])
+    request = msgspec.json.encode(
+        plan_report.Request(settings, fetch, choice and (choice.whole, choice.owners))
+    )
     done = subprocess.run([apply_command.find(), "--plan"], input=request, stdout=subprocess.PIPE)
     if done.returncode:
         raise Failure("there is no plan, since ebc-apply would fail with the error above")

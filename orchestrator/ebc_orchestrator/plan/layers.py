@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from ebc_core.settings.merge import merge
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table, lookup
+from ebc_core.userdata.image_drop_ins import skip_application_data
 from ebc_core.userdata.named_files import read_layers
 from ebc_core.userdata.origin import Facts, Origin
 from ebc_orchestrator import gather
@@ -26,6 +27,7 @@ def of_first_boot(providers: Sequence[Provider], files: Sequence[str], fetch: bo
     platform = merge(layer.settings for layer in own).get("platform")
     facts = Facts(platform if isinstance(platform, dict) else {}, {})
     origin = Origin(lambda: facts, at_boot=True, is_plan=True)
+    origin.skips_application_data = skip_application_data
     given = read_layers(files, fetch, origin)[1]
     origin.mention_stand_ins()
     below = [each for each in own if os.fsencode(each.name) < _USER_DATA.encode()]

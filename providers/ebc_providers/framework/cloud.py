@@ -59,12 +59,14 @@ class Cloud(NamedTuple):
         desc = f"{self.title} user data"
         if (data := session.get(self.user_data_path)) and self.unwrap:
             data = self.unwrap(data, session, desc)
-        if self.vendor_data.startswith("/"):
-            vendor_data = session.get(self.vendor_data)
-        else:
-            vendor_data = facts.pick(document(), self.vendor_data) if self.vendor_data else None
-        vendor_documents = _vendor_documents(vendor_data, f"{self.title} vendor data")
-        return from_platform({desc: data}, lambda: self.describe(document()), vendor_documents)
+
+        def vendor_data() -> dict[str, bytes]:
+            if not (place := self.vendor_data):
+                return {}
+            given = session.get(place) if place.startswith("/") else facts.pick(document(), place)
+            return _vendor_documents(given, f"{self.title} vendor data")
+
+        return from_platform({desc: data}, lambda: self.describe(document()), vendor_data)
 
 
 def _at(place: Place, document: Table) -> object:

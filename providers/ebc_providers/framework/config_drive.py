@@ -45,7 +45,7 @@ def mounted() -> Tree | None:
 
 def user_data(tree: Tree, variant: str) -> Found | None:
     own = {tree.user_data_name or f"{tree.prefix}user_data": tree.read("user_data")}
-    return from_platform(own, lambda: read_facts(tree, variant), vendor_data(tree))
+    return from_platform(own, lambda: read_facts(tree, variant), lambda: vendor_data(tree))
 
 
 def vendor_data(tree: Tree) -> dict[str, bytes]:

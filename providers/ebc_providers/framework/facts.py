@@ -118,7 +118,7 @@ def _yaml(content: str, desc: str) -> object:
 
     try:
         return yaml_reader.loads(
-            content, all_text=True, on_repeat=lambda warning: log.warn(f"{desc}: {warning}")
+            content, all_text=True, warn=lambda warning: log.warn(f"{desc}: {warning}")
         )
     except Failure as failure:
         raise Failure(f"{desc}: {failure}") from None
@@ -172,8 +172,8 @@ def _single(key: str, value: object) -> str | None:
     if found is None:
         _leave_out(key, "it is not one line of text")
     elif found and key == "hostname":
-        if re.fullmatch(_HOSTNAME, found := found.removesuffix(".")):
-            return found
+        if re.fullmatch(_HOSTNAME, mended := found.removesuffix(".").replace("_", "-")):
+            return mended
         _leave_out(key, "a host name has only letters, digits, hyphens and dots")
     elif found and key in _FAMILIES:
         try:

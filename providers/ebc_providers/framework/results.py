@@ -1,16 +1,19 @@
 """From a source's bytes to the settings that its provider prints."""
 
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from ebc_core.runtime import limits, log
-from ebc_core.runtime.errors import Failure
+from ebc_core.runtime import deadline, limits, log, node
+from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.settings import settings_json
 from ebc_core.settings.merge import lost_additions, merge
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.decode import decode
+from ebc_core.userdata.image_drop_ins import skip_application_data
 from ebc_core.userdata.origin import Facts as Facts
 from ebc_core.userdata.origin import Origin
+
+_VENDOR_SECONDS = 60  # How long the owner's boot waits for vendor data, at most.
 
 
 class Found(NamedTuple):
@@ -18,10 +21,11 @@ class Found(NamedTuple):
 
     settings: Table
     desc: str
-    parts: Mapping[str, Table] = {}  # As in a layer.
+    parts: Mapping[str, Table] = {}  # This and the next are as in a layer.
+    vendor: Sequence[tuple[Sequence[str], Any]] = ()
 
     def __str__(self) -> str:
-        return settings_json.dumps(self.settings, self.desc, self.parts)
+        return settings_json.dumps(self.settings, self.desc, self.parts, self.vendor)
 
 
 def from_bytes(data: bytes | None, desc: str, origin: Origin | None = None) -> Found | None:
@@ -49,33 +53,62 @@ def from_documents(documents: dict[str, bytes], desc: str) -> Found | None:
 def from_platform(
     user_data: Mapping[str, bytes | None],
     facts: Callable[[], Facts],
-    vendor_data: Mapping[str, bytes | None] | None = None,
+    vendor_data: Callable[[], Mapping[str, bytes | None]] = dict,
+    optional: str = "",
 ) -> Found | None:
-    """A platform's user data, over its vendor data. Each maps a document's name to its bytes.
+    """Merge a platform's user data over its vendor data. Each maps a document's name to its bytes.
 
-    `facts` may ask the platform, so it is called only for a document that needs them. Nobody can
-    edit vendor data, so what is unusable in it is skipped with a warning.
+    `facts` may ask the platform, so it is called only for a document that needs them. The document
+    that `optional` names may be meant for an application, whatever the image says.
     """
-    user = Origin(facts, at_boot=True)
-    vendor = Origin(facts, at_boot=True, is_vendor_data=True)
-    found = [each for name, data in user_data.items() if (each := from_bytes(data, name, user))]
+    user, found = Origin(facts, at_boot=True), list[Found]()
+    for name, data in user_data.items():
+        user.skips_application_data = (lambda: True) if name == optional else skip_application_data
+        found += filter(None, [from_bytes(data, name, user)])
     if not user.wants_vendor_data:
         log.info("vendor data is left out, as the user data asks")
         return _merged(found)
-    vendor.expires_passwords = user.expires_passwords
-    for name, data in reversed(list((vendor_data or {}).items())):
-        try:
-            settings = decode(data, name, origin=vendor) if data else None
-        except Failure as failure:
-            log.warn(f"skipping vendor data: {failure}")
-            continue
-        if settings:
-            from ebc_providers.framework import vendor_settings  # It loads the schema: slow.
+    with deadline.at_most(min(_VENDOR_SECONDS, node.timeout() / 3)):
+        below = _usable_vendor_data(vendor_data, user, found)
+    whole = _merged([*below, *found])
+    if not (whole and below):
+        return whole
+    from ebc_core.settings.vendor_entries import changes
 
-            above = merge(each.settings for each in found)
-            if settings := vendor_settings.usable(settings, above, name):
-                found.insert(0, Found(settings, name))
-    return _merged(found)
+    owners = merge(each.settings for each in found)
+    return whole._replace(vendor=list(changes(whole.settings, owners)))
+
+
+def _usable_vendor_data(
+    read: Callable[[], Mapping[str, bytes | None]], user: Origin, above: list[Found]
+) -> list[Found]:
+    """Nobody can edit vendor data, so what is unusable in it is skipped with a warning."""
+    try:
+        documents = {name: data for name, data in read().items() if data}
+    except (Failure, OSError) as error:
+        log.warn(f"skipping vendor data: {describe_error(error)}")
+        return []
+    if not documents:
+        return []
+    from ebc_providers.framework import vendor_settings  # It loads the schema, which is slow.
+
+    owners = merge(each.settings for each in above)
+    vendor = Origin(user.facts, at_boot=True, is_vendor_data=True)
+    vendor.expires_passwords, vendor.access_lists = user.expires_passwords, user.access_lists
+    if vendor_settings.made_users(owners):
+        vendor.access_lists.add("users")
+    found: list[Found] = []
+    for name, data in reversed(documents.items()):
+        try:
+            settings = decode(data, name, origin=vendor) or {}
+        except (Failure, OSError) as error:
+            log.warn(f"skipping vendor data: {describe_error(error)}")
+            continue
+        vendor_settings.leave_to_the_owner(settings, owners, "users" in vendor.access_lists)
+        later = merge([*(each.settings for each in found), owners])
+        if settings := vendor_settings.usable(settings, later, name):
+            found.insert(0, Found(settings, name))
+    return found
 
 
 def _merged(found: list[Found]) -> Found | None:

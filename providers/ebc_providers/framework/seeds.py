@@ -57,7 +57,8 @@ def warn_of_misnamed_files() -> None:
         for name in discs.names(folder.path):
             near = re.match(r"(user|meta|vendor)_?dat", discs.folded(name))
             right = f"{near[1]}-data" if near else "network-config"
-            if (near or discs.folded(name).startswith("network")) and folder.read(right) is None:
+            is_near = name != right and (near or discs.folded(name).startswith("network"))
+            if is_near and folder.read(right) is None:
                 log.warn(f"{folder.path}/{name} is not read; name it {right}")
 
 

@@ -5,12 +5,29 @@ import itertools
 from ebc_core.runtime import log
 from ebc_core.settings.merge import merge
 from ebc_core.settings.schema.parsing import parse
+from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted, lookup
 from ebc_core.settings.validation import refuse_weak_keys
+from ebc_core.settings.vendor_entries import ENTRY_DEPTH
 
-# A fault costs its whole entry, such as provision.files.PATH: a file must not lose only its hash.
-_ENTRY_DEPTH = 3
 _MOST_FAULTS = 50  # Each costs one more validation of the whole.
+
+
+def made_users(settings: Table) -> list[str]:
+    """Return the users that the settings make, and not those that only get a password."""
+    users = entries(settings, "provision", "users")
+    return [name for name, user in users if False not in (user, lookup(user, "create"))]
+
+
+def leave_to_the_owner(vendor: Table, owners: Table, replaces_users: bool) -> None:
+    """Take out of `vendor` what only the owner may decide, whichever format it came in."""
+    paths: list[tuple[str, ...]] = [("required-providers",)]
+    paths += [("users", name) for name in made_users(vendor) if replaces_users]
+    if lookup(owners, "provision", "packages"):
+        paths.append(("packages", "on-failure"))
+    for *table, key in paths:
+        if isinstance(parent := lookup(vendor, "provision", *table), dict):
+            parent.pop(key, None)
 
 
 def usable(vendor: Table, above: Table, name: str) -> Table:
@@ -42,7 +59,7 @@ def _remove(settings: Table, path: KeyPath) -> str | None:
     """Remove the entry that holds `path`, and give its name."""
     keys = [str(key) for key in itertools.takewhile(lambda key: isinstance(key, str), path[1:])]
     # The cluster's settings make sense only as a whole.
-    keys = keys[: 1 if keys[:1] == ["cluster"] else _ENTRY_DEPTH]
+    keys = keys[: 1 if keys[:1] == ["cluster"] else ENTRY_DEPTH]
     parent = lookup(settings, *keys[:-1])
     if not keys or not isinstance(parent, dict) or keys[-1] not in parent:
         return None

@@ -80,7 +80,11 @@ def user_data() -> Found | None:
     documents = {"Azure user data": data} if data != custom_data else {}
     documents["Azure custom data"] = custom_data or b""
     # Templates for cloud-init find the document under `imds`.
-    return from_platform(documents, lambda: _CLOUD.describe(document | {"imds": document}))
+    return from_platform(
+        documents,
+        lambda: _CLOUD.describe(document | {"imds": document}),
+        optional="Azure user data" if custom_data else "",
+    )
 
 
 def check_in() -> None:

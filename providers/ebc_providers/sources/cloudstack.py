@@ -71,7 +71,7 @@ def user_data() -> Found | None:
     return from_platform(
         {path: limits.read_node_file(path)},
         lambda: _facts_on_drive() or Facts({}, {}),
-        config_drive.vendor_data(tree) if tree else None,
+        lambda: config_drive.vendor_data(tree) if tree else {},
     )
 
 

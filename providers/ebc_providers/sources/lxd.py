@@ -19,12 +19,14 @@ def user_data() -> Found | None:
     """Read cloud-init.user-data and cloud-init.vendor-data from LXD or Incus."""
     if not (session := _session()):
         return None
-    own, vendor = _config(session, "user-data"), _config(session, "vendor-data")
+    own = _config(session, "user-data")
     if seeds.delivers(own):
         log.info("no data: the same user data is in a seed, and is left to the NoCloud provider")
         return None
     return from_platform(
-        {"LXD user data": own}, lambda: _facts(session), {"LXD vendor data": vendor}
+        {"LXD user data": own},
+        lambda: _facts(session),
+        lambda: {"LXD vendor data": _config(session, "vendor-data")},
     )
 
 

@@ -17,9 +17,10 @@ def user_data() -> Found | None:
     seeds.warn_of_misnamed_files()
     pointer, local, followed = _find()
     name, data = seeds.first([*followed, *local], "user-data")
-    vendor_name, vendor_data = seeds.first([*followed, *local], "vendor-data")
     return from_platform(
-        {name: data}, lambda: _facts(pointer, [*local, *followed]), {vendor_name: vendor_data}
+        {name: data},
+        lambda: _facts(pointer, [*local, *followed]),
+        lambda: dict([seeds.first([*followed, *local], "vendor-data")]),
     )
 
 

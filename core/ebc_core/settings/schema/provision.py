@@ -193,6 +193,8 @@ class Provision(Closed, frozen=True):
     """Grow the root's partition and file system, or only one of them, into the free space."""
     safe_mode: bool = False
     """After a failed first boot, still give a way in. Only the image's own layers can set this."""
+    skip_application_data: bool = False
+    """Pass over user data that is meant for an application. Only a drop-in can set this."""
     required_providers: list[str] = []
     """Providers that must give data, such as 40-ec2-imds. Without it, the boot run fails."""
     fetch: Fetch = Fetch()

@@ -142,7 +142,12 @@ def _split_parts(body: memoryview, boundary: str, source: str) -> Iterator[memor
             return
     if start is None:
         raise _broken(source, "its boundary never starts a line")
-    raise _broken(source, "it has no closing boundary; was it cut short?")
+    # Some tools, such as Vagrant, end with a boundary that is not a closing one.
+    if rest := bytes(body[start:]).rstrip():
+        part, _, last_line = rest.rpartition(b"\n")
+        if not last_line.startswith(f"--{boundary}".encode()):
+            raise _broken(source, "it has no closing boundary; was it cut short?")
+        yield memoryview(part.removesuffix(b"\r"))
 
 
 def _check_outside(text: memoryview, source: str) -> None:

@@ -1,17 +1,19 @@
 """`## template: jinja`: user data that is rendered with the platform's facts.
 
 Jinja's sandbox keeps a template away from Python, but does not bound its time or its memory. So the
-template is rendered in a child process, which the kernel holds to both.
+templates of a source are rendered in one child process, which the kernel holds to both.
 """
 
+import functools
 import json
 import os
 import re
 import resource
 import signal
+import socket
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import jinja2
@@ -20,14 +22,31 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.tree import suggestion
+from ebc_core.settings.tree import Table, suggestion
 from ebc_core.userdata.envelopes import template_facts
+from ebc_core.userdata.origin import Origin
 from ebc_core.userdata.pieces import Context, Piece
 
 _HEADER = r"(?i)\s*## *template: *jinja[^\n]*"
 _KEEP_BRACES = "to keep {{, {% or {# as text, put it between {% raw %} and {% endraw %}"
 _TOO_SLOW = f"templates are over the limit of {limits.TEMPLATE_SECONDS} s of processor time"
 _TOO_BIG = f"the template is over the limit of {limits.TEMPLATE_MEMORY >> 20} MiB of memory"
+
+_missing: set[str] = set()  # The unknown variables of the template that is being rendered.
+
+
+class _Missing(jinja2.Undefined):
+    def __str__(self) -> str:
+        _missing.add(str(self._undefined_name)[:60])
+        return f"CI_MISSING_JINJA_VAR/{self._undefined_name}"
+
+
+class _Sandbox(SandboxedEnvironment):
+    def unsafe_undefined(self, obj: Any, attribute: str) -> jinja2.Undefined:
+        raise SecurityError
+
+
+_SANDBOX = _Sandbox(undefined=_Missing, trim_blocks=True, extensions=["jinja2.ext.do"])
 
 
 def read(piece: Piece, context: Context) -> list[Piece]:
@@ -36,15 +55,9 @@ def read(piece: Piece, context: Context) -> list[Piece]:
     if header := re.match(_HEADER, text):
         text = "\n" * header[0].count("\n") + text[header.end() :]
     context.budget.room += len(piece.data)
-    stand_ins: set[str] = set()
-    variables = template_facts.variables(context.origin, stand_ins)
-
-    def render() -> dict[str, Any]:
-        missing: set[str] = set()
-        rendered = _render(text, variables, missing, context.budget.room)
-        return {"text": rendered, "missing": sorted(missing)[:20], "stand_ins": sorted(stand_ins)}
-
-    result = _in_bounded_process(render, context)
+    if context.render is None:
+        context.render = context.closing.enter_context(_bounded_renderer(context.origin))
+    result = context.render(text, context.budget.room)
     if "error" in result:
         raise Failure(f"{piece.name}: {result['error']}")
     for name in result["missing"]:
@@ -57,57 +70,67 @@ def read(piece: Piece, context: Context) -> list[Piece]:
     return [rendered._replace(declared_type="") if "jinja" in piece.declared_type else rendered]
 
 
-def _render(text: str, variables: dict[str, Any], missing: set[str], room: int) -> str:
-    class Missing(jinja2.Undefined):
-        def __str__(self) -> str:
-            missing.add(str(self._undefined_name)[:60])
-            return f"CI_MISSING_JINJA_VAR/{self._undefined_name}"
-
-    class Sandbox(SandboxedEnvironment):
-        def unsafe_undefined(self, obj: Any, attribute: str) -> jinja2.Undefined:
-            raise SecurityError
-
-    sandbox = Sandbox(undefined=Missing, trim_blocks=True, extensions=["jinja2.ext.do"])
+def _render(text: str, room: int, origin: Origin) -> Table:
+    stand_ins: set[str] = set()
+    _missing.clear()
     chunks = []
-    for chunk in sandbox.from_string(text).generate(variables):
+    # The variables are made anew, since a template can change them.
+    for chunk in _SANDBOX.from_string(text).generate(template_facts.variables(origin, stand_ins)):
         chunks.append(chunk)
         if (room := room - len(chunk)) < 0:
             raise Failure(f"once rendered, {limits.TOO_LARGE}")
-    return "".join(chunks) + "\n" * text.endswith("\n")
+    rendered = "".join(chunks) + "\n" * text.endswith("\n")
+    return {"text": rendered, "missing": sorted(_missing)[:20], "stand_ins": sorted(stand_ins)}
 
 
-def _in_bounded_process(work: Callable[[], dict[str, Any]], context: Context) -> dict[str, Any]:
-    if context.template_seconds <= 0:
-        return {"error": _TOO_SLOW}
-    reader, writer = os.pipe()
+@contextmanager
+def _bounded_renderer(origin: Origin) -> Iterator[Callable[[str, int], Table]]:
+    """Start the child, and give a function that has it render a text within a number of bytes."""
+    facts = origin.facts()  # It may ask the platform, which is no work for the child.
+    ours, theirs = socket.socketpair()
     if not (child := os.fork()):
         try:
-            os.close(reader)
-            _limit_this_process(context.template_seconds)
-            try:
-                reply = json.dumps(work())
-            except Exception as error:  # noqa: BLE001 - A template can raise any exception.
-                reply = json.dumps({"error": _explain(error)})
-            with open(writer, "w") as pipe:
-                pipe.write(reply)
-            os._exit(0)
+            ours.close()
+            origin.facts = lambda: facts
+            _serve(theirs, origin)
         finally:
             os._exit(1)
-    os.close(writer)
-    with open(reader, "rb") as output:
-        printed = output.read()
-    _, status, usage = os.wait4(child, 0)
-    context.template_seconds -= usage.ru_utime + usage.ru_stime
-    if status:
-        timed_out = os.waitstatus_to_exitcode(status) == -signal.SIGPROF
-        return {"error": _TOO_SLOW if timed_out else _TOO_BIG}
-    result: dict[str, Any] = json.loads(printed)
-    return result
+    theirs.close()
+
+    @functools.cache
+    def why_it_ended() -> str:
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        return _TOO_SLOW if status == -signal.SIGPROF else _TOO_BIG
+
+    def render(text: str, room: int) -> Table:
+        with suppress(ConnectionError):
+            ours.sendall(f"{json.dumps([text, room])}\n".encode())
+            if (reply := replies.readline()).endswith(b"\n"):
+                return dict(json.loads(reply))
+        return {"error": why_it_ended()}
+
+    with ours, ours.makefile("rb") as replies:
+        try:
+            yield render
+        finally:
+            ours.shutdown(socket.SHUT_RDWR)
+            why_it_ended()
 
 
-def _limit_this_process(seconds: float) -> None:
+def _serve(channel: socket.socket, origin: Origin) -> None:
+    _limit_this_process()
+    for request in channel.makefile("rb"):
+        text, room = json.loads(request)
+        try:
+            reply = json.dumps(_render(text, room, origin))
+        except Exception as error:  # noqa: BLE001 - A template can raise any exception.
+            reply = json.dumps({"error": _explain(error)})
+        channel.sendall(f"{reply}\n".encode())
+
+
+def _limit_this_process() -> None:
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_PROF, limits.TEMPLATE_SECONDS)
     # A workstation may have no /proc, and a lower limit may be in force already.
     with suppress(OSError, ValueError), open("/proc/self/statm") as sizes:
         most = int(sizes.read().split()[0]) * resource.getpagesize() + limits.TEMPLATE_MEMORY
@@ -124,7 +147,7 @@ def _explain(error: Exception) -> str:
         return "the template is nested too deeply"
     if isinstance(error, jinja2.TemplateSyntaxError):
         known = re.match(
-            r"No (filter|test) named '\w{1,40}'|Encountered unknown tag '\w{1,40}'"
+            r"No (filter|test) named '\w{1,40}'|Encountered unknown tag"
             r"|Unexpected end of template|Missing end of \w+",
             error.message or "",
         )

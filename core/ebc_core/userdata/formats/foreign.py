@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from ebc_core.runtime.encoding import from_base64
 from ebc_core.runtime.errors import Failure
-from ebc_core.userdata.formats import toml_limits
+from ebc_core.userdata.formats import json_reader, toml_limits
 from ebc_core.userdata.pieces import Piece
 
 _Parsed = TypeVar("_Parsed")
@@ -33,7 +33,7 @@ def is_toml_or_json_of_ours(piece: Piece) -> bool:
     """To TOML the first line of a cloud-init format is a comment, and a MIME type may be wrong."""
     text = piece.data.decode("utf-8-sig", errors="replace")
     if text.lstrip().startswith("{"):
-        return bool(re.search(r'"(ignition|settings)"\s*:|\A\s*\{\s*\}\s*\Z', text))
+        return _is_json_of_ours(text)
     first = re.search(r"(?m)^[^\S\n]*+([^#\s].*)", text)
     if not first:
         return not re.match(ON_ONE_LINE, text)
@@ -50,6 +50,16 @@ def is_toml_or_json_of_ours(piece: Piece) -> bool:
         return False
 
 
+def _is_json_of_ours(text: str) -> bool:
+    """Only the outermost keys count, since a cloud-config may have `settings` further in."""
+    if not re.search(r'"(ignition|settings)"\s*:', text):
+        return bool(re.fullmatch(r"\s*\{\s*\}\s*", text))
+    try:
+        return not {"ignition", "settings"}.isdisjoint(json_reader.loads(text))
+    except Failure:  # It is broken JSON of ours, or YAML with braces.
+        return bool(re.match(r'\s*\{\s*"(ignition|settings)"', text))
+
+
 def leave_to_cloud_init(piece: Piece, noun: str) -> None:
     """Refuse one of cloud-init's formats if cloud-init will run it, so that nothing runs twice."""
     from ebc_core.runtime import cloud_init  # A boot with TOML or Ignition does not need it.
@@ -63,9 +73,9 @@ def leave_to_cloud_init(piece: Piece, noun: str) -> None:
 
 def parse_or_identify(piece: Piece, parse: Callable[[str, str], _Parsed]) -> _Parsed:
     """Call `parse` with the piece's text and name. If that fails, say what the text really is."""
-    text = ""
+    text = piece.text()
     try:
-        return parse(text := piece.text(), piece.name)
+        return parse(text, piece.name)
     except Failure as failure:
         identity = _identify(text)
         kind = ForCloudInit if identity and re.match(_CLOUD_INIT, text) else Failure

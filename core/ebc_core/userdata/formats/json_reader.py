@@ -10,10 +10,10 @@ from ebc_core.settings.tree import quote
 
 
 def loads(text: str | bytes) -> Any:
-    if isinstance(text, str) and _brackets(text) > limits.TABLES:
+    if isinstance(text, str) and _excess(text):
         without_strings = re.sub(r'"[^"]*"', "", re.sub(r"\\.", "", text))
-        if _brackets(without_strings) > limits.TABLES:
-            raise Failure(limits.TOO_MANY_TABLES)
+        if excess := _excess(without_strings):
+            raise Failure(excess)
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
@@ -27,8 +27,10 @@ def loads(text: str | bytes) -> Any:
         raise Failure("this is not JSON in UTF-8, or a number in it is too long") from None
 
 
-def _brackets(text: str) -> int:
-    return text.count("{") + text.count("[")
+def _excess(text: str) -> str | None:
+    if text.count("{") + text.count("[") > limits.TABLES:
+        return limits.TOO_MANY_TABLES
+    return limits.TOO_MANY_VALUES if text.count(",") >= limits.VALUES else None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

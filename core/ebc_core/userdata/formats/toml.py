@@ -69,6 +69,21 @@ def _explain(message: str, text: str) -> str:
     return f"TOML error at line {row}, column {column}: {reason}" + (f"; {hint}" if hint else "")
 
 
+def _with_quotes(key: str) -> str:
+    """Quote only the part of a dotted key that is a path, or all of a key such as a/b.c."""
+    tables, slash, path = key.partition("/")
+    if not slash or not (tables == "" or tables.endswith(".")):
+        return quote(key)
+    from ebc_core.settings.schema.provision import Directory, File, Link  # Slow to load.
+
+    fields = {name for kind in (Directory, File, Link) for name in kind.__struct_encode_fields__}
+    found = re.fullmatch(
+        rf"(.*?)(\.(?:{'|'.join(fields)})(?:\.(?:source|hash|compression))?)?", path
+    )
+    assert found
+    return f"{tables}{quote('/' + found[1])}{found[2] or ''}"
+
+
 def _hint(reason: str, line: str, at: int) -> str:
     found, before = line[at : at + 1], line[:at].rstrip()
     if "twice" in reason:
@@ -101,7 +116,7 @@ def _hint(reason: str, line: str, at: int) -> str:
     # Only what is surely a key is shown: not an item of an array, a pasted URL or a line of base64.
     assignment = re.match(r"\s*+([\w./-]{1,253})\s*+=\s*+(?=[\"'\[{\dtf])", line)
     if assignment and at < assignment.end(1) and not reason.startswith(("Invalid val", "Unclosed")):
-        return f"put quotes around the key: {quote(assignment[1])} = ..."
+        return f"put quotes around the key: {_with_quotes(assignment[1])} = ..."
     if "Expected '='" in reason:
         return "write key = value, with quotes around a key that has special characters"
     if reason.startswith(("Invalid value", "Expected newline", "Unclosed", "Invalid date")):

@@ -26,6 +26,8 @@ def check(text: str) -> None:
     # Each digit takes over 100 bytes.
     if re.search(rf"(?<![0-9A-Fa-f_])[0-9A-Fa-f_]{{{_LONGEST_NUMBER + 1}}}", bare):
         raise Failure("a number does not fit in 64 bits; quote it")
+    if bare.count(",") >= limits.VALUES:
+        raise Failure(limits.TOO_MANY_VALUES)
     # Each table takes about 1 KiB, and two characters can ask for one.
     if sum(map(bare.count, ".[{")) > limits.TABLES and _has_too_many_tables(bare):
         raise Failure(limits.TOO_MANY_TABLES)

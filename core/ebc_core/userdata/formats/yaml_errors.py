@@ -6,6 +6,7 @@ import yaml
 
 from ebc_core.runtime import limits
 
+LINE_BREAK = "\r\n|[\n\r\x85\u2028\u2029]"
 _QUOTE_IT = "put quotes around the whole value, or write it under `|`"
 _UNPRINTABLE = "[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
 
@@ -22,7 +23,7 @@ def explain(error: yaml.YAMLError, text: str) -> str:
     mark = error.problem_mark
     if error.context_mark and re.search("simple key|end of stream|document (ind|sep)|flow", reason):
         mark = error.context_mark  # Where the unfinished thing began.
-    lines = re.split("\r\n|[\n\r\x85\u2028\u2029]", text, maxsplit=mark.line + 1)
+    lines = re.split(LINE_BREAK, text, maxsplit=mark.line + 1)
     row = min(mark.line, len(lines) - 1)
     hint = _hint(reason, lines[row], mark.column, lines[max(0, row - 50) : row])
     return f"YAML error at line {row + 1}, column {mark.column + 1}: {hint}"

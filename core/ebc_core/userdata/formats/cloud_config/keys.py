@@ -24,6 +24,7 @@ from ebc_core.userdata.formats.cloud_config import (
 )
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
+from ebc_core.userdata.origin import Origin
 from ebc_core.userdata.pieces import Context
 
 
@@ -90,6 +91,8 @@ _HARMLESS = """
     reporting ssh ssh_fp_console_blacklist ssh_key_console_blacklist ssh_publish_hostkeys
     ssh_quiet_keygen syslog_fix_perms unverified_modules updates version yum_repo_dir
 """
+_ACCESS_LISTS = ("users", "groups", "ssh_authorized_keys", "ssh_import_id")
+_PASSWORD_LISTS = ("users", "list")
 TRANSLATED = frozenset(key for _, keys in _TRANSLATED for key in keys.split())
 REFUSED = frozenset(_REFUSED.split())
 HARMLESS = frozenset(_HARMLESS.split())
@@ -109,6 +112,7 @@ def translate(document: Value, context: Context) -> Table:
             value.warn("is ignored here; it belongs to a user, so indent it under one in `users`")
         else:
             value.warn_unknown(KNOWN)
+    _replace_vendors_lists(config, context.origin)
     config.known = KNOWN
     functions = [function for function, keys in _TRANSLATED if config.keys() & keys.split()]
     for function in dict.fromkeys(functions):
@@ -117,6 +121,17 @@ def translate(document: Value, context: Context) -> Table:
     texts = {id(value.part): value.part.text for value in config.values()}
     out.provision = merge([expected.provision_for(texts.values(), context.origin), out.provision])
     return out.settings(document.part.name)
+
+
+def _replace_vendors_lists(config: Fields, origin: Origin) -> None:
+    """Note the owner's keys that say who may log in, or take the same keys out of the vendor's."""
+    if not origin.is_vendor_data:
+        origin.access_lists.update(key for key in _ACCESS_LISTS if config[key].is_given)
+        if config["chpasswd"].is_mapping and config["chpasswd"].entries().keys() & _PASSWORD_LISTS:
+            origin.access_lists.add("chpasswd")
+        return
+    for key in sorted(origin.access_lists & config.keys()):
+        config.pop(key).note("is replaced by the user data's")
 
 
 def _run(function: Callable[[Fields, Translation], None], config: Fields, out: Translation) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-from ebc_core.runtime import state
+from ebc_core.runtime import node, state
 from ebc_core.settings.schema.host import HOSTNAME_PATTERN
 from ebc_core.settings.schema.system import TIMEZONE_PATTERN
 from ebc_core.userdata.formats.cloud_config.translation import Translation
@@ -92,10 +92,19 @@ def timezone(config: Fields, out: Translation) -> None:
     if len(name) > 100 or not re.fullmatch(TIMEZONE_PATTERN, name):
         value.ignore("it is not the name of a time zone; write one such as America/New_York")
         return
-    if state.exists(f"{_ZONES}/UTC") and not state.exists(f"{_ZONES}/{name}"):
+    if state.exists(f"{_ZONES}/UTC") and not _is_zone(name):
         value.warn(f"is not in {_ZONES}, and a boot ignores that; write one such as Europe/Oslo")
         return
     out.put(value, "timezone", to=name)
+
+
+def _is_zone(name: str) -> bool:
+    """The folder also holds the areas, such as Europe, and tables such as leapseconds."""
+    try:
+        with open(node.path(f"{_ZONES}/{name}"), "rb") as file:
+            return not file.read(1).startswith(b"#")
+    except OSError:
+        return False
 
 
 def ca_certs(config: Fields, out: Translation) -> None:

@@ -53,14 +53,14 @@ class YamlDocument:
 
 
 def parse(piece: Piece, context: Context) -> "Value":
-    def repeated(message: str) -> None:
+    def warn(message: str) -> None:
         part.warn(f"{piece.name}, {message}")
 
+    part = YamlDocument(piece.name, piece.text())
     try:
-        part = YamlDocument(piece.name, piece.text())
         part.content = yaml_reader.loads(
             part.text,
-            on_repeat=repeated,
+            warn=warn,
             keep_blocks=not context.origin.is_vendor_data,
             budget=context.budget,
         )
