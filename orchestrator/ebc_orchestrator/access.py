@@ -23,8 +23,8 @@ _ACCESS_FOLDERS = (
 
 def save(runs: Sequence[gather.Run]) -> None:
     """Called whatever became of the other providers. Without safe mode, nothing is kept."""
-    runs = [run for run in runs if _is_images(run.provider) or is_facts(run.provider)]
     layers = {run.provider.name: _access_in(run) for run in runs}
+    runs = [run for run in runs if _is_images(run.provider) or is_facts(run.provider)]
     failed = [run.provider.name for run in runs if run.error]
     if failed:
         layers |= {name: old for name, old in _saved_earlier().items() if name in failed}
@@ -73,6 +73,10 @@ def _access_in(run: gather.Run) -> Table:
         return {}
     if _is_images(run.provider):
         return _access_of_the_image(run.layer.settings)
+    if not is_facts(run.provider):
+        # Deleted keys cannot be brought back, so user data keeps its say in that.
+        wish = lookup(run.layer.settings, "provision", "ssh", "delete-host-keys")
+        return {"provision": {"ssh": {"delete-host-keys": wish}}} if type(wish) is bool else {}
     network = lookup(run.layer.settings, "provision", "network")
     facts = {"platform": run.layer.settings.get("platform"), "provision": {"network": network}}
     return merge([facts])
