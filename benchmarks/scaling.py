@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import json
+from urllib.parse import quote
 
 from benchmarks import plan
 from benchmarks._measure import Result, medians, megabytes, ratio
@@ -100,11 +101,91 @@ def mime_levels(count):
     return text
 
 
+def parts(make):
+    """User data in MIME. `make(n)` gives the text of each part."""
+
+    def text(count):
+        body = "".join(f"--B\nContent-Type: text/plain\n\n{make(n)}\n" for n in range(count))
+        return f"Content-Type: multipart/mixed; boundary=B\n\n{body}--B--\n"
+
+    return text
+
+
+def gathered(make, *command):
+    """A job whose user data is `make(size)`, and must be accepted."""
+
+    def prepare(node, size):
+        node.write(USER_DATA, make(size))
+        return "early-boot-config", "--variant", "metal", *command
+
+    return prepare
+
+
+def toml_part(n):
+    return f'settings.provision.files."/f{n}".contents = "x"'
+
+
+def joined_part(n):
+    rules = "list(append)+dict(no_replace,recurse_list)+str()"
+    return f"#cloud-config\nmerge_how: {rules}\nruncmd: [echo {n}]\nusers: [u{n}]"
+
+
+def appended_part(_):
+    rules = "dict(recurse_str)+str(append)"
+    return f"#cloud-config\nmerge_how: {rules}\nfinal_message: {'x' * 1500}"
+
+
+def mixed_part(n):
+    unit = f'settings.provision.units."u{n}.service".contents = "[Unit]"'
+    cloud_config = f"#cloud-config\nwrite_files: [{{path: /f{n}}}]"
+    return (unit, cloud_config, f"#!/bin/sh\necho {n}")[n % 3]
+
+
+def template_part(n):
+    return f"## template: jinja\n#!/bin/sh\necho {{{{ v1.machine }}}} {n}"
+
+
+def includes(count):
+    return "#include\n" + "".join(f"data:,{quote(toml_part(n))}\n" for n in range(count))
+
+
+def archive(count):
+    return f"#cloud-config-archive\n{json.dumps([joined_part(n) for n in range(count)])}"
+
+
+def members(count):
+    """One group, whose members are also listed as users."""
+    names = ", ".join(f"u{n}" for n in range(count))
+    return f"#cloud-config\ngroups: [{{staff: [{names}]}}]\nusers: [{names}]"
+
+
+def vendor_files(node, count):
+    """The last of the vendor's files cannot be written."""
+    vendor = "\n".join(map(toml_part, range(count))) + '\nsettings.provision.files."/x".user = "y"'
+    seed = {"meta-data": "", "user-data": "settings.motd = 'hi'", "vendor-data": vendor}
+    write_files(node, "/var/lib/cloud/seed/nocloud", seed)
+    return "sh", "-ec", "early-boot-config --variant nocloud; ebc-apply"
+
+
 JOBS = {
     "KiB of user data": (user_data, [16, 100, 1000, 10_000]),
     "keys": (keys, [5000, 50_000]),
     "files": (files, [500, 5000]),
     "cloud-config entries": (cloud_config, [500, 5000]),
+    "TOML parts": (gathered(parts(toml_part)), [500, 5000]),
+    "joined cloud-configs": (gathered(parts(joined_part)), [500, 5000]),
+    "appended texts": (gathered(parts(appended_part)), [500, 5000]),
+    "mixed parts": (gathered(parts(mixed_part)), [500, 5000]),
+    "mixed parts, explained": (gathered(parts(mixed_part), "show", "--explain"), [500, 5000]),
+    "templates": (gathered(parts(template_part)), [300, 3000]),
+    "includes": (gathered(includes), [500, 5000]),
+    "archive parts": (gathered(archive), [500, 5000]),
+    "members of a group": (gathered(members), [1000, 10_000]),
+    "files of a vendor": (vendor_files, [500, 5000]),
+    "YAML values": (
+        hostile(lambda count: f"#cloud-config\nruncmd: [{'a,' * count}]"),
+        [20_000, 200_000, 7_000_000],
+    ),
     "VLANs": (vlans, [400, 4000]),
     "files in a plan": (plan.prepare, [500, 5000]),
     "errors to check": (errors, [1000, 10_000]),

@@ -74,6 +74,7 @@ def test_text_that_is_not_utf8_is_refused_with_its_name(start):
         "write_files:\n- path: /a\n  content: #!/CANARY9\n    echo",
         "users: [{name: ops, plain_text_passwd: ab,CANARY9}]",
         "users: [{ name: ops, plain_text_passwd: ab,cd,CANARY9 }]",
+        "users: [{name: ops, plain_text_passwd: ,CANARY9}]",
         "chpasswd: {users: [{name: ops, password: ab,CANARY9, type: text}]}",
     ],
 )
@@ -82,6 +83,22 @@ def test_text_lost_for_want_of_quotes_gets_a_warning_without_the_text(capfd, tex
     log = capfd.readouterr().err
     assert "put quotes around the whole value" in log
     assert "CANARY" not in log
+
+
+def test_a_password_after_a_users_name_is_not_shown():
+    with pytest.raises(Failure, match="must be a name") as refusal:
+        read("#cloud-config\nusers:\n- ops:CANARY")
+    assert "CANARY" not in str(refusal.value)
+
+
+def test_a_cloud_config_may_start_with_a_document_marker():
+    assert read("---\n#cloud-config\nlocale: C") == {"provision": {"locale": "C"}}
+
+
+def test_text_from_several_parts_is_appended_in_order():
+    rules = "merge_how: dict(recurse_str)+str(append)"
+    data = mime(*(("text/cloud-config", f"{rules}\nhostname: {part}") for part in "abc"))
+    assert read(data) == {"provision": {"hostname": {"short": "abc"}}}
 
 
 def test_comments_anchors_and_nulls_that_are_meant_get_no_warning(capfd):

@@ -9,12 +9,19 @@ from ebc_apply import run
 from ebc_apply.commands import packages
 from ebc_apply.steps import process, runner
 from ebc_core.runtime.errors import Failure
+from ebc_providers.framework.results import Facts, from_platform
 from support import servers
 from support.node import OVERRIDES
 from support.seeds import write_files
 
 OWNERS = "#cloud-config\nwrite_files: [{path: /etc/mine, content: mine}]\n"
 GOOD = '"/etc/good".contents = "good"'
+
+
+def users(user, vendor):
+    vendors = {"V": vendor.encode()}
+    found = from_platform({"U": user.encode()}, lambda: Facts({}, {}), lambda: vendors)
+    return list(found.settings["provision"]["users"])
 
 
 def gather(node, user, vendor):
@@ -35,15 +42,21 @@ def gather(node, user, vendor):
         'users.svc.groups = ["no-such-group"]',
     ],
 )
-def test_an_entry_that_fails_costs_only_itself(node, serve, entry):
+def test_an_entry_that_fails_costs_only_itself(node, serve, capfd, entry):
     node.write("/usr/share/zoneinfo/Europe/Oslo", "TZif")
     entry = entry.format(url=serve(servers.site({})).url)
     gather(node, OWNERS, f"[settings.provision]\nfiles.{GOOD}\n{entry}")
-    node.ebc("--variant", "nocloud", "plan")
-    log = node.run("ebc-apply").stderr + node.run("ebc-apply", "--phase", "commands").stderr
-    assert "of the vendor data" in log
+    run.run()
+    run.run(only="commands")
+    assert "of the vendor data" in capfd.readouterr().err
     assert [(node / f"/etc/{name}").read_text() for name in ("mine", "good")] == ["mine", "good"]
     assert not (node / "/etc/bad").exists()
+
+
+def test_a_plan_leaves_out_the_same_entry(node):
+    gather(node, OWNERS, 'settings.provision.files."/etc/bad".user = "nobody-has-this"')
+    plan = node.ebc("--variant", "nocloud", "plan").stdout
+    assert ("/etc/mine" in plan, "/etc/bad" in plan) == (True, False)
 
 
 def test_the_owners_own_fault_still_fails(node, serve):
@@ -90,14 +103,12 @@ def test_vendor_data_that_never_comes_does_not_use_up_the_timeout(node, serve):
         ),
     ],
 )
-def test_the_owners_users_replace_the_vendors(node, user, vendor):
-    gather(node, user, vendor)
-    assert list(node.settings()["provision"]["users"]) == ["ops"]
+def test_the_owners_users_replace_the_vendors(user, vendor):
+    assert users(user, vendor) == ["ops"]
 
 
-def test_the_vendors_users_count_if_the_owner_lists_none(node):
-    gather(node, OWNERS, "#cloud-config\nusers: [support]")
-    assert list(node.settings()["provision"]["users"]) == ["support"]
+def test_the_vendors_users_count_if_the_owner_lists_none():
+    assert users(OWNERS, "#cloud-config\nusers: [support]") == ["support"]
 
 
 @pytest.fixture

@@ -45,7 +45,7 @@ _OF_CLOUD_INIT = (
     ),
     _Kind(
         "formats.cloud_config.reader",
-        rb"#cloud-config",
+        rb"(?:---\s++)?#cloud-config(?!-archive|-jsonp)",  # YAML's formatters put --- first.
         "cloud-config",
         "a cloud-config",
         network_sign=rb"(?:network|vendor_data)[\"']?\s*+:",
@@ -92,7 +92,7 @@ def is_last_resort(read: Callable[[Piece, Context], Sequence[Item]]) -> bool:
 
 def _kind_of_cloud_init(piece: Piece) -> _Kind | None:
     """The first line counts for more than the declared type, which is often wrong."""
-    if re.match(_LEAD + rb"#(?![ \t#\r\n])|" + _LEAD + rb"(?i:## *template)", piece.data):
+    if re.match(_LEAD + rb"(?:#(?![ \t#\r\n])|(?i:## *template)|---)", piece.data):
         for kind in _OF_CLOUD_INIT:
             if re.match(_LEAD + b"(?i:%s)" % kind.start, piece.data):
                 return kind

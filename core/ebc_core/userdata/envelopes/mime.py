@@ -39,6 +39,8 @@ class _Header(NamedTuple):
 def read(piece: Piece, _: Context) -> list[Piece]:
     """The parts in order."""
     source = piece.name
+    if b"\r" in piece.data.rstrip() and b"\n" not in piece.data.rstrip():
+        raise Failure(f"{source}: its lines end in CR alone; save it with LF or CRLF line endings")
     found: list[Piece] = []
     whole = memoryview(piece.data.removeprefix(codecs.BOM_UTF8).lstrip())
     mailbox_line = re.match(rb"From [^\n]*\n", whole)  # Python's `email` package may write one.

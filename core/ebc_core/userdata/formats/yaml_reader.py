@@ -238,7 +238,7 @@ class _Builder:
                 # It is the rest of the value before it, and may be part of a password.
                 self._advise_quotes(line, "inside { }, a comma ends a value, so the rest is lost")
                 return
-            parent.ends_in_plain_text = parent.is_flow and node.is_plain and bool(node.spelling)
+            parent.ends_in_plain_text = parent.is_flow and node.is_plain
             if node.is_plain and self.cut_lines.get(parent.key_line) == key:
                 self._advise_quotes(parent.key_line, "` #` starts a comment, so the rest is lost")
             if key in into:

@@ -63,13 +63,30 @@ def join(earlier: Value, later: Value, given: Rules | None) -> Value:
     return _merge(earlier, later, given or _DEFAULT)
 
 
+class _Appended(Value):
+    """Text that parts add to. It is joined when it is read, and not once for each part."""
+
+    def __init__(self, first: Value) -> None:
+        self.pieces = [first.text()]
+        self.part, self.line, self.path, self.spelling = first.part, first.line, first.path, None
+
+    @property
+    def raw(self) -> str:  # type: ignore[override]
+        self.pieces[:] = ["".join(self.pieces)]
+        return self.pieces[0]
+
+
 def _merge(old: Value, new: Value, rules: Rules) -> Value:
+    if "append" in rules.get("str", ()) and (isinstance(old, _Appended) or type(old.raw) is str):
+        text = old if isinstance(old, _Appended) else _Appended(old)
+        text.pieces.append(new.text())
+        return text
     if old.is_mapping and new.is_mapping and "dict" in rules:
         _merge_mapping(_own_entries(old), new, rules)
     elif old.is_list and "list" in rules:
         return _merge_list(old, new, rules)
     elif isinstance(old.raw, str) and "str" in rules:
-        return new.holding(old.raw + new.text()) if "append" in rules["str"] else new
+        return new
     elif old.path:
         _warn_if_lost(old, new)
     return old

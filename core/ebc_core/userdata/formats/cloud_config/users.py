@@ -77,6 +77,10 @@ def _listed(config: Fields) -> list[tuple[str, Fields]]:
         return found
     for entry in given.one_or_more():
         if not entry.is_mapping:
+            if ":" in entry.text():  # What follows the colon may be a password, so it is not shown.
+                raise entry.error(
+                    "must be a name; write `name: NAME`, with a space after the colon"
+                )
             found += [(name, Fields(entry)) for name in entry.names()]
             continue
         fields = _fields(entry, config)
