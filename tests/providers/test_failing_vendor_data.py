@@ -85,7 +85,9 @@ def test_vendor_data_that_cannot_be_read_is_skipped(node):
 def test_vendor_data_that_never_comes_does_not_use_up_the_timeout(node, serve):
     node.env["EARLY_BOOT_CONFIG_TIMEOUT"] = "3"
     busy = serve(servers.raw(b"HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n"))
-    assert "skipping vendor data" in gather(node, OWNERS, f"#include {busy.url}/x").stderr
+    log = gather(node, OWNERS, f"#include {busy.url}/x").stderr
+    assert "skipping vendor data" in log
+    assert "after 1 s" in log
 
 
 @pytest.mark.parametrize(

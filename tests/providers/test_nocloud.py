@@ -94,12 +94,12 @@ def test_seedfrom_may_be_a_folder_whose_user_data_replaces_the_local_copy(node, 
         ("seedfrom: URL/__dmi.serial__/", "__dmi.serial__ is unknown"),
         ("seedfrom: URL/__dmi.system-uuid__/", "no value for __dmi.system-uuid__"),
         ("seedfrom: URL/", "user-data: HTTP 404"),
-        ("seedfrom: URL/failing/", "vendor-data after 0.3 s: HTTP 503"),
+        ("seedfrom: URL/failing/", "user-data after 0.3 s: HTTP 503"),
     ],
 )
 def test_a_broken_seed_is_not_an_absent_one(node, serve, monkeypatch, meta_data, message):
     monkeypatch.setenv("EARLY_BOOT_CONFIG_TIMEOUT", "0.3" if "failing" in meta_data else "30")
-    server = serve(servers.site({"/failing/user-data": OK, "/failing/vendor-data": (503, "")}))
+    server = serve(servers.site({"/failing/user-data": (503, "")}))
     node.write(f"{DISC}/meta-data", meta_data.replace("URL", server.url))
     with pytest.raises(Failure, match=message):
         read()

@@ -7,33 +7,37 @@ from contextlib import contextmanager
 
 from ebc_core.runtime import node
 
-_ends = [math.inf]  # No deadline lasts beyond the last of these.
+_caps = [(math.inf, math.inf)]  # The last one holds: when all deadlines end, and after how long.
 
 
 @contextmanager
 def at_most(seconds: float) -> Iterator[None]:
     """Make every deadline end within `seconds`, for as long as this block runs."""
-    _ends.append(min(_ends[-1], time.monotonic() + seconds))
+    _caps.append(min(_caps[-1], (time.monotonic() + seconds, seconds)))
     try:
         yield
     finally:
-        _ends.pop()
+        _caps.pop()
 
 
 class Deadline:
     def __init__(self, seconds: float | None = None) -> None:
         """The default is EARLY_BOOT_CONFIG_TIMEOUT."""
-        self.seconds = node.timeout() if seconds is None else seconds
+        self._seconds = node.timeout() if seconds is None else seconds
         self.restart()
 
+    @property
+    def seconds(self) -> float:
+        return min(self._seconds, _caps[-1][1])
+
     def restart(self) -> None:
-        self._end = time.monotonic() + self.seconds
+        self._end = time.monotonic() + self._seconds
 
     def cancel(self) -> None:
         self._end = time.monotonic()
 
     def remaining(self) -> float:
-        return max(0.0, min(self._end, _ends[-1]) - time.monotonic())
+        return max(0.0, min(self._end, _caps[-1][0]) - time.monotonic())
 
     def cap(self, seconds: float) -> float:
         """`seconds`, or less near the deadline. Never 0, which tells a socket not to wait."""

@@ -71,7 +71,7 @@ class _Appended(Value):
         self.part, self.line, self.path, self.spelling = first.part, first.line, first.path, None
 
     @property
-    def raw(self) -> str:  # type: ignore[override]
+    def raw(self) -> str:
         self.pieces[:] = ["".join(self.pieces)]
         return self.pieces[0]
 
