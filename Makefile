@@ -25,12 +25,12 @@ test: $(VENV)/.dev
 
 test-system: $(VENV)/.dev
 	tests/system/install-packages
-	$(PYTEST) -o testpaths=tests/system -m "not long" $(ARGS)
+	$(PYTEST) -o testpaths=tests/system -m "not (long or slow)" $(ARGS)
 	$(if $(ARGS),,$(PYTEST) -m slow)
 
 test-long: $(VENV)/.dev
 	tests/system/install-packages
-	$(PYTEST) -o testpaths=tests/system -m long $(ARGS)
+	$(PYTEST) -o testpaths=tests/system -m "long or slow" $(ARGS)
 
 fuzz: $(VENV)/.dev
 	$(BIN)/pip install -q atheris

@@ -9,6 +9,8 @@ from system.cloud_init_inputs import ONE_BOOT, PAGES, TWO_BOOTS
 from system.rig import peers
 from system.rig.twin_machines import SEED, Machine
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module", autouse=True)
 def _download_before_the_guard_drops_the_proxies():

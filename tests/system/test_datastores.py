@@ -1,4 +1,4 @@
-"""The scenarios and the election, on the real datastores."""
+"""The scenarios and the election, on the real datastores. `make test-long` runs the slow ones."""
 
 import itertools
 

@@ -13,6 +13,8 @@ from system.rig.cache import conda
 from system.rig.control_planes import ENDPOINT, HUB, ControlPlane, join_command
 from system.rig.traffic import LoadBalancer, Writer
 
+pytestmark = pytest.mark.long
+
 NEW_TOKEN = "CANARY-the-new-token"
 EVERY_KEY = ("ca", "front-proxy-ca", "etcd/ca", "sa")
 KUBELET_CLIENT = "/var/lib/kubelet/pki/kubelet-client-current.pem"

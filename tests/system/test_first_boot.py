@@ -95,6 +95,7 @@ def test_only_a_first_boot_reads_user_data_and_its_providers_cannot_write(new_gu
     systemd-analyze verify --man=no $units
     section compiled; find /usr/lib/python3/dist-packages/ebc_* -newer /proc/1
     section stranger; setpriv --reuid 65534 cat /media/cdrom/user_dat || true
+    section settled; settle
     """
     first = guest.boot(followed + REPORT + checks, cdroms=[disc], fw_cfg={FW_CFG: data["fw_cfg"]})
     settings = delivered(first)
@@ -108,16 +109,18 @@ def test_only_a_first_boot_reads_user_data_and_its_providers_cannot_write(new_gu
 
     # The disk is cloned to a machine with user data of its own.
     clone = {"machine": 2, "cdroms": [disc], "fw_cfg": {FW_CFG: 'settings.motd = "clone"'}}
-    reset = f"early-boot-config reset 2>/dev/null >&2; rm {DROPIN}; systemctl reboot"
-    script = followed + REPORT + reset
-    second = guest.boot(script, reboots=True, **clone)
+    reset = f"""
+    section reset; early-boot-config reset; rm {DROPIN}; systemctl daemon-reload
+    systemctl restart early-boot-config.service ebc-apply.service
+    section settings-again; cat {SETTINGS}
+    section status-again; early-boot-config status --wait
+    """
+    second = guest.boot(followed + REPORT + reset, **clone)
     assert delivered(second) == delivered(first)
     assert second.section("started") == ""
     assert "This disk has moved to another machine" in second.section("status")
-
-    third = guest.boot(REPORT, **clone)
-    assert delivered(third)["motd"] == "clone"
-    assert "moved" not in third.section("status")
+    assert json.loads(second.section("settings-again"))["motd"] == "clone"
+    assert "moved" not in second.section("status-again")
 
 
 @pytest.mark.long

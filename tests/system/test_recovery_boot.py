@@ -169,7 +169,7 @@ def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, 
             timeout=900,
         )
         assert clone.section("homes") == "debian" and "SAFE MODE" not in clone.console
-        providers = json.loads(clone.section("status"))["providers"]
+        providers = json.loads(clone.section("status"))["gather"]["providers"]
         layers = [each["name"] for each in providers if each["outcome"] == "data"]
         assert layers == ["05-local-drop-ins", f"35-{platform}-facts", f"40-{platform}"]
         identities.append(clone.section("identity"))
