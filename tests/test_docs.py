@@ -5,8 +5,8 @@ import re
 
 import pytest
 
+from ebc_core.schema.validation import validated
 from ebc_core.settings.settings_json import Layer
-from ebc_core.settings.validation import validated
 from ebc_core.userdata.decode import decode
 from support.node import BIN, REPOSITORY
 

@@ -3,7 +3,7 @@
 import click
 
 from ebc_core.runtime import options
-from ebc_core.settings.phases import PHASES
+from ebc_core.state.phases import PHASES
 
 
 @click.command("ebc-apply")
@@ -55,7 +55,7 @@ def cli(
 
         enter_safe_mode()
     if host_keys:
-        from ebc_apply.files.host_keys import generate_missing
+        from ebc_apply.sections.host_keys import generate_missing
 
         generate_missing()
     if summary:

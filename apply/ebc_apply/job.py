@@ -5,12 +5,13 @@ from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from ebc_core.runtime import node, state
+from ebc_core import state
+from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.phases import DISKS, FILES, NETWORK, STORAGE_KEYS, Phase
-from ebc_core.settings.schema import parsing
-from ebc_core.settings.schema.settings import Settings
+from ebc_core.schema import parsing
+from ebc_core.schema.settings import Settings
 from ebc_core.settings.tree import Table
+from ebc_core.state.phases import DISKS, FILES, NETWORK, STORAGE_KEYS, Phase
 
 if TYPE_CHECKING:
     from ebc_core.settings.vendor_entries import Choice

@@ -4,7 +4,7 @@ import os
 import sys
 
 from ebc_core.runtime import entry, host_key_owner, node
-from ebc_core.settings.phases import PHASES
+from ebc_core.state.phases import PHASES
 
 
 def main() -> None:
@@ -21,7 +21,7 @@ def _start() -> None:
     elif sys.argv[1:] == ["--installed"]:  # Only the packages' scripts pass this.
         host_key_owner.claim_if_booted()
     elif sys.argv[1:] == ["--host-keys"]:
-        from ebc_apply.files.host_keys import generate_missing
+        from ebc_apply.sections.host_keys import generate_missing
 
         generate_missing()
     elif entry.needs_click() and not phase:

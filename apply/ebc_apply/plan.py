@@ -13,16 +13,17 @@ from ebc_apply.accounts.databases import Database
 from ebc_apply.job import LISTED, Action, Job, run_phase
 from ebc_apply.tree import content, history
 from ebc_apply.tree.view import Change, Item, Tree, ancestors
-from ebc_core.runtime import node, state
+from ebc_core import state
+from ebc_core.runtime import node
 from ebc_core.runtime.entry import output
+from ebc_core.schema.parsing import parse
+from ebc_core.schema.provision import Resource
+from ebc_core.schema.settings import Settings
 from ebc_core.settings import plan_report
-from ebc_core.settings.phases import FILES, PHASES, Phase
 from ebc_core.settings.plan_report import PathChange, PathState, PhasePlan, Step
-from ebc_core.settings.schema.parsing import parse
-from ebc_core.settings.schema.provision import Resource
-from ebc_core.settings.schema.settings import Settings
 from ebc_core.settings.tree import Table
 from ebc_core.settings.vendor_entries import Choice
+from ebc_core.state.phases import FILES, PHASES, Phase
 
 _LONGEST_TEXT = 1 << 17
 _SSH_SERVERS = ("/usr/sbin/sshd", "/usr/bin/sshd", "/usr/sbin/dropbear")

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 
 from ebc_apply.job import LISTED, Action, EndedWithFailures, Interrupted, Job, run_phase
-from ebc_core.runtime import files, log, node, report, state
+from ebc_core import state
+from ebc_core.runtime import files, log, node, report
 from ebc_core.runtime.entry import output, output_changes
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings import command_records
-from ebc_core.settings.phases import COMMANDS, FILES, NETWORK, PHASES, Phase
-from ebc_core.settings.schema.parsing import parse
-from ebc_core.settings.schema.settings import Settings
+from ebc_core.schema.parsing import parse
+from ebc_core.schema.settings import Settings
+from ebc_core.schema.validation import ACTED_ON
 from ebc_core.settings.tree import Table, dotted
-from ebc_core.settings.validation import ACTED_ON
+from ebc_core.state import command_records
+from ebc_core.state.phases import COMMANDS, FILES, NETWORK, PHASES, Phase
 
 
 def run(

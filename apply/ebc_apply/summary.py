@@ -5,11 +5,12 @@ import re
 import time
 
 from ebc_apply.accounts import access
-from ebc_apply.files import host_keys
+from ebc_apply.sections import host_keys
 from ebc_apply.tree.view import Tree
-from ebc_core.runtime import limits, node, report, state
+from ebc_core import state
+from ebc_core.runtime import limits, node, report
 from ebc_core.runtime.entry import output
-from ebc_core.settings import safe_mode
+from ebc_core.state import safe_mode
 
 _ADDRESS_WAIT = 10  # Seconds. DHCP may be slower than a first boot from local sources.
 _MOST_ROWS = 8

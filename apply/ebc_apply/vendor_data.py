@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from ebc_core.runtime import files, node, state
+from ebc_core import state
+from ebc_core.runtime import files, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.by_name import without_withdrawn
 from ebc_core.settings.tree import lookup

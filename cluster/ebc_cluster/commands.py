@@ -11,9 +11,10 @@ from contextlib import suppress
 from ebc_cluster import config_file, guardian
 from ebc_cluster.host.member import Member
 from ebc_cluster.pki.listing import ca_hash
-from ebc_core.runtime import files, log, node, report, state
+from ebc_core import state
+from ebc_core.runtime import files, log, node, report
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.cluster import COMMAND_PLACEHOLDERS, CONFIG_FILE
+from ebc_core.sections.cluster import COMMAND_PLACEHOLDERS, CONFIG_FILE
 
 _LOGS = f"{state.CLUSTER_DIRECTORY}/logs"
 _LARGEST_LOG = 1 << 20

@@ -4,8 +4,9 @@ import json
 
 from ebc_cluster.host.member import Member
 from ebc_cluster.pki.listing import ca_hash
-from ebc_core.runtime import files, node, state
-from ebc_core.settings.schema.cluster import COMMAND_PLACEHOLDERS
+from ebc_core import state
+from ebc_core.runtime import files, node
+from ebc_core.sections.cluster import COMMAND_PLACEHOLDERS
 
 _PATH = f"{state.CLUSTER_DIRECTORY}/bootstrap/config"
 

@@ -8,7 +8,8 @@ from ebc_cluster.host import existing, phases
 from ebc_cluster.host.member import LEFT, Member
 from ebc_cluster.pki import listing
 from ebc_cluster.sync.record import SyncState
-from ebc_core.runtime import report, state
+from ebc_core import state
+from ebc_core.runtime import report
 from ebc_core.runtime.errors import Failure
 
 

@@ -4,7 +4,8 @@ import os
 import posixpath
 from collections.abc import Sequence
 
-from ebc_core.runtime import files, node, state
+from ebc_core import state
+from ebc_core.runtime import files, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.merge import merge
 from ebc_core.settings.setting_files import entries
@@ -93,7 +94,7 @@ def _access_of_the_image(settings: Table) -> Table:
 
 def _saved_earlier() -> dict[str, Table]:
     """An outage of the platform must not cost the keys that it gave this machine before."""
-    from ebc_core.settings.safe_mode import SavedAccess
+    from ebc_core.state.safe_mode import SavedAccess
 
     try:
         saved = state.read_struct(state.ACCESS, SavedAccess)

@@ -10,9 +10,9 @@ from ebc_core.net.http import make_strict, read_body
 from ebc_core.runtime import log
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.schema.validation import OUR_TABLES
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table, lookup
-from ebc_core.settings.validation import OUR_TABLES
 
 
 def send(socket_path: str, layers: Sequence[Layer], merged: Table) -> None:

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Sequence
 
-from ebc_core.runtime import files, host_key_owner, log, node, state
+from ebc_core import state
+from ebc_core.runtime import files, host_key_owner, log, node
 from ebc_core.runtime.errors import Failure
+from ebc_core.schema.validation import validated
 from ebc_core.settings import platform
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table, lookup
-from ebc_core.settings.validation import validated
-from ebc_orchestrator import consumers, delivery, gather
+from ebc_core.state import consumers
+from ebc_orchestrator import delivery, gather
 from ebc_orchestrator.discover import discover
 
 _API_SOCKET = "/run/api.sock"

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
-from ebc_core.runtime import files, node, state
+from ebc_core import state
+from ebc_core.runtime import files, node
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings import phases, platform
+from ebc_core.settings import platform
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table
+from ebc_core.state import phases
 
 
 def store(layers: Sequence[Layer], settings: Table, sent_to_api: bool) -> None:

@@ -5,12 +5,13 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from ebc_core.runtime import state
+from ebc_core import state
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings import leftovers, platform
-from ebc_core.settings.safe_mode import SavedAccess
+from ebc_core.settings import platform
 from ebc_core.settings.tree import Table
-from ebc_orchestrator import access, records
+from ebc_core.state import leftovers, records
+from ebc_core.state.safe_mode import SavedAccess
+from ebc_orchestrator import access
 from ebc_orchestrator.gather import Run
 
 

@@ -22,7 +22,7 @@ _GRACE = 1.0
 _TICK = 0.1
 _NOT_YET = 75  # EX_TEMPFAIL
 _SECONDS_BETWEEN_STARTS = 0.2
-_SCHEMA = "ebc_core.settings.schema.parsing"
+_SCHEMA = "ebc_core.schema.parsing"
 _STDERR_LIMIT = 1 << 20
 _SECONDS_OF_SILENCE_TO_REPORT = 5.0
 

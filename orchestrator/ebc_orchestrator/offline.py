@@ -1,6 +1,7 @@
 """The offline pass: the network that local sources describe, for use before anything is fetched."""
 
-from ebc_core.runtime import conditions, files, log, node, state
+from ebc_core import state
+from ebc_core.runtime import conditions, files, log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import network_layers
 from ebc_core.settings.settings_json import Layer

@@ -9,10 +9,10 @@ import pytest
 
 from ebc_apply.commands import repositories
 from ebc_core.runtime.errors import Failure
+from ebc_core.schema.parsing import parse
+from ebc_core.schema.provision import Fetch
+from ebc_core.sections.commands import Apt, Dnf
 from ebc_core.settings.merge import merge
-from ebc_core.settings.schema.commands import Apt, Dnf
-from ebc_core.settings.schema.parsing import parse
-from ebc_core.settings.schema.provision import Fetch
 from support.node import REPOSITORY, USER_DATA
 
 STATE = "/var/lib/early-boot-config"

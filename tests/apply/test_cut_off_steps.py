@@ -8,8 +8,8 @@ import pytest
 from ebc_apply.job import Interrupted, Job
 from ebc_apply.steps import runner
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.phases import COMMANDS
-from ebc_core.settings.schema.parsing import parse
+from ebc_core.schema.parsing import parse
+from ebc_core.state.phases import COMMANDS
 
 
 @pytest.mark.parametrize(

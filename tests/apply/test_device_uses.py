@@ -10,7 +10,7 @@ from ebc_apply.disks.model import Device, Key, Machine, Memory, Slot
 from ebc_apply.disks.steps import MountAt, StoreSecret
 from ebc_core.runtime.block_devices import Content
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.parsing import parse
+from ebc_core.schema.parsing import parse
 from ebc_core.userdata.decode import decode
 
 GIB = 1 << 30

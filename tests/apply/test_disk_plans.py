@@ -10,10 +10,10 @@ from ebc_apply.disks import planner, tab_files
 from ebc_apply.disks.draft import Missing
 from ebc_apply.disks.model import Device, Key, Machine, Memory, Slot
 from ebc_apply.disks.steps import Note, Run
-from ebc_core.runtime import state
+from ebc_core import state
 from ebc_core.runtime.block_devices import Content
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.parsing import parse
+from ebc_core.schema.parsing import parse
 from support.node import REPOSITORY, USER_DATA
 
 MIB = 1 << 20

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from ebc_core.runtime import state
+from ebc_core import state
 from support.node import REPOSITORY, USER_DATA
 
 KEY = "/etc/ssh/ssh_host_ed25519_key"

@@ -58,8 +58,8 @@ def deliver(node, capfd):
     """deliver(platform, user): the phase as at boot, after a gather of two networks."""
 
     def apply(platform, user=None):
+        from ebc_core.schema.validation import validated
         from ebc_core.settings.settings_json import Layer
-        from ebc_core.settings.validation import validated
         from ebc_orchestrator import delivery
 
         layers = [Layer("35", "", {"platform": {}, "provision": {"network": platform}})]

@@ -6,7 +6,8 @@ import os
 import pytest
 
 from ebc_apply.run import run
-from ebc_core.runtime import log, state
+from ebc_core import state
+from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from support.credentials import HASH
 from support.node import USER_DATA

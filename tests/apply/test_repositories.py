@@ -7,7 +7,7 @@ import json
 import pytest
 
 from ebc_apply.commands import repositories
-from ebc_core.settings.schema.parsing import parse
+from ebc_core.schema.parsing import parse
 from ebc_core.userdata.decode import decode
 from ebc_providers.framework import vendor_settings
 from support.servers import site

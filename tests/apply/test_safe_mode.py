@@ -8,9 +8,9 @@ import shutil
 import pytest
 
 from ebc_apply.safe_mode import saved
-from ebc_core.runtime import state
-from ebc_core.settings import leftovers
-from ebc_core.settings.safe_mode import SavedAccess
+from ebc_core import state
+from ebc_core.state import leftovers
+from ebc_core.state.safe_mode import SavedAccess
 from ebc_orchestrator import earlier
 from support.credentials import KEY
 from support.network import NETWORKD, add_manager

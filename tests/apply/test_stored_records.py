@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from ebc_apply.run import run
-from ebc_core.runtime import state
+from ebc_core import state
 from support.node import REPOSITORY
 
 UNITS = "/etc/systemd/system"

@@ -4,7 +4,7 @@ import pytest
 
 from ebc_cluster.pki.zones import DAY, Zones
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.parsing import parse
+from ebc_core.schema.parsing import parse
 from support.cluster import OURS, PKI, SMALL, TOKEN
 
 pytestmark = pytest.mark.in_process

@@ -12,7 +12,7 @@ from ebc_cluster.bootstrap import caller, endpoint, messages, mtls
 from ebc_cluster.datastore import session
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient
-from ebc_core.settings.schema.cluster import Cluster
+from ebc_core.sections.cluster import Cluster
 from support import tls
 from support.cluster import TOKEN, backend
 from support.servers import raw

@@ -8,7 +8,7 @@ import pytest
 
 from ebc_cluster.host.member import Member
 from ebc_cluster.sync.election import Election
-from ebc_core.settings.schema.cluster import Bootstrap, Cluster
+from ebc_core.sections.cluster import Bootstrap, Cluster
 from support.cluster import TOKEN
 from support.node import wait_for
 

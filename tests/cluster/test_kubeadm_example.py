@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.base import convert
-from ebc_core.settings.schema.cluster import Cluster
+from ebc_core.schema.base import convert
+from ebc_core.sections.cluster import Cluster
 from support.cluster import OURS, TOKEN
 from support.node import REPOSITORY, wait_for
 

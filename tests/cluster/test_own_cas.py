@@ -11,7 +11,7 @@ from ebc_cluster.datastore.envelope import StoredValue
 from ebc_cluster.pki import chain, issue, pem, shared
 from ebc_cluster.sync.merge import examined
 from ebc_cluster.sync.record import KEY, File, Record
-from ebc_core.settings.schema.profile import Authority
+from ebc_core.sections.profile import Authority
 from support.cluster import OURS, SMALL, TOKEN, backend, flip_a_bit, openssl
 from support.datastores import stored
 

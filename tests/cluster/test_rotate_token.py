@@ -9,8 +9,8 @@ from ebc_cluster.host import tokens
 from ebc_cluster.host.member import Member
 from ebc_cluster.kubernetes import join_tokens
 from ebc_cluster.kubernetes.api import NotFound, Object
-from ebc_core.settings.schema.base import convert
-from ebc_core.settings.schema.cluster import Cluster
+from ebc_core.schema.base import convert
+from ebc_core.sections.cluster import Cluster
 from support.cluster import TOKEN
 from support.datastores import all_stored
 from support.kills import killed_runs

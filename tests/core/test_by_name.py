@@ -7,10 +7,10 @@ import jsonschema
 import pytest
 
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.full import json_schema
-from ebc_core.settings.schema.parsing import parse
+from ebc_core.schema.full import json_schema
+from ebc_core.schema.parsing import parse
+from ebc_core.schema.validation import validated
 from ebc_core.settings.settings_json import Layer
-from ebc_core.settings.validation import validated
 from support.node import DEFAULTS, OVERRIDES, USER_DATA
 
 KEYS = "users.u.ssh-authorized-keys"

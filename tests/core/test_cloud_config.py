@@ -8,9 +8,10 @@ from urllib.parse import parse_qs
 
 import pytest
 
+from ebc_core.logins import sha512_crypt
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import lookup
-from ebc_core.userdata.formats.cloud_config import keys, sha512_crypt
+from ebc_core.userdata.formats.cloud_config import keys
 from ebc_core.userdata.origin import Origin
 from support.cloud_config import HASH, provision, translated
 from support.node import REPOSITORY

@@ -3,10 +3,10 @@ import random
 
 import pytest
 
+from ebc_cli.explain import origins
 from ebc_core.settings.merge import merge
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import lookup
-from ebc_orchestrator.explain import origins
 from support import trees
 
 

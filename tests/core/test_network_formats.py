@@ -3,8 +3,8 @@
 import pytest
 
 from ebc_core.runtime.errors import Failure
+from ebc_core.schema.validation import validated
 from ebc_core.settings.settings_json import Layer
-from ebc_core.settings.validation import validated
 from ebc_core.userdata.decode import decode
 from ebc_core.userdata.formats import yaml_reader
 from ebc_core.userdata.formats.network import openstack, repair, translate

@@ -5,7 +5,7 @@ import re
 
 from ebc_apply.network import fitting, network_manager, networkd
 from ebc_apply.network.links import Link
-from ebc_core.settings.schema import network_checks
+from ebc_core.sections import network_checks
 from ebc_core.userdata.formats import yaml_reader
 from ebc_providers.framework import platform_network
 from ebc_providers.framework.results import Found

@@ -7,7 +7,8 @@ import json
 import shlex
 from urllib.parse import quote
 
-from ebc_core.settings import settings_json, validation
+from ebc_core.schema import validation
+from ebc_core.settings import settings_json
 from ebc_core.userdata.decode import decode
 from ebc_core.userdata.formats.ignition import config
 from ebc_providers.framework import shell_variables

@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
+from ebc_cli import blame, show
 from ebc_core.runtime.errors import Failure
-from ebc_orchestrator import blame, show
 from support.credentials import KEY
 from support.node import OVERRIDES, REPOSITORY, USER_DATA
 

@@ -8,12 +8,12 @@ from contextlib import suppress
 import jsonschema
 import pytest
 
+from ebc_cli.check import check_files
+from ebc_core.logins import credentials, sudoers
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings import credentials, toml_writer
-from ebc_core.settings.schema.full import json_schema
+from ebc_core.schema.full import json_schema
+from ebc_core.settings import toml_writer
 from ebc_core.userdata.key_lines import KeyLines
-from ebc_orchestrator import sudoers_syntax
-from ebc_orchestrator.check import check_files
 from support import trees
 from support.credentials import HASH, KEY
 
@@ -218,7 +218,7 @@ SUDOERS_LINES = {
 
 @pytest.mark.parametrize(("text", "is_valid"), SUDOERS_LINES.items())
 def test_sudoers_syntax(text, is_valid):
-    assert sudoers_syntax.first_bad_line(f"# first\n{text}\n") == (None if is_valid else 2)
+    assert sudoers.first_bad_line(f"# first\n{text}\n") == (None if is_valid else 2)
 
 
 def test_a_validator_of_an_older_draft_finds_a_mistake_in_a_toml_file():

@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from ebc_core.settings.passed_on import near_misses
+from ebc_core.schema.passed_on import near_misses
 from support.node import DEFAULTS, MARKER, OK, OVERRIDES, SETTINGS, USER_DATA
 from support.servers import site
 

@@ -5,7 +5,7 @@ import pty
 
 import pytest
 
-from ebc_orchestrator.masking import masked_line
+from ebc_cli.masking import masked_line
 from support.node import USER_DATA
 
 SETTINGS = """[settings]

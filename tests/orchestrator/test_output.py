@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from ebc_orchestrator.masking import masked
+from ebc_cli.masking import masked
 from support.node import OK, USER_DATA
 
 METAL = ("--variant", "metal")

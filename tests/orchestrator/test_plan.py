@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from ebc_core.runtime import state
-from ebc_orchestrator import masking
+from ebc_cli import masking
+from ebc_core import state
 from support.credentials import HASH, KEY
 from support.node import OVERRIDES, USER_DATA
 from support.plans import assert_boot_matches, plan_as_json

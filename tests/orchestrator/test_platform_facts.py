@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from ebc_cli.masking import masked
+from ebc_core.schema.validation import validated
 from ebc_core.settings import platform
 from ebc_core.settings.settings_json import Layer
-from ebc_core.settings.validation import validated
-from ebc_orchestrator.masking import masked
 from support.node import USER_DATA
 
 ENV = "/var/lib/early-boot-config/platform.env"

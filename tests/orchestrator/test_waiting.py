@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 import pytest
 
+from ebc_cli import waiting
 from ebc_core.runtime import files
 from ebc_core.runtime.errors import Failure
-from ebc_orchestrator import waiting
 from support.node import SETTINGS, USER_DATA
 
 STATE = "/var/lib/early-boot-config"

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from ebc_core.runtime import state
+from ebc_core import state
 from ebc_core.runtime.errors import Failure
 from ebc_providers.sources import azure, cd_rom, scaleway
 from support.azure import DISC, WireServer, environment

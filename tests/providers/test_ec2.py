@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from ebc_providers.framework.metadata import Session
+from ebc_core.net.metadata import Session
 from ebc_providers.sources.ec2 import IMDS
 from support.node import HI, OK
 from support.servers import HANG, RESET, free_port, imds

@@ -8,8 +8,8 @@ import json
 import pytest
 
 from ebc_core.runtime.errors import Failure
+from ebc_core.schema.validation import validated
 from ebc_core.settings.settings_json import Layer
-from ebc_core.settings.validation import validated
 from ebc_providers.framework import dhcp, facts
 from ebc_providers.sources import (
     akamai,

@@ -1,7 +1,7 @@
 """User data in cloud-init's formats."""
 
+from ebc_core.schema.validation import validated
 from ebc_core.settings.settings_json import Layer
-from ebc_core.settings.validation import validated
 from ebc_core.userdata.decode import decode
 
 APPEND = "list(append)+dict(no_replace,recurse_list)+str()"

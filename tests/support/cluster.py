@@ -10,7 +10,7 @@ from pathlib import Path
 from cryptography import x509
 
 from ebc_cluster import datastore
-from ebc_core.settings.schema.cluster import Cluster
+from ebc_core.sections.cluster import Cluster
 from support.node import BIN, SETTINGS, Node
 
 TOKEN = "CANARY-0123456789abcdef"

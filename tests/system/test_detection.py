@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from ebc_core.runtime.mounts import MEDIA
-from ebc_core.runtime.state import RUN_REPORT
+from ebc_core.state import RUN_REPORT
 from support.node import REPOSITORY
 from support.platforms import PLATFORMS, URL
 from system.rig.cache import unpacked

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from ebc_apply.accounts import passwords
 from ebc_apply.accounts.databases import Database
 from ebc_apply.accounts.logins import KEY
-from ebc_apply.accounts.sshd_config import SshdConfig
 from ebc_apply.tree.view import Item, Tree, ancestors
+from ebc_core.logins import credentials
+from ebc_core.logins.sshd_config import SshdConfig
 from ebc_core.runtime import node, report
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings import credentials
 
 _NO_SHELLS = ("nologin", "false", "true", "sync", "shutdown", "halt")
 _USUAL_KEY_FILES = [".ssh/authorized_keys", ".ssh/authorized_keys2"]

@@ -12,10 +12,11 @@ from ebc_apply.accounts.databases import Database, Ids
 from ebc_apply.accounts.homes import Homes
 from ebc_apply.accounts.lookup import Accounts, Command, ExpectedIds, Step
 from ebc_apply.tree.view import Tree
-from ebc_core.runtime import log, node, state, tools
+from ebc_core import state
+from ebc_core.runtime import log, node, tools
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.accounts import Group, User
-from ebc_core.settings.schema.provision import place
+from ebc_core.schema.provision import place
+from ebc_core.sections.accounts import Group, User
 
 _LONGEST_NAME = 32
 _LONGEST_FIELD = 8000  # The tools' line buffers hold little more.

@@ -9,9 +9,9 @@ from ebc_apply.accounts.databases import Database, Defaults
 from ebc_apply.tree import distribution
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime import log
+from ebc_core.schema.provision import Provision, place
+from ebc_core.sections.accounts import DefaultUser, Group, User
 from ebc_core.settings.platform import Facts
-from ebc_core.settings.schema.accounts import DefaultUser, Group, User
-from ebc_core.settings.schema.provision import Provision, place
 
 _Provision = TypeVar("_Provision", bound=Provision)
 

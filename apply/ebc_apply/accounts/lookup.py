@@ -8,10 +8,10 @@ from ebc_apply.accounts import checks, logins
 from ebc_apply.accounts.databases import Database, Defaults
 from ebc_apply.tree.once import Once
 from ebc_apply.tree.view import Key, Tree
-from ebc_core.runtime import state
+from ebc_core import state
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.accounts import Account
-from ebc_core.settings.schema.provision import Provision
+from ebc_core.schema.provision import Provision
+from ebc_core.sections.accounts import Account
 
 UNFINISHED = f"{state.DIRECTORY}/unfinished-account.json"
 _NOT_YET = 2**32 - 2  # Stands for the id of an account that is still to be made.

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from ebc_apply.accounts.lookup import Accounts, Command
-from ebc_apply.accounts.sshd_config import SshdConfig
 from ebc_apply.tree import content
 from ebc_apply.tree.view import Tree
+from ebc_core.logins.sshd_config import SshdConfig
 from ebc_core.runtime import log
-from ebc_core.settings.schema.accounts import User
+from ebc_core.sections.accounts import User
 
 NO_PASSWORD = "*"  # Not useradd's "!", which sshd takes for a locked account.
 

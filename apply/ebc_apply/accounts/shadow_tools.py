@@ -14,7 +14,8 @@ from ebc_apply.accounts.lookup import UNFINISHED, Accounts, Command, Step
 from ebc_apply.tree import commit, content, rooted
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Item, Tree
-from ebc_core.runtime import erase, files, log, node, selinux, state, tools
+from ebc_core import state
+from ebc_core.runtime import erase, files, log, node, selinux, tools
 from ebc_core.runtime.errors import Failure
 
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from ebc_apply.commands import apt_sources
 from ebc_apply.commands.apt_sources import Entry
-from ebc_core.runtime import node, state, tools
+from ebc_core import state
+from ebc_core.runtime import node, tools
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.commands import Mirror
+from ebc_core.sections.commands import Mirror
 
 _IMAGE_SOURCES = (
     "/etc/apt/sources.list",

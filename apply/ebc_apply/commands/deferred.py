@@ -7,18 +7,18 @@ from msgspec.structs import replace
 
 from ebc_apply.accounts.lookup import Accounts
 from ebc_apply.files import expansion, live
-from ebc_apply.files.enabling import Enabler
-from ebc_apply.files.planner import Planner
 from ebc_apply.job import LISTED, Action, Job
+from ebc_apply.planning.planner import Planner
 from ebc_apply.steps import runner
 from ebc_apply.steps.runner import Step
 from ebc_apply.tree import commit, history, preflight
 from ebc_apply.tree.content import Span
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
+from ebc_apply.units.enabling import Enabler
 from ebc_core.runtime import log, node
+from ebc_core.schema.provision import File, Provision, Resource
 from ebc_core.settings import platform
-from ebc_core.settings.schema.provision import File, Provision, Resource
 
 
 def steps(job: Job) -> Iterator[Step]:
@@ -74,7 +74,7 @@ def _apply(job: Job, late: Provision, may_bring_owners: bool) -> list[Action]:
 
 def _download(late: Provision, beside_targets: bool) -> dict[int, Span]:
     if jobs := [(path, part) for path, part in late.file_parts() if isinstance(part, Resource)]:
-        from ebc_apply.files.downloads import fetch_all  # The HTTP client is slow to load.
+        from ebc_apply.planning.downloads import fetch_all  # The HTTP client is slow to load.
 
         return fetch_all(jobs, late.fetch, beside_targets)
     return {}

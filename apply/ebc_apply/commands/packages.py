@@ -17,8 +17,8 @@ from ebc_apply.steps.runner import Step
 from ebc_core.runtime import log, tools
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.phases import COMMANDS
-from ebc_core.settings.schema.commands import Apt, Dnf, Packages, Power
+from ebc_core.sections.commands import Apt, Dnf, Packages, Power
+from ebc_core.state.phases import COMMANDS
 
 _APT_OPTIONS = (
     *("--yes", "--quiet"),

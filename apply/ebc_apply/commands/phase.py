@@ -9,8 +9,8 @@ from ebc_apply.steps import runner, user_commands
 from ebc_apply.steps.runner import Step
 from ebc_core.runtime import log, node, tools
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.phases import COMMANDS
-from ebc_core.settings.schema.commands import Packages
+from ebc_core.sections.commands import Packages
+from ebc_core.state.phases import COMMANDS
 
 
 def apply(job: Job) -> list[Action]:

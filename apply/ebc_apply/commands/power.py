@@ -7,10 +7,11 @@ from functools import partial
 from ebc_apply.job import Action, Job
 from ebc_apply.steps import process, runner
 from ebc_apply.steps.runner import Step
-from ebc_core.runtime import log, state, tools
-from ebc_core.settings.command_records import REBOOT_MARKER
-from ebc_core.settings.phases import COMMANDS
-from ebc_core.settings.schema.commands import Power
+from ebc_core import state
+from ebc_core.runtime import log, tools
+from ebc_core.sections.commands import Power
+from ebc_core.state.command_records import REBOOT_MARKER
+from ebc_core.state.phases import COMMANDS
 
 _FLAGS = {"reboot": "-r", "poweroff": "-P", "halt": "-H"}
 

@@ -7,11 +7,12 @@ from contextlib import suppress
 from ebc_apply.disks import keys, probing, steps
 from ebc_apply.disks.model import Memory, partition_path
 from ebc_apply.job import Action
-from ebc_core.runtime import block_devices, files, log, mounts, node, selinux, state, tools
+from ebc_core import state
+from ebc_core.runtime import block_devices, files, log, mounts, node, selinux, tools
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.runtime.retry import Unreachable, retry
-from ebc_core.settings.schema.storage import MIB, to_bytes
+from ebc_core.sections.storage import MIB, to_bytes
 
 _MOUNT_SECONDS = "60"  # A file server that does not answer must not hold up the boot for long.
 

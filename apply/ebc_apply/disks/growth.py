@@ -8,9 +8,10 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from ebc_apply.job import Action
-from ebc_core.runtime import log, mounts, node, state, tools
+from ebc_core import state
+from ebc_core.runtime import log, mounts, node, tools
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.settings.schema.provision import File, Provision
+from ebc_core.schema.provision import File, Provision
 from ebc_core.settings.tree import clean_path
 
 _Provision = TypeVar("_Provision", bound=Provision)

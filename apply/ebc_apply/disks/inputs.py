@@ -3,7 +3,7 @@
 import re
 
 from ebc_apply.job import Action, Job
-from ebc_core.settings.schema.storage_rules import WithStorage
+from ebc_core.sections.storage_rules import WithStorage
 
 
 def write(job: Job, storage: WithStorage) -> list[Action]:

@@ -9,8 +9,8 @@ from ebc_core.runtime import files, log, selinux
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.settings.schema.provision import Fetch, Resource, place
-from ebc_core.settings.schema.storage import Luks
+from ebc_core.schema.provision import Fetch, Resource, place
+from ebc_core.sections.storage import Luks
 
 _LONGEST = 8 << 20  # cryptsetup's limit.
 

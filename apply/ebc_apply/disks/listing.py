@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ebc_apply.disks.steps import listed
 from ebc_apply.job import Action
-from ebc_core.settings.schema.storage_rules import WithStorage
+from ebc_core.sections.storage_rules import WithStorage
 
 
 def actions(storage: WithStorage) -> Iterator[Action]:

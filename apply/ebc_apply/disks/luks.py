@@ -4,10 +4,10 @@ from ebc_apply.disks import tab_files
 from ebc_apply.disks.draft import Draft, Missing, mismatch, shown
 from ebc_apply.disks.model import Device, Key, identities
 from ebc_apply.disks.steps import Await, Command, RemoveKey, Run, Step, StoreKey, ZeroEnds, run
-from ebc_core.runtime import state
+from ebc_core import state
 from ebc_core.runtime.block_devices import Content
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.storage import MIB, Luks
+from ebc_core.sections.storage import MIB, Luks
 
 _FORMAT = "crypto_LUKS"
 _HEADER = 16 * MIB

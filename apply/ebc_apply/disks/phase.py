@@ -5,7 +5,7 @@ from functools import partial
 from ebc_apply.disks import growth
 from ebc_apply.job import LISTED, Action, Job
 from ebc_core.runtime import node
-from ebc_core.settings.phases import STORAGE_KEYS
+from ebc_core.state.phases import STORAGE_KEYS
 
 
 def apply(job: Job) -> list[Action]:
@@ -14,7 +14,7 @@ def apply(job: Job) -> list[Action]:
     if not any(getattr(provision, key.replace("-", "_"), None) for key in STORAGE_KEYS):
         return grow_root()
     from ebc_apply.disks import inputs, listing, storage
-    from ebc_core.settings.schema.storage_rules import WithStorage
+    from ebc_core.sections.storage_rules import WithStorage
 
     assert isinstance(provision, WithStorage)
     written = inputs.write(job, provision)

@@ -9,8 +9,8 @@ from ebc_apply.disks.draft import Draft
 from ebc_apply.disks.model import Entry, Machine, Memory
 from ebc_apply.disks.steps import MakeSwapFile, MountAt, Run, Step, TellKernel
 from ebc_apply.disks.tab_files import Line
-from ebc_core.settings.schema.storage import Mount, Swap
-from ebc_core.settings.schema.storage_rules import WithStorage
+from ebc_core.sections.storage import Mount, Swap
+from ebc_core.sections.storage_rules import WithStorage
 
 _TOOLS = {TellKernel: ["partx"], MountAt: ["mount"], MakeSwapFile: ["fallocate", "mkswap"]}
 

@@ -12,12 +12,13 @@ from ebc_apply.disks.model import Key, Machine, Memory
 from ebc_apply.disks.planner import Plan
 from ebc_apply.disks.tab_files import CRYPTTAB, FSTAB, Line
 from ebc_apply.job import Action
-from ebc_core.runtime import block_devices, files, log, node, selinux, state, tools
+from ebc_core import state
+from ebc_core.runtime import block_devices, files, log, node, selinux, tools
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import heartbeat
-from ebc_core.settings.schema.storage import is_device
-from ebc_core.settings.schema.storage_rules import WithStorage
+from ebc_core.sections.storage import is_device
+from ebc_core.sections.storage_rules import WithStorage
 
 _WAIT_FOR_OPTIONAL = 5.0
 _PAUSE = 0.5

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ebc_apply.disks.tab_files import CRYPTTAB, FSTAB, OURS
-from ebc_core.runtime import mounts, node, state
+from ebc_core import state
+from ebc_core.runtime import mounts, node
 
 # The fields of each file's lines that name a device.
 _FIELDS = {

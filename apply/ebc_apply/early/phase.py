@@ -2,7 +2,7 @@
 
 from ebc_apply.job import Action, Job
 from ebc_apply.steps import runner, user_commands
-from ebc_core.settings.phases import EARLY
+from ebc_core.state.phases import EARLY
 
 
 def apply(job: Job) -> list[Action]:

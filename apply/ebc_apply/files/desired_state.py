@@ -2,21 +2,21 @@
 
 import posixpath
 
-from ebc_apply.files import (
+from ebc_apply.files import mount_tables
+from ebc_apply.planning import host_files
+from ebc_apply.planning.planner import Planner
+from ebc_apply.sections import (
     clock,
-    host_files,
     host_names,
     locale,
-    mount_tables,
     ssh_keys,
     ssh_server,
     sudoers,
     trust,
     unit_files,
 )
-from ebc_apply.files.planner import Planner
-from ebc_core.settings.schema.provision import Provision
-from ebc_core.settings.schema.settings import Settings
+from ebc_core.schema.provision import Provision
+from ebc_core.schema.settings import Settings
 
 
 def plan(settings: Settings, planner: Planner, origin: str | None) -> None:

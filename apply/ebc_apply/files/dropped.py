@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 
 from ebc_apply.accounts.databases import Database, Defaults
-from ebc_apply.files import enabling, expansion, ssh_keys, sudoers
-from ebc_apply.files.unit_install import UNITS
+from ebc_apply.files import expansion
+from ebc_apply.sections import ssh_keys, sudoers
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
-from ebc_core.runtime import files, log, node, state
+from ebc_apply.units import enabling
+from ebc_apply.units.unit_install import UNITS
+from ebc_core import state
+from ebc_core.runtime import files, log, node
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.settings import leftovers
-from ebc_core.settings.leftovers import Kind, Leftover
-from ebc_core.settings.schema.parsing import parse
-from ebc_core.settings.schema.provision import Provision, place
-from ebc_core.settings.schema.settings import Settings
+from ebc_core.schema.parsing import parse
+from ebc_core.schema.provision import Provision, place
+from ebc_core.schema.settings import Settings
 from ebc_core.settings.tree import clean_path, quote
+from ebc_core.state import leftovers
+from ebc_core.state.leftovers import Kind, Leftover
 
 
 def note(settings: Settings) -> None:

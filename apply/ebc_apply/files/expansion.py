@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from ebc_apply.accounts import logins
-from ebc_apply.files import clock, host_names, trust
+from ebc_apply.sections import clock, host_names, trust
 from ebc_core.runtime.errors import Failure
+from ebc_core.schema.host import Network
+from ebc_core.schema.provision import File, Provision, Resource, place
+from ebc_core.schema.settings import Settings
 from ebc_core.settings import platform
-from ebc_core.settings.schema.host import Network
-from ebc_core.settings.schema.provision import File, Provision, Resource, place
-from ebc_core.settings.schema.settings import Settings
 
 
 def expand_logins(settings: Settings, import_keys: bool = True) -> Provision:

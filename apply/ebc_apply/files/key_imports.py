@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ebc_apply.accounts.databases import Database
 from ebc_apply.accounts.logins import KEY
-from ebc_apply.files import ssh_keys
+from ebc_apply.sections import ssh_keys
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
 from ebc_core.net import resource
@@ -16,8 +16,8 @@ from ebc_core.runtime import log, node
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.accounts import User
-from ebc_core.settings.schema.provision import Fetch, Resource, place
+from ebc_core.schema.provision import Fetch, Resource, place
+from ebc_core.sections.accounts import User
 
 _SERVICES = {"gh": "https://github.com/{}.keys", "lp": "https://launchpad.net/~{}/+sshkeys"}
 # Seconds for each source. Logins wait for this, and at boot the network may still be coming up.

@@ -5,9 +5,9 @@ import os
 import posixpath
 from collections.abc import Iterable, Sequence
 
-from ebc_apply.accounts import sshd_config
-from ebc_apply.files import clock, host_keys, locale, trust
-from ebc_apply.files.unit_install import DEPENDENCIES, UNITS, Name
+from ebc_apply.sections import clock, host_keys, locale, trust
+from ebc_apply.units.unit_install import DEPENDENCIES, UNITS, Name
+from ebc_core.logins import sshd_config
 from ebc_core.runtime import log, node, selinux, tools
 from ebc_core.runtime.errors import Failure, describe_error
 

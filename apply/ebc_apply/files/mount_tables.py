@@ -4,7 +4,7 @@ import re
 
 from ebc_apply.tree import content
 from ebc_apply.tree.view import Tree
-from ebc_core.settings.schema.provision import Provision
+from ebc_core.schema.provision import Provision
 
 
 def keep_our_lines(provision: Provision, tree: Tree) -> None:

@@ -7,17 +7,20 @@ from msgspec.structs import replace
 from ebc_apply.accounts import commands as account_commands
 from ebc_apply.accounts import shadow_tools
 from ebc_apply.accounts.lookup import Accounts
-from ebc_apply.files import desired_state, enabling, expansion, live, steering, trust
-from ebc_apply.files.planner import Planner
+from ebc_apply.files import desired_state, expansion, live, steering
 from ebc_apply.job import Action, Job
+from ebc_apply.planning.planner import Planner
+from ebc_apply.sections import trust
 from ebc_apply.tree import commit, history, preflight, unmounted
 from ebc_apply.tree.content import Span
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.once import Once
 from ebc_apply.tree.view import Change, Tree
-from ebc_core.runtime import host_key_owner, log, node, state
+from ebc_apply.units import enabling
+from ebc_core import state
+from ebc_core.runtime import host_key_owner, log, node
+from ebc_core.schema.provision import Provision, Resource
 from ebc_core.settings import platform
-from ebc_core.settings.schema.provision import Provision, Resource
 
 
 def apply(job: Job) -> list[Action]:
@@ -118,7 +121,7 @@ def _download(provision: Provision, beside_targets: bool) -> dict[int, Span]:
     jobs = [(path, part) for path, part in jobs if not provision.files[str(path[1])].defer]
     if not jobs:
         return {}
-    from ebc_apply.files.downloads import fetch_all  # The HTTP client is slow to load.
+    from ebc_apply.planning.downloads import fetch_all  # The HTTP client is slow to load.
 
     return fetch_all(jobs, trust.for_downloads(provision), beside_targets)
 

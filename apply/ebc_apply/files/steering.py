@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from ebc_apply.accounts.databases import Defaults
 from ebc_apply.accounts.lookup import Accounts
 from ebc_apply.files import desired_state
-from ebc_apply.files.planner import Planner
+from ebc_apply.planning.planner import Planner
 from ebc_apply.tree import content
 from ebc_apply.tree.content import Span
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.once import Once
 from ebc_apply.tree.view import Tree
-from ebc_core.settings.schema.provision import Directory, File, Link, Provision
+from ebc_core.schema.provision import Directory, File, Link, Provision
 from ebc_core.settings.tree import clean_path
 
 _Entry = TypeVar("_Entry", File, Directory, Link)

@@ -8,14 +8,15 @@ from collections.abc import Iterator
 
 from ebc_apply.job import Action, Job
 from ebc_apply.network import links, phase
-from ebc_core.runtime import log, state
+from ebc_core import state
+from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
+from ebc_core.schema.settings import Settings
+from ebc_core.sections import network_checks
 from ebc_core.settings import by_name, network_layers
 from ebc_core.settings.merge import merge
-from ebc_core.settings.phases import NETWORK
-from ebc_core.settings.schema import network_checks
-from ebc_core.settings.schema.settings import Settings
 from ebc_core.settings.tree import Table, lookup
+from ebc_core.state.phases import NETWORK
 
 
 def apply(dry_run: bool) -> list[Action]:

@@ -1,12 +1,12 @@
 """Which network manager the node has, and enabling it."""
 
-from ebc_apply.files import unit_install
-from ebc_apply.files.enabling import Enabler
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
+from ebc_apply.units import unit_install
+from ebc_apply.units.enabling import Enabler
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.provision import Provision, Unit
+from ebc_core.schema.provision import Provision, Unit
 
 NETWORKD = "systemd-networkd.service"
 NETWORK_MANAGER = "NetworkManager.service"

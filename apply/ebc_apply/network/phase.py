@@ -19,11 +19,12 @@ from ebc_apply.network.fitting import Fitted
 from ebc_apply.network.links import Link
 from ebc_apply.tree import commit, history
 from ebc_apply.tree.view import Item, Tree
-from ebc_core.runtime import files, log, network_files, node, state
+from ebc_core import state
+from ebc_core.runtime import files, log, network_files, node
 from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.schema.provision import place
+from ebc_core.sections.network import NetworkConfig
 from ebc_core.settings import network_layers
-from ebc_core.settings.schema.network import NetworkConfig
-from ebc_core.settings.schema.provision import place
 
 
 class _Record(msgspec.Struct):

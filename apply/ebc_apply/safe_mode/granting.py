@@ -6,16 +6,18 @@ from msgspec.structs import replace
 
 from ebc_apply.accounts import passwords
 from ebc_apply.accounts.databases import Database
-from ebc_apply.files import expansion, phase, ssh_keys, sudoers
+from ebc_apply.files import expansion, phase
 from ebc_apply.job import Action, Job
+from ebc_apply.sections import ssh_keys, sudoers
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
-from ebc_core.runtime import log, state
+from ebc_core import state
+from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.settings.safe_mode import Grant, Record
-from ebc_core.settings.schema.accounts import User
-from ebc_core.settings.schema.provision import File, Provision, Resource
-from ebc_core.settings.schema.settings import Settings
+from ebc_core.schema.provision import File, Provision, Resource
+from ebc_core.schema.settings import Settings
+from ebc_core.sections.accounts import User
+from ebc_core.state.safe_mode import Grant, Record
 
 
 def grant(settings: Settings, record: Record) -> list[Action]:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ebc_core.runtime import files, node, selinux, tools
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.safe_mode import ISSUE, MOTD, step_of
+from ebc_core.state.safe_mode import ISSUE, MOTD, step_of
 
 
 def text(reason: str) -> str:

@@ -9,17 +9,19 @@ from ebc_apply.accounts import checks, rehearsal, shadow_tools
 from ebc_apply.accounts import commands as account_commands
 from ebc_apply.accounts.databases import Database, Defaults, Ids
 from ebc_apply.accounts.lookup import Accounts
-from ebc_apply.files import expansion, phase, ssh_keys
+from ebc_apply.files import expansion, phase
 from ebc_apply.job import Action, Job
+from ebc_apply.sections import ssh_keys
 from ebc_apply.tree import content
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
-from ebc_core.runtime import log, node, state
+from ebc_core import state
+from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.safe_mode import Grant, Record
-from ebc_core.settings.schema.accounts import Group, User
-from ebc_core.settings.schema.provision import File, Provision
-from ebc_core.settings.schema.settings import Settings
+from ebc_core.schema.provision import File, Provision
+from ebc_core.schema.settings import Settings
+from ebc_core.sections.accounts import Group, User
+from ebc_core.state.safe_mode import Grant, Record
 
 
 def around(

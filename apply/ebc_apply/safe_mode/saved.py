@@ -3,11 +3,11 @@
 import itertools
 
 from ebc_core.runtime import log
+from ebc_core.schema.parsing import parse
+from ebc_core.schema.settings import Settings
+from ebc_core.sections.provision_checks import check_passwords
 from ebc_core.settings.by_name import without_withdrawn
 from ebc_core.settings.merge import merge
-from ebc_core.settings.schema.parsing import parse
-from ebc_core.settings.schema.provision_checks import check_passwords
-from ebc_core.settings.schema.settings import Settings
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, lookup
 
 

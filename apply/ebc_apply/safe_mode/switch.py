@@ -5,19 +5,20 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 
 import msgspec
 
-from ebc_apply.files import host_keys
 from ebc_apply.job import Action, Job
 from ebc_apply.network import first
 from ebc_apply.safe_mode import granting, notices, revoking, saved
+from ebc_apply.sections import host_keys
 from ebc_apply.tree import history
 from ebc_apply.tree.view import Tree
-from ebc_core.runtime import files, log, node, state, tools
+from ebc_core import state
+from ebc_core.runtime import files, log, node, tools
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.settings import command_records, safe_mode
-from ebc_core.settings.phases import NETWORK
-from ebc_core.settings.safe_mode import Record, SavedAccess
-from ebc_core.settings.schema.settings import Settings
+from ebc_core.schema.settings import Settings
 from ebc_core.settings.tree import lookup
+from ebc_core.state import command_records, safe_mode
+from ebc_core.state.phases import NETWORK
+from ebc_core.state.safe_mode import Record, SavedAccess
 
 _SECONDS_FOR_FACTS = 60  # Logins wait for this.
 

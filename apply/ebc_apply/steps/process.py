@@ -15,7 +15,7 @@ from typing import BinaryIO, NamedTuple
 from ebc_apply.job import Interrupted
 from ebc_core.runtime import files, report
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.command_records import LOG
+from ebc_core.state.command_records import LOG
 
 _TAIL = 1 << 16
 _POLL = 0.1

@@ -9,13 +9,14 @@ import msgspec
 
 from ebc_apply.job import LISTED, Action, Interrupted, Job
 from ebc_apply.steps import process
-from ebc_core.runtime import log, node, state
+from ebc_core import state
+from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.settings import command_records
-from ebc_core.settings.command_records import StepRecord
-from ebc_core.settings.phases import Phase
-from ebc_core.settings.schema import with_commands
+from ebc_core.sections import with_commands
 from ebc_core.settings.tree import lookup
+from ebc_core.state import command_records
+from ebc_core.state.command_records import StepRecord
+from ebc_core.state.phases import Phase
 
 
 class Step(NamedTuple):

@@ -9,14 +9,15 @@ from functools import partial
 from ebc_apply.job import Action, Interrupted, Job
 from ebc_apply.steps import process, runner
 from ebc_apply.steps.runner import Step
-from ebc_core.runtime import cloud_init, files, log, node, state, tools
+from ebc_core import state
+from ebc_core.runtime import cloud_init, files, log, node, tools
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings import command_records
-from ebc_core.settings.phases import COMMANDS, EARLY, Phase
-from ebc_core.settings.schema.commands import Command
-from ebc_core.settings.schema.provision import Fetch, Resource
+from ebc_core.schema.provision import Fetch, Resource
+from ebc_core.sections.commands import Command
+from ebc_core.state import command_records
+from ebc_core.state.phases import COMMANDS, EARLY, Phase
 
 _SCRIPT_FOLDERS = "/var/lib/cloud/scripts"
 _LONGEST_FIRST_LINE = 4096

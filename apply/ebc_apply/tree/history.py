@@ -6,8 +6,8 @@ from ebc_apply.job import Job
 from ebc_apply.tree import content, view
 from ebc_apply.tree.view import Change
 from ebc_core.runtime import node
-from ebc_core.settings import written
-from ebc_core.settings.written import Written
+from ebc_core.state import written
+from ebc_core.state.written import Written
 
 # While planning, every change so far, in the order of a boot.
 foreseen_changes: list[Change] = []

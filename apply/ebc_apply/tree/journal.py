@@ -14,8 +14,8 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from ebc_core.runtime import node
-from ebc_core.settings import journal_record
-from ebc_core.settings.journal_record import Record
+from ebc_core.state import journal_record
+from ebc_core.state.journal_record import Record
 
 EMPTIED = "emptied"
 # Marks of these kinds last until `record` replaces them. Others last until the path is next marked.

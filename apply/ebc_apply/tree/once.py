@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ebc_core.runtime import state
+from ebc_core import state
 
 
 class _Record(msgspec.Struct, frozen=True):

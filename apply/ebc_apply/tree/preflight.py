@@ -14,9 +14,10 @@ from typing import NamedTuple
 from ebc_apply.tree import content, rooted
 from ebc_apply.tree.space import Space
 from ebc_apply.tree.view import Change, ancestors
-from ebc_core.runtime import mounts, node, state
+from ebc_core import state
+from ebc_core.runtime import mounts, node
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.provision import LONGEST_PATH
+from ebc_core.schema.provision import LONGEST_PATH
 
 _GET_FLAGS = 0x80006601 | struct.calcsize("l") << 16  # FS_IOC_GETFLAGS, which lsattr uses.
 _LOCKING_FLAGS = {0x10: ("immutable", "i"), 0x20: ("append-only", "a")}

@@ -5,11 +5,12 @@ No unit is ordered after the commands, so this waits on their record.
 
 import time
 
-from ebc_core.runtime import files, log, node, state
+from ebc_core import state
+from ebc_core.runtime import files, log, node
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings import command_records
-from ebc_core.settings.command_records import PhaseRecord
-from ebc_core.settings.phases import COMMANDS, EARLY, Phase
+from ebc_core.state import command_records
+from ebc_core.state.command_records import PhaseRecord
+from ebc_core.state.phases import COMMANDS, EARLY, Phase
 
 _POLL = 0.5
 

@@ -8,10 +8,11 @@ from ebc_cluster.host import existing, phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.host.phases import History, Mark
 from ebc_cluster.storage import device, mounts
-from ebc_core.runtime import erase, files, log, state
+from ebc_core import state
+from ebc_core.runtime import erase, files, log
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.mounts import at_or_below
-from ebc_core.settings.schema.cluster import State
+from ebc_core.sections.cluster import State
 
 _NOT_DATA = (phases.MARK_NAME, files.temporary_name(phases.MARK_NAME), "lost+found")
 

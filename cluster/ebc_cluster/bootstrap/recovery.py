@@ -7,10 +7,11 @@ from ebc_cluster import commands
 from ebc_cluster.host import existing, phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.host.phases import FailureRecord, History, Mark
-from ebc_core.runtime import log, mounts, node, report, state
+from ebc_core import state
+from ebc_core.runtime import log, mounts, node, report
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.settings import command_records
-from ebc_core.settings.phases import EARLY
+from ebc_core.state import command_records
+from ebc_core.state.phases import EARLY
 
 MOST_WIPES = 3
 _FAILURES_KEPT = 10

@@ -5,10 +5,11 @@ import threading
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-from ebc_core.runtime import node, state
+from ebc_core import state
+from ebc_core.runtime import node
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.retry import Transient, retry
-from ebc_core.settings.schema.cluster import Cluster
+from ebc_core.sections.cluster import Cluster
 
 _Result = TypeVar("_Result")
 K3S_PREFIX = "/bootstrap"

@@ -13,7 +13,7 @@ from ebc_cluster.host.member import host_port
 from ebc_core.net import resource
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient
-from ebc_core.settings.schema.cluster import Cluster
+from ebc_core.sections.cluster import Cluster
 
 _PREFIX = "/early-boot-config/"
 _ASKS_FOR_A_USER = rb"user name is empty|etcdserver: permission denied|CommonName of client"

@@ -11,7 +11,7 @@ from ebc_cluster.datastore.tls import context
 from ebc_cluster.host.member import split_host_port
 from ebc_core.runtime.errors import Failure, missing_library
 from ebc_core.runtime.retry import Transient
-from ebc_core.settings.schema.cluster import Cluster
+from ebc_core.sections.cluster import Cluster
 
 try:
     import pymysql

@@ -8,7 +8,7 @@ from ebc_cluster.datastore.sql import Sql, split_login
 from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure, missing_library
 from ebc_core.runtime.retry import Transient
-from ebc_core.settings.schema.cluster import Cluster
+from ebc_core.sections.cluster import Cluster
 
 try:
     import psycopg

@@ -4,7 +4,7 @@ import ssl
 
 from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.settings.schema.cluster import Cluster
+from ebc_core.sections.cluster import Cluster
 
 
 def context(settings: Cluster) -> ssl.SSLContext:

@@ -9,7 +9,8 @@ from contextlib import suppress
 import msgspec
 
 from ebc_cluster.host import netlink
-from ebc_core.runtime import files, log, node, state
+from ebc_core import state
+from ebc_core.runtime import files, log, node
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient, Unreachable, retry

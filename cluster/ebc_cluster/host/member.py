@@ -6,12 +6,13 @@ import tomllib
 from functools import cached_property
 
 from ebc_cluster.host import address, tokens
-from ebc_core.runtime import limits, log, node, state
+from ebc_core import state
+from ebc_core.runtime import limits, log, node
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.base import convert
-from ebc_core.settings.schema.cluster import Cluster, service_ip
-from ebc_core.settings.schema.host import Hostname
-from ebc_core.settings.schema.profile import Profile
+from ebc_core.schema.base import convert
+from ebc_core.schema.host import Hostname
+from ebc_core.sections.cluster import Cluster, service_ip
+from ebc_core.sections.profile import Profile
 from ebc_core.settings.tree import lookup
 
 LEFT = f"{state.CLUSTER_DIRECTORY}/left"  # `ebc-cluster leave` creates this marker.

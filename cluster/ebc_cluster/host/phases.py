@@ -10,7 +10,8 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from ebc_cluster.host.member import Member
-from ebc_core.runtime import files, node, state
+from ebc_core import state
+from ebc_core.runtime import files, node
 from ebc_core.runtime.errors import Failure
 
 MARK_NAME = ".early-boot-config-state.json"

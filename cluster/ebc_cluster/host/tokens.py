@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.cluster import SHORTEST_TOKEN
+from ebc_core.sections.cluster import SHORTEST_TOKEN
 
 EXAMPLE = "replace-this-example-token"
 

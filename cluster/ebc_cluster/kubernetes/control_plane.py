@@ -10,7 +10,8 @@ from ebc_cluster.pki import clients, disk, leaves, pem
 from ebc_cluster.pki.zones import DAY
 from ebc_cluster.sync.record import Record, TokenChange
 from ebc_cluster.sync.records import Records
-from ebc_core.runtime import log, state
+from ebc_core import state
+from ebc_core.runtime import log
 
 _MANIFESTS = "/etc/kubernetes/manifests"
 _API_MANIFEST = f"{_MANIFESTS}/kube-apiserver.yaml"

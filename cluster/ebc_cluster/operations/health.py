@@ -13,7 +13,7 @@ from ebc_cluster.sync import lease, restart_lock, servers
 from ebc_cluster.sync.merge import stored_copy
 from ebc_cluster.sync.record import Record
 from ebc_cluster.sync.records import Records
-from ebc_core.runtime import state
+from ebc_core import state
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient
 

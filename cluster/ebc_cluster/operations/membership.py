@@ -19,7 +19,8 @@ from ebc_cluster.sync.merge import stored_copy
 from ebc_cluster.sync.record import Record
 from ebc_cluster.sync.records import Records
 from ebc_cluster.sync.restart_lock import RestartLock
-from ebc_core.runtime import erase, files, log, node, state
+from ebc_core import state
+from ebc_core.runtime import erase, files, log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import suggestion
 

@@ -18,7 +18,8 @@ from ebc_cluster.sync import lease, restart_lock, servers
 from ebc_cluster.sync.record import SyncState
 from ebc_cluster.sync.records import Records
 from ebc_cluster.sync.restart_lock import RestartLock
-from ebc_core.runtime import files, log, node, state
+from ebc_core import state
+from ebc_core.runtime import files, log, node
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure, describe_error
 

@@ -3,7 +3,8 @@
 import os
 from functools import cached_property
 
-from ebc_core.runtime import files, limits, log, node, report, selinux, state
+from ebc_core import state
+from ebc_core.runtime import files, limits, log, node, report, selinux
 from ebc_core.runtime.errors import Failure
 
 BACKUPS = f"{state.CLUSTER_DIRECTORY}/backups"

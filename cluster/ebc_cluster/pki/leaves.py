@@ -13,7 +13,7 @@ from ebc_cluster.pki import chain, disk, issue, kubeconfig, pem
 from ebc_cluster.pki.zones import Policy, Zones
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.profile import EXTRA_SANS, PLACEHOLDERS, Kubeconfig, Leaf
+from ebc_core.sections.profile import EXTRA_SANS, PLACEHOLDERS, Kubeconfig, Leaf
 
 
 class RequestedNames(msgspec.Struct):

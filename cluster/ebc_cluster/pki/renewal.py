@@ -9,7 +9,7 @@ from ebc_cluster.pki import chain, disk, leaves, pem
 from ebc_cluster.pki.zones import Policy, Zones
 from ebc_core.runtime import log, report
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.profile import Kubeconfig
+from ebc_core.sections.profile import Kubeconfig
 
 _LIMITS_ON_LEAVES = (x509.NameConstraints, x509.ExtendedKeyUsage)
 

@@ -9,7 +9,7 @@ from cryptography import x509
 
 from ebc_cluster.host.member import Member
 from ebc_cluster.pki import chain, disk, issue, pem
-from ebc_core.settings.schema.profile import Authority, Profile, SharedKey
+from ebc_core.sections.profile import Authority, Profile, SharedKey
 
 
 class Group(NamedTuple):

@@ -11,7 +11,8 @@ from ebc_cluster.reconcile.request import Request, make_report
 from ebc_cluster.reconcile.server import ServerRun
 from ebc_cluster.storage import mounts
 from ebc_cluster.sync.record import SyncState
-from ebc_core.runtime import files, log, node, state
+from ebc_core import state
+from ebc_core.runtime import files, log, node
 from ebc_core.runtime.errors import Failure
 
 __all__ = ["Request", "exclusively", "reconcile"]

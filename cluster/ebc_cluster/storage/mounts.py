@@ -2,10 +2,10 @@
 
 import os
 
+from ebc_core import state as state_files
 from ebc_core.runtime import erase, files, log, mounts, node, tools
-from ebc_core.runtime import state as state_files
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.cluster import State
+from ebc_core.sections.cluster import State
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import clean_path, lookup
 

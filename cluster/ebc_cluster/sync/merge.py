@@ -11,7 +11,7 @@ from ebc_cluster.sync import decide
 from ebc_cluster.sync.decide import Force, Verdict
 from ebc_cluster.sync.record import Agreed, Entry, File, Record, SyncState
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.profile import Authority
+from ebc_core.sections.profile import Authority
 
 Files = dict[str, File]
 

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 from ebc_cluster.pki.leaves import RequestedNames
-from ebc_core.runtime import state
+from ebc_core import state
 
 KEY = "pki"
 _RETIRED = 16

@@ -17,7 +17,8 @@ from ebc_cluster.host.member import Member
 from ebc_cluster.pki import shared
 from ebc_cluster.sync.merge import is_another_cluster
 from ebc_cluster.sync.record import KEY, Record, SyncState, TokenChange
-from ebc_core.runtime import node, state
+from ebc_core import state
+from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
 
 BOOTSTRAP, SERVERS, RESTART = OTHER_KEYS = "bootstrap", "servers", "restart"

@@ -9,7 +9,7 @@ from ebc_cluster.pki.shared import Group
 from ebc_cluster.sync.merge import examined, stored_copy
 from ebc_cluster.sync.record import File, Record, Rekey, Stage
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.schema.profile import Authority
+from ebc_core.sections.profile import Authority
 
 _BEFORE: dict[Stage, Stage] = {"trust": "drop", "sign": "trust", "drop": "sign"}
 _NEXT = {before: stage for stage, before in _BEFORE.items()}

@@ -10,7 +10,8 @@ from ebc_cluster.host import address, phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.watch import FILES_CHANGED, child
 from ebc_cluster.watch.pacing import Limit, Timer
-from ebc_core.runtime import log, state
+from ebc_core import state
+from ebc_core.runtime import log
 from ebc_core.runtime.errors import describe_error
 
 _RECORD = f"{state.CLUSTER_DIRECTORY}/watch.json"

@@ -12,7 +12,8 @@ from ebc_cluster.watch.child import Child, Metrics
 from ebc_cluster.watch.clock import Clock
 from ebc_cluster.watch.pacing import SETTLE, Timer
 from ebc_cluster.watch.restarts import Restarter
-from ebc_core.runtime import log, state
+from ebc_core import state
+from ebc_core.runtime import log
 
 _LARGE_STEP = 10.0
 _NOTICEABLE_STEP = 0.1

@@ -6,7 +6,8 @@ A file names the hardware on which the keys are in service. On other hardware it
 import os
 from contextlib import suppress
 
-from ebc_core.runtime import files, limits, node, state
+from ebc_core import state
+from ebc_core.runtime import files, limits, node
 
 
 def is_this_machine() -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ebc_core.runtime import state
+from ebc_core import state
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
 

@@ -75,7 +75,7 @@ class Choice(NamedTuple):
 
 def without_conflicts(layers: list[Layer]) -> list[Layer]:
     """Return the layers without the vendor's entries that are invalid beside another layer."""
-    from ebc_core.settings.schema.parsing import parse
+    from ebc_core.schema.parsing import parse
 
     def valid(settings: Table) -> Table:
         parse(settings)

@@ -32,7 +32,7 @@ def _has_key_of_ours(text: str) -> bool:
     """Look for a word like `settings` or `ignition`, or for our keys without their heading."""
     import difflib
 
-    from ebc_core.settings.schema.with_commands import Provision
+    from ebc_core.sections.with_commands import Provision
     from ebc_core.userdata.formats.cloud_config.keys import REFUSED, TRANSLATED
 
     words = {word.lower() for word in re.findall(_KEY, text)}

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.schema.passed_on import near_misses
+from ebc_core.schema.validation import validated
 from ebc_core.settings.merge import merge
-from ebc_core.settings.passed_on import near_misses
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table
-from ebc_core.settings.validation import validated
 from ebc_core.userdata.decode import decode
 from ebc_core.userdata.origin import Facts, Origin
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 from urllib.parse import quote
 
+from ebc_core.net.metadata import Headers, Service, Session
 from ebc_core.runtime import log
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.envelopes import properties
 from ebc_providers.framework import facts, platform_network
-from ebc_providers.framework.metadata import Headers, Service, Session
 from ebc_providers.framework.results import Facts, Found, from_platform
 
 # Where a fact is in a platform's document: a path for `facts.pick`, or a function that finds it.

@@ -1,8 +1,8 @@
 """What a check-in tells the platform: whether this machine's first boot has succeeded."""
 
-from ebc_core.runtime import state
+from ebc_core import state
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.phases import BEFORE_LOGINS, FILES, Phase
+from ebc_core.state.phases import BEFORE_LOGINS, FILES, Phase
 
 _ADVICE = "see `early-boot-config status` or the console"
 

@@ -2,10 +2,10 @@
 
 from html import escape
 
+from ebc_core.net.metadata import Service, Session
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_providers.framework import dhcp, xml_reader
-from ebc_providers.framework.metadata import Service, Session
 
 _SERVICE = Service(
     "Azure's WireServer",

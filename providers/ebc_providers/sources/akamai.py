@@ -1,8 +1,8 @@
 """Akamai, which was Linode."""
 
+from ebc_core.net.metadata import LINK_LOCAL, Service, Session, Token
 from ebc_core.settings.tree import Table
 from ebc_providers.framework import cloud
-from ebc_providers.framework.metadata import LINK_LOCAL, Service, Session, Token
 
 _ANY_TYPE = {"Accept": "*/*"}
 _TOKEN = Token("/v1/token", {"Metadata-Token-Expiry-Seconds": "300", **_ANY_TYPE}, "Metadata-Token")

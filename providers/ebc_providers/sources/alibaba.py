@@ -1,7 +1,7 @@
 """Alibaba Cloud's Elastic Compute Service."""
 
+from ebc_core.net.metadata import Service, Token
 from ebc_providers.framework import cloud
-from ebc_providers.framework.metadata import Service, Token
 
 _FOLDER = "/latest/meta-data"
 _HEADER = "X-aliyun-ecs-metadata-token"

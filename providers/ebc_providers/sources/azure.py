@@ -1,12 +1,12 @@
 """Microsoft Azure: IMDS, custom data from the provisioning disc, and the check-in."""
 
+from ebc_core.net.metadata import Service, Session
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.envelopes import properties
 from ebc_providers.framework import azure_disc, cloud, first_boot, wireserver
 from ebc_providers.framework.facts import is_user_name, json_object, pick, text
-from ebc_providers.framework.metadata import Service, Session
 from ebc_providers.framework.results import Found, from_platform
 
 _INSTANCE = "/metadata/instance?api-version=2021-08-01&extended=true"

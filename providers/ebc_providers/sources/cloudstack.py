@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
+from ebc_core.net.endpoint import Endpoint
 from ebc_core.net.http import addresses
+from ebc_core.net.metadata import Service
 from ebc_core.runtime import limits
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.retry import Transient, Unreachable
 from ebc_providers.framework import cloud, config_drive, dhcp, discs
-from ebc_providers.framework.endpoint import Endpoint
-from ebc_providers.framework.metadata import Service
 from ebc_providers.framework.results import Facts, Found, from_platform
 
 _ON_DRIVE = f"{config_drive.DRIVE}/cloudstack"

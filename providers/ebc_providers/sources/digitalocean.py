@@ -1,7 +1,7 @@
 """DigitalOcean."""
 
+from ebc_core.net.metadata import Service
 from ebc_providers.framework import cloud, config_drive
-from ebc_providers.framework.metadata import Service
 from ebc_providers.framework.results import Found
 from ebc_providers.networks.digitalocean import as_version1
 

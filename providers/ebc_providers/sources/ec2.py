@@ -2,13 +2,13 @@
 
 import os
 
+from ebc_core.net.metadata import LINK_LOCAL, Service, Session, Token
 from ebc_core.runtime import conditions, limits, log, node
 from ebc_core.runtime.errors import BadUsage, Failure
 from ebc_core.settings import tree
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats import json_reader
 from ebc_providers.framework import cloud
-from ebc_providers.framework.metadata import LINK_LOCAL, Service, Session, Token
 from ebc_providers.framework.results import Found
 
 _ENDPOINT = "AWS_EC2_METADATA_SERVICE_ENDPOINT"

@@ -1,7 +1,7 @@
 """Exoscale."""
 
+from ebc_core.net.metadata import Service
 from ebc_providers.framework import cloud
-from ebc_providers.framework.metadata import Service
 
 _ITEMS = {
     "instance_id": "instance-id",

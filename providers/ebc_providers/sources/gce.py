@@ -1,11 +1,11 @@
 """Google Compute Engine."""
 
+from ebc_core.net.metadata import LINK_LOCAL, Service, Session
 from ebc_core.runtime import log
 from ebc_core.settings.tree import Table, quote
 from ebc_core.userdata.envelopes import properties
 from ebc_providers.framework import cloud
 from ebc_providers.framework.facts import json_value, pick
-from ebc_providers.framework.metadata import LINK_LOCAL, Service, Session
 from ebc_providers.framework.results import Found
 
 _SERVICE = Service(

@@ -1,9 +1,9 @@
 """Hetzner Cloud."""
 
+from ebc_core.net.metadata import LINK_LOCAL, LINK_LOCAL_IPV6, Service, Session
 from ebc_core.runtime.encoding import from_base64
 from ebc_providers.framework import cloud
 from ebc_providers.framework.facts import yaml_object
-from ebc_providers.framework.metadata import LINK_LOCAL, LINK_LOCAL_IPV6, Service, Session
 
 _DOCUMENT = "/hetzner/v1/metadata"
 

@@ -2,11 +2,11 @@
 
 import os
 
+from ebc_core.net.metadata import Service, Session
 from ebc_core.runtime import conditions, log, node
 from ebc_core.runtime.errors import Failure
 from ebc_providers.framework import discs, platform_network, seeds, siblings
 from ebc_providers.framework.facts import yaml_object
-from ebc_providers.framework.metadata import Service, Session
 from ebc_providers.framework.results import Facts, Found, from_platform
 
 _SOCKETS = ("/dev/incus/sock", "/dev/lxd/sock")

@@ -1,9 +1,9 @@
 """OpenStack and its relatives: the config drive if there is one, and otherwise the service."""
 
+from ebc_core.net.metadata import LINK_LOCAL, LINK_LOCAL_IPV6, Service
 from ebc_core.runtime import log
 from ebc_providers.framework import config_drive, siblings
 from ebc_providers.framework.config_drive import Tree
-from ebc_providers.framework.metadata import LINK_LOCAL, LINK_LOCAL_IPV6, Service
 from ebc_providers.framework.results import Found
 
 _SERVICE = Service("OpenStack's metadata service", [LINK_LOCAL, LINK_LOCAL_IPV6])

@@ -1,8 +1,8 @@
 """Oracle Cloud Infrastructure."""
 
+from ebc_core.net.metadata import LINK_LOCAL, Service
 from ebc_providers.framework import cloud
 from ebc_providers.framework.facts import json_value
-from ebc_providers.framework.metadata import LINK_LOCAL, Service
 
 _CLOUD = cloud.Cloud(
     "oracle",

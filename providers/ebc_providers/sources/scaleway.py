@@ -2,11 +2,11 @@
 
 import re
 
+from ebc_core.net.metadata import Service, Session
 from ebc_core.runtime import log
 from ebc_core.settings.tree import Table
 from ebc_providers.framework import cloud, first_boot
 from ebc_providers.framework.facts import pick, text
-from ebc_providers.framework.metadata import Service, Session
 from ebc_providers.framework.results import Found
 
 _SERVICE = Service("Scaleway's metadata service", ["169.254.42.42", "[fd00:42::42]"])

@@ -1,9 +1,9 @@
 """UpCloud."""
 
+from ebc_core.net.metadata import Service
 from ebc_core.settings.tree import Table
 from ebc_providers.framework import cloud
 from ebc_providers.framework.facts import first, pick
-from ebc_providers.framework.metadata import Service
 from ebc_providers.networks.upcloud import as_version1
 
 

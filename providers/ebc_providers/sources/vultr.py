@@ -1,8 +1,8 @@
 """Vultr, on virtual machines and on bare metal."""
 
+from ebc_core.net.metadata import Service
 from ebc_providers.framework import cloud
 from ebc_providers.framework.facts import first, pick
-from ebc_providers.framework.metadata import Service
 from ebc_providers.networks.vultr import as_version1
 
 

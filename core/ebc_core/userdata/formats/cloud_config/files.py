@@ -4,8 +4,8 @@ import base64
 import posixpath
 import re
 
+from ebc_core.logins import credentials
 from ebc_core.runtime.encoding import from_base64
-from ebc_core.settings import credentials
 from ebc_core.settings.tree import Table, clean_path
 from ebc_core.userdata import deferral
 from ebc_core.userdata.envelopes.gzip import gunzip

@@ -2,8 +2,8 @@
 
 import re
 
+from ebc_core.logins import credentials
 from ebc_core.runtime import limits
-from ebc_core.settings import credentials
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 
@@ -115,7 +115,7 @@ def _hashed(text: str, source: Value, path: _Path, out: Translation) -> str | No
         raise source.error(f"must be one line of up to {_LONGEST} bytes")
     import hashlib  # It loads OpenSSL, which most cloud-configs do not need.
 
-    from ebc_core.userdata.formats.cloud_config import sha512_crypt
+    from ebc_core.logins import sha512_crypt
 
     out.context.passwords += 1
     if out.context.passwords > limits.PLAIN_PASSWORDS:

@@ -2,9 +2,10 @@
 
 import re
 
-from ebc_core.runtime import node, state
-from ebc_core.settings.schema.host import HOSTNAME_PATTERN
-from ebc_core.settings.schema.system import TIMEZONE_PATTERN
+from ebc_core import state
+from ebc_core.runtime import node
+from ebc_core.schema.host import HOSTNAME_PATTERN
+from ebc_core.sections.system import TIMEZONE_PATTERN
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from ebc_core.runtime.errors import Failure
+from ebc_core.schema.parsing import parse
 from ebc_core.settings.merge import merge
-from ebc_core.settings.schema.parsing import parse
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table
 from ebc_core.userdata import parts
 from ebc_core.userdata.formats.cloud_config import unsupported
@@ -48,7 +48,7 @@ class Translation:
         )
         origin = self.context.origin
         if origin.finds_all_errors:
-            from ebc_core.settings import faults
+            from ebc_core.schema import faults
 
             found, rest = faults.find_all(settings)
             origin.errors += map(self._at_its_line, found)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from ebc_core.runtime.errors import Failure
+from ebc_core.sections import network_checks
 from ebc_core.settings.network_layers import KINDS
-from ebc_core.settings.schema import network_checks
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted
 from ebc_core.userdata.formats.network.fields import Warn
 

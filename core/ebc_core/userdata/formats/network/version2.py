@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import inspect
 
+from ebc_core.sections.network import NetworkConfig
 from ebc_core.settings.network_layers import KINDS
-from ebc_core.settings.schema.network import NetworkConfig
 from ebc_core.settings.tree import Table
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "y", "1"), True)

@@ -1,0 +1,1 @@
+"""Turning entries for files, directories and links into a planned tree."""

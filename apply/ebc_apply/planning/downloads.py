@@ -1,0 +1,76 @@
+"""Getting every file's content, in parallel, into nameless files that a kill leaves no trace of."""
+
+import io
+import queue
+import resource as rlimits
+import tempfile
+import threading
+from collections.abc import Iterator
+from typing import IO
+
+from ebc_apply.tree.content import Span
+from ebc_apply.tree.view import Tree, ancestors
+from ebc_core.net import resource
+from ebc_core.net.client import Client
+from ebc_core.runtime import node
+from ebc_core.runtime.deadline import Deadline
+from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.schema.provision import Fetch, Resource, place
+from ebc_core.settings.tree import KeyPath
+
+_AT_ONCE = 32
+
+
+def fetch_all(
+    jobs: list[tuple[KeyPath, Resource]], options: Fetch, beside_targets: bool
+) -> dict[int, Span]:
+    """Each Resource's verified content, by the Resource's id. The first failure ends all."""
+    _, most_files = rlimits.getrlimit(rlimits.RLIMIT_NOFILE)
+    rlimits.setrlimit(rlimits.RLIMIT_NOFILE, (most_files, most_files))
+    client, tree = Client(options.for_download()), Tree()
+    waiting = iter(jobs)
+    results: queue.SimpleQueue[tuple[int, Span] | Exception] = queue.SimpleQueue()
+
+    def fetch(path: KeyPath, part: Resource) -> Span:
+        folder = _nearest_directory(tree, str(path[1])) if beside_targets else None
+        file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - it lasts as long as the run
+        wanted = part.for_download()
+        if resource.is_inline(part.source):
+            return _store(
+                file, resource.unpacked(io.BytesIO(resource.payload(part.source)), wanted)
+            )
+        return client.stream(wanted, lambda chunks: _store(file, chunks), Deadline())
+
+    def work() -> None:
+        for path, part in waiting:
+            try:
+                results.put((id(part), fetch(path, part)))
+            except (Failure, OSError) as error:
+                reason = error.strerror if isinstance(error, OSError) else None
+                results.put(Failure(f"{place(*path)}: {reason or describe_error(error)}"))
+            except Exception as bug:  # noqa: BLE001 - raised again below, or the run would hang
+                results.put(bug)
+
+    for _ in jobs[:_AT_ONCE]:
+        threading.Thread(target=work, daemon=True).start()
+    fetched = []
+    for _ in jobs:
+        if isinstance(result := results.get(), Exception):
+            raise result
+        fetched.append(result)
+    return dict(fetched)
+
+
+def _nearest_directory(tree: Tree, path: str) -> str:
+    """/tmp may be memory, so a download waits on the filesystem that it is meant for."""
+    for folder in ancestors(tree.resolve(path)):
+        if (item := tree.get(folder)) and item.kind == "directory":
+            return node.path(folder)
+    return node.root()
+
+
+def _store(file: IO[bytes], chunks: Iterator[bytes]) -> Span:
+    file.truncate(file.seek(0))
+    file.writelines(chunks)
+    file.flush()
+    return Span(file, 0, file.tell())

@@ -1,0 +1,251 @@
+"""What a file, a directory or a link entry does to the tree, given what is there already."""
+
+import functools
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from ebc_apply.accounts.lookup import Accounts
+from ebc_apply.planning import appends
+from ebc_apply.planning.appends import Appended
+from ebc_apply.tree import content
+from ebc_apply.tree.content import Content, Span
+from ebc_apply.tree.journal import EMPTIED, Journal
+from ebc_apply.tree.view import Item, Tree, ancestors
+from ebc_core.logins import credentials
+from ebc_core.runtime import log
+from ebc_core.runtime.errors import Failure
+from ebc_core.schema.provision import Directory, File, Link, Owned, Resource, WithMode
+
+
+class Planner:
+    def __init__(
+        self, tree: Tree, accounts: Accounts, journal: Journal, fetched: Mapping[int, Span]
+    ) -> None:
+        self.tree, self.accounts = tree, accounts
+        self.journal, self._fetched = journal, fetched
+        self._guarded: list[str] = []
+        self._without_contents: dict[str, File] = {}
+        journal.marks.clear()
+
+    def finish(self) -> Tree:
+        for path in self._guarded:
+            if item := self.tree.get(path):
+                self.journal.mark(path, _fingerprint(item))
+        return self.tree
+
+    def file(self, path: str, file: File) -> None:
+        self.tree.now_planning(("provision", "files", path))
+        path = self._unclaimed(self.tree.resolve(path, follow=True) if file.follows_link else path)
+        if not file.should_exist:
+            self._remove(path)
+            return
+        if file.owns_parents:
+            folder = self._owned(path, Item("directory"), file)._replace(mode=0o755)
+            self._make_parents(path, folder)
+        if file.contents is not None:
+            item = Item("file", 0o644, content=(self._part(file.contents),))
+            self._replace(path, self._amended(path, item, file), file.overwrite)
+            return
+        self._without_contents[path] = file
+        item = self._kept(path)
+        after: Content = ()
+        earlier = list(map(Appended.parse, self.journal.recorded(path, "append")))
+        if item.content and earlier:
+            before, after = appends.split(path, content.size(item.content), earlier)
+            item = item._replace(content=before)
+        self.tree.put(path, self._amended(path, item, file, after))
+
+    def _remove(self, path: str) -> None:
+        if (old := self.tree.get(path)) and old.kind == "directory" and self.tree.names(path):
+            raise Failure(f"{path} is a directory that is not empty, so it is not removed")
+        if old:
+            self.tree.put(path, None)
+        for kind in ("append", "line", "setting"):
+            self.journal.record(path, kind, [])
+
+    def gives_contents(self, path: str) -> bool:
+        """Whether an entry says all that is to be at this resolved path."""
+        return path in self.tree.planned and path not in self._without_contents
+
+    def withdraw(self, path: str) -> None:
+        """Remove a file that a setting wrote. If an entry still needs the file, it is emptied."""
+        if file := self._without_contents.get(path):
+            self.tree.put(path, self._amended(path, Item("file", 0o644), file))
+        elif any(item and item.hard == path for item in self.tree.planned.values()):
+            self.tree.put(path, Item("file", 0o644))
+        else:
+            self.tree.put(path, None)
+
+    def lines(
+        self, path: str, wanted: Sequence[str], default: File, outdated: str | None = None
+    ) -> None:
+        """Keep these lines in a file that others write too. They replace those added earlier.
+
+        They also replace any other line whose start matches the pattern `outdated`.
+        """
+        path = self.tree.resolve(path)
+        is_new, item = self.tree.get(path) is None, self._kept(path)
+        text = content.whole(item.content).decode(errors="surrogateescape")
+        present = text.removesuffix("\n").split("\n") if text else []
+        ours = set(self.journal.recorded(path, "line"))
+        if not any(isinstance(part, Span) and part.source == path for part in item.content):
+            ours = set()  # The text is new, so no line in it is left from an earlier run.
+        if outdated:
+            ours |= {line for line in present if re.match(outdated, line)}
+        theirs = set(present) - ours
+        added = list(dict.fromkeys(line for line in wanted if line not in theirs))
+        self.journal.record(path, "line", added)
+        if added != [line for line in present if line in ours]:
+            text = "".join(f"{line}\n" for line in [*(x for x in present if x in theirs), *added])
+            item = item._replace(content=(text.encode(errors="surrogateescape"),))
+            self.tree.put(path, self._owned(path, item, default) if is_new else item)
+
+    def has_lines(self, path: str) -> bool:
+        return bool(self.journal.recorded(self.tree.resolve(path), "line"))
+
+    def directory(self, path: str, directory: Directory) -> None:
+        path = self.tree.resolve(path)
+        old, fresh = self.tree.get(path), self._owned(path, Item("directory", 0o755), directory)
+        if old is not None and old.kind != "directory" and not directory.overwrite:
+            raise Failure(f"{path} is a {old.kind}, not a directory; remove it, or set overwrite")
+        if directory.parents:
+            self._make_parents(path, fresh)
+        if directory.overwrite:
+            self.journal.mark(path, EMPTIED)
+        # It is emptied once: by the next run it may hold what the node has made since.
+        must_empty = directory.overwrite and EMPTIED not in self.journal.earlier(path)
+        if old is None or old.kind != "directory" or must_empty:
+            self.tree.put_empty(path, fresh)
+        else:
+            self.tree.put(path, self._owned(path, old, directory))
+
+    def _make_parents(self, path: str, like: Item) -> None:
+        for parent in reversed(list(ancestors(path))):
+            if self.tree.get(parent) is None:
+                self.tree.put_empty(parent, like)
+
+    def foresee(self, path: str, link: Link) -> None:
+        """Called for every link before files are planned."""
+        if link.hard:
+            with suppress(Failure):  # `link` reports it, unless a planned entry clears the way.
+                path = self.tree.resolve(path)
+                self.tree.expect_hard_link(path, self._hard_target(path, link))
+
+    def hard_links(self, links: Mapping[str, Link]) -> None:
+        """Plan each after the one that it points to, in whatever order they are given."""
+        waiting = dict(links)
+        given_as = {self.tree.resolve(path): path for path in links}
+        for path in links:
+            chain = []
+            while link := waiting.pop(path, None):
+                chain.append((path, link))
+                path = given_as.get(self._hard_target(self.tree.resolve(path), link), "")
+            for each in reversed(chain):
+                self.link(*each)
+
+    def link(self, path: str, link: Link) -> None:
+        self.tree.now_planning(("provision", "links", path))
+        path = self._unclaimed(path)
+        item = self._owned(path, Item("link", target=link.target), link)
+        if link.hard:
+            other = self._hard_target(path, link)
+            found = self.tree.get(other)
+            if found is None or found.kind == "directory" or other == path:
+                raise Failure(f"{path} is a hard link, but its target is not another file")
+            item = found._replace(hard=found.hard or other)
+        self._replace(path, item, link.overwrite)
+
+    def setting(self, name: str, path: str, item: Item) -> Item:
+        """A file or link that a setting implies, as it will be written.
+
+        It wins over an entry for the same path. A file entry without contents is no rival: its
+        mode, owner and appends apply to the setting's text.
+        """
+        path = self.tree.resolve(path)
+        rival = self.tree.planned.get(path)
+        if item.kind == "file" and (file := self._without_contents.get(path)):
+            item = self._amended(path, item, file)
+        elif rival and (
+            rival.target != item.target or not content.same(rival.content, item.content)
+        ):
+            warn_once(f"{path} is given twice; {name} wins")
+        self._replace(path, item, None)
+        return item
+
+    def _hard_target(self, path: str, link: Link) -> str:
+        return self.tree.resolve(posixpath.join(posixpath.dirname(path), link.target))
+
+    def _unclaimed(self, given: str) -> str:
+        """The real path. Links and `..` can hide from the schema that two entries share one."""
+        path = self.tree.resolve(given)
+        if path in self.tree.planned or path in self.tree.parents:
+            raise Failure(f"{given} clashes with another entry at or under {path}; keep one")
+        return path
+
+    def _replace(self, path: str, item: Item, overwrite: bool | None) -> None:
+        old = self.tree.get(path)
+        if old is not None and old.kind == "directory" and not overwrite:
+            raise Failure(
+                f"{path} is a directory; to erase it and all in it, set overwrite to true"
+            )
+        if overwrite is False:
+            self._guarded.append(path)
+            if old and _fingerprint(old) not in (*self._our_own(path), _fingerprint(item)):
+                raise Failure(
+                    f"{path} exists and differs, and overwrite is false (the default in Ignition "
+                    "spec 3, and for links in spec 2); set overwrite to true"
+                )
+        self.tree.put(path, item)
+
+    def _our_own(self, path: str) -> list[str]:
+        """The fingerprints of what earlier runs wrote here, for an entry or for a host setting."""
+        digests = (mark.partition(":")[0] for mark in self.journal.recorded(path, "setting"))
+        return [*self.journal.earlier(path), *(f"file:{digest}" for digest in digests)]
+
+    def _kept(self, path: str) -> Item:
+        item = self.tree.get(path) or Item("file", 0o644)
+        if item.kind != "file":
+            raise Failure(f"{path} is a {item.kind}, so it cannot be kept or appended to as a file")
+        if self.tree.is_planted(path, item):
+            raise Failure(f"{path} is a hard link that a user could have planted; remove it")
+        return item
+
+    def _amended(self, path: str, item: Item, file: File, after: Content = ()) -> Item:
+        """The item with the entry's mode, owner and appends, and then the text `after`."""
+        added = tuple(map(self._part, file.append))
+        size, start = content.size(added), content.size(item.content)
+        marks = [str(Appended(start, size, content.digest(added)))] if size else []
+        self.journal.record(path, "append", marks)
+        if size and appends.lacks_line_break((*item.content, *added), len(item.content)):
+            warn_once(
+                f"{path}: appended text continues a line that has no final newline; "
+                "to start a new line, begin the text with one"
+            )
+        given = added if file.contents is None else (*item.content, *added)
+        is_open = file.mode is None and item.mode & 0o004
+        if is_open and credentials.holds_private_key(content.chunks(given)):
+            item = item._replace(mode=0o600)
+        return self._owned(path, item._replace(content=(*item.content, *added, *after)), file)
+
+    def _part(self, part: str | Resource) -> bytes | Span:
+        return part.encode() if isinstance(part, str) else self._fetched[id(part)]
+
+    def _owned(self, path: str, item: Item, entry: Owned) -> Item:
+        mode = entry.bits() if isinstance(entry, WithMode) else None
+        return item._replace(
+            mode=item.mode if mode is None else mode,
+            uid=item.uid if entry.user is None else self.accounts.uid(entry.user, path),
+            gid=item.gid if entry.group is None else self.accounts.gid(entry.group, path),
+        )
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    """The plan is made again once the accounts exist."""
+    log.warn(message)
+
+
+def _fingerprint(item: Item) -> str:
+    return f"{item.kind}:{content.digest(item.content or (item.target.encode(errors='replace'),))}"

@@ -1,0 +1,83 @@
+"""Generating the SSH host keys that are missing, and naming those that are there."""
+
+import binascii
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ebc_apply.tree.view import Tree
+from ebc_core.logins.sshd_config import FOLDER, SshdConfig
+from ebc_core.runtime import files, host_key_owner, log, node, selinux, tools
+
+_TYPES = ("ed25519", "ecdsa", "rsa")
+_NAME = r"ssh_host_\w*key(\.pub|-cert\.pub)?"
+
+
+def path_of(kind: str) -> str:
+    return f"{FOLDER}/ssh_host_{kind}_key"
+
+
+def in_use(tree: Tree) -> list[str]:
+    """The private keys that sshd will look for."""
+    return list(dict.fromkeys(SshdConfig(tree).all("HostKey"))) or list(map(path_of, _TYPES))
+
+
+def on_disk(tree: Tree) -> list[str]:
+    """Return the resolved paths of the host keys, with their public halves and certificates."""
+    paths = [f"{FOLDER}/{name}" for name in tree.names(FOLDER) if re.fullmatch(_NAME, name)]
+    paths += [path + end for path in _renewable(Tree()) for end in ("", ".pub", "-cert.pub")]
+    return [path for path in dict.fromkeys(map(tree.resolve, paths)) if tree.get(path)]
+
+
+def _renewable(tree: Tree) -> list[str]:
+    """Return the keys in use that we may make. One outside /etc may be on a disk that is kept."""
+    return [path for path in in_use(tree) if path.startswith("/etc/") and not path.endswith(".pub")]
+
+
+def claim_those_to_come() -> None:
+    """Without host keys on the disk, record that those made from now on are not the image's."""
+    if not on_disk(Tree()):
+        host_key_owner.claim()
+
+
+def generate_missing() -> None:
+    """Never under --root, since the clones of an image would share the keys."""
+    if not node.is_live():
+        log.info("host keys are not made under --root; each machine makes its own when it boots")
+        return
+    if not (os.path.isdir(FOLDER) and tools.find("ssh-keygen")):
+        return
+    with suppress(OSError):  # A full state folder must not keep sshd from starting.
+        claim_those_to_come()
+    made = []
+    with files.lock(FOLDER):
+        for path in _renewable(Tree()):
+            if not (os.path.exists(path) and os.path.getsize(path)):
+                named = (kind for kind in _TYPES if kind in os.path.basename(path))
+                _generate(next(named, _TYPES[0]), path)
+                made += [path, f"{path}.pub"]
+    selinux.relabel(made)
+
+
+def _generate(kind: str, path: str) -> None:
+    """The private key comes last, so that a power cut leaves a whole pair or a missing key."""
+    draft = f"{FOLDER}/.new-{kind}-key"
+    for suffix in (".pub", ""):
+        files.remove(draft + suffix)
+    tools.run("ssh-keygen", "-q", "-t", kind, "-N", "", "-C", "", "-f", draft)
+    for suffix, mode in ((".pub", 0o644), ("", 0o600)):
+        with open(draft + suffix, "rb") as file:
+            files.write(path + suffix, file.read(), mode)
+        files.remove(draft + suffix)
+
+
+def fingerprints(tree: Tree) -> Iterator[str]:
+    """As ssh shows them at a first connection, each followed by the key's type."""
+    import hashlib  # Slow to load, and an apply does not need it.
+
+    for path in in_use(tree):
+        with suppress(ValueError):  # The key has no public file, or that holds something else.
+            kind, data, *_ = (tree.read(f"{path}.pub") or "").split()
+            digest = binascii.b2a_base64(hashlib.sha256(binascii.a2b_base64(data)).digest())
+            yield f"SHA256:{digest.decode().rstrip().rstrip('=')} {kind}"

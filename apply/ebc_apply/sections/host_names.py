@@ -1,0 +1,94 @@
+"""The host's short and full name, and /etc/hosts."""
+
+import re
+from typing import NamedTuple
+
+import msgspec
+
+from ebc_apply.planning.planner import Planner, warn_once
+from ebc_apply.tree import distribution
+from ebc_apply.tree.view import Tree
+from ebc_core.schema.host import Hostname
+from ebc_core.schema.provision import File
+from ebc_core.schema.settings import Settings
+from ebc_core.sections.system import HostNames
+from ebc_core.settings import platform, setting_files
+from ebc_core.settings.tree import clean_path
+
+_HOSTS = "/etc/hosts"
+_LOCALHOST = [
+    "127.0.0.1 localhost",
+    "::1 localhost ip6-localhost ip6-loopback",
+    "ff02::1 ip6-allnodes",
+    "ff02::2 ip6-allrouters",
+]
+_OWN_ADDRESS = "127.0.1.1"
+
+
+class _Names(NamedTuple):
+    short: str
+    full: str
+
+    @classmethod
+    def of(cls, name: str, fqdn: str | None) -> "_Names":
+        return cls(name.partition(".")[0], fqdn or name)
+
+
+def chosen(settings: Settings) -> str | None:
+    """The name for /etc/hostname, or None to leave the image's."""
+    provision = settings.provision
+    given = provision.hostname or HostNames()
+    if settings.network.hostname:
+        return settings.network.hostname
+    if name := given.short or given.fqdn:
+        names, prefer_fqdn = _Names.of(name, given.fqdn), given.prefer_fqdn
+        if prefer_fqdn is None:
+            prefer_fqdn = distribution.identify(Tree()).is_red_hat
+        return names.full if prefer_fqdn else names.short
+    name = _from_platform(settings)
+    paths = map(clean_path, (*provision.files, *provision.links))
+    if name is None or setting_files.HOSTNAME in paths:
+        return None
+    return name.partition(".")[0] if given.prefer_fqdn is False else name
+
+
+def _from_platform(settings: Settings) -> str | None:
+    if not settings.provision.platform_hostname:
+        return None
+    name = platform.read(settings.platform).values.get("hostname")
+    try:
+        return msgspec.convert(name, Hostname) if name else None
+    except msgspec.ValidationError:
+        warn_once("settings.platform.hostname is not a host name, so it is not used")
+        return None
+
+
+def plan_hosts(settings: Settings, planner: Planner) -> None:
+    """Call this once /etc/hostname is planned."""
+    hosts, tree = settings.provision.hosts, planner.tree
+    if hosts is None:
+        return
+    path = tree.resolve(_HOSTS, follow=True)
+    replaces = hosts.replace and path not in tree.planned  # An entry under `files` is kept.
+    is_ours = tree.get(path) is None or _LOCALHOST[0] in planner.journal.recorded(path, "line")
+    lines = list(_LOCALHOST) if replaces or is_ours else []
+    # The entries come before the host's own line, so that one of them can give it a real address.
+    lines += [" ".join([address, *names]) for address, names in hosts.entries.items() if names]
+    own = _own_names(settings, tree) if hosts.own_name else None
+    if own:
+        lines.append(" ".join(dict.fromkeys([_OWN_ADDRESS, own.full, own.short])))
+    elif hosts.own_name:
+        warn_once(f"{_HOSTS} gets no line for this host, since the host has no name")
+    outdated = ".*" if replaces else rf"\s*{re.escape(_OWN_ADDRESS)}\s" if own else None
+    planner.lines(path, lines, File(), outdated)
+
+
+def _own_names(settings: Settings, tree: Tree) -> _Names | None:
+    lines = map(str.strip, (tree.read(setting_files.HOSTNAME) or "").splitlines())
+    name = next((line for line in lines if line[:1] not in ("", "#")), None)
+    if name is None or name.partition(".")[0] == "localhost":
+        return None
+    given = settings.provision.hostname or HostNames()
+    longer = (settings.network.hostname, given.short, _from_platform(settings))
+    fqdn = given.fqdn or next((n for n in longer if n and n.startswith(f"{name}.")), None)
+    return _Names.of(given.short or name if name == fqdn else name, fqdn)

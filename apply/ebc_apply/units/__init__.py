@@ -1,0 +1,1 @@
+"""Enabling and disabling systemd units in a planned tree."""

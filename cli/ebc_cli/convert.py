@@ -1,0 +1,62 @@
+"""`convert`: any user data as settings."""
+
+from collections.abc import Sequence
+
+from ebc_core.runtime import log, report
+from ebc_core.runtime.entry import output
+from ebc_core.schema.validation import validated
+from ebc_core.settings import settings_json, toml_writer
+from ebc_core.settings.merge import merge
+from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.tree import lookup
+from ebc_core.userdata import named_files
+from ebc_core.userdata.origin import Origin
+
+
+def convert_files(files: Sequence[str], form: str, fetch: bool) -> None:
+    if form == "provider":
+        _as_provider(files, fetch)
+        return
+    origin = Origin()
+    _, layers = named_files.read_layers(files, fetch, origin)
+    for layer in layers:
+        _leave_out_unsupported(layer)
+    settings = validated(layers)
+    if not settings:
+        log.warn("the input gives no settings")
+    elif origin.has_cloud_init_format:  # A boot looks into those folders, and here we cannot.
+        settings.setdefault("provision", {}).setdefault("script-folders", True)
+    if origin.stand_ins:
+        log.warn(
+            f"the template's variables did not carry over: {', '.join(sorted(origin.stand_ins))} "
+            "stand as example-NAME or 192.0.2.1; replace those, or name a file with "
+            "[settings.platform] first"
+        )
+    if not origin.wants_vendor_data:
+        log.warn("vendor_data did not carry over: only a cloud-config can turn vendor data off")
+    if form == "toml":
+        output(toml_writer.tidy({"settings": settings}).rstrip("\n"))
+    else:
+        output(report.as_json({"settings": settings}))
+
+
+def _as_provider(files: Sequence[str], fetch: bool) -> None:
+    """As a built-in provider would: the boot run validates, once it has every layer."""
+    _, layers = named_files.read_layers(files, fetch, Origin(on_node=True))
+    desc = " and ".join(layer.name for layer in layers)
+    parts = {n: each for x in layers for n, each in (x.parts or {x.name: x.settings}).items()}
+    if settings := merge(layer.settings for layer in layers):
+        output(settings_json.dumps(settings, desc, {} if set(parts) == {desc} else parts))
+    else:
+        log.info(f"no user data in {desc}")
+
+
+def _leave_out_unsupported(layer: Layer) -> None:
+    found = lookup(layer.settings, "provision", "cloud-config", "unsupported")
+    if isinstance(found, dict):
+        for key, place in found.items():
+            log.warn(f"{place}: {key} did not carry over, since it is not supported")
+        provision = layer.settings["provision"]
+        del provision["cloud-config"]["unsupported"]
+        if not provision["cloud-config"]:
+            del provision["cloud-config"]

@@ -1,0 +1,89 @@
+"""Settings that are valid, and would still lock people out or give a secret away."""
+
+import itertools
+import posixpath
+import re
+from collections.abc import Iterator
+
+from ebc_cli import masking, url_check
+from ebc_core.logins import credentials, sudoers
+from ebc_core.schema.provision import File, Provision, invalid, place
+from ebc_core.settings import by_name
+from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, clean_path
+
+_ACCOUNTS = ("users.*", "default-user")
+_MOST = 100
+
+
+def find(settings: Table, provision: Provision) -> Iterator[InvalidSetting]:
+    """Each is for a warning, and names its key so that the line can be found."""
+    doubts = itertools.chain(
+        _of_accounts(settings), _of_files(provision), url_check.unprotected(provision)
+    )
+    for path, predicate in itertools.islice(doubts, _MOST):
+        yield invalid(f"{place(*path)} {predicate}", path)
+
+
+def _of_accounts(settings: Table) -> Iterator[tuple[KeyPath, str]]:
+    def given(field: str) -> Iterator[tuple[KeyPath, str]]:
+        for key, value in by_name.find(settings, *(f"{each}.{field}" for each in _ACCOUNTS)):
+            path: KeyPath = key[1:]
+            if isinstance(value, dict):
+                for name, item in value.items():
+                    yield (*path, name), name if item is True else item
+            elif isinstance(value, list):
+                for index, item in enumerate(value):
+                    yield (*path, index), item
+            elif isinstance(value, str):
+                yield path, value
+
+    for path, key in given("ssh-authorized-keys"):
+        if fault := _key_fault(key):
+            yield path, fault
+    for path, rule in given("sudo"):
+        if sudoers.first_bad_line(f"someone {rule}\n"):
+            yield path, "is not a rule that sudo takes; write it like ALL=(ALL) NOPASSWD: ALL"
+
+
+def _key_fault(line: str) -> str | None:
+    return credentials.key_fault(line) if line.strip()[:1] not in ("", "#") else None
+
+
+def _of_files(provision: Provision) -> Iterator[tuple[KeyPath, str]]:
+    modes = {clean_path(path): each.bits() for path, each in provision.directories.items()}
+    closed = ("/root/", *(f"{path}/" for path, mode in modes.items() if mode and not mode & 0o001))
+    for given, file in provision.files.items():
+        if not file.should_exist:
+            continue
+        path, mode = clean_path(given), file.bits()
+        text = "".join(part for part in (file.contents, *file.append) if isinstance(part, str))
+        found: list[str] = []
+        if path == "/etc/sudoers" or posixpath.dirname(path) == "/etc/sudoers.d":
+            found += _of_sudoers(path, file, text)
+        elif re.search(r"/authorized_keys2?$", path):
+            found += _of_authorized_keys(file, text)
+        is_closed = credentials.holds_private_key([text.encode(errors="replace")])
+        is_open = bool(file.contents) and not is_closed if mode is None else mode & 0o004
+        if is_open and (reason := masking.why_secret(path, text)) and not path.startswith(closed):
+            found.append(f"{reason}, and every user can read it; give it the mode 0600")
+        yield from ((("files", given), predicate) for predicate in found)
+
+
+def _of_sudoers(path: str, file: File, text: str) -> Iterator[str]:
+    mode = file.bits() or 0
+    if re.search(r"\.|~$", posixpath.basename(path)):
+        yield "is ignored by sudo, since its name has a dot or ends in ~; rename it"
+    if file.user not in (None, "root", 0):
+        yield "is ignored by sudo, since root does not own it; leave out the owner"
+    if mode & 0o002 or (mode & 0o020 and file.group not in (None, "root", 0)):
+        yield "is ignored by sudo, since others than root can write to it; give it the mode 0440"
+    if not file.template and (line := sudoers.first_bad_line(text)):
+        yield f"has a line that sudo would reject: number {line} of its text"
+
+
+def _of_authorized_keys(file: File, text: str) -> Iterator[str]:
+    if (file.bits() or 0) & 0o002:
+        yield "is ignored by sshd, since every user can write to it; give it the mode 0600"
+    for number, line in enumerate(text.split("\n"), 1):
+        if not file.template and (fault := _key_fault(line)):
+            yield f"has a line, number {number} of its text, that {fault}"

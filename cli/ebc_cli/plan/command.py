@@ -1,0 +1,52 @@
+"""From the layers to a printed plan. ebc-apply works out the changes."""
+
+import subprocess
+from collections.abc import Sequence
+
+import msgspec
+
+from ebc_cli import apply_command, lockouts, mistakes
+from ebc_cli.plan import document, layers, text
+from ebc_core.runtime import log, report
+from ebc_core.runtime.entry import output
+from ebc_core.runtime.errors import Failure
+from ebc_core.schema.parsing import parse
+from ebc_core.schema.passed_on import near_misses
+from ebc_core.schema.validation import validated
+from ebc_core.settings import plan_report
+from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.tree import Table
+from ebc_core.settings.vendor_entries import Choice
+from ebc_core.state import consumers
+from ebc_orchestrator.discover import Provider
+
+
+def plan(
+    providers: Sequence[Provider], files: Sequence[str], fetch: bool, reveal: bool, as_json: bool
+) -> bool:
+    """Returns whether there are changes."""
+    found = layers.of_first_boot(providers, files, fetch)
+    settings = validated(found)
+    for warning in (
+        *near_misses(settings),
+        *map(str, lockouts.find(settings, parse(settings).provision)),
+        *map(str, mistakes.find(settings)),
+        *layers.silent_but_required(settings, found, providers),
+        *consumers.missing(settings, sent_to_api=False),
+    ):
+        log.warn(warning)
+    whole = document.build(found, settings, _ask_apply(settings, fetch, found), reveal)
+    output(report.as_json(msgspec.to_builtins(whole)) if as_json else text.render(whole))
+    return whole.changes > 0
+
+
+def _ask_apply(settings: Table, fetch: bool, found: Sequence[Layer]) -> plan_report.Report:
+    """Its warnings, and any reason why the boot would fail, go straight to stderr."""
+    choice = Choice.of([(layer.settings, layer.vendor) for layer in found])
+    request = msgspec.json.encode(
+        plan_report.Request(settings, fetch, choice and (choice.whole, choice.owners))
+    )
+    done = subprocess.run([apply_command.find(), "--plan"], input=request, stdout=subprocess.PIPE)
+    if done.returncode:
+        raise Failure("there is no plan, since ebc-apply would fail with the error above")
+    return msgspec.json.decode(done.stdout, type=plan_report.Report)

@@ -1,0 +1,69 @@
+"""What makes this disk one machine's: host keys, ids, seeds, network, user data and logs."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from ebc_cli.sealing.removal import Removal, of_paths, rewrite
+from ebc_core import state
+from ebc_core.runtime import log, mounts, network_files, node, tools
+from ebc_core.runtime.plain_files import lines, names
+from ebc_core.state import command_records, safe_mode
+
+_HOST_KEY = r"/etc/ssh/(ssh_host_\w*key(\.pub|-cert\.pub)?|\.new-\w+-key(\.pub)?)"
+_KEY_MAKERS = (
+    "/etc/systemd/system/early-boot-config.target.wants/ebc-host-keys.service",
+    *("/usr/lib/systemd/system/sshd-keygen.target", "/usr/lib/systemd/system/sshd-keygen.service"),
+)
+_MACHINE_ID = "/etc/machine-id"
+_DBUS_ID = "/var/lib/dbus/machine-id"
+_SEEDS = (
+    *("/var/lib/systemd/random-seed", "/var/lib/urandom/random-seed"),
+    *(f"{folder}/loader/random-seed" for folder in ("/boot", "/boot/efi", "/efi")),
+    "/var/lib/systemd/credential.secret",
+)
+_USER_DATA = (
+    "/var/lib/bottlerocket/user-data.toml",
+    *("/var/lib/cloud/seed/nocloud", "/var/lib/cloud/seed/nocloud-net"),
+)
+
+
+def removals() -> Iterator[Removal]:
+    yield from _host_keys()
+    yield from _machine_id()
+    yield from of_paths("random seed", *_SEEDS)
+    yield from of_paths("network file", *network_files.written())
+    yield from of_paths("user data", *_USER_DATA)
+    logs = (posixpath.dirname(command_records.LOG), f"{state.CLUSTER_DIRECTORY}/logs")
+    yield from of_paths("log", *(path for folder in logs for path in names(folder)))
+    yield from of_paths("notice", safe_mode.ISSUE, safe_mode.MOTD)
+
+
+def _host_keys() -> Iterator[Removal]:
+    paths = [path for path in names("/etc/ssh") if re.fullmatch(_HOST_KEY, path)]
+    if paths and not any(os.path.lexists(node.path(x, follow=False)) for x in _KEY_MAKERS):
+        log.warn(
+            "nothing is enabled that makes new host keys, and sshd does not start without them; "
+            "install early-boot-config-apply, and run: systemctl enable ebc-host-keys.service"
+        )
+    return of_paths("host key", *paths)
+
+
+def _machine_id() -> Iterator[Removal]:
+    """The file stays, empty. Were it missing, systemd would apply its presets to all units again.
+
+    A mount there means that the id was never written to the disk.
+    """
+    if any(lines(_MACHINE_ID)) and node.path(_MACHINE_ID) not in mounts.points():
+        yield Removal("machine id", _MACHINE_ID, _MACHINE_ID, partial(rewrite, _MACHINE_ID, []))
+    if not os.path.islink(node.path(_DBUS_ID, follow=False)):  # systemd would take the id from it.
+        yield from of_paths("machine id", _DBUS_ID)
+
+
+def stop_saving_the_seed() -> None:
+    """That unit writes a new seed when it stops, which must not be at the shutdown to come."""
+    if node.has_systemd():
+        no_such_unit = 5
+        tools.run("systemctl", "stop", "systemd-random-seed.service", also_fine=no_such_unit)

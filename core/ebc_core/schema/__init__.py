@@ -1,0 +1,1 @@
+"""Turning a table of settings into typed, valid values."""

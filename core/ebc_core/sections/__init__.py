@@ -1,0 +1,1 @@
+"""One module for each setting, or family of settings, under `provision`."""

@@ -1,0 +1,105 @@
+"""`provision.users`, `provision.groups` and `provision.default-user`."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from ebc_core.schema.base import Closed, matching
+
+Name = Annotated[
+    str,
+    matching(
+        r"(?![0-9]+$)[A-Za-z0-9_][A-Za-z0-9_.@-]{0,31}\$?",
+        "one user or group name: up to 32 letters, digits, dots, _ and -, and not a number",
+    ),
+]
+Id = Annotated[int, Meta(ge=0, le=2**32 - 2, description="an id from 0 to 4294967294")]
+Field = Annotated[str, matching(r"[^:\x00-\x1f]*", "one line of text without a colon")]
+FieldPath = Annotated[str, matching(r"/[^:\x00-\x1f]*", "an absolute path without a colon")]
+Key = Annotated[str, matching(r"[^\x00\r\n]*[\r\n]*", "one key, on one line")]
+SudoRule = Annotated[
+    str,
+    matching(
+        r"(?=.*=)[^\x00-\x08\n-\x1f]*(?<![\\\s])\s*",
+        "one sudoers rule without the user's name, such as ALL=(ALL) NOPASSWD:ALL",
+    ),
+]
+Date = Annotated[str, matching(r"\d{4}-\d\d-\d\d", 'a date in quotes, such as "2031-12-31"')]
+KeySource = Annotated[
+    str, matching(r"(?:gh:|lp:)?\w[\w.+-]*|https?://\S+", "gh:NAME, lp:NAME or a URL")
+]
+
+
+class Account(Closed, frozen=True):
+    password_hash: Field | None = None
+    """The password as /etc/shadow holds it. Make one with `openssl passwd -6`."""
+    system: bool = False
+    """Take the id of a new account from the system range."""
+    should_exist: bool = True
+    """With false, the account is removed."""
+
+
+class Group(Account, frozen=True):
+    gid: Id | None = None
+    """The group's id. The default is the next free one."""
+    members: list[Name] = []
+    """Users to add to the group. Other members stay, and an unknown user is a warning."""
+
+
+class User(Account, frozen=True):
+    uid: Id | None = None
+    """The user's id. The default is the next free one."""
+    gecos: Field | None = None
+    """The user's full name, or another comment."""
+    home_dir: FieldPath | None = None
+    """The home directory. An existing home is moved there."""
+    shell: FieldPath | None = None
+    """The login shell."""
+    primary_group: Name | Id | None = None
+    """The default is a new group with the user's name."""
+    groups: list[Name | Id] | None = None
+    """All of the user's other groups. The user leaves any group that is not listed."""
+    extra_groups: list[Name] = []
+    """Groups to join, without leaving any. A missing group is created."""
+    ssh_authorized_keys: list[Key] = []
+    """Public keys that may log in as this user."""
+    ssh_import_ids: list[KeySource] = []
+    """Where to download more keys: gh:NAME for GitHub, lp:NAME for Launchpad, or a URL."""
+    sudo: bool | SudoRule | list[SudoRule] | None = None
+    """True allows every command without a password. Or give sudoers rules, without the name."""
+    lock_password: bool | None = None
+    """True keeps the password but refuses it; keys still work. False accepts it again."""
+    expire_password: bool = False
+    """The user must choose a new password at the next login. This is asked once for each hash."""
+    expires: Date | None = None
+    """The day on which the account stops working."""
+    create: bool = True
+    """With false, the entry only changes a user who exists. A missing user is a warning."""
+    no_create_home: bool = False
+    """Do not make a home for a new user."""
+    no_user_group: bool = False
+    """Do not make a group with a new user's name."""
+    no_log_init: bool = False
+    """Do not add a new user to the lastlog and faillog databases."""
+
+    def __post_init__(self) -> None:
+        if self.expires:
+            self.expiry_day()
+
+    def expiry_day(self) -> int:
+        """`expires` in days since 1970, as /etc/shadow counts."""
+        from datetime import date  # Slow to load, and seldom needed.
+
+        try:
+            return max(1, (date.fromisoformat(self.expires or "") - date(1970, 1, 1)).days)
+        except ValueError:
+            raise ValueError("expires is not a day of the calendar") from None
+
+
+class DefaultUser(User, frozen=True):
+    """The account that gets the platform's SSH keys. It has sudo, and no password."""
+
+    enabled: bool = False
+    """Make the default user, and the users that the platform names."""
+    name: Name | None = None
+    """The default is the distribution's usual name, such as debian, ubuntu or ec2-user."""
