@@ -13,8 +13,7 @@ DEMO := build/demo
 run: $(VENV)/.base
 	@rm -rf $(DEMO) && mkdir -p build && cp -R $(EXAMPLE)/image $(DEMO)
 	@cp $(EXAMPLE)/user-data.yaml $(DEMO)/var/lib/cloud/seed/nocloud/user-data
-	$(VENV)/bin/early-boot-config --root $(DEMO) --variant nocloud
-	$(VENV)/bin/ebc-apply --root $(DEMO)
+	$(VENV)/bin/early-boot-config --root $(DEMO) --variant nocloud boot
 	@echo
 	$(VENV)/bin/early-boot-config --root $(DEMO) show --delivered --explain --reveal
 	@echo && echo 'Each provider also runs by hand. Try:'
@@ -43,6 +42,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-cache
 
 format: $(VENV)/.dev
+	$(BIN)/python packaging/section_index.py
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 

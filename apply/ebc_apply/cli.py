@@ -26,6 +26,14 @@ from ebc_core.state.phases import PHASES
     is_flag=True,
     help="Only show the first boot's outcome, the addresses, who can log in, and the host keys.",
 )
+@click.option(
+    "--boot", is_flag=True, help="Do what ebc-apply.service does, beside the gather's unit."
+)
+@click.option(
+    "--installed",
+    is_flag=True,
+    help="Only note that a running machine's host keys are its own, as the packages do.",
+)
 @options.report_format
 @options.root
 @options.timeout("How long an early command may run, and a download or a tool make no progress")
@@ -38,6 +46,8 @@ def cli(
     host_keys: bool,
     safe_mode: bool,
     summary: bool,
+    boot: bool,
+    installed: bool,
     as_json: bool,
 ) -> None:
     """Make the files, units, users and host settings that the settings ask for.
@@ -45,11 +55,20 @@ def cli(
     FILES are any user data, layered in the order given; - is stdin. The default is the settings
     that early-boot-config delivered. Prints what it changes.
     """
-    if (host_keys or safe_mode or summary) and (files or phase or dry_run or retry or as_json):
+    is_a_single_job = host_keys or safe_mode or summary or boot or installed
+    if is_a_single_job and (files or phase or dry_run or retry or as_json):
         raise click.UsageError(
-            "--host-keys, --safe-mode and --summary take no "
+            "--boot, --host-keys, --installed, --safe-mode and --summary take no "
             "FILE, --phase, --dry-run, --retry or --format"
         )
+    if installed:
+        from ebc_core.state.host_key_owner import claim_if_booted
+
+        claim_if_booted()
+    if boot:
+        from ebc_apply.boot import as_a_unit
+
+        as_a_unit()
     if safe_mode:
         from ebc_apply.run import enter_safe_mode
 
@@ -62,7 +81,7 @@ def cli(
         from ebc_apply.summary import show
 
         show()
-    if not (host_keys or safe_mode or summary):
+    if not is_a_single_job:
         from ebc_apply.run import run
 
         run(*files, only=phase, dry_run=dry_run, as_json=as_json, retry=retry)

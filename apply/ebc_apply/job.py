@@ -6,15 +6,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ebc_core import state
-from ebc_core.runtime import node
+from ebc_core.runtime import log, planning, report
+from ebc_core.runtime.entry import output, output_changes
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema import parsing
 from ebc_core.schema.settings import Settings
 from ebc_core.settings.tree import Table
-from ebc_core.state.phases import DISKS, FILES, NETWORK, STORAGE_KEYS, Phase
+from ebc_core.state import command_records
+from ebc_core.state.phases import DISKS, FILES, NETWORK, Phase, keys_of
 
 if TYPE_CHECKING:
-    from ebc_core.settings.vendor_entries import Choice
+    from ebc_core.schema.vendor_entries import Choice
 
 _Result = TypeVar("_Result")
 LISTED = "listed"  # The action of what is not done under --root. It is no change.
@@ -24,8 +26,6 @@ class Job(NamedTuple):
     settings: Settings
     origin: str | None  # The file that the settings came from, or None for a stream.
     dry_run: bool
-    # A phase takes this just before it reads the node's state, since taking it may make a folder.
-    lock: Callable[[], AbstractContextManager[None]] = nullcontext
     retry: bool = False  # Whether commands that failed or were cut off are run again.
     # Where a phase that runs commands adds the outcome of each, for its report.
     note_step: Callable[[object], None] = lambda _: None
@@ -35,11 +35,15 @@ class Job(NamedTuple):
 
     def vendor_choice(self) -> "Choice | None":
         """Return these settings with and without vendor data, or None if they have none."""
-        if self.origin != state.SETTINGS or node.is_planning():
+        if self.origin != state.SETTINGS or planning.is_on():
             return self.planned_choice
         from ebc_apply import vendor_data  # Most boots never ask.
 
         return vendor_data.delivered()
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Take the turn at the node's state. A phase does so as late as it can, after downloads."""
+        return nullcontext() if self.dry_run else state.turn()
 
 
 class Action(NamedTuple):
@@ -50,13 +54,12 @@ class Action(NamedTuple):
 
 
 def run_phase(phase: Phase, job: Job) -> list[Action]:
-    """A phase's code is loaded only when it has work."""
+    """Import a phase and run it. A phase without work is never loaded."""
     work: Callable[[Job], list[Action]] = import_module(f"ebc_apply.{phase.name}.phase").apply
     if phase == FILES:
         return sparing_the_owner(job, work)
     if phase in (NETWORK, DISKS):
-        keys = ("network",) if phase == NETWORK else ("grow-root", *STORAGE_KEYS)
-        return sparing_the_owner(job, work, *keys)
+        return sparing_the_owner(job, work, *keys_of(phase.name))
     return work(job)  # Commands must not run twice, so each step looks after itself.
 
 
@@ -77,8 +80,22 @@ def sparing_the_owner(job: Job, work: Callable[[Job], _Result], *keys: str) -> _
         )
 
 
+def show_changes(actions: list[Action], dry_run: bool = False, only_count: bool = False) -> None:
+    if actions and not only_count:
+        (output if dry_run else output_changes)(report.columns(actions))
+    count = sum(action.action != LISTED for action in actions)
+    log.info(f"{report.count(count, 'change')} {'to make' if dry_run else 'made'}")
+
+
 class Interrupted(Exception):
     """The machine is going down, or the run was told to stop. The next run goes on from here."""
+
+    def conclude(self) -> None:
+        """Log the interruption if a shutdown explains it. Otherwise raise it as a failure."""
+        message = f"{self}; the next boot or run goes on from there"
+        if not command_records.is_reboot_pending():
+            raise Failure(message) from None
+        log.info(f"the machine is going down, so this run has {message}")
 
 
 class EndedWithFailures(Failure):

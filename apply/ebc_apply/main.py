@@ -1,10 +1,8 @@
-"""The executable. The units that logins wait for do not pay for loading click."""
+"""The executable. A boot does not pay for loading click, and nor does a plain list of files."""
 
-import os
 import sys
 
-from ebc_core.runtime import entry, host_key_owner, node
-from ebc_core.state.phases import PHASES
+from ebc_core.runtime import entry
 
 
 def main() -> None:
@@ -12,23 +10,16 @@ def main() -> None:
 
 
 def _start() -> None:
-    phase = next((p.name for p in PHASES if sys.argv[1:] == ["--phase", p.name]), None)
-    if sys.argv[1:] == ["--plan"]:  # Only `early-boot-config plan` passes this.
-        os.environ[node.PLANNING_VARIABLE] = "1"  # Before the import, which depends on it.
-        from ebc_apply.plan import describe
+    arguments = sys.argv[1:]
+    if arguments == ["--boot"]:
+        from ebc_apply.boot import as_a_unit
 
-        describe()
-    elif sys.argv[1:] == ["--installed"]:  # Only the packages' scripts pass this.
-        host_key_owner.claim_if_booted()
-    elif sys.argv[1:] == ["--host-keys"]:
-        from ebc_apply.sections.host_keys import generate_missing
-
-        generate_missing()
-    elif entry.needs_click() and not phase:
+        as_a_unit()
+    elif entry.is_completing() or any(word.startswith("-") for word in arguments):
         from ebc_apply.cli import cli
 
         cli()
     else:
         from ebc_apply.run import run
 
-        run(only=phase)
+        run(*arguments)

@@ -1,61 +1,52 @@
-"""`ebc-apply --plan`: a dry run of every phase, described for `early-boot-config plan`.
+"""A dry run of every phase, described for `early-boot-config plan`.
 
 Each phase sees the tree as the phases before it would have left it.
 """
 
-import sys
-
-import msgspec
 from msgspec.structs import replace
 
+from ebc_apply import delivered, plan_report
 from ebc_apply.accounts import access
 from ebc_apply.accounts.databases import Database
 from ebc_apply.job import LISTED, Action, Job, run_phase
-from ebc_apply.tree import content, history
-from ebc_apply.tree.view import Change, Item, Tree, ancestors
+from ebc_apply.plan_report import PathChange, PathState, PhasePlan, Step
+from ebc_apply.tree import content
+from ebc_apply.tree.view import Change, Foreseen, Item, Tree, ancestors
 from ebc_core import state
-from ebc_core.runtime import node
-from ebc_core.runtime.entry import output
+from ebc_core.runtime import log, planning
 from ebc_core.schema.parsing import parse
-from ebc_core.schema.provision import Resource
 from ebc_core.schema.settings import Settings
-from ebc_core.settings import plan_report
-from ebc_core.settings.plan_report import PathChange, PathState, PhasePlan, Step
+from ebc_core.schema.vendor_entries import Choice
+from ebc_core.sections.fetch import Resource
 from ebc_core.settings.tree import Table
-from ebc_core.settings.vendor_entries import Choice
 from ebc_core.state.phases import FILES, PHASES, Phase
 
 _LONGEST_TEXT = 1 << 17
 _SSH_SERVERS = ("/usr/sbin/sshd", "/usr/bin/sshd", "/usr/sbin/dropbear")
 
 
-def describe() -> None:
-    request = msgspec.json.decode(sys.stdin.buffer.read(), type=plan_report.Request)
-    settings = parse(request.settings)
+def describe(table: Table, fetch: bool, choice: Choice | None) -> plan_report.Report:
+    """`choice` has the settings with and without vendor data, where there is any."""
 
-    def planned(table: Table) -> Settings:
-        return parse(table) if request.fetch else _without_downloads(parse(table))
+    def planned(each: Table) -> Settings:
+        return parse(each) if fetch else _without_downloads(parse(each))
 
-    choice = request.vendor_choice and Choice(*request.vendor_choice)
-    job = Job(planned(request.settings), state.SETTINGS, True, planned_choice=choice, parse=planned)
-    phases = [_plan(p, job) for p in PHASES if p == FILES or p.has_work(request.settings)]
-    found, obstacles = access.examine(Tree())
+    job = Job(planned(table), state.SETTINGS, dry_run=True, planned_choice=choice, parse=planned)
+    with planning.started() as plan, log.without_repeats():
+        foreseen = plan.memory(Foreseen).changes
+        phases = [_plan(p, job, foreseen) for p in PHASES if p == FILES or p.has_work(table)]
+        found, obstacles = access.examine(Tree())
     logins = [plan_report.Login(*each, each.can_use_sudo(), str(each)) for each in sorted(found)]
-    caveats = [*_caveats(settings, request.fetch), *map(_text, obstacles)]
-    report = plan_report.Report(phases, logins, caveats)
-    output(msgspec.json.encode(report).decode())
+    caveats = [*_caveats(parse(table), fetch, plan.unreadable), *map(_text, obstacles)]
+    return plan_report.Report(phases, logins, caveats)
 
 
-def _plan(phase: Phase, job: Job) -> PhasePlan:
-    history.foreseen_changes.clear()
+def _plan(phase: Phase, job: Job, changes: list[Change]) -> PhasePlan:
+    """Run a phase dry. The plan's trees add each change of a path to `changes`."""
+    changes.clear()
     old_names = _Names()
-    if phase == FILES and state.exists(state.SAFE_MODE):
-        from ebc_apply.safe_mode import switch  # Few plans need it.
-
-        actions = switch.plan_leaving(lambda: run_phase(phase, job), job)
-    else:
-        actions = run_phase(phase, job)
-    changes, names = history.foreseen_changes, _Names()
+    actions = delivered.files_phase(job) if phase == FILES else run_phase(phase, job)
+    names = _Names()
     # What is only listed under --root is still done by the boot.
     actions = [Action(*a.what.split(" ", 1)) if a.action == LISTED else a for a in actions]
     of_paths = {(change.action, change.path) for change in changes}
@@ -129,18 +120,18 @@ def _without_downloads(settings: Settings) -> Settings:
     }
     users = {name: replace(user, ssh_import_ids=[]) for name, user in provision.users.items()}
     default = provision.default_user and replace(provision.default_user, ssh_import_ids=[])
-    provision = replace(provision, files=files, users=users, default_user=default)
+    provision = provision.replace(files=files, users=users, default_user=default)
     return replace(settings, provision=provision)
 
 
-def _caveats(settings: Settings, has_fetched: bool) -> list[str]:
+def _caveats(settings: Settings, has_fetched: bool, unreadable: set[str]) -> list[str]:
     found, provision = [], settings.provision
     users = [*provision.users.values(), provision.default_user]
     if not has_fetched and any(user and user.ssh_import_ids for user in users):
         found.append("The keys of ssh-import-ids were not downloaded, and are not counted.")
     if state.exists("/bin/sh") and not any(map(state.exists, _SSH_SERVERS)):
         found.append("The image has no SSH server, so keys work only if a package brings one.")
-    closed = sorted(path for path in node.unreadable if node.unreadable.isdisjoint(ancestors(path)))
+    closed = sorted(path for path in unreadable if unreadable.isdisjoint(ancestors(path)))
     if closed:
         found.append(f"This user cannot read {_text(', '.join(closed))}, which count as empty.")
     return found

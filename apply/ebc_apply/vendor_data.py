@@ -12,9 +12,9 @@ import msgspec
 from ebc_core import state
 from ebc_core.runtime import files, node
 from ebc_core.runtime.errors import Failure
+from ebc_core.schema.vendor_entries import Choice
 from ebc_core.settings.by_name import without_withdrawn
 from ebc_core.settings.tree import lookup
-from ebc_core.settings.vendor_entries import Choice
 
 _REPOSITORIES = ("/etc/apt/*.list", "/etc/apt/*.d/*", "/etc/yum.repos.d/*")
 

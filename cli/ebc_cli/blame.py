@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ebc_cli import explain
+from ebc_cli.show import delivered_layers
 from ebc_core import state
 from ebc_core.runtime import log, node, report
 from ebc_core.runtime.errors import Failure
@@ -15,8 +16,8 @@ from ebc_core.settings.merge import PATH_TABLES, merge
 from ebc_core.settings.setting_files import entries, written_by
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table, clean_path, dotted, lookup
-from ebc_core.state import records, written
-from ebc_core.state.written import Written
+from ebc_core.state.given import Written
+from ebc_core.state.given import read as read_given
 
 _Key = tuple[str, ...]
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
@@ -35,8 +36,8 @@ def collect(given: str, reveal: bool) -> Blame:
     if not given.startswith("/") and not node.is_live():
         raise Failure("under --root, give the path as the node sees it, starting with /")
     given = posixpath.join(os.getcwd(), given) if not given.startswith("/") else given
-    path, known = _resolved(given, follow=False), written.read()
-    layers = records.delivered_layers() if state.exists(state.SETTINGS) else []
+    path, known = _resolved(given, follow=False), read_given().paths
+    layers = delivered_layers() if state.exists(state.SETTINGS) else []
     keys = _keys_for({clean_path(given), path}, layers)
     if path not in known and not keys:
         path = _resolved(given, follow=True)

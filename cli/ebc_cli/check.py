@@ -51,7 +51,7 @@ def _usable(merged: Table, fetch: bool, origin: Origin) -> Table:
     found, settings = faults.find_all(merged)
     parsed = parse(settings)
     try:
-        validation.check_parsed(settings, parsed)
+        validation.check_parsed(parsed)
     except Failure as failure:
         origin.errors.append(failure)
     for warning in near_misses(settings):

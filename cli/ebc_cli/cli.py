@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from importlib.machinery import PathFinder
 from typing import Any
 
 import click
@@ -9,8 +10,8 @@ import click
 from ebc_cli.listing import list_providers
 from ebc_core.runtime import log, node, options, report
 from ebc_core.runtime.entry import output, output_changes
-from ebc_core.runtime.errors import BadUsage
-from ebc_orchestrator.discover import discover
+from ebc_core.runtime.errors import BadUsage, Failure
+from ebc_orchestrator.discover import Choice, discover
 
 
 def _provider_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -32,11 +33,16 @@ def _provider_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _chosen() -> tuple[str | None, str | None]:
+def _require_apply() -> None:
+    if not PathFinder.find_spec("ebc_apply"):
+        raise Failure("ebc-apply is not installed; install the package early-boot-config-apply")
+
+
+def _chosen() -> Choice:
     given = click.get_current_context().meta
     if "variant" in given and "providers_dir" in given:
         raise BadUsage("give --variant or --providers-dir, not both")
-    return given.get("variant"), given.get("providers_dir")
+    return Choice(given.get("variant"), given.get("providers_dir"))
 
 
 @click.group("early-boot-config", invoke_without_command=True)
@@ -47,7 +53,7 @@ def _chosen() -> tuple[str | None, str | None]:
 def cli(socket_path: str | None, access_only: bool) -> None:
     """Gather a node's user data, merge it and deliver it.
 
-    With no command, this is the boot run: it runs every provider, merges their settings in name
+    With no command, this is the gather alone: it runs every provider, merges their settings in name
     order, and writes /var/lib/early-boot-config/settings.json.
     """
     has_command = click.get_current_context().invoked_subcommand is not None
@@ -56,11 +62,11 @@ def cli(socket_path: str | None, access_only: bool) -> None:
     if access_only:
         from ebc_orchestrator.access import gather_alone
 
-        gather_alone(*_chosen())
+        gather_alone(_chosen())
     elif not has_command:
-        from ebc_orchestrator.boot import boot
+        from ebc_orchestrator.run import gather_and_deliver
 
-        boot(*_chosen(), socket_path)
+        gather_and_deliver(_chosen(), socket_path)
 
 
 @cli.command()
@@ -84,7 +90,7 @@ def show(key: str, form: str | None, explain: bool, reveal: bool, delivered: boo
     from ebc_cli.show import delivered_settings, gathered_settings, render
 
     reveal = reveal or not (explain or os.isatty(1))
-    settings, layers = delivered_settings(explain) if delivered else gathered_settings(*_chosen())
+    settings, layers = delivered_settings(explain) if delivered else gathered_settings(_chosen())
     output(render(settings, layers if explain else None, key, form, reveal))
 
 
@@ -144,9 +150,10 @@ def plan(
     The image under --root gives its own layers, and FILES take the place of the platform's user
     data; - is stdin. This needs no root, and writes nothing.
     """
+    _require_apply()
     from ebc_cli.plan.command import plan
 
-    if plan(discover(*_chosen()), files, not no_fetch, reveal, as_json) and exit_code:
+    if plan(discover(_chosen()), files, not no_fetch, reveal, as_json) and exit_code:
         raise SystemExit(3)
 
 
@@ -170,7 +177,7 @@ def blame(path: str, reveal: bool, as_json: bool) -> None:
 @options.common
 def providers(as_json: bool) -> None:
     """List the providers in order, and where each comes from."""
-    list_providers(discover(*_chosen()), as_json)
+    list_providers(discover(_chosen()), as_json)
 
 
 @cli.command()
@@ -203,6 +210,20 @@ def status(wait: bool, timeout: str | None, as_json: bool) -> None:
 @cli.command()
 @_provider_options
 @options.common
+def boot() -> None:
+    """Do what the units do at one boot, first or later, without systemd.
+
+    That is: gather, apply, give safe mode if that fails, show who can log in, and run the packages
+    and commands. Exits as status would.
+    """
+    from ebc_cli.boot import boot
+
+    boot(_chosen())
+
+
+@cli.command()
+@_provider_options
+@options.common
 def rerun() -> None:
     """Gather and apply again, without a reboot.
 
@@ -211,7 +232,7 @@ def rerun() -> None:
     """
     from ebc_cli.rerun import rerun
 
-    rerun(*_chosen())
+    rerun(_chosen())
 
 
 @cli.command()
@@ -257,6 +278,6 @@ def seal(users: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
 @options.common
 def schema() -> None:
     """Print the JSON Schema of the settings that this suite acts on."""
-    from ebc_core.schema.full import json_schema
+    from ebc_core.schema.json_schema import json_schema
 
     output(report.as_json(json_schema()))

@@ -35,7 +35,7 @@ def convert_files(files: Sequence[str], form: str, fetch: bool) -> None:
     if not origin.wants_vendor_data:
         log.warn("vendor_data did not carry over: only a cloud-config can turn vendor data off")
     if form == "toml":
-        output(toml_writer.tidy({"settings": settings}).rstrip("\n"))
+        output(toml_writer.dumps({"settings": settings}).rstrip("\n"))
     else:
         output(report.as_json({"settings": settings}))
 

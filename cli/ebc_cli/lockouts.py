@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterator
 
 from ebc_cli import masking, url_check
-from ebc_core.logins import credentials, sudoers
-from ebc_core.schema.provision import File, Provision, invalid, place
+from ebc_core.logins import sudoers
+from ebc_core.logins.keys import holds_private_key, key_fault
+from ebc_core.schema.provision import Provision, invalid, place
+from ebc_core.sections.files import File
 from ebc_core.settings import by_name
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, clean_path
 
@@ -46,7 +48,7 @@ def _of_accounts(settings: Table) -> Iterator[tuple[KeyPath, str]]:
 
 
 def _key_fault(line: str) -> str | None:
-    return credentials.key_fault(line) if line.strip()[:1] not in ("", "#") else None
+    return key_fault(line) if line.strip()[:1] not in ("", "#") else None
 
 
 def _of_files(provision: Provision) -> Iterator[tuple[KeyPath, str]]:
@@ -62,7 +64,7 @@ def _of_files(provision: Provision) -> Iterator[tuple[KeyPath, str]]:
             found += _of_sudoers(path, file, text)
         elif re.search(r"/authorized_keys2?$", path):
             found += _of_authorized_keys(file, text)
-        is_closed = credentials.holds_private_key([text.encode(errors="replace")])
+        is_closed = holds_private_key([text.encode(errors="replace")])
         is_open = bool(file.contents) and not is_closed if mode is None else mode & 0o004
         if is_open and (reason := masking.why_secret(path, text)) and not path.startswith(closed):
             found.append(f"{reason}, and every user can read it; give it the mode 0600")
@@ -71,7 +73,7 @@ def _of_files(provision: Provision) -> Iterator[tuple[KeyPath, str]]:
 
 def _of_sudoers(path: str, file: File, text: str) -> Iterator[str]:
     mode = file.bits() or 0
-    if re.search(r"\.|~$", posixpath.basename(path)):
+    if sudoers.is_passed_over(posixpath.basename(path)):
         yield "is ignored by sudo, since its name has a dot or ends in ~; rename it"
     if file.user not in (None, "root", 0):
         yield "is ignored by sudo, since root does not own it; leave out the owner"

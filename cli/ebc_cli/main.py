@@ -17,6 +17,7 @@ def _start() -> None:
 
         cli()
     else:
-        from ebc_orchestrator.boot import boot
+        from ebc_orchestrator.discover import Choice
+        from ebc_orchestrator.run import gather_and_deliver
 
-        boot()
+        gather_and_deliver(Choice())

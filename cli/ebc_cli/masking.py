@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+from ebc_core.logins.keys import START
 from ebc_core.settings.tree import KeyPath
 
 HIDDEN = "<hidden>"
@@ -45,7 +46,7 @@ _TAKES_PASSWORD = re.compile(
 )
 _PASSWORD_OPTION = re.compile(r"\s-[pPaw]\s*")
 _ASSIGNMENT = re.compile(r"""\s*+(?:export |- |Environment=)?["']?[\w.-]++["']?\s*+[=:]\s*+""")
-_PUBLIC_KEY = re.compile(r"(?:^|\s)(?:ssh|ecdsa|sk)-[\w@.-]{1,40} AAAA.*")
+_PUBLIC_KEY = re.compile(rf"(?:^|\s){START}.*")
 _HARMLESS_LINE = re.compile(
     r"\s*+[\w.-]++[\s=:]++(?i:yes|no|true|false)\s*+|\S++ ALL=\([\w:]++\) NOPASSWD: ?ALL"
 )

@@ -1,82 +1,79 @@
 """`rerun`: the steps of a first boot once more, without the reboot."""
 
-import signal
-import subprocess
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
-from ebc_cli import apply_command, units
+from ebc_cli import units
 from ebc_core import state
-from ebc_core.runtime import log
-from ebc_core.runtime.entry import output_changes
+from ebc_core.runtime import child, log
 from ebc_core.runtime.errors import BadUsage, Failure
-from ebc_core.state import command_records, consumers, records
-from ebc_core.state.phases import COMMANDS, FILES, PHASES
-from ebc_orchestrator.boot import boot
+from ebc_core.state import command_records, consumers
+from ebc_core.state.phases import COMMANDS, PHASES
+from ebc_core.state.progress import progress
+from ebc_orchestrator.discover import Choice
+from ebc_orchestrator.run import gather_and_deliver
 
 
-def rerun(variant: str | None, folder: str | None) -> None:
+def rerun(choice: Choice) -> None:
+    """Do the work in a session of its own, since the new network may end the one that we are in."""
+    if code := child.wait(child.fork(partial(_rerun, choice))):
+        raise SystemExit(max(code, 1))
+
+
+def _rerun(choice: Choice) -> None:
+    has_units = units.are_installed()
+    gather = (
+        units.gather if has_units and choice == Choice() else partial(gather_and_deliver, choice)
+    )
+    if consumers.is_installed("apply"):
+        _gather_and_apply(choice, gather, has_units)
+        return
+    gather()
+    now = progress()
+    if consumers.needed_phases(now.settings or {}, now.delivery.sent_to_api):
+        raise Failure("the settings have been gathered, but ebc-apply is not installed")
+    if has_units:
+        units.finish_the_boot(had_failed=True)
+
+
+def _gather_and_apply(choice: Choice, gather: Callable[[], None], has_units: bool) -> None:
+    from ebc_apply import summary  # An image may go without that package.
+    from ebc_apply.boot import Boot
+    from ebc_apply.job import Interrupted
+
+    steps = Boot(choice)
+    with state.turn(), log.without_repeats():
+        _refuse_beside_commands()
+        had_failed = not state.exists(state.APPLIED)
+        try:
+            gather()
+            steps.apply_what_is_due(units.prepare_cluster if has_units else lambda: None)
+        except BadUsage:
+            raise
+        except Interrupted as interruption:
+            interruption.conclude()
+            return
+        except (Failure, OSError):
+            if state.exists(state.APPLIED):
+                log.info("the settings that were applied before stay in force")
+            elif state.exists(state.ACCESS):
+                steps.give_safe_mode()
+            raise
+    if has_units:
+        units.finish_the_boot(had_failed)
+        if COMMANDS.is_due():
+            log.info("the commands run in the background; `early-boot-config status --wait` waits")
+    elif not steps.run_commands():
+        raise SystemExit(1)
+    with suppress(OSError):
+        summary.show()  # Whoever has lost their login should learn it while still logged in.
+
+
+def _refuse_beside_commands() -> None:
     for phase in PHASES:
         if phase.runs_commands and command_records.is_running(phase):
             raise Failure(
                 f"the {phase.name} phase is still running, so nothing was changed; "
                 "run this when it has ended, and not from one of its commands"
             )
-    # The new network may end the SSH session that we run in. An ignored signal would be inherited.
-    signal.signal(signal.SIGHUP, lambda *_: None)
-    has_units, had_failed = units.are_installed(), not state.exists(state.APPLIED)
-    try:
-        if has_units and not (variant or folder):
-            units.gather()
-        else:
-            boot(variant, folder)
-        _apply_phases(has_units)
-    except BadUsage:
-        raise
-    except (Failure, OSError):
-        _after_a_failure()
-        raise
-    if has_units:
-        units.finish_the_boot(had_failed)
-        if state.exists(COMMANDS.due_marker):
-            log.info("the commands run in the background; `early-boot-config status --wait` waits")
-    elif state.exists(COMMANDS.due_marker):
-        _apply("--phase", COMMANDS.name)
-    if consumers.is_installed("apply"):
-        _apply("--summary")  # Whoever has lost their login should learn it while still logged in.
-
-
-def _apply_phases(has_units: bool) -> None:
-    settings, sent_to_api = state.read_settings() or {}, records.read_delivery().sent_to_api
-    if not consumers.is_installed("apply"):
-        if consumers.needed_phases(settings, sent_to_api):
-            raise Failure("the settings have been gathered, but ebc-apply is not installed")
-        return
-    for phase in PHASES[: PHASES.index(FILES)]:
-        if state.exists(phase.due_marker):
-            _apply("--phase", phase.name)
-    if has_units:
-        units.prepare_cluster()
-    _apply("--phase", FILES.name)
-
-
-def _after_a_failure() -> None:
-    if state.exists(state.APPLIED):
-        log.info("the settings that were applied before stay in force")
-    elif state.exists(state.ACCESS) and consumers.is_installed("apply"):
-        with suppress(Failure):  # It has said why, and the first failure is the one to report.
-            _apply("--safe-mode")
-
-
-def _apply(*arguments: str) -> None:
-    """In a session of its own, so that it goes on when the terminal is lost."""
-    done = subprocess.run(
-        [apply_command.find(), *arguments],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        start_new_session=True,
-    )
-    if changes := done.stdout.decode(errors="replace").rstrip("\n"):
-        with suppress(OSError):
-            output_changes(changes)
-    if done.returncode:
-        raise Failure(f"`ebc-apply {' '.join(arguments)}` has failed")

@@ -3,27 +3,11 @@
 from contextlib import suppress
 
 from ebc_core import state
-from ebc_core.runtime import files, host_key_owner, log, node
+from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table, lookup
-from ebc_core.state import command_records
-from ebc_core.state.phases import PHASES
-from ebc_orchestrator import earlier
+from ebc_core.state import given, host_key_owner
 
-_STORED = (
-    state.GATHERED,
-    state.APPLIED,
-    state.SETTINGS,
-    state.DELIVERY,
-    state.RUN_REPORT,
-    state.DONE_ONCE,
-    state.ACCESS,
-    state.EARLIER_SETTINGS,
-    state.LEFTOVERS,
-    state.PLATFORM_ENV,
-    state.SUMMARY_DUE,
-    *(name for phase in PHASES for name in (phase.report, phase.due_marker)),
-)
 _CLUSTER_SECRETS = (
     *(state.CLUSTER_DIRECTORY, "/etc/kubernetes/pki", "/var/lib/rancher/k3s/server"),
     *(f"/etc/kubernetes/{name}.conf" for name in ("admin", "super-admin", "kubelet")),
@@ -36,20 +20,18 @@ _SECRET_SETTINGS = (("pki-dir",), ("token-file",), ("state", "path"))
 
 
 def reset() -> list[str]:
-    """Returns the files removed."""
-    with files.lock(node.path(state.DIRECTORY)):
+    """Remove what a first boot stores, and return the files that were there."""
+    with state.turn():
         secrets = cluster_secrets(readable_settings())
-        earlier.keep_platform_keys()
+        given.before_settings_go()
+        with given.changing() as record:
+            record.by_settings, record.dropped, record.unlisted = None, [], []
         host_key_owner.forget_unless_identified()
-        removed = [name for name in stored_files() if files.remove(node.path(name, follow=False))]
+        stored = [*state.stored_files(state.RESET), *state.files_in(state.STEPS_OF_THIS_BOOT)]
+        removed = list(filter(state.remove, stored))
     for name in secrets:
         log.warn(f"{name} is left, and may hold cluster secrets; remove it before cloning")
     return removed
-
-
-def stored_files() -> list[str]:
-    """What a first boot stores. Some may not exist."""
-    return [*_STORED, *(name for phase in PHASES for name in command_records.stored(phase))]
 
 
 def readable_settings() -> Table:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ebc_cli import explain, masking
+from ebc_core import state
 from ebc_core.runtime import log, report
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.validation import validated
@@ -13,18 +14,28 @@ from ebc_core.settings.by_name import without_withdrawn
 from ebc_core.settings.merge import merge
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table, dotted, lookup
-from ebc_core.state import records
-from ebc_orchestrator import delivery, gather
-from ebc_orchestrator.discover import discover
+from ebc_core.state.delivered import read_delivery, required_settings
+from ebc_orchestrator import gather
+from ebc_orchestrator.discover import Choice, discover
 
 
-def gathered_settings(variant: str | None, folder: str | None) -> tuple[Table, list[Layer]]:
-    layers = gather.layers(gather.run_all(discover(variant, folder)))
+def gathered_settings(choice: Choice) -> tuple[Table, list[Layer]]:
+    layers = gather.layers(gather.run_all(discover(choice)))
     return validated(layers), layers
 
 
 def delivered_settings(with_layers: bool) -> tuple[Table, list[Layer]]:
-    return delivery.settings(), records.delivered_layers() if with_layers else []
+    return required_settings(), delivered_layers() if with_layers else []
+
+
+def delivered_layers() -> list[Layer]:
+    """Return the layers that made settings.json, or else that file as the only layer."""
+    settings, delivery = required_settings(), read_delivery()
+    tables = delivery.tables()
+    if settings in (without_withdrawn(merge(tables)), merge(tables, keep_rivals=True)):
+        return [Layer(each.name, each.desc, each.settings, each.parts) for each in delivery.layers]
+    log.warn("settings.json is not what the last run delivered, so its origins are unknown")
+    return [Layer("settings.json", state.SETTINGS, settings)]
 
 
 def render(

@@ -9,9 +9,9 @@ from ebc_core.net.client import Client
 from ebc_core.runtime import log, report
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
-from ebc_core.schema.provision import Provision, Resource, invalid, place
-from ebc_core.sections import commands, with_commands
-from ebc_core.sections.storage_rules import WithStorage
+from ebc_core.schema.provision import Provision, invalid, place, section
+from ebc_core.sections.fetch import Resource
+from ebc_core.sections.packages import Packages
 from ebc_core.settings.tree import InvalidSetting, KeyPath
 
 _AT_ONCE = 16
@@ -31,11 +31,10 @@ def unprotected(provision: Provision) -> Iterator[tuple[KeyPath, str]]:
     for owner, account in (*accounts, (("default-user",), provision.default_user)):
         if account and any(map(resource.is_plain_http, account.ssh_import_ids)):
             yield (*owner, "ssh-import-ids"), _REPLACEABLE
-    if isinstance(provision, with_commands.Provision):
-        yield from _unprotected_packages(provision.packages)
+    yield from _unprotected_packages(provision.packages)
 
 
-def _unprotected_packages(packages: commands.Packages) -> Iterator[tuple[KeyPath, str]]:
+def _unprotected_packages(packages: Packages) -> Iterator[tuple[KeyPath, str]]:
     if any(map(resource.is_plain_http, packages.install)):
         yield ("packages", "install"), f"has a package that {_REPLACEABLE}"
     for path, entry in packages.apt.signed():
@@ -59,13 +58,8 @@ def _has_plain_http(text: str) -> bool:
 
 
 def _remote(provision: Provision) -> dict[KeyPath, Resource]:
-    authorities = enumerate(provision.fetch.ca_certificates)
-    parts: dict[KeyPath, object] = {("fetch", "ca-certificates", n): c for n, c in authorities}
-    parts.update(provision.file_parts())
-    if isinstance(provision, with_commands.Provision):
-        parts.update(commands.downloads(provision.commands, provision.packages))
-    if isinstance(provision, WithStorage):
-        parts.update((("luks", name, "key-file"), v.key_file) for name, v in provision.luks.items())
+    modules = filter(lambda each: hasattr(each, "sources"), map(section, provision.sections()))
+    parts = dict(source for module in modules for source in module.sources(provision))
     return {
         path: part
         for path, part in parts.items()

@@ -16,9 +16,7 @@ from ebc_core.runtime import files, log, node, report
 from ebc_core.runtime.errors import Failure
 from ebc_core.sections.cluster import COMMAND_PLACEHOLDERS, CONFIG_FILE
 
-_LOGS = f"{state.CLUSTER_DIRECTORY}/logs"
 _LARGEST_LOG = 1 << 20
-_LOCKS = f"{state.CLUSTER_DIRECTORY}/running"
 
 
 def filled(member: Member, command: Sequence[str]) -> list[str]:
@@ -32,9 +30,9 @@ def filled(member: Member, command: Sequence[str]) -> list[str]:
 
 
 def open_log(name: str) -> int:
-    path = node.path(f"{_LOGS}/{name}.log")
+    path = node.path(f"{state.CLUSTER_LOGS}/{name}.log")
     files.make_directory(node.path(state.CLUSTER_DIRECTORY), 0o700)
-    files.make_directory(node.path(_LOGS), 0o700)
+    files.make_directory(node.path(state.CLUSTER_LOGS), 0o700)
     with suppress(FileNotFoundError):
         if os.path.getsize(path) > _LARGEST_LOG:
             os.replace(path, f"{path}.old")
@@ -44,13 +42,13 @@ def open_log(name: str) -> int:
 def wait_for_abandoned() -> None:
     """After a bootstrap is killed, its command's guardian needs a moment to end the command."""
     for name in ("init", "after-init", "join", "cleanup"):
-        if files.is_locked(folder := node.path(f"{_LOCKS}/{name}")):
+        if files.is_locked(folder := node.path(f"{state.CLUSTER_RUNNING}/{name}")):
             with files.lock(folder):
                 pass
 
 
 def _start_guardian(name: str) -> subprocess.Popen[bytes]:
-    files.make_directory(folder := node.path(f"{_LOCKS}/{name}"), 0o700)
+    files.make_directory(folder := node.path(f"{state.CLUSTER_RUNNING}/{name}"), 0o700)
     with files.opened_directory(folder) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         return subprocess.Popen(
@@ -75,7 +73,7 @@ class Running:
         is_quiet: bool = False,
     ) -> None:
         self._name, self._seconds = f"{name}-command", seconds
-        self._log = node.path(f"{_LOGS}/{name}.log")
+        self._log = node.path(f"{state.CLUSTER_LOGS}/{name}.log")
         (log.debug if is_quiet else log.info)(f"running {self._name}")
         environment = {k: v for k, v in os.environ.items() if k != "NOTIFY_SOCKET"} | dict(extra)
         with open(open_log(name), "ab") as output:

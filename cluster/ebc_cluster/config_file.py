@@ -8,7 +8,7 @@ from ebc_core import state
 from ebc_core.runtime import files, node
 from ebc_core.sections.cluster import COMMAND_PLACEHOLDERS
 
-_PATH = f"{state.CLUSTER_DIRECTORY}/bootstrap/config"
+_PATH = f"{state.CLUSTER_BOOTSTRAP}/config"
 
 
 def write(member: Member) -> str:

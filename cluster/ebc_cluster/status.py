@@ -5,7 +5,7 @@ from typing import Any
 
 from ebc_cluster.bootstrap import recovery
 from ebc_cluster.host import existing, phases
-from ebc_cluster.host.member import LEFT, Member
+from ebc_cluster.host.member import Member
 from ebc_cluster.pki import listing
 from ebc_cluster.sync.record import SyncState
 from ebc_core import state
@@ -25,7 +25,7 @@ def collect(member: Member) -> dict[str, Any]:
         obstacle = recovery.obstacle_to_wiping(member, mark)
         kept = f"the state is kept, since {obstacle}"
         note = kept if obstacle else "the next boot wipes the state"
-    if state.exists(LEFT):
+    if state.exists(state.CLUSTER_LEFT):
         phase, note = "left", None
     synced, ca_hash = SyncState.load(), None
     with suppress(Failure):  # `certs list` tells of a missing CA.

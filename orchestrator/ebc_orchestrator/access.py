@@ -1,19 +1,18 @@
 """Saving the way in for safe mode: accounts and network, from the image and the platform alone."""
 
-import os
 import posixpath
 from collections.abc import Sequence
 
 from ebc_core import state
-from ebc_core.runtime import files, node
+from ebc_core.runtime import drop_ins, limits, log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.merge import merge
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
-from ebc_orchestrator import delivery, gather
-from ebc_orchestrator.discover import Provider, discover
+from ebc_core.state import delivered
+from ebc_orchestrator import gather
+from ebc_orchestrator.discover import Choice, discover
 
-_IMAGE_LAYERS = ("local-drop-ins", "local-defaults", "local-overrides")
 _ACCESS_KEYS = ("safe-mode", "users", "groups", "default-user", "ssh", "network", "fetch")
 # An Ignition config has no other way to give sudo or a network than files in these folders.
 _ACCESS_FOLDERS = (
@@ -23,41 +22,35 @@ _ACCESS_FOLDERS = (
 
 
 def save(runs: Sequence[gather.Run]) -> None:
-    """Called whatever became of the other providers. Without safe mode, nothing is kept."""
+    """Store the access that these runs give, if safe mode is on. Any of them may have failed."""
     layers = {run.provider.name: _access_in(run) for run in runs}
-    runs = [run for run in runs if _is_images(run.provider) or is_facts(run.provider)]
+    runs = [run for run in runs if run.provider.role]
     failed = [run.provider.name for run in runs if run.error]
     if failed:
         layers |= {name: old for name, old in _saved_earlier().items() if name in failed}
     if not _is_on(layers):
-        files.remove(node.path(state.ACCESS, follow=False))
+        state.remove(state.ACCESS)
         return
     record = {
-        "machine": delivery.machine(),
+        "machine": delivered.machine(),
         "layers": {name: layer for name, layer in layers.items() if layer},
         "missing": [name for name in failed if not layers[name]],
     }
     state.write_record(state.ACCESS, record)
 
 
-def gather_alone(variant: str | None, folder: str | None) -> None:
-    """For a boot in which the gather never started, was killed, or could not reach the platform."""
-    providers = discover(variant, folder)
-    with files.lock(node.path(state.DIRECTORY)):
-        runs = gather.run_all(list(filter(_is_images, providers)))
+def gather_alone(choice: Choice, budget: float | None = None) -> None:
+    """Run only the providers that safe mode needs, and save their access.
+
+    This is for a gather that never started, was killed, or could not reach the platform.
+    """
+    providers = discover(choice)
+    with state.turn():
+        runs = gather.run_all([each for each in providers if each.role == "image"], budget)
         save(runs)
         if state.exists(state.ACCESS):
-            runs += gather.run_all(list(filter(is_facts, providers)))
+            runs += gather.run_all([each for each in providers if each.role == "facts"], budget)
             save(sorted(runs, key=lambda run: providers.index(run.provider)))
-
-
-def _is_images(provider: Provider) -> bool:
-    program = os.path.basename(provider.target).removesuffix("-user-data-provider")
-    return program in _IMAGE_LAYERS or provider.name.partition("-")[2] in _IMAGE_LAYERS
-
-
-def is_facts(provider: Provider) -> bool:
-    return provider.name.endswith("-facts") or provider.target.endswith("-facts-provider")
 
 
 def _is_on(layers: dict[str, Table]) -> bool:
@@ -72,9 +65,9 @@ def _access_in(run: gather.Run) -> Table:
         return _access_of_the_image(merge(readable_drop_ins()))
     if run.layer is None:
         return {}
-    if _is_images(run.provider):
+    if run.provider.role == "image":
         return _access_of_the_image(run.layer.settings)
-    if not is_facts(run.provider):
+    if run.provider.role != "facts":
         # Deleted keys cannot be brought back, so user data keeps its say in that.
         wish = lookup(run.layer.settings, "provision", "ssh", "delete-host-keys")
         return {"provision": {"ssh": {"delete-host-keys": wish}}} if type(wish) is bool else {}
@@ -92,12 +85,26 @@ def _access_of_the_image(settings: Table) -> Table:
     return merge([{"platform": settings.get("platform"), "provision": kept or None}])
 
 
+def _readable_drop_ins() -> list[Table]:
+    """Decode each drop-in by itself, so that a broken one cannot turn safe mode off."""
+    from ebc_core.userdata.decode import decode  # Slow to load, and only needed after a failure.
+
+    tables = []
+    for path in drop_ins.user_data_files():
+        try:
+            with log.errors_only():  # The provider has said it all.
+                tables.append(decode(limits.read_node_file(path) or b"", path, fetch=False) or {})
+        except (Failure, OSError):
+            log.debug(f"safe mode goes without {path}")
+    return tables
+
+
 def _saved_earlier() -> dict[str, Table]:
-    """An outage of the platform must not cost the keys that it gave this machine before."""
+    """Return the access saved before on this machine, which stands in during an outage."""
     from ebc_core.state.safe_mode import SavedAccess
 
     try:
         saved = state.read_struct(state.ACCESS, SavedAccess)
     except Failure:
         return {}
-    return saved.layers if saved and saved.machine == delivery.machine() else {}
+    return saved.layers if saved and saved.machine == delivered.machine() else {}

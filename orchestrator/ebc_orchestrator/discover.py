@@ -1,7 +1,8 @@
 """Finding the providers: each file in a data-providers.d folder is one."""
 
 import os
-import sys
+from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 from ebc_core.runtime import conditions, drop_ins, log, node
@@ -12,31 +13,53 @@ _FOLDERS = [
     f"{prefix}/early-boot-config/data-providers.d"
     for prefix in ("/usr/share", "/usr/libexec", "/etc")
 ]
+_IMAGE_LAYERS = ("local-drop-ins", "local-defaults", "local-overrides")
 
 
-class Provider(NamedTuple):
-    name: str
-    path: str
-    target: str
-    launcher: str | None  # One of this installation's own, which runs in the target's place.
+class Choice(NamedTuple):
+    """Which providers to use: a built-in variant's, one folder's, or by default the node's."""
+
+    variant: str | None = None
+    folder: str | None = None
+
+
+class Provider:
+    def __init__(self, name: str, path: str, target: str, own_copy: str | None = None) -> None:
+        """`own_copy` is this installation's launcher, if that runs in the target's place."""
+        self.name, self.path, self.target, self._own_copy = name, path, target, own_copy
+        self.masked = target == os.devnull
+
+    @cached_property
+    def header(self) -> conditions.Header:
+        return conditions.read(self._own_copy or self.target)
+
+    @cached_property
+    def role(self) -> str | None:
+        """It is "image" for the image's own layers, and "facts" for a platform's facts."""
+        with suppress(Failure, OSError):  # The gather reports a provider that cannot be read.
+            if role := self.header.role:
+                return str(role)
+        if self.name.endswith("-facts"):
+            return "facts"
+        return "image" if self.name.partition("-")[2] in _IMAGE_LAYERS else None
+
+    @cached_property
+    def launcher(self) -> str | None:
+        """The launcher to fork and call, or None for a provider that has to be executed."""
+        if launchers.is_launcher(path := self._own_copy or self.target):
+            return path if launchers.are_installed() else None
+        return None
 
     @property
-    def masked(self) -> bool:
-        return self.target == os.devnull
-
-    @property
-    def command(self) -> list[str]:
-        # A built-in launcher's `env python3` may not be the Python that we are installed in.
-        if self.launcher:
-            return [sys.executable, "-P", self.launcher]
-        # Run by the link's name where we can: one program may serve several links.
-        return [self.path if os.path.realpath(self.path) == self.target else self.target]
+    def program(self) -> str:
+        """The link's name where that can be used, since one program may serve several links."""
+        return self.path if os.path.realpath(self.path) == self.target else self.target
 
     def reason_to_skip(self) -> str | None:
-        """Why it need not be started, if that is so. Raises Failure if it cannot be."""
-        if not self.launcher:
+        """Return why it need not be started, if that is so. Raises Failure if it cannot be."""
+        if not self._own_copy:
             self._check_executable()
-        return conditions.reason_to_skip(conditions.read(self.launcher or self.target))
+        return conditions.reason_to_skip(self.header.conditions)
 
     def _check_executable(self) -> None:
         if not os.path.exists(self.target):
@@ -45,14 +68,15 @@ class Provider(NamedTuple):
             )
         if not os.path.isfile(self.target) or not os.access(self.target, os.X_OK):
             raise Failure(f"{self.path} is not an executable file; chmod +x it, or remove it")
-        if not node.is_live() and launchers.lacks_modules(self.target):
+        if not (node.is_live() or self.launcher) and launchers.is_launcher(self.target):
             raise Failure(
                 f"{self.path} cannot run here; install early-boot-config-local on this machine"
             )
 
 
-def discover(variant: str | None = None, folder: str | None = None) -> list[Provider]:
-    """The providers in the order of merging, masked ones included."""
+def discover(choice: Choice) -> list[Provider]:
+    """Return the providers in the order of merging, masked ones included."""
+    variant, folder = choice
     on_node = variant is None and folder is None
     if variant is not None:
         folders = [_variant_folder(variant)]
@@ -82,10 +106,10 @@ def discover(variant: str | None = None, folder: str | None = None) -> list[Prov
 
 
 def _in_image(name: str, path: str) -> Provider:
-    """A link in an image means a file of that image."""
+    """Return the provider at a path of the image, whose links lead to files of that image."""
     link, target = node.path(path, follow=False), node.path(path)
     if target == node.path(os.devnull):
-        return Provider(name, link, os.devnull, None)
+        return Provider(name, link, os.devnull)
     if not os.path.exists(target) and (launcher := launchers.own_copy(os.path.realpath(link))):
         return Provider(name, link, launcher, launcher)  # A scratch root, linked to our launchers.
     return Provider(name, link, target, launchers.own_copy(target))

@@ -4,13 +4,14 @@ import fnmatch
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
-from ebc_core.runtime import conditions, entry, log, node, tools
+from ebc_core import state
+from ebc_core.runtime import entry, log, node, tools
 from ebc_core.runtime.block_devices import unescape
-from ebc_core.runtime.errors import BadUsage, Failure, describe_error
-from ebc_core.runtime.mounts import MEDIA
-from ebc_orchestrator.discover import discover
+from ebc_core.runtime.errors import Failure, describe_error
+from ebc_orchestrator.discover import Choice, discover
 
 # blkid's name for a file system, and the types to try. Many UDF discs are also ISO 9660.
 _MOUNT_TYPES = {"iso9660": "iso9660", "vfat": "vfat", "udf": "udf,iso9660"}
@@ -28,12 +29,12 @@ class Volume(NamedTuple):
 
 class Disc(NamedTuple):
     volume: Volume
-    folder: str  # Its name in MEDIA.
+    folder: str  # Its name in the folder of the discs.
     named: bool  # A provider names its label, so the run must not go on without it.
 
 
 def main() -> None:
-    entry.run(_command_line if entry.needs_click() else mount_discs)
+    entry.run(_command_line if entry.needs_click() else _mount_for_the_node)
 
 
 def _command_line() -> None:
@@ -41,21 +42,26 @@ def _command_line() -> None:
 
     from ebc_core.runtime import options
 
-    click.command(help=mount_discs.__doc__)(options.root(options.common(mount_discs)))()
+    click.command(help=mount_discs.__doc__)(options.root(options.common(_mount_for_the_node)))()
 
 
-def mount_discs() -> None:
+def _mount_for_the_node() -> None:
+    mount_discs(Choice())
+
+
+def mount_discs(choice: Choice) -> None:
     """Mount optical discs, and the labels that providers name, in /run/early-boot-config/media.
 
     Does nothing unless a provider's conditions look there. Under --root, only logs those labels.
     """
-    if not (labels := _labels_in_conditions()):
+    if not (labels := labels_wanted(choice)) or state.exists("/run/systemd/container"):
         return
     if not node.is_live():
         log.info(f"nothing is mounted under --root; providers ask for: {', '.join(sorted(labels))}")
         return
     try:
-        tools.run("udevadm", "settle", "--timeout=60")
+        if os.path.exists("/run/udev/queue"):  # udev has events to handle.
+            tools.run("udevadm", "settle", "--timeout=60")
     except Failure as failure:
         log.warn(f"a drive whose driver is still loading will be missed: {failure}")
     for disc in choose(_volumes(), labels):
@@ -68,23 +74,15 @@ def mount_discs() -> None:
             log.warn(f"{problem}, which no provider names: {describe_error(error)}")
 
 
-def _labels_in_conditions() -> set[str]:
-    """The LABEL of each `# ebc-when: file MEDIA/LABEL/…` line. It may be a glob."""
-    try:
-        providers = [each for each in discover() if os.path.isfile(each.target)]
-    except BadUsage:
-        raise
-    except Failure:
-        return set()  # The run itself reports this, and keeps a record for `status`.
-    labels = set()
-    for provider in providers:
-        try:
-            lines = conditions.read(provider.target)
-        except Failure:
-            continue  # As above.
-        for kind, argument in lines:
-            if kind == "file" and argument.startswith(f"{MEDIA}/"):
-                labels.add(argument.removeprefix(f"{MEDIA}/").partition("/")[0])
+def labels_wanted(choice: Choice) -> set[str]:
+    """Return the LABEL of each line `# ebc-when: file …/media/LABEL/…`. It may be a glob."""
+    labels, prefix = set(), f"{state.MEDIA}/"
+    with suppress(Failure):  # The gather reports each fault, and keeps a record for `status`.
+        for provider in discover(choice):
+            with suppress(Failure, OSError):
+                for kind, argument in provider.header.conditions:
+                    if kind == "file" and argument.startswith(prefix):
+                        labels.add(argument.removeprefix(prefix).partition("/")[0])
     return labels
 
 
@@ -140,12 +138,12 @@ def _probe(device: str) -> dict[str, str]:
 
 
 def _mount(disc: Disc) -> None:
-    device, point = disc.volume.device, f"{MEDIA}/{disc.folder}"
+    device, point = disc.volume.device, f"{state.MEDIA}/{disc.folder}"
     if os.path.ismount(point):
         return
     # This folder keeps other users out. Mount options would also apply to the owner's later mounts.
-    os.makedirs(MEDIA, 0o700, exist_ok=True)
-    os.chmod(MEDIA, 0o700)
+    os.makedirs(state.MEDIA, 0o700, exist_ok=True)
+    os.chmod(state.MEDIA, 0o700)
     os.makedirs(point, exist_ok=True)
     # The kernel refuses a second mount of a device with another type, or read-only beside writable.
     query = ("--raw", "--noheadings", "--first-only", "--output=TARGET", "--source", device)

@@ -1,43 +1,55 @@
-"""Our own providers in an image under --root.
+"""Our own providers. The gather forks and calls their launchers, and executes any other provider.
 
-The image's launchers name the image's Python, so a workstation runs its own copies in their place.
+An image's launchers name the image's Python, so under --root we run our own copies in their place.
 """
 
-import functools
-import importlib.util
 import os
+import re
 import sys
+from contextlib import suppress
+from importlib import import_module
+from importlib.machinery import PathFinder
 
 from ebc_core.runtime import node
+from ebc_core.runtime.drop_ins import LAUNCHERS
 
-PACKAGED = "/usr/libexec/early-boot-config/bin"
+
+def is_launcher(path: str) -> bool:
+    return path.endswith("-provider") and b"\nfrom ebc_providers" in _text(path)
+
+
+def are_installed() -> bool:
+    return PathFinder.find_spec("ebc_providers") is not None
 
 
 def own_copy(target: str) -> str | None:
-    """This installation's launcher for the one at `target`, if that is one of ours."""
+    """Return this installation's launcher for the one at `target`, if that is one of ours."""
     folder, name = os.path.split(target)
-    if not name.endswith("-provider"):
-        return None
-    if not (_is_launcher(target) or (folder == node.path(PACKAGED) and os.path.isfile(target))):
+    if not (is_launcher(target) or (folder == node.path(LAUNCHERS) and os.path.isfile(target))):
         return None
     checkout = os.path.normpath(f"{os.path.dirname(__file__)}/../../providers/bin")
     beside_command = os.path.dirname(os.path.realpath(sys.argv[0]))
-    places = (checkout, beside_command, os.path.dirname(sys.executable), PACKAGED)
-    return next(filter(_is_launcher, (f"{place}/{name}" for place in places)), None)
+    places = (checkout, beside_command, os.path.dirname(sys.executable), LAUNCHERS)
+    return next(filter(is_launcher, (f"{place}/{name}" for place in places)), None)
 
 
-def lacks_modules(target: str) -> bool:
-    """Whether `target` is a launcher of ours, and this installation has no providers at all."""
-    return not _has_providers() and _is_launcher(target)
+def preload(path: str) -> None:
+    """Import a launcher's source before the fork, so that the providers share what it imports."""
+    if source := re.search(rb'launcher\.main\(\s*"(\w+)', _text(path)):
+        with suppress(ImportError):  # The provider will meet it again, and report it.
+            import_module("ebc_providers.framework.launcher")
+            import_module(f"ebc_providers.sources.{source[1].decode()}")
 
 
-@functools.cache
-def _has_providers() -> bool:
-    return importlib.util.find_spec("ebc_providers") is not None
+def call(path: str, environment: dict[str, str]) -> None:
+    """Run a launcher in this process, which is a fork."""
+    os.environ.update(environment)
+    sys.argv = [path]
+    exec(compile(_text(path), path, "exec"), {"__name__": "__main__"})
 
 
-def _is_launcher(path: str) -> bool:
+def _text(path: str) -> bytes:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return False
+        return b""
     with open(path, "rb") as file:
-        return b"\nfrom ebc_providers" in file.read(2048)
+        return file.read(8192)

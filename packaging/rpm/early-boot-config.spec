@@ -28,8 +28,7 @@
 
 %global provider_bin %{_libexecdir}/%{name}/bin
 %global provider_links %{_datadir}/%{name}/data-providers.d
-%global phase_units ebc-apply-network.service ebc-apply-early.service ebc-apply-disks.service ebc-apply-commands.service
-%global login_units ebc-host-keys.service ebc-safe-mode.service ebc-summary.service
+%global login_units ebc-host-keys.service ebc-safe-mode.service
 %global cluster_units ebc-cluster-prepare.service ebc-cluster-reconcile.service ebc-cluster-bootstrap.service ebc-cluster-watch.service
 
 # The files of one of pyproject.toml's commands. Arguments: its name and its Python package.
@@ -181,7 +180,8 @@ install -p -t %{buildroot}%{_libexecdir}/%{name} orchestrator/bin/mount-discs
 gzip -9n %{buildroot}%{_mandir}/man8/*
 %endif
 
-install -Dpm 0644 -t %{buildroot}%{_unitdir} packaging/systemd/*.{service,target,timer}
+install -Dpm 0644 -t %{buildroot}%{_unitdir} packaging/systemd/*.{service,target}
+cp -r packaging/cloud/* %{buildroot}%{_unitdir}
 install -Dpm 0644 -t %{buildroot}%{_prefix}/lib/%{name}/user-data.d packaging/user-data.d/*
 install -Dpm 0644 -t %{buildroot}%{_presetdir} packaging/systemd/*.preset
 install -pm 0755 -t %{buildroot}%{_libexecdir}/%{name} examples/kubeadm/{restart-control-plane,remove-server}
@@ -200,14 +200,16 @@ done
 %disable_on_removal %{name}.target %{name}.service
 
 %post apply
-%systemd_post ebc-apply.service %{phase_units} %{login_units}
+# Release 0.2.0 enabled units that are gone.
+rm -f %{_sysconfdir}/systemd/system/*.wants/ebc-apply-*.service %{_sysconfdir}/systemd/system/*.wants/ebc-summary.service
+%systemd_post ebc-apply.service %{login_units}
 # A machine that is running keeps its SSH host keys at its next boot.
 if [ -d /run/systemd/system ]; then
     ebc-apply --installed
 fi
 
 %preun apply
-%disable_on_removal ebc-apply.service %{phase_units} %{login_units}
+%disable_on_removal ebc-apply.service %{login_units}
 
 # An upgrade of the apply package enables no unit, and a cloud image needs these.
 %post cloud
@@ -224,13 +226,12 @@ fi
 %files
 %license LICENSE
 %doc README.md CHANGELOG.md docs
-%command_files early-boot-config ebc_orchestrator
+%command_files early-boot-config ebc_cli
+%{python3_sitelib}/ebc_orchestrator/
 %{python3_sitelib}/ebc_core/
 %{python3_sitelib}/early_boot_config-%{version}.dist-info/
 %{_unitdir}/%{name}.service
 %{_unitdir}/%{name}-media.service
-%{_unitdir}/%{name}-offline.service
-%{_unitdir}/%{name}-offline.timer
 %{_unitdir}/%{name}.target
 %{_libexecdir}/%{name}/mount-discs
 %{_presetdir}/80-%{name}.preset
@@ -249,19 +250,14 @@ fi
 %files apply
 %command_files ebc-apply ebc_apply
 %{_unitdir}/ebc-apply.service
-%{_unitdir}/ebc-apply-commands.service
-%{_unitdir}/ebc-apply-disks.service
-%{_unitdir}/ebc-apply-early.service
-%{_unitdir}/ebc-apply-first-network.service
-%{_unitdir}/ebc-apply-network.service
 %{_unitdir}/ebc-host-keys.service
 %{_unitdir}/ebc-safe-mode.service
-%{_unitdir}/ebc-summary.service
 
 %files cloud
 %dir %{_prefix}/lib/%{name}
 %dir %{_prefix}/lib/%{name}/user-data.d
 %{_prefix}/lib/%{name}/user-data.d/10-cloud.toml
+%{_unitdir}/ebc-apply.service.d/
 
 %files cluster
 %command_files ebc-cluster ebc_cluster

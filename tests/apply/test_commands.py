@@ -10,8 +10,8 @@ import pytest
 from ebc_apply.commands import repositories
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.parsing import parse
-from ebc_core.schema.provision import Fetch
-from ebc_core.sections.commands import Apt, Dnf
+from ebc_core.sections.fetch import Fetch
+from ebc_core.sections.packages import Apt, Dnf
 from ebc_core.settings.merge import merge
 from support.node import REPOSITORY, USER_DATA
 

@@ -17,10 +17,9 @@ from support.network import (
     add_manager,
     rendered,
 )
-from support.node import REPOSITORY, SETTINGS, USER_DATA
+from support.node import REPOSITORY, USER_DATA
 from support.seeds import MEDIA, write_files
 
-OFFLINE = {"EARLY_BOOT_CONFIG_OFFLINE": "1"}
 DUE = "/var/lib/early-boot-config/due/network"
 LAN = f'ethernets.lan = {{ match.macaddress = "{MAC}", addresses = ["192.0.2.7/24"] }}\n'
 SEED_NETWORK = f"""
@@ -58,13 +57,12 @@ def deliver(node, capfd):
     """deliver(platform, user): the phase as at boot, after a gather of two networks."""
 
     def apply(platform, user=None):
-        from ebc_core.schema.validation import validated
         from ebc_core.settings.settings_json import Layer
-        from ebc_orchestrator import delivery
+        from ebc_orchestrator.run import deliver
 
         layers = [Layer("35", "", {"platform": {}, "provision": {"network": platform}})]
         layers += [Layer("40", "", {"provision": {"network": user}})] if user else []
-        delivery.store(layers, validated(layers), sent_to_api=False)
+        deliver(layers, None)
         run(only="network")
         return capfd.readouterr().err
 
@@ -192,44 +190,44 @@ def test_the_fallback_yields_to_the_image(machine, configure, path, text, is_nee
 
 
 def test_a_seeds_network_is_applied_before_its_include_is_fetched(machine, serve):
-    asked = []
-    server = serve(lambda request: asked.append(request) or (200, b'settings.motd = "hi"'))
+    def only_once_the_network_is_up(request):
+        return (200, b'settings.motd = "hi"') if rendered(machine) else (503, "")
+
+    server = serve(only_once_the_network_is_up)
     seed = {"user-data": f"#include\n{server.url}/a\n", "network-config": SEED_NETWORK}
     write_files(machine, f"{MEDIA}/cidata", seed)
-    machine.ebc("--variant", "nocloud", env=OFFLINE)
-    machine.run("ebc-apply", "--phase", "network", env=OFFLINE)
+    machine.ebc("--variant", "nocloud", "boot")
     assert "Address=192.0.2.9/24" in rendered(machine)["eth0.network"]
-    assert not asked and not (machine / SETTINGS).exists()
-    machine.ebc("--variant", "nocloud")
-    assert machine.settings()["motd"] == "hi"
-    assert not (machine / DUE).exists(), "the same network needs no second process"
-    assert json.loads(machine.ebc("status", "--format=json", code=None).stdout)["phases"]["network"]
+    assert machine.settings()["motd"] == "hi" and not (machine / DUE).exists()
+    assert json.loads(machine.ebc("status", "--format=json").stdout)["phases"]["network"]
 
 
 def test_the_offline_pass_runs_only_providers_that_ask_and_survives_bad_user_data(machine):
     def prints(network):
         return f"echo '{json.dumps({'json': {'provision': {'network': network}}, 'desc': ''})}'"
 
-    machine.shell_provider("10-image", "# ebc-offline\n" + prints({"fallback": True}))
-    machine.shell_provider("20-silent", f"touch {machine.root}/ran")
+    note = f'echo "$(basename $0) $EARLY_BOOT_CONFIG_OFFLINE" >>{machine.root}/ran\n'
+    machine.shell_provider("10-image", "# ebc-offline\n" + note + prints({"fallback": True}))
+    machine.shell_provider("20-silent", note)
     machine.shell_provider("30-broken", "# ebc-offline\nexit 1")
     bad = {"ethernets": {"ens3": {"addresses": ["192.0.2"]}}}
     machine.shell_provider("40-bad", "# ebc-offline\n" + prints(bad))
-    machine.ebc(env=OFFLINE)
-    assert "addresses[0]" in machine.run("ebc-apply", "--phase", "network", env=OFFLINE).stderr
-    assert list(rendered(machine)) == ["fallback.network"] and not (machine / "/ran").exists()
+    assert "addresses[0]" in machine.ebc("boot", code=1).stderr
+    assert list(rendered(machine)) == ["fallback.network"]
+    ran = sorted((machine / "/ran").read_text().splitlines())
+    assert ran == ["10-image ", "10-image 1", "20-silent "]
 
 
-@pytest.mark.parametrize("key", ["network", "'network' "])
-def test_the_offline_pass_reads_only_a_cloud_config_with_a_network(machine, key):
-    seed = {"meta-data": "", "user-data": "#cloud-config\nusers: 5\n"}
+def test_a_cloud_configs_own_network_is_up_for_its_include(machine, serve):
+    server = serve(lambda _: (200, b'settings.motd = "hi"') if rendered(machine) else (503, ""))
+    parts = [
+        {"content": "#cloud-config\nnetwork: {version: 2, ethernets: {ens3: {dhcp4: true}}}\n"},
+        {"content": f"#include\n{server.url}/a\n"},
+    ]
+    seed = {"meta-data": "", "user-data": f"#cloud-config-archive\n{json.dumps(parts)}"}
     write_files(machine, f"{MEDIA}/cidata", seed)
-    assert machine.provide("nocloud", env=OFFLINE) is None
-    text = f"#cloud-config\n{key}: {{version: 2, ethernets: {{ens3: {{dhcp4: true}}}}}}\n"
-    write_files(machine, f"{MEDIA}/cidata", {"user-data": text})
-    machine.ebc("--variant", "nocloud", env=OFFLINE)
-    machine.run("ebc-apply", "--phase", "network", env=OFFLINE)
-    assert list(rendered(machine)) == ["ens3.network"]
+    machine.ebc("--variant", "nocloud", "boot")
+    assert list(rendered(machine)) == ["ens3.network"] and machine.settings()["motd"] == "hi"
 
 
 def test_a_boot_without_a_network_leaves_the_phase_undue(machine):

@@ -9,9 +9,8 @@ import pytest
 
 from ebc_apply.safe_mode import saved
 from ebc_core import state
-from ebc_core.state import leftovers
+from ebc_core.state import given
 from ebc_core.state.safe_mode import SavedAccess
-from ebc_orchestrator import earlier
 from support.credentials import KEY
 from support.network import NETWORKD, add_manager
 from support.node import MARKER, OVERRIDES, REPOSITORY, SETTINGS, USER_DATA
@@ -105,7 +104,7 @@ def test_neither_a_broken_drop_in_nor_an_outage_costs_the_keys(node):
 def test_access_is_gathered_when_the_gather_has_saved_none(node, verb):
     node.write(USER_DATA, GOOD)
     if verb == "finish":
-        node.write(state.RUN_REPORT, '{"version": 1, "outcome": "unfinished"}')
+        node.write(state.REPORTS["gather"], '{"version": 1, "outcome": "unfinished"}')
     assert "failed in the gather" in node.run("ebc-apply", "--safe-mode").stderr
     assert f"gather: it did not {verb}" in (node / state.SAFE_MODE).read_text()
     assert keys(node) == {PLATFORM, FLEET}
@@ -180,8 +179,8 @@ def test_the_stored_records_of_release_0_2_0_open(node):
         "provision": {},
     }
     (node / ACCESS).unlink()
-    assert earlier.platform_keys() == [KEY]
+    assert given.platform_keys(given.read()) == [KEY]
     node.write(SETTINGS, "{}")
     node.run("ebc-apply")
     assert keys(node) == set()
-    assert [each.name for each in leftovers.read()] == ["/etc/first", "/etc/second"]
+    assert [each.name for each in given.read().leftovers()] == ["/etc/first", "/etc/second"]

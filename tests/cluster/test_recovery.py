@@ -9,6 +9,7 @@ from ebc_cluster.host import existing, member, tokens
 from ebc_cluster.reconcile import Request, reconcile
 from support.cluster import OURS, TOKEN, Server
 from support.node import wait_for
+from support.reports import stored_report
 
 pytestmark = pytest.mark.in_process
 STATE = {"state": {"path": "/state"}}
@@ -70,9 +71,9 @@ def test_bootstrap_follows_the_commands_and_a_wipe_makes_them_due_again(rig):
     state = "/var/lib/early-boot-config"
     settings = server.settings() | {"provision": {"commands": {"a": {"run": ["true"]}}}}
     server.write(f"{state}/settings.json", json.dumps(settings))
-    report = server.write(f"{state}/last-apply-commands.json", '{"version":1,"outcome":"failed"}')
+    report = server.write(f"{state}/last-apply-commands.json", stored_report("failed"))
     assert "commands phase has not succeeded" in server.do("bootstrap", code=1).stderr
-    report.write_text('{"version":1,"outcome":"ok"}')
+    report.write_text(stored_report("ok"))
     marker = server.write("/run/early-boot-config/reboot-pending", "")
     assert "reboot pending" in server.do("bootstrap", code=1).stderr
     assert rig.steps() == []

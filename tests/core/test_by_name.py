@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from ebc_core.runtime.errors import Failure
-from ebc_core.schema.full import json_schema
+from ebc_core.schema.json_schema import json_schema
 from ebc_core.schema.parsing import parse
 from ebc_core.schema.validation import validated
 from ebc_core.settings.settings_json import Layer

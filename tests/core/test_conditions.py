@@ -7,7 +7,7 @@ from ebc_core.runtime.errors import Failure
 
 
 def reason(node, text):
-    return conditions.reason_to_skip(conditions.read(str(node.write("/provider", text))))
+    return conditions.reason_to_skip(conditions.read(str(node.write("/provider", text))).conditions)
 
 
 @pytest.mark.parametrize(

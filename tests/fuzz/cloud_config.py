@@ -65,7 +65,7 @@ def cloud_init_parts(data):
     decoder(data)
     document = {"settings": decode(data, "input", fetch=False) or {}}
     if "null" not in json.dumps(document):
-        assert tomllib.loads(toml_writer.tidy(document)) == document
+        assert tomllib.loads(toml_writer.dumps(document)) == document
 
 
 def yaml_text(data):

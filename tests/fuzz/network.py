@@ -5,7 +5,7 @@ import re
 
 from ebc_apply.network import fitting, network_manager, networkd
 from ebc_apply.network.links import Link
-from ebc_core.sections import network_checks
+from ebc_core.sections.network import parse as parse_network
 from ebc_core.userdata.formats import yaml_reader
 from ebc_providers.framework import platform_network
 from ebc_providers.framework.results import Found
@@ -24,7 +24,7 @@ def network_text(data, is_openstack=False):
     """What a provider prints must be valid, and no value may add a line to a rendered file."""
     found = platform_network.added(Found({}, ""), "input", lambda: data, is_openstack)
     try:
-        network = network_checks.parse(found.settings.get("provision", {}).get("network", {}))
+        network = parse_network(found.settings.get("provision", {}).get("network", {}))
     except Exception as error:
         raise AssertionError("a provider has printed an invalid network") from error
     network = fitting.fit(network, [Link("eth0", MAC, "virtio_net", True, False)], ()).network

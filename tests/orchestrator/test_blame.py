@@ -102,8 +102,8 @@ def test_layers_parts_and_later_changes(node):
 
 
 def test_a_file_from_the_command_line_and_a_damaged_record(node):
-    node.write("/var/lib/early-boot-config/written.json", "{")
-    assert "forgets" in node.run("ebc-apply", "-", stdin='settings.motd = "a"').stderr
+    node.write("/var/lib/early-boot-config/given.json", "{")
+    assert "is forgotten" in node.run("ebc-apply", "-", stdin='settings.motd = "a"').stderr
     assert "from a stream" in blame.as_text(blame.collect("/etc/motd", False))
 
 

@@ -9,9 +9,10 @@ import jsonschema
 import pytest
 
 from ebc_cli.check import check_files
-from ebc_core.logins import credentials, sudoers
+from ebc_core.logins import sudoers
+from ebc_core.logins.keys import key_fault
 from ebc_core.runtime.errors import Failure
-from ebc_core.schema.full import json_schema
+from ebc_core.schema.json_schema import json_schema
 from ebc_core.settings import toml_writer
 from ebc_core.userdata.key_lines import KeyLines
 from support import trees
@@ -137,7 +138,7 @@ def test_the_lines_of_random_documents():
             holder, parent, path = parent, parent[key], (*path, key)
         holder[key] = "the mark"
         texts = [json.dumps(table, indent=1)]
-        for write in (toml_writer.dumps, toml_writer.tidy):
+        for write in [toml_writer.dumps]:
             with suppress(Failure):  # Not every table can be written as TOML.
                 texts.append(write(table))
         for text in texts:
@@ -194,8 +195,8 @@ def test_ssh_keygens_keys_pass_whole_and_fail_when_cut(tmp_path, kind):
     command = ["ssh-keygen", "-q", "-t", kind, *size, "-N", "", "-C", "", "-f", tmp_path / "key"]
     subprocess.run(command, check=True)
     line = (tmp_path / "key.pub").read_text().strip()
-    assert credentials.key_fault(line) is None
-    assert all(credentials.key_fault(line[:end]) for end in range(len(line)))
+    assert key_fault(line) is None
+    assert all(key_fault(line[:end]) for end in range(len(line)))
 
 
 # visudo 1.9.13 gives the same verdicts.

@@ -44,7 +44,7 @@ def test_any_text_survives_tidy_toml():
     for _ in range(1000):
         text = "".join(choose.choices(pieces, k=choose.randrange(7)))
         document = {"settings": {text: {"a": text, "b": [text, {text: text}], "c": {}}}}
-        assert tomllib.loads(toml_writer.tidy(document)) == document
+        assert tomllib.loads(toml_writer.dumps(document)) == document
 
 
 def test_strict_fails_on_a_warning_even_if_it_is_not_shown(node):

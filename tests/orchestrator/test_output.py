@@ -94,6 +94,6 @@ def test_only_writing_toml_needs_the_toml_package(node):
         return node.run(sys.executable, "-c", hidden, *arguments, code=code).stderr
 
     path = node.write(USER_DATA, OK)
-    run("ebc_orchestrator", *METAL)
-    assert "needs toml" in run("ebc_orchestrator", *METAL, "show", "--format=toml", code=1)
-    assert "needs toml" in run("ebc_publish", "iso", path, path, "-o", node / "iso")
+    run("ebc_cli", *METAL)
+    assert "needs toml" in run("ebc_cli", *METAL, "show", "--format=toml", code=1)
+    assert "needs toml" in run("ebc_publish", "iso", path, path, "-o", node / "iso", code=1)

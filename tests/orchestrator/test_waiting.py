@@ -10,6 +10,7 @@ from ebc_cli import waiting
 from ebc_core.runtime import files
 from ebc_core.runtime.errors import Failure
 from support.node import SETTINGS, USER_DATA
+from support.reports import stored_report
 
 STATE = "/var/lib/early-boot-config"
 WORK = {"provision": {"files": {"/a": {}}, "commands": {"a": {"run": ["x"], "when": "early"}}}}
@@ -46,7 +47,7 @@ def write_reports(node, monkeypatch, outcomes):
     monkeypatch.setenv("EARLY_BOOT_CONFIG_ROOT", str(node.root))
     node.write(SETTINGS, json.dumps(WORK))
     for step, outcome in zip(REPORTS.values(), outcomes.split(), strict=False):
-        node.write(f"{STATE}/{step}.json", json.dumps({"version": 1, "outcome": outcome}))
+        node.write(f"{STATE}/{step}.json", stored_report(outcome))
 
 
 @pytest.mark.parametrize(

@@ -114,10 +114,10 @@ def test_a_node_that_has_booted_is_ready_whatever_its_old_reports_say(node, serv
     shutil.copytree(REPOSITORY / "tests/stored/0.1.0/root", node.root, dirs_exist_ok=True)
     node.write(MARKER, "")
     monkeypatch.setenv(URL, serve(wire := WireServer(None, changes=1)).url)
-    azure.check_in()
     node.write(state.APPLIED, "")
-    node.write(state.RUN_REPORT, '{"version": 1, "outcome": "failed"}')
-    node.write(state.APPLY_REPORT, '{"version": 1, "outcome": "unfinished"}')
+    azure.check_in()
+    node.write(state.REPORTS["gather"], '{"version": 1, "outcome": "failed"}')
+    node.write(state.REPORTS["files"], '{"version": 1, "outcome": "unfinished"}')
     azure.check_in()
     assert wire.reports == [READY, READY]
     (node / state.APPLIED).unlink()

@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
+from ebc_core.net.cloud_services import IMDS
 from ebc_core.net.metadata import Session
-from ebc_providers.sources.ec2 import IMDS
 from support.node import HI, OK
 from support.servers import HANG, RESET, free_port, imds
 

@@ -173,7 +173,8 @@ def test_nothing_is_asked_while_offline(platform, source, use, monkeypatch):
 def test_only_the_platforms_own_providers_start(platform):
     def started(variant):
         links = (VARIANTS / variant).iterdir()
-        return {link.name for link in links if not conditions.reason_to_skip(conditions.read(link))}
+        lines = {link.name: conditions.read(link).conditions for link in links}
+        return {name for name in lines if not conditions.reason_to_skip(lines[name])}
 
     own = started(platform.variant) - started("metal")
     assert {name[:2] for name in own} >= {"35", "40"}

@@ -45,7 +45,7 @@ class InProcessServer(Server):
             _redirected(1, "stdout") as stdout,
             _redirected(2, "stderr") as stderr,
         ):
-            result = entry._exit_code(lambda: cli.main(list(map(str, arguments)), "ebc-cluster"))
+            result = entry.exit_code(lambda: cli.main(list(map(str, arguments)), "ebc-cluster"))
         done = subprocess.CompletedProcess(arguments, result, stdout.getvalue(), stderr.getvalue())
         assert code is None or result == code, done.stderr
         assert "CANARY" not in done.stdout + done.stderr

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from ebc_core.runtime.mounts import MEDIA
+from ebc_core import state
 from ebc_core.state import RUN_REPORT
 from support.node import REPOSITORY
 from support.platforms import PLATFORMS, URL
@@ -90,7 +90,7 @@ def test_ds_identify_agrees(node, serve, ds_identify, platform, cmdline, label, 
     node.dmi(**dict.fromkeys((*fields, "chassis_asset_tag"), "Unset") | dmi)
     node.write("/proc/cmdline", f"ro {cmdline}\n")
     for name, content in files.items():
-        node.write(f"{MEDIA}/{label.lower()}/{name}" if label else name, content)
+        node.write(f"{state.MEDIA}/{label.lower()}/{name}" if label else name, content)
     node.write("/etc/cloud/cloud.cfg", f"datasource_list: [ {', '.join(NAMES)} ]\n")
     node.tool("systemd-detect-virt", f"echo {virt}")
     node.tool("uname", "echo Linux host 6.1.0 '#1' x86_64 GNU/Linux")

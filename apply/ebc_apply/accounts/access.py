@@ -2,26 +2,22 @@
 
 import os
 import posixpath
-import re
 import time
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from ebc_apply.accounts import passwords
 from ebc_apply.accounts.databases import Database
-from ebc_apply.accounts.logins import KEY
 from ebc_apply.tree.view import Item, Tree, ancestors
-from ebc_core.logins import credentials
+from ebc_core.logins import hashes
+from ebc_core.logins.keys import key_fault, parse
 from ebc_core.logins.sshd_config import SshdConfig
+from ebc_core.logins.sudoers import Sudoers
 from ebc_core.runtime import node, report
 from ebc_core.runtime.errors import Failure
 
 _NO_SHELLS = ("nologin", "false", "true", "sync", "shutdown", "halt")
-_USUAL_KEY_FILES = [".ssh/authorized_keys", ".ssh/authorized_keys2"]
-_SUDOERS, _SUDOERS_FOLDER = "/etc/sudoers", "/etc/sudoers.d"
-_INCLUDEDIR = rf"(?m)^[ \t]*[@#]includedir\s+{_SUDOERS_FOLDER}/?\s*$"
-_FOR_EVERY_COMMAND = r"\s*(\(\s*(ALL|root)\b[^)]*\))?\s*(\w+\s*:\s*)*ALL\s*"
-_SUDO_RULE = r"(?m)^[ \t]*([^\s,=#]+(?:[ \t]*,[ \t]*[^\s,=]+)*)[ \t]+[^\s=]+[ \t]*=(.*)"
 
 
 class Login(NamedTuple):
@@ -64,7 +60,7 @@ def examine(tree: Tree) -> tuple[list[Login], list[str]]:
 
     Match blocks, PAM's rules and sudoers aliases are not read.
     """
-    sshd, rules = SshdConfig(tree), _sudo_rules(tree)
+    sshd, rules = SshdConfig(tree), Sudoers(tree, partial(_is_trusted_by_sudo, tree))
     found, obstacles = [], list[str]()
     for account in _accounts(tree):
         name = account.name
@@ -78,7 +74,7 @@ def examine(tree: Tree) -> tuple[list[Login], list[str]]:
             and not (account.password.startswith("!") and sshd.refuses_keys_when_locked())
         )
         keys = _count_keys(tree, sshd, account, obstacles) if takes_keys else 0
-        password = credentials.is_password_hash(account.password) or not account.password
+        password = hashes.is_password_hash(account.password) or not account.password
         if not (keys or password):
             continue
         if _lacks_shell(tree, account.shell):
@@ -90,8 +86,8 @@ def examine(tree: Tree) -> tuple[list[Login], list[str]]:
             if not password:
                 continue
         takes_password = permit == sshd.first("PasswordAuthentication", "yes") == "yes"
-        over_ssh = takes_password and credentials.is_password_hash(account.password)
-        sudo = _rules_in_force(rules, account) if name != "root" else []
+        over_ssh = takes_password and hashes.is_password_hash(account.password)
+        sudo = rules.in_force(name, account.groups) if name != "root" else []
         found.append(Login(name, keys, password, over_ssh, sudo))
     return found, obstacles
 
@@ -122,9 +118,7 @@ def _lacks_shell(tree: Tree, shell: str) -> bool:
 
 def _count_keys(tree: Tree, sshd: SshdConfig, account: _Account, obstacles: list[str]) -> int:
     keys, is_strict = set(), sshd.first("StrictModes", "yes") == "yes"
-    for pattern in sshd.all("AuthorizedKeysFile") or _USUAL_KEY_FILES:
-        pattern = pattern.replace("%h", account.home).replace("%u", account.name)
-        path = posixpath.join(account.home, pattern.replace("%U", account.uid))
+    for path in sshd.key_files(account.name, account.uid, account.home):
         with suppress(Failure, OSError):  # A link that the user made, or a home that is closed.
             usable = _usable_keys(tree.read(path) or "")
             if usable and (reason := _why_sshd_ignores(tree, path, account, is_strict)):
@@ -138,9 +132,8 @@ def _usable_keys(text: str) -> set[str]:
     """A key that is malformed, or has a forced command, gives no shell and is not counted."""
     keys = set()
     for line in map(str.strip, text.splitlines()):
-        key = None if line.startswith("#") else re.search(KEY, line)
-        if key and "command=" not in line[: key.start()] and not credentials.key_fault(line):
-            keys.add(key[1].split()[1])
+        if (key := parse(line)) and "command=" not in key.options and not key_fault(line):
+            keys.add(key.data)
     return keys
 
 
@@ -167,29 +160,10 @@ def _is_owner_known(item: Item) -> bool:
     return item.inode is None or os.stat(node.root()).st_uid == 0
 
 
-def _sudo_rules(tree: Tree) -> list[tuple[set[str], str]]:
-    """Whom each rule is for, and what it allows, in the order that sudo reads them."""
-    names = (name for name in tree.names(_SUDOERS_FOLDER) if not re.search(r"\.|~$", name))
-    text = "\n".join(_read_as_sudo(tree, f"{_SUDOERS_FOLDER}/{name}") for name in names)
-    if tree.read(_SUDOERS):  # Without it, sudo is still to be installed, and will read the folder.
-        text = f"\n{text}\n".join(re.split(_INCLUDEDIR, _read_as_sudo(tree, _SUDOERS)))
-    return [(set(re.split(r"[\s,]+", who)), rule) for who, rule in re.findall(_SUDO_RULE, text)]
-
-
-def _read_as_sudo(tree: Tree, path: str) -> str:
-    """sudo ignores a file that others than root could have written."""
+def _is_trusted_by_sudo(tree: Tree, path: str) -> bool:
+    """Tell whether only root could have written a file. sudo ignores any other."""
     item = tree.get(tree.resolve(path, follow=True))
     if item is None or item.mode & 0o002:
-        return ""
+        return False
     is_open = item.uid != 0 or (item.gid != 0 and item.mode & 0o020)
-    return "" if is_open and _is_owner_known(item) else tree.read(path) or ""
-
-
-def _rules_in_force(rules: list[tuple[set[str], str]], account: _Account) -> list[str]:
-    """The last rule that matches wins, so one for every command overrides all before it."""
-    names = {"ALL", account.name, f'"{account.name}"', *(f"%{each}" for each in account.groups)}
-    own: list[str] = []
-    for who, rule in rules:
-        if who & names:
-            own = [rule] if re.fullmatch(_FOR_EVERY_COMMAND, rule) else [*own, rule]
-    return own
+    return not (is_open and _is_owner_known(item))

@@ -13,7 +13,7 @@ from ebc_apply.accounts.homes import Homes
 from ebc_apply.accounts.lookup import Accounts, Command, ExpectedIds, Step
 from ebc_apply.tree.view import Tree
 from ebc_core import state
-from ebc_core.runtime import log, node, tools
+from ebc_core.runtime import log, planning, tools
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.provision import place
 from ebc_core.sections.accounts import Group, User
@@ -39,7 +39,7 @@ def plan(accounts: Accounts) -> list[Command]:
 
 def _has_tool(name: str) -> bool:
     """A plan looks in the image, unless that is only a few files and has no programs at all."""
-    if not node.is_planning():
+    if not planning.is_on():
         return tools.find(name) is not None
     folders = ("/usr/sbin", "/usr/bin", "/sbin", "/bin")
     return not state.exists("/bin/sh") or any(state.exists(f"{each}/{name}") for each in folders)

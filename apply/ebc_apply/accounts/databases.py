@@ -6,32 +6,15 @@ import re
 from functools import cached_property
 
 from ebc_apply.tree.view import Tree
+from ebc_core.logins import passwd
 from ebc_core.runtime import node
 
 
-class Database:
-    """/etc/passwd or one of its kin, as lists of fields."""
+class Database(passwd.Database):
+    """A database in a tree, by default the disk. It also knows the accounts kept elsewhere."""
 
     def __init__(self, name: str, tree: Tree | None = None) -> None:
-        self.path, self._tree = f"/etc/{name}", tree
-
-    @cached_property
-    def lines(self) -> list[list[str]]:
-        lines = ((self._tree or Tree()).read(self.path) or "").split("\n")
-        return [line.split(":") + [""] * 7 for line in lines if ":" in line]
-
-    @cached_property
-    def rows(self) -> dict[str, list[str]]:
-        return {row[0]: row for row in reversed(self.lines)}
-
-    def ids(self, column: int = 2) -> dict[str, int]:
-        return {
-            name: int(row[column]) for name, row in self.rows.items() if row[column].isdecimal()
-        }
-
-    def with_member(self, user: str) -> list[str]:
-        """Of /etc/group: the groups that list this user."""
-        return [name for name, row in self.rows.items() if user in row[3].split(",")]
+        super().__init__(name, tree or Tree())
 
     def get(self, name: str) -> list[str] | None:
         if (row := self.rows.get(name)) and row[2].isdecimal():

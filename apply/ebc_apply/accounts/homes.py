@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from ebc_apply.accounts.databases import Database
 from ebc_apply.tree.view import Tree, ancestors
-from ebc_core.runtime import log, mounts, node
+from ebc_core.runtime import log, mounts, node, planning
 from ebc_core.runtime.errors import Failure
 
 _LONGEST_NAME = 255
@@ -114,7 +114,7 @@ class Homes:
             check_writable(home)
 
     def _owners_in(self, home: str) -> Iterator[int]:
-        if node.is_planning():  # An earlier step of the plan may have changed them.
+        if planning.is_on():  # An earlier step of the plan may have changed them.
             return (item.uid for _, item in self._disk.walk(home))
         return (found.st_uid for found in _walk(home))
 
@@ -131,7 +131,7 @@ class Homes:
 
 
 def check_writable(path: str) -> None:
-    if node.is_planning():  # The image may be mounted read-only just for that.
+    if planning.is_on():  # The image may be mounted read-only just for that.
         return
     real = node.path(path)
     if os.statvfs(real).f_flag & os.ST_RDONLY:

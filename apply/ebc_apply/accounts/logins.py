@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ebc_apply.accounts.databases import Database, Defaults
 from ebc_apply.tree import distribution
 from ebc_apply.tree.view import Tree
+from ebc_core.logins.keys import parse
 from ebc_core.runtime import log
 from ebc_core.schema.provision import Provision, place
 from ebc_core.sections.accounts import DefaultUser, Group, User
@@ -27,7 +28,6 @@ _USUAL_NAMES = {
     "rhel": "cloud-user",
 }
 _PORTABLE_NAME = r"(?a)(?!\d+$)\w[\w.-]{0,31}"  # What every distribution's useradd takes.
-KEY = r"(?:^|\s)((?:ssh|ecdsa|sk)-[\w@.-]+\s+AAAA.*)"  # Without the options before it.
 _LISTS_THAT_ADD = ("ssh_authorized_keys", "ssh_import_ids", "extra_groups")
 
 
@@ -45,7 +45,7 @@ def expand(provision: _Provision, facts: Facts) -> _Provision:
         refused = [_refusing(key, name) for key in keys]
         logins.add_to_root([*keys, *roots_own] if root_keys == "allow" else refused)
     users = logins.without_missing()
-    return replace(provision, users=users, groups=provision.groups | logins.missing_groups(users))
+    return provision.replace(users=users, groups=provision.groups | logins.missing_groups(users))
 
 
 def default_name(default: DefaultUser) -> str:
@@ -161,5 +161,5 @@ class _Logins:
 def _refusing(key: str, instead: str | None) -> str:
     """A key whose login only prints whom to log in as."""
     advice = f"Log in as {instead}, not as root." if instead else "Do not log in as root."
-    found = re.search(KEY, key)
-    return f"""restrict,command="echo '{advice}'; exit 142" {found[1] if found else key}"""
+    bare = found.without_options() if (found := parse(key)) else key
+    return f"""restrict,command="echo '{advice}'; exit 142" {bare}"""

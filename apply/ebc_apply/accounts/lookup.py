@@ -13,7 +13,6 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.schema.provision import Provision
 from ebc_core.sections.accounts import Account
 
-UNFINISHED = f"{state.DIRECTORY}/unfinished-account.json"
 _NOT_YET = 2**32 - 2  # Stands for the id of an account that is still to be made.
 
 
@@ -56,7 +55,9 @@ class Accounts:
         self.repairs: list[Command] = []  # They come before all other commands.
         self.expected = ExpectedIds({}, {}, {})  # Set when the commands are planned.
         self.half_made: Step | None = None
-        if (self.users or self.groups) and (step := state.read_struct(UNFINISHED, Step)):
+        if (self.users or self.groups) and (
+            step := state.read_struct(state.UNFINISHED_ACCOUNT, Step)
+        ):
             self._resume(step)
 
     def forget(self, tree: Tree | None = None) -> None:

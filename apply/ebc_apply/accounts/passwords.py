@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from ebc_apply.accounts.lookup import Accounts, Command
 from ebc_apply.tree import content
 from ebc_apply.tree.view import Tree
+from ebc_core.logins.hashes import is_usable
 from ebc_core.logins.sshd_config import SshdConfig
 from ebc_core.runtime import log
 from ebc_core.sections.accounts import User
 
 NO_PASSWORD = "*"  # Not useradd's "!", which sshd takes for a locked account.
-
-
-def is_usable(field: str) -> bool:
-    return bool(field) and field[0] not in "!*"
 
 
 def wanted_field(user: User, present: str, tree: Tree | None = None) -> str:

@@ -7,7 +7,7 @@ from ebc_apply.accounts import passwords, shadow_tools
 from ebc_apply.accounts.databases import Database
 from ebc_apply.accounts.lookup import Accounts, Command
 from ebc_apply.job import Job
-from ebc_apply.tree import history, view
+from ebc_apply.tree import history
 from ebc_apply.tree.view import Change, Item, Tree
 
 _Rows = dict[str, list[str]]
@@ -87,7 +87,7 @@ def _foresee_database(database: Database, rows: _Rows) -> None:
     disk = Tree()
     old = disk.get(path := disk.resolve(database.path, follow=True))
     item = (old or Item("file", 0o644))._replace(content=(text.encode(errors="surrogateescape"),))
-    view.foresee([Change("replace", path, old, item)])
+    history.foresee([Change("replace", path, old, item)])
 
 
 def _moved(source: str, target: str) -> Tree:

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from ebc_apply.accounts import checks
 from ebc_apply.accounts.databases import Database, Defaults
-from ebc_apply.accounts.lookup import UNFINISHED, Accounts, Command, Step
+from ebc_apply.accounts.lookup import Accounts, Command, Step
 from ebc_apply.tree import commit, content, rooted
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Item, Tree
@@ -42,7 +42,7 @@ def _carry_out(command: Command, journal: Journal) -> None:
     if step is None:
         _tool(command.tool, *command.arguments, stdin=command.stdin)
         return
-    state.write_struct(UNFINISHED, step)
+    state.write_struct(state.UNFINISHED_ACCOUNT, step)
     is_resumed = command.action == "finish"
     if step.new_home and not Tree().get(parent := posixpath.dirname(step.new_home)):
         tree = Tree()
@@ -72,7 +72,7 @@ def _carry_out(command: Command, journal: Journal) -> None:
             for uid, gid in (step.old_ids, (int(row[2]), int(row[3]))):
                 group = [f"--gid={gid}"] if gid in gids else []
                 _tool("usermod", "--non-unique", f"--uid={uid}", *group, step.name)
-    files.remove(node.path(UNFINISHED, follow=False))
+    state.remove(state.UNFINISHED_ACCOUNT)
 
 
 def _tool(name: str, *arguments: str, stdin: str = "") -> None:

@@ -9,7 +9,7 @@ from ebc_apply.commands.apt_sources import Entry
 from ebc_core import state
 from ebc_core.runtime import node, tools
 from ebc_core.runtime.errors import Failure
-from ebc_core.sections.commands import Mirror
+from ebc_core.sections.packages import Mirror
 
 _IMAGE_SOURCES = (
     "/etc/apt/sources.list",

@@ -9,20 +9,22 @@ from ebc_apply.accounts.lookup import Accounts
 from ebc_apply.files import expansion, live
 from ebc_apply.job import LISTED, Action, Job
 from ebc_apply.planning.planner import Planner
-from ebc_apply.steps import runner
 from ebc_apply.steps.runner import Step
 from ebc_apply.tree import commit, history, preflight
 from ebc_apply.tree.content import Span
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
 from ebc_apply.units.enabling import Enabler
-from ebc_core.runtime import log, node
-from ebc_core.schema.provision import File, Provision, Resource
+from ebc_core.runtime import log, node, planning
+from ebc_core.schema.provision import Provision
+from ebc_core.sections.fetch import Resource
+from ebc_core.sections.files import File
+from ebc_core.sections.files import sources as file_parts
 from ebc_core.settings import platform
 
 
 def steps(job: Job) -> Iterator[Step]:
-    given = runner.provision_of(job)
+    given = job.settings.provision
     files = {path: file for path, file in given.files.items() if file.defer}
     wishes = {name: unit for name, unit in given.units.items() if unit.enabled is not None}
     if files or (wishes and given.packages.install):
@@ -38,7 +40,7 @@ def steps(job: Job) -> Iterator[Step]:
 def _apply(job: Job, late: Provision, may_bring_owners: bool) -> list[Action]:
     is_real = node.is_live() and not job.dry_run
     # What was only listed might have made an account. So might the files phase of a dry run.
-    knows_owners = is_real or not (may_bring_owners or (job.dry_run and not node.is_planning()))
+    knows_owners = is_real or not (may_bring_owners or (job.dry_run and not planning.is_on()))
     fetched = _download(late, beside_targets=not job.dry_run)
     with job.lock():
         journal, accounts, postponed = Journal(), Accounts(Provision()), []
@@ -73,7 +75,7 @@ def _apply(job: Job, late: Provision, may_bring_owners: bool) -> list[Action]:
 
 
 def _download(late: Provision, beside_targets: bool) -> dict[int, Span]:
-    if jobs := [(path, part) for path, part in late.file_parts() if isinstance(part, Resource)]:
+    if jobs := [(path, part) for path, part in file_parts(late) if isinstance(part, Resource)]:
         from ebc_apply.planning.downloads import fetch_all  # The HTTP client is slow to load.
 
         return fetch_all(jobs, late.fetch, beside_targets)

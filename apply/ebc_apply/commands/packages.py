@@ -17,7 +17,8 @@ from ebc_apply.steps.runner import Step
 from ebc_core.runtime import log, tools
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
-from ebc_core.sections.commands import Apt, Dnf, Packages, Power
+from ebc_core.sections.commands import Power
+from ebc_core.sections.packages import Apt, Dnf, Packages
 from ebc_core.state.phases import COMMANDS
 
 _APT_OPTIONS = (
@@ -45,7 +46,7 @@ _REBOOT_MARKERS = ("/run/reboot-required", "/run/reboot-needed")
 
 
 def steps(job: Job) -> Iterator[Step]:
-    wanted = runner.provision_of(job).packages
+    wanted = job.settings.provision.packages
     plan = [Action("configure", "apt")] if wanted.apt != Apt() else []
     plan += [Action("add", f"repository {n}") for n in (*wanted.apt.sources, *wanted.dnf.repos)]
     plan += [Action("update", "package index")] if _needs_index(wanted) else []

@@ -7,9 +7,8 @@ from ebc_apply.commands import power
 from ebc_apply.job import Action, EndedWithFailures, Job, sparing_the_owner
 from ebc_apply.steps import runner, user_commands
 from ebc_apply.steps.runner import Step
-from ebc_core.runtime import log, node, tools
+from ebc_core.runtime import log, node, systemd
 from ebc_core.runtime.errors import Failure
-from ebc_core.sections.commands import Packages
 from ebc_core.state.phases import COMMANDS
 
 
@@ -24,8 +23,8 @@ def apply(job: Job) -> list[Action]:
 
 def _steps(job: Job) -> Iterator[Step]:
     """Lazy, since a package or a deferred file may put a script into a folder."""
-    given = runner.provision_of(job)
-    if given.packages != Packages() or any(file.defer for file in given.files.values()):
+    given = job.settings.provision
+    if given.has("packages") or any(file.defer for file in given.files.values()):
         from ebc_apply.commands import deferred, packages  # These are slow to load.
 
         yield from _sparing_the_owner(job, packages.steps, "packages")
@@ -55,10 +54,14 @@ def _sparing_the_owner(
 
 
 def _wait_for_network() -> None:
-    """`Wants=` in the unit would start the wait on every boot, even one with nothing to run."""
-    if node.has_systemd():
+    """Wait until the cluster's certificates are in place, and the network is online."""
+    if systemd.is_running():
         log.info("waiting for network-online.target")
         try:
-            tools.run("systemctl", "start", "network-online.target")
+            systemd.run("start", systemd.ALONE, systemd.TARGET)
+        except Failure as failure:
+            log.debug(str(failure))  # An installation with pip has no units.
+        try:
+            systemd.run("start", "network-online.target")
         except Failure as failure:
             log.warn(f"going on, although the network may not be online: {failure}")

@@ -10,14 +10,13 @@ from ebc_apply.steps.runner import Step
 from ebc_core import state
 from ebc_core.runtime import log, tools
 from ebc_core.sections.commands import Power
-from ebc_core.state.command_records import REBOOT_MARKER
 from ebc_core.state.phases import COMMANDS
 
 _FLAGS = {"reboot": "-r", "poweroff": "-P", "halt": "-H"}
 
 
 def steps(job: Job) -> Iterator[Step]:
-    power = runner.provision_of(job).power
+    power = job.settings.provision.power
     if power and power.condition is not False:
         plan = [Action(power.mode, f"in {power.delay} min" if power.delay else "now")]
         take = partial(_if_the_condition_holds, job, power)
@@ -31,7 +30,7 @@ def shut_down(power: Power) -> None:
     when = f"+{power.delay}" if power.delay else "now"
     tools.run("shutdown", _FLAGS[power.mode], "--", when, *filter(None, [power.message]))
     if not power.delay:  # A later one is in systemd's own file, which `shutdown -c` removes.
-        state.mark(REBOOT_MARKER)
+        state.mark(state.REBOOT_PENDING)
 
 
 def _if_the_condition_holds(job: Job, power: Power) -> list[Action] | None:

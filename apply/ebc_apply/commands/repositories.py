@@ -12,8 +12,9 @@ from ebc_apply.commands.apt_sources import Entry
 from ebc_core import state
 from ebc_core.runtime import files, node, selinux
 from ebc_core.runtime.errors import Failure
-from ebc_core.schema.provision import Fetch, place
-from ebc_core.sections.commands import Apt, Dnf, Signed
+from ebc_core.schema.provision import place
+from ebc_core.sections.fetch import Fetch
+from ebc_core.sections.packages import Apt, Dnf, Signed
 
 _VARIABLE = re.compile(r"\$(?:\{(RELEASE|MIRROR|PRIMARY|SECURITY|KEY_FILE)\}|([A-Z_]+))")
 _ARCHIVE = re.compile(r"(?:ppa|cloud-archive):\S+")

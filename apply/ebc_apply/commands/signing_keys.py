@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from ebc_apply.steps import user_commands
 from ebc_core.runtime.errors import Failure
-from ebc_core.schema.provision import Fetch, Resource
-from ebc_core.sections.commands import Signed
+from ebc_core.sections.fetch import Fetch, Resource
+from ebc_core.sections.packages import Signed
 
 _PUBLIC_KEY, _SUBKEY = 6, 14
 _NOT_A_KEY = "the key is not a whole OpenPGP public key; export it with `gpg --armor --export`"

@@ -12,7 +12,7 @@ from ebc_core.runtime import block_devices, files, log, mounts, node, selinux, t
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.runtime.retry import Unreachable, retry
-from ebc_core.sections.storage import MIB, to_bytes
+from ebc_core.sections.storage_model import MIB, to_bytes
 
 _MOUNT_SECONDS = "60"  # A file server that does not answer must not hold up the boot for long.
 

@@ -7,7 +7,7 @@ from ebc_apply.disks.model import Device, identities
 from ebc_apply.disks.steps import Await, Command, Step, run
 from ebc_core.runtime.block_devices import Content
 from ebc_core.runtime.errors import Failure
-from ebc_core.sections.storage import MIB, Filesystem
+from ebc_core.sections.storage_model import MIB, Filesystem
 from ebc_core.settings.tree import clean_path
 
 # Known before the wipe, where mkfs would only say so after it.

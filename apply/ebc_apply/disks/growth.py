@@ -5,13 +5,12 @@ from collections.abc import Callable
 from posixpath import normpath
 from typing import TypeVar
 
-from msgspec.structs import replace
-
 from ebc_apply.job import Action
 from ebc_core import state
 from ebc_core.runtime import log, mounts, node, tools
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.schema.provision import File, Provision
+from ebc_core.schema.provision import Provision
+from ebc_core.sections.files import File
 from ebc_core.settings.tree import clean_path
 
 _Provision = TypeVar("_Provision", bound=Provision)
@@ -33,9 +32,9 @@ def without_what_is_disabled(provision: _Provision) -> _Provision:
         return provision
     if provision.grow_root:
         log.info(f"the root is not grown: {_DISABLED} {'is given' if given else 'exists'}")
-    if given and getattr(provision, "grow_partitions", None):
-        provision = replace(provision, grow_partitions=[])
-    return replace(provision, grow_root=False)
+    if given and provision.grow_partitions:
+        provision = provision.replace(grow_partitions=[])
+    return provision.replace(grow_root=False)
 
 
 def grow_root(what: bool | str, dry_run: bool) -> list[Action]:

@@ -3,10 +3,11 @@
 import re
 
 from ebc_apply.job import Action, Job
-from ebc_core.sections.storage_rules import WithStorage
+from ebc_core.schema.provision import Provision
+from ebc_core.sections.storage import mount_points
 
 
-def write(job: Job, storage: WithStorage) -> list[Action]:
+def write(job: Job, storage: Provision) -> list[Action]:
     """Write them now, since the files phase comes after the disks."""
     if job.dry_run or not (storage.files or storage.links):
         return []
@@ -18,7 +19,7 @@ def write(job: Job, storage: WithStorage) -> list[Action]:
     paths += ["/etc/mke2fs.conf"] if storage.filesystems else []
     paths += ["/etc/hosts", "/etc/ceph", "/etc/davfs2"] if storage.mounts else []
     # A mount would hide a file below it. An option such as lowerdir= may also name one above it.
-    points = [f"{point.rstrip('/')}/" for point in storage.mount_points()]
+    points = [f"{point.rstrip('/')}/" for point in mount_points(storage)]
     points += ["/home/", "/var/home/"]  # useradd does not fill a home that exists.
     folders = [f"{path.rstrip('/')}/" for path in paths]
     apart = (a for a in folders if not any(a.startswith(b) or b.startswith(a) for b in points))

@@ -9,8 +9,9 @@ from ebc_core.runtime import files, log, selinux
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.schema.provision import Fetch, Resource, place
-from ebc_core.sections.storage import Luks
+from ebc_core.schema.provision import place
+from ebc_core.sections.fetch import Fetch, Resource
+from ebc_core.sections.storage_model import Luks
 
 _LONGEST = 8 << 20  # cryptsetup's limit.
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ebc_apply.disks.model import Device, Slot
-from ebc_core.sections.storage import MIB, Disk, Partition, to_bytes
+from ebc_core.sections.storage_model import MIB, Disk, Partition, to_bytes
 
 TABLES = {"gpt": "gpt", "mbr": "dos"}  # As blkid and sfdisk name them.
 _MBR_SECTORS = 2**32

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from ebc_apply.disks.steps import listed
 from ebc_apply.job import Action
-from ebc_core.sections.storage_rules import WithStorage
+from ebc_core.schema.provision import Provision
 
 
-def actions(storage: WithStorage) -> Iterator[Action]:
+def actions(storage: Provision) -> Iterator[Action]:
     for name, disk in storage.disks.items():
         if disk.wipe_table:
             condition = ", if it differs" if disk.wipe_table == "if-different" else ""

@@ -7,7 +7,7 @@ from ebc_apply.disks.steps import Await, Command, RemoveKey, Run, Step, StoreKey
 from ebc_core import state
 from ebc_core.runtime.block_devices import Content
 from ebc_core.runtime.errors import Failure
-from ebc_core.sections.storage import MIB, Luks
+from ebc_core.sections.storage_model import MIB, Luks
 
 _FORMAT = "crypto_LUKS"
 _HEADER = 16 * MIB
@@ -17,7 +17,7 @@ _FOR_RANDOM_KEYS = ("--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000")
 
 def key_path(name: str, volume: Luks) -> str:
     """With a TPM, a random key is stored only until the TPM has taken over from it."""
-    return f"{state.DIRECTORY}/luks/{name}" if volume.tpm2 else f"/etc/luks/{name}"
+    return f"{state.LUKS_KEYS}/{name}" if volume.tpm2 else f"/etc/luks/{name}"
 
 
 def plan(draft: Draft, name: str, volume: Luks) -> None:

@@ -8,7 +8,7 @@ from ebc_apply.disks.draft import Draft, is_unstable
 from ebc_apply.disks.model import Device
 from ebc_apply.disks.steps import Command, MakeSwapFile, MountAt, Step, StoreSecret, run
 from ebc_core.runtime.errors import Failure
-from ebc_core.sections.storage import Mount, Swap, is_device, is_mounted_at_boot
+from ebc_core.sections.storage_model import Mount, Swap, is_device, is_mounted_at_boot
 
 
 class Wanted(NamedTuple):

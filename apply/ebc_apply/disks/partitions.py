@@ -9,7 +9,7 @@ from ebc_apply.disks.model import Device, Entry, Slot, identities, partition_pat
 from ebc_apply.disks.steps import Await, Command, Run, Step, TellKernel, run
 from ebc_core.runtime.block_devices import Content
 from ebc_core.runtime.errors import Failure
-from ebc_core.sections.storage import MIB, Disk
+from ebc_core.sections.storage_model import MIB, Disk
 from ebc_core.settings.tree import clean_path
 
 _LINUX_DATA = "0fc63daf-8483-4772-8e79-3d69d8477de4"

@@ -5,18 +5,15 @@ from functools import partial
 from ebc_apply.disks import growth
 from ebc_apply.job import LISTED, Action, Job
 from ebc_core.runtime import node
-from ebc_core.state.phases import STORAGE_KEYS
 
 
 def apply(job: Job) -> list[Action]:
     provision = growth.without_what_is_disabled(job.settings.provision)
     grow_root = partial(_grow_root, provision.grow_root, job.dry_run)
-    if not any(getattr(provision, key.replace("-", "_"), None) for key in STORAGE_KEYS):
+    if not provision.has("storage"):
         return grow_root()
     from ebc_apply.disks import inputs, listing, storage
-    from ebc_core.sections.storage_rules import WithStorage
 
-    assert isinstance(provision, WithStorage)
     written = inputs.write(job, provision)
     if not node.is_live():
         listed = [Action(LISTED, " ".join(each)) for each in listing.actions(provision)]

@@ -9,8 +9,9 @@ from ebc_apply.disks.draft import Draft
 from ebc_apply.disks.model import Entry, Machine, Memory
 from ebc_apply.disks.steps import MakeSwapFile, MountAt, Run, Step, TellKernel
 from ebc_apply.disks.tab_files import Line
-from ebc_core.sections.storage import Mount, Swap
-from ebc_core.sections.storage_rules import WithStorage
+from ebc_core.schema.provision import Provision
+from ebc_core.sections.storage import mount_points
+from ebc_core.sections.storage_model import Mount, Swap
 
 _TOOLS = {TellKernel: ["partx"], MountAt: ["mount"], MakeSwapFile: ["fallocate", "mkswap"]}
 
@@ -26,7 +27,7 @@ class Plan(NamedTuple):
 
 
 def plan(
-    storage: WithStorage,
+    storage: Provision,
     machine: Machine,
     memory: Memory,
     new_uuid: Callable[[], str],
@@ -60,7 +61,7 @@ def plan(
         mounts.append(mounting.Wanted(_real(machine, point), mount, *found))
     for each in sorted(mounts, key=mounting.Wanted.order):
         mounting.plan_mount(draft, each)
-    points = [_real(machine, point) for point in storage.mount_points()]
+    points = [_real(machine, point) for point in mount_points(storage)]
     for entry in swaps:
         mounting.plan_swap(draft, *entry, points)
     for name, swap in storage.swap.items():

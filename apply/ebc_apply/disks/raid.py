@@ -5,7 +5,7 @@ from ebc_apply.disks.model import Device, identities
 from ebc_apply.disks.steps import Await, Command, Step, ZeroEnds, run
 from ebc_core.runtime.block_devices import Content
 from ebc_core.runtime.errors import Failure
-from ebc_core.sections.storage import Raid
+from ebc_core.sections.storage_model import Raid
 
 _MEMBER = "linux_raid_member"
 

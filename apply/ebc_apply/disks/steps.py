@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ebc_apply.disks.model import Entry, Key
 from ebc_apply.job import Action
-from ebc_core.sections.storage import Swap
+from ebc_core.sections.storage_model import Swap
 
 
 class Run(NamedTuple):

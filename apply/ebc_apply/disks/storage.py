@@ -13,12 +13,12 @@ from ebc_apply.disks.planner import Plan
 from ebc_apply.disks.tab_files import CRYPTTAB, FSTAB, Line
 from ebc_apply.job import Action
 from ebc_core import state
-from ebc_core.runtime import block_devices, files, log, node, selinux, tools
+from ebc_core.runtime import block_devices, files, log, node, selinux, systemd, tools
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import heartbeat
-from ebc_core.sections.storage import is_device
-from ebc_core.sections.storage_rules import WithStorage
+from ebc_core.schema.provision import Provision
+from ebc_core.sections.storage_model import is_device
 
 _WAIT_FOR_OPTIONAL = 5.0
 _PAUSE = 0.5
@@ -26,9 +26,7 @@ _PAUSE = 0.5
 _SECRET = re.compile(r"://[^\s/]*:[^\s/]*@|[ ,](?:pass|passwd|password2?|secret|token)=[^,]")
 
 
-def apply(
-    storage: WithStorage, dry_run: bool, grow_root: Callable[[], list[Action]]
-) -> list[Action]:
+def apply(storage: Provision, dry_run: bool, grow_root: Callable[[], list[Action]]) -> list[Action]:
     """The root grows after the partitions are made, so that it cannot take their space."""
     secrets = {name: keys.obtain(name, luks, storage.fetch) for name, luks in storage.luks.items()}
     memory = state.read_struct(state.DISKS, Memory) or Memory()
@@ -61,8 +59,8 @@ def apply(
     if dry_run:
         actions += written + [step.listed() for step in plan.mounting if step.action]
     else:
-        if written and node.has_systemd():
-            tools.run("systemctl", "daemon-reload")
+        if written and systemd.is_running():
+            systemd.run("daemon-reload")
         actions += written + execute.perform(plan.mounting, memory)
     for name in storage.grow_partitions:
         if name not in by_device:
@@ -70,7 +68,7 @@ def apply(
     return actions
 
 
-def _plan(storage: WithStorage, secrets: Mapping[str, Key], memory: Memory, dry_run: bool) -> Plan:
+def _plan(storage: Provision, secrets: Mapping[str, Key], memory: Memory, dry_run: bool) -> Plan:
     """A dry run waits for no device."""
     required = Deadline(0 if dry_run else min(node.timeout(), block_devices.LONGEST_WAIT))
     optional = Deadline(min(required.seconds, _WAIT_FOR_OPTIONAL))

@@ -2,46 +2,26 @@
 
 import posixpath
 
-from ebc_apply.files import mount_tables
+from ebc_apply import sections
 from ebc_apply.planning import host_files
 from ebc_apply.planning.planner import Planner
-from ebc_apply.sections import (
-    clock,
-    host_names,
-    locale,
-    ssh_keys,
-    ssh_server,
-    sudoers,
-    trust,
-    unit_files,
-)
 from ebc_core.schema.provision import Provision
 from ebc_core.schema.settings import Settings
+from ebc_core.settings import index
 
 
 def plan(settings: Settings, planner: Planner, origin: str | None) -> None:
-    provision, tree = settings.provision, planner.tree
-    plan_paths(provision, planner)
-    mount_tables.keep_our_lines(provision, tree)
+    """Plan the paths, the settings outside `provision`, and then each section."""
+    plan_paths(settings.provision, planner)
     files = host_files.HostFiles(planner, origin)
     host_files.plan(settings, files)
-    tree.now_planning(("provision", "hosts"))
-    host_names.plan_hosts(settings, planner)
-    if provision.timezone:
-        tree.now_planning(("provision", "timezone"))
-        clock.plan_timezone(provision.timezone, files)
-    tree.now_planning(("provision", "ntp"))
-    clock.plan_ntp(provision.ntp, files)
-    if provision.locale:
-        tree.now_planning(("provision", "locale"))
-        locale.plan(provision.locale, planner)
-    tree.now_planning(("provision", "ca-certificates"))
-    trust.plan(provision.ca_certificates, files)
-    tree.now_planning(("provision", "ssh"))
-    ssh_server.plan(provision.ssh, files)
-    sudoers.plan(provision.users, files)
-    unit_files.plan(provision.units, planner)
-    ssh_keys.plan(provision.users, planner)
+    given = settings.provision.sections()
+    may_take_back = files.has_written() or planner.journal.has_any("line")
+    for name in index.PLANNERS:
+        if name in given or (may_take_back and name in index.TAKES_BACK):
+            keys = (key for key, section in index.SECTION_OF.items() if section == name)
+            planner.tree.now_planning(*(("provision", key) for key in keys))
+            sections.load(name).plan(settings, files)
 
 
 def plan_paths(provision: Provision, planner: Planner) -> None:

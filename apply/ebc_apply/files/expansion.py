@@ -2,13 +2,14 @@
 
 from msgspec.structs import replace
 
+from ebc_apply import sections
 from ebc_apply.accounts import logins
-from ebc_apply.sections import clock, host_names, trust
 from ebc_core.runtime.errors import Failure
-from ebc_core.schema.host import Network
-from ebc_core.schema.provision import File, Provision, Resource, place
+from ebc_core.schema.provision import Provision, place
 from ebc_core.schema.settings import Settings
-from ebc_core.settings import platform
+from ebc_core.sections.fetch import Fetch, Resource
+from ebc_core.sections.files import File
+from ebc_core.settings import index, platform
 
 
 def expand_logins(settings: Settings, import_keys: bool = True) -> Provision:
@@ -18,20 +19,27 @@ def expand_logins(settings: Settings, import_keys: bool = True) -> Provision:
             with_imported_keys,  # The HTTP client is slow to load.
         )
 
-        users = with_imported_keys(provision.users, trust.for_downloads(provision))
-        provision = replace(provision, users=users)
+        users = with_imported_keys(provision.users, for_downloads(provision))
+        provision = provision.replace(users=users)
     return provision
 
 
 def expand(settings: Settings) -> Settings:
     facts, provision = platform.read(settings.platform), expand_logins(settings)
     files = {path: rendered(path, file, facts) for path, file in provision.files.items()}
-    units = dict(provision.units)
-    for name, unit in clock.ntp_units(provision.ntp).items():
-        if (given := units.setdefault(name, unit)).enabled is None and not given.mask:
-            units[name] = replace(given, enabled=True)
-    provision = replace(provision, files=files, units=units)
-    return replace(settings, provision=provision, network=Network(host_names.chosen(settings)))
+    settings = replace(settings, provision=provision.replace(files=files))
+    for name in filter(provision.has, index.PLANNERS):
+        if hasattr(planner := sections.load(name), "expand"):
+            settings = planner.expand(settings)
+    return settings
+
+
+def for_downloads(provision: Provision) -> Fetch:
+    """Return `fetch`, with any authorities that the system is about to trust."""
+    if not provision.ca_certificates:
+        return provision.fetch
+    fetch: Fetch = sections.load("ca_certificates").for_downloads(provision)
+    return fetch
 
 
 def rendered(path: str, file: File, facts: platform.Facts) -> File:

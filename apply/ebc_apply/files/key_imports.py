@@ -5,10 +5,10 @@ import re
 from msgspec.structs import replace
 
 from ebc_apply.accounts.databases import Database
-from ebc_apply.accounts.logins import KEY
 from ebc_apply.sections import ssh_keys
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
+from ebc_core.logins.keys import START
 from ebc_core.net import resource
 from ebc_core.net.client import Client
 from ebc_core.net.refusals import Refused
@@ -16,8 +16,9 @@ from ebc_core.runtime import log, node
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
-from ebc_core.schema.provision import Fetch, Resource, place
+from ebc_core.schema.provision import place
 from ebc_core.sections.accounts import User
+from ebc_core.sections.fetch import Fetch, Resource
 
 _SERVICES = {"gh": "https://github.com/{}.keys", "lp": "https://launchpad.net/~{}/+sshkeys"}
 # Seconds for each source. Logins wait for this, and at boot the network may still be coming up.
@@ -65,7 +66,7 @@ def _download(client: Client, address: str) -> list[str]:
     deadline = Deadline(min(_WAIT_AT_BOOT if node.is_live() else _WAIT_UNDER_ROOT, node.timeout()))
     data = client.read(Resource(address).for_download(), Budget(), deadline)
     lines = map(str.strip, data.decode(errors="replace").splitlines())
-    return [line for line in lines if re.match(KEY, line) and line.isprintable()]
+    return [line for line in lines if re.match(START, line) and line.isprintable()]
 
 
 def _installed(name: str) -> list[str]:

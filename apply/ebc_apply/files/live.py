@@ -5,11 +5,11 @@ import os
 import posixpath
 from collections.abc import Iterable, Sequence
 
-from ebc_apply.sections import clock, host_keys, locale, trust
+from ebc_apply import sections
 from ebc_apply.units.unit_install import DEPENDENCIES, UNITS, Name
-from ebc_core.logins import sshd_config
-from ebc_core.runtime import log, node, selinux, tools
-from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.runtime import log, selinux, systemd, tools
+from ebc_core.runtime.errors import describe_error
+from ebc_core.settings import index
 
 _EXTENSIONS = ("/etc/extensions", "/run/extensions", "/var/lib/extensions")
 _KEYFILES = [f"{top}/NetworkManager/system-connections" for top in ("/etc", "/run", "/usr/lib")]
@@ -36,43 +36,23 @@ def activate(changed: Sequence[str]) -> None:
             tools.run_or_warn(tool)
     if made := [path for path in _under(changed, "/etc/tmpfiles.d") if os.path.isfile(path)]:
         tools.run_or_warn("systemd-tmpfiles", "--create", *made)
-    _rebuild(changed)
-    if not node.has_systemd():
+    for name, places in index.WATCHES.items():
+        if watched := [path for place in places for path in _under(changed, place)]:
+            sections.load(name).activate(watched)
+    if not systemd.is_running():
         if units:
             log.info("systemd is not running, so units take effect at the next boot")
         return
     if units or _has_extension(changed):
-        _systemctl("daemon-reload")
+        systemd.run("daemon-reload")
         _cycle([posixpath.relpath(path, UNITS) for path in units if path != UNITS])
     if _under(changed, "/etc/systemd/network"):
         _queue("try-reload-or-restart", ["systemd-networkd.service"])
-    if _under(changed, sshd_config.FOLDER):
-        _restart_if_up("try-reload-or-restart", ["ssh.service", "sshd.service"])
-    for client, paths in clock.CONFIGURATION.items():
-        if not set(paths).isdisjoint(changed):
-            _restart_if_up("try-restart", clock.UNITS[client])
     # NetworkManager does not watch its keyfiles, and reloading its unit does not read them.
-    if any(_under(changed, folder) for folder in _KEYFILES) and _is_up("NetworkManager.service"):
+    if any(_under(changed, folder) for folder in _KEYFILES) and systemd.is_up(
+        "NetworkManager.service"
+    ):
         tools.run_or_warn("nmcli", "connection", "reload")
-
-
-def _rebuild(changed: Sequence[str]) -> None:
-    """Make the files that the system derives from the changed ones."""
-    for command, sources in trust.REBUILDERS.items():
-        if any(_under(changed, source) for source in sources):
-            tools.run_or_warn(*command)
-    if locale.TO_GENERATE in changed:
-        tools.run_or_warn("locale-gen", "--keep-existing")
-    if any(path.startswith(f"{sshd_config.FOLDER}/ssh_host_") for path in changed):
-        try:
-            host_keys.generate_missing()  # Its unit may have run already in this boot.
-        except Failure as failure:
-            log.warn(str(failure))
-
-
-def _restart_if_up(verb: str, names: Iterable[str]) -> None:
-    """`names` are those that one unit has on different distributions."""
-    _queue(verb, [name for name in names if _is_up(name)][:1])
 
 
 def _under(paths: Iterable[str], folder: str) -> list[str]:
@@ -136,14 +116,8 @@ def _is_in_boot(unit: str) -> bool:
     """Whether it is up, or on its way."""
     if Name.of(unit).is_template:
         return False
-    shown = _systemctl("show", "--property=ActiveState,Job", "--", unit)
-    state = dict(line.partition("=")[::2] for line in shown.splitlines())
-    return state.get("ActiveState") in ("active", "activating") or bool(state.get("Job"))
-
-
-def _is_up(unit: str) -> bool:
-    state = _systemctl("show", "--property=ActiveState", "--", unit).strip().partition("=")[2]
-    return state in ("active", "activating", "reloading")
+    shown = systemd.show(unit, "ActiveState", "Job")
+    return shown["ActiveState"] in ("active", "activating") or bool(shown["Job"])
 
 
 def _queue(verb: str, units: Iterable[str]) -> None:
@@ -153,8 +127,4 @@ def _queue(verb: str, units: Iterable[str]) -> None:
             pattern = str(name._replace(instance="*")) if name.is_template else unit
             if verb == "start" or name.is_template or _is_in_boot(unit):
                 log.info(f"systemctl {verb} {pattern}")
-                tools.run_or_warn("systemctl", "--no-block", verb, "--", pattern)
-
-
-def _systemctl(*arguments: str) -> str:
-    return tools.run("systemctl", *arguments)
+                systemd.queue(verb, pattern)

@@ -10,7 +10,6 @@ from ebc_apply.accounts.lookup import Accounts
 from ebc_apply.files import desired_state, expansion, live, steering
 from ebc_apply.job import Action, Job
 from ebc_apply.planning.planner import Planner
-from ebc_apply.sections import trust
 from ebc_apply.tree import commit, history, preflight, unmounted
 from ebc_apply.tree.content import Span
 from ebc_apply.tree.journal import Journal
@@ -18,9 +17,12 @@ from ebc_apply.tree.once import Once
 from ebc_apply.tree.view import Change, Tree
 from ebc_apply.units import enabling
 from ebc_core import state
-from ebc_core.runtime import host_key_owner, log, node
-from ebc_core.schema.provision import Provision, Resource
+from ebc_core.runtime import log, node, planning
+from ebc_core.schema.provision import Provision
+from ebc_core.sections.fetch import Resource
+from ebc_core.sections.files import sources as file_parts
 from ebc_core.settings import platform
+from ebc_core.state import host_key_owner
 
 
 def apply(job: Job) -> list[Action]:
@@ -45,7 +47,7 @@ def apply(job: Job) -> list[Action]:
         tree, commands = planned(), account_commands.plan(accounts)
         actions = [Action(command.action, command.what) for command in commands]
         if dry_run:
-            if commands and node.is_planning():
+            if commands and planning.is_on():
                 from ebc_apply.accounts import rehearsal  # No boot needs it.
 
                 actions += _commit_ahead(job, ahead, journal, fetched)
@@ -58,11 +60,11 @@ def apply(job: Job) -> list[Action]:
             changes = tree.changes()
             history.note(job, changes)
             preflight.check(changes, dry_run=True)
-            if node.is_planning():
+            if planning.is_on():
                 journal.end()
             return actions + _listed(changes)
         changes = tree.changes()
-        unmounted.check(provision.mount_points(), changes)
+        unmounted.check(provision, changes)
         with log.errors_only():  # The units are planned again below, and warned of then.
             enabler.plan(tree)
         with_unit_links = tree.changes() if provision.units else changes
@@ -100,7 +102,7 @@ def write_ahead(job: Job, paths: Iterable[str]) -> list[Action]:
     fetched, facts = _download(chosen, beside_targets=True), platform.read(job.settings.platform)
     files = {path: expansion.rendered(path, file, facts) for path, file in chosen.files.items()}
     with job.lock():
-        return _commit_ahead(job, replace(chosen, files=files), Journal(), fetched)
+        return _commit_ahead(job, chosen.replace(files=files), Journal(), fetched)
 
 
 def _commit_ahead(
@@ -117,13 +119,13 @@ def _commit_ahead(
 
 
 def _download(provision: Provision, beside_targets: bool) -> dict[int, Span]:
-    jobs = [(path, part) for path, part in provision.file_parts() if isinstance(part, Resource)]
+    jobs = [(path, part) for path, part in file_parts(provision) if isinstance(part, Resource)]
     jobs = [(path, part) for path, part in jobs if not provision.files[str(path[1])].defer]
     if not jobs:
         return {}
     from ebc_apply.planning.downloads import fetch_all  # The HTTP client is slow to load.
 
-    return fetch_all(jobs, trust.for_downloads(provision), beside_targets)
+    return fetch_all(jobs, expansion.for_downloads(provision), beside_targets)
 
 
 def _to_activate(changes: list[Change]) -> list[str]:

@@ -16,7 +16,8 @@ from ebc_apply.tree.content import Span
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.once import Once
 from ebc_apply.tree.view import Tree
-from ebc_core.schema.provision import Directory, File, Link, Provision
+from ebc_core.schema.provision import Provision
+from ebc_core.sections.files import Directory, File, Link
 from ebc_core.settings.tree import clean_path
 
 _Entry = TypeVar("_Entry", File, Directory, Link)
@@ -42,7 +43,7 @@ def without(provision: Provision, paths: Iterable[str]) -> Provision:
     """Return the settings without the files at or below these paths."""
     is_left_out = _is_at(paths)
     files = {path: file for path, file in provision.files.items() if not is_left_out(path)}
-    return replace(provision, files=files)
+    return provision.replace(files=files)
 
 
 def without_databases_given_before(provision: Provision, once: Once) -> Provision:

@@ -8,7 +8,7 @@ from ebc_apply.network import managers
 from ebc_apply.network.links import Link
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime import network_files, node
-from ebc_core.sections.network import Ethernet, Match
+from ebc_core.sections.network_model import Ethernet, Match
 
 KEY = "fallback"
 _WIRED_PROFILE = r"(?m)^type\s*=\s*(ethernet|802-3-ethernet|bond|bridge|vlan|team|infiniband)\s*$"

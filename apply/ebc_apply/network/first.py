@@ -7,53 +7,39 @@ data is only passed over, since the gather and the network phase report it after
 from collections.abc import Iterator
 
 from ebc_apply.job import Action, Job
-from ebc_apply.network import links, phase
+from ebc_apply.network import phase
 from ebc_core import state
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.settings import Settings
-from ebc_core.sections import network_checks
+from ebc_core.sections.network import parse as parse_network
 from ebc_core.settings import by_name, network_layers
 from ebc_core.settings.merge import merge
 from ebc_core.settings.tree import Table, lookup
-from ebc_core.state.phases import NETWORK
 
 
-def apply(dry_run: bool) -> list[Action]:
-    """It takes no lock: the gather holds that, and may be waiting for this network."""
-    if not (layers := network_layers.stored(state.FIRST_NETWORK)):
-        log.info("nothing to do: the offline pass has found no network")
-        return []
-    actions, table = apply_what_works(layers, dry_run)
-    if not dry_run and table == _merged(layers) and links.present():
-        # If the gather delivers the same network, the boot needs no process for the phase.
-        with state.recording(NETWORK.report):
-            state.write_json(state.FIRST_NETWORK_IN_FORCE, table)
-    return actions
-
-
-def apply_what_works(layers: list[Table], dry_run: bool = False) -> tuple[list[Action], Table]:
-    """Apply the network of these layers of settings, or else of as many as can be applied.
-
-    Returns the changes, and the `provision.network` that is now in force.
-    """
-    job = Job(Settings(), state.SETTINGS, dry_run)
+def apply_what_works(layers: list[Table]) -> list[Action]:
+    """Apply the network of these layers of settings, or else of as many as can be applied."""
+    job = Job(Settings(), state.SETTINGS, dry_run=False)
     fallback = _merged(layers).get("fallback") is True
     problem = None
-    for kept in _fewer_and_fewer(layers):
+    for kept in _with_layers_left_out(layers):
         table = _merged(kept) | ({"fallback": fallback} if problem else {})
         strict = {key for layer in kept for key in network_layers.keys(layer)}
         strict -= network_layers.keys_of_the_platform(kept)
         try:
-            return phase.configure(network_checks.parse(table), strict, job), table
+            return phase.configure(parse_network(table), strict, job)
         except Failure as failure:
             if problem != (problem := str(failure)):
                 log.warn(f"a layer of the network is passed over for now: {problem}")
-    return [], {}
+    return []
 
 
-def _fewer_and_fewer(layers: list[Table]) -> Iterator[list[Table]]:
-    """User data goes first, then the image's settings, and the platform's last of all."""
+def _with_layers_left_out(layers: list[Table]) -> Iterator[list[Table]]:
+    """Yield the layers again and again, each time with one more left out.
+
+    User data goes first, then the image's settings, and the platform's last of all.
+    """
     kept = list(layers)
     while kept:
         yield kept

@@ -9,7 +9,7 @@ from ebc_apply.network import links
 from ebc_apply.network.links import Link
 from ebc_core.runtime import log
 from ebc_core.schema.provision import invalid, place
-from ebc_core.sections.network import Match, NetworkConfig, lower_links
+from ebc_core.sections.network_model import Match, NetworkConfig, lower_links
 from ebc_core.settings.network_layers import KINDS
 
 

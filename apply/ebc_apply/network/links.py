@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from ebc_core.runtime import node
-from ebc_core.sections.network import Ethernet, Match
+from ebc_core.sections.network_model import Ethernet, Match
 
 _FOLDER = "/sys/class/net"
 _VIRTUAL_TYPES = ("bond", "bridge", "vlan", "vxlan", "wlan", "wwan")

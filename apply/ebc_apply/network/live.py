@@ -12,7 +12,7 @@ from contextlib import suppress
 from ebc_apply.network import links, managers, network_manager, networkd
 from ebc_apply.network.links import Link
 from ebc_apply.tree.view import Change
-from ebc_core.runtime import log, node, selinux, tools
+from ebc_core.runtime import log, selinux, systemd, tools
 from ebc_core.runtime.errors import Failure, describe_error
 
 _GET_FLAGS, _SET_FLAGS, _SET_NAME = 0x8913, 0x8914, 0x8923  # SIOCGIFFLAGS and its relatives.
@@ -89,7 +89,7 @@ def activate(
     `is_resumed` says that an earlier run was cut off, and may have changed any of the files.
     """
     selinux.relabel([change.path for change in changes if change.new])
-    if not node.has_systemd():
+    if not systemd.is_running():
         log.info("systemd is not running, so the network takes effect at the next boot")
         return
     for change in changes:
@@ -113,7 +113,7 @@ def wait_for_addresses(addresses: list[str]) -> None:
     DHCP is not waited for: its server may be absent, and whatever needs it tries again by itself.
     """
     end = time.monotonic() + _SECONDS_FOR_ADDRESSES
-    while node.has_systemd() and (addresses := [x for x in addresses if not _is_assigned(x)]):
+    while systemd.is_running() and (addresses := [x for x in addresses if not _is_assigned(x)]):
         if time.monotonic() > end:
             log.warn(f"going on before {', '.join(addresses[:5])} is up; has the link a carrier?")
             return
@@ -130,26 +130,21 @@ def _is_assigned(address: str) -> bool:
     return True
 
 
-def _is_running(unit: str) -> bool:
-    shown = tools.run("systemctl", "show", "--property=ActiveState", "--value", unit)
-    return shown.strip() in ("active", "activating", "reloading")
-
-
 def _reload_networkd(start: bool) -> None:
-    if _is_running(managers.NETWORKD):
+    if systemd.is_up(managers.NETWORKD):
         try:
             tools.run("networkctl", "reload")
         except Failure as failure:  # It needs D-Bus, which an image may lack.
             log.debug(str(failure))
-            tools.run("systemctl", "restart", managers.NETWORKD)
+            systemd.run("restart", managers.NETWORKD)
     elif start:
-        tools.run("systemctl", "start", managers.NETWORKD)
+        systemd.run("start", managers.NETWORKD)
 
 
 def _reload_network_manager(changed: Sequence[str], start: bool) -> None:
-    was_running = _is_running(managers.NETWORK_MANAGER)
+    was_running = systemd.is_up(managers.NETWORK_MANAGER)
     if start:
-        tools.run("systemctl", "start", managers.NETWORK_MANAGER)  # This also waits for a start.
+        systemd.run("start", managers.NETWORK_MANAGER)  # This also waits for a start.
     if was_running:
         tools.run("nmcli", "connection", "reload")
         # A link keeps the profile that it has, such as an automatic one, until it is given another.

@@ -6,7 +6,8 @@ from ebc_apply.units import unit_install
 from ebc_apply.units.enabling import Enabler
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
-from ebc_core.schema.provision import Provision, Unit
+from ebc_core.schema.provision import Provision
+from ebc_core.sections.units import Unit
 
 NETWORKD = "systemd-networkd.service"
 NETWORK_MANAGER = "NetworkManager.service"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ebc_apply.network import ini, networkd
 from ebc_apply.network.ini import Pairs, Section, when
 from ebc_core.runtime import network_files
-from ebc_core.sections.network import (
+from ebc_core.sections.network_model import (
     Bond,
     BondParameters,
     Bridge,

@@ -20,11 +20,12 @@ from ebc_apply.network.links import Link
 from ebc_apply.tree import commit, history
 from ebc_apply.tree.view import Item, Tree
 from ebc_core import state
-from ebc_core.runtime import files, log, network_files, node
+from ebc_core.runtime import log, network_files, node
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.schema.provision import place
-from ebc_core.sections.network import NetworkConfig
+from ebc_core.sections.network_model import NetworkConfig
 from ebc_core.settings import network_layers
+from ebc_core.state.delivered import read_delivery
 
 
 class _Record(msgspec.Struct):
@@ -35,11 +36,10 @@ class _Record(msgspec.Struct):
 
 
 def apply(job: Job) -> list[Action]:
-    given = job.settings.provision.network
-    network = given if isinstance(given, NetworkConfig) else NetworkConfig(given.fallback)
+    network = job.settings.provision.network
     strict = {key for _, key, _ in network.devices()}
     if job.origin == state.SETTINGS:
-        strict -= network_layers.keys_of_the_platform(network_layers.stored(state.DELIVERY))
+        strict -= network_layers.keys_of_the_platform(read_delivery().tables())
     with job.lock():
         try:
             return configure(network, strict, job)
@@ -74,7 +74,6 @@ def configure(network: NetworkConfig, strict: Collection[str], job: Job) -> list
     changes = tree.changes()
     history.note(job, changes)
     if not dry_run and (changes or new_names or record != _settled(wanted, origin)):
-        files.remove(node.path(state.FIRST_NETWORK_IN_FORCE, follow=False))
         state.write_record(state.NETWORK_RECORD, msgspec.to_builtins(_Record(origin)))
         commit.commit(changes)
         if acts_now:
@@ -84,7 +83,7 @@ def configure(network: NetworkConfig, strict: Collection[str], job: Job) -> list
         if settled := _settled(wanted, origin):
             state.write_struct(state.NETWORK_RECORD, settled)
         else:
-            files.remove(node.path(state.NETWORK_RECORD, follow=False))
+            state.remove(state.NETWORK_RECORD)
     if manager == managers.NETWORKD and not managers.has_resolved(tree):
         changes += resolver.write(fitted.network, job)
     renames = [Action("rename", f"{old} to {new}") for old, new in new_names.items()]

@@ -5,7 +5,7 @@ from ebc_apply.tree import commit, history
 from ebc_apply.tree.view import Change, Item, Tree
 from ebc_core.runtime import log, network_files
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.sections.network import NetworkConfig
+from ebc_core.sections.network_model import NetworkConfig
 
 _PATH = "/etc/resolv.conf"
 

@@ -15,7 +15,8 @@ from ebc_core.net.client import Client
 from ebc_core.runtime import node
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.schema.provision import Fetch, Resource, place
+from ebc_core.schema.provision import place
+from ebc_core.sections.fetch import Fetch, Resource
 from ebc_core.settings.tree import KeyPath
 
 _AT_ONCE = 32

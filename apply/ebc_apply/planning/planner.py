@@ -1,6 +1,5 @@
 """What a file, a directory or a link entry does to the tree, given what is there already."""
 
-import functools
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
@@ -13,10 +12,11 @@ from ebc_apply.tree import content
 from ebc_apply.tree.content import Content, Span
 from ebc_apply.tree.journal import EMPTIED, Journal
 from ebc_apply.tree.view import Item, Tree, ancestors
-from ebc_core.logins import credentials
+from ebc_core.logins.keys import holds_private_key
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
-from ebc_core.schema.provision import Directory, File, Link, Owned, Resource, WithMode
+from ebc_core.sections.fetch import Resource
+from ebc_core.sections.files import Directory, File, Link, Owned, WithMode
 
 
 class Planner:
@@ -170,7 +170,7 @@ class Planner:
         elif rival and (
             rival.target != item.target or not content.same(rival.content, item.content)
         ):
-            warn_once(f"{path} is given twice; {name} wins")
+            log.warn(f"{path} is given twice; {name} wins")
         self._replace(path, item, None)
         return item
 
@@ -219,13 +219,13 @@ class Planner:
         marks = [str(Appended(start, size, content.digest(added)))] if size else []
         self.journal.record(path, "append", marks)
         if size and appends.lacks_line_break((*item.content, *added), len(item.content)):
-            warn_once(
+            log.warn(
                 f"{path}: appended text continues a line that has no final newline; "
                 "to start a new line, begin the text with one"
             )
         given = added if file.contents is None else (*item.content, *added)
         is_open = file.mode is None and item.mode & 0o004
-        if is_open and credentials.holds_private_key(content.chunks(given)):
+        if is_open and holds_private_key(content.chunks(given)):
             item = item._replace(mode=0o600)
         return self._owned(path, item._replace(content=(*item.content, *added, *after)), file)
 
@@ -239,12 +239,6 @@ class Planner:
             uid=item.uid if entry.user is None else self.accounts.uid(entry.user, path),
             gid=item.gid if entry.group is None else self.accounts.gid(entry.group, path),
         )
-
-
-@functools.cache
-def warn_once(message: str) -> None:
-    """The plan is made again once the accounts exist."""
-    log.warn(message)
 
 
 def _fingerprint(item: Item) -> str:

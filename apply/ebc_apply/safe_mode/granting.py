@@ -12,31 +12,37 @@ from ebc_apply.sections import ssh_keys, sudoers
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
 from ebc_core import state
+from ebc_core.logins.hashes import is_usable
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.schema.provision import File, Provision, Resource
+from ebc_core.schema.provision import Provision
 from ebc_core.schema.settings import Settings
 from ebc_core.sections.accounts import User
-from ebc_core.state.safe_mode import Grant, Record
+from ebc_core.sections.fetch import Resource
+from ebc_core.sections.files import File
+from ebc_core.state import given
+from ebc_core.state.given import Gift, Kind
+
+_REPLACING: tuple[Kind, ...] = ("password", "shell")
 
 
-def grant(settings: Settings, record: Record) -> list[Action]:
-    given = expansion.expand_logins(settings)
+def grant(settings: Settings) -> list[Action]:
+    saved = expansion.expand_logins(settings)
     whole = Provision(
-        users={name: user for name, user in given.users.items() if user.should_exist},
-        groups={name: group for name, group in given.groups.items() if group.should_exist},
-        files={path: file for path, file in given.files.items() if _needs_nothing_else(file)},
-        ssh=given.ssh,
+        users={name: user for name, user in saved.users.items() if user.should_exist},
+        groups={name: group for name, group in saved.groups.items() if group.should_exist},
+        files={path: file for path, file in saved.files.items() if _needs_nothing_else(file)},
+        ssh=saved.ssh,
     )
     try:
-        return _apply(whole, record)
+        return _apply(whole)
     except (Failure, OSError) as error:
         log.warn(f"safe mode goes on piece by piece: {describe_error(error)}")
     actions = []
     for what, *attempts in _pieces(whole):
         for piece in attempts:
             try:
-                actions += _apply(piece, record)
+                actions += _apply(piece)
                 break
             except (Failure, OSError) as error:
                 log.warn(f"safe mode cannot make {what} as it is given: {describe_error(error)}")
@@ -71,24 +77,35 @@ def _needs_nothing_else(file: File) -> bool:
     return file.should_exist and not (is_remote or file.defer or file.template)
 
 
-def _apply(provision: Provision, record: Record) -> list[Action]:
+def _apply(provision: Provision) -> list[Action]:
     before = _Before()
     joins: dict[str, list[str]] = {}
     for name, group in provision.groups.items():
         for member in group.members:
             joins.setdefault(member, []).append(name)
     members = {name: User() for name in joins if before.passwd.get(name)}
-    users = {}
+    users, gifts = {}, list[Gift]()
     for name, user in (members | provision.users).items():
         users[name] = before.only_adding(name, user, joins.get(name, []), provision)
-        before.note(name, users[name], record.users)
+        gifts += before.gifts(name, users[name])
     groups = {name: replace(each, members=[]) for name, each in provision.groups.items()}
     groups = {name: each for name, each in groups.items() if not before.group.get(name)}
     files = {path: file for path, file in provision.files.items() if not before.has(path)}
-    record.files = list(dict.fromkeys([*record.files, *files]))
-    state.write_struct(state.SAFE_MODE, record)
-    added = replace(provision, users=users, groups=groups, files=files)
+    _record([*gifts, *(Gift("file", path) for path in files)])
+    added = provision.replace(users=users, groups=groups, files=files)
     return phase.apply(Job(Settings(provision=added), state.ACCESS, dry_run=False))
+
+
+def _record(gifts: list[Gift]) -> None:
+    """Add to the record. After a second failure, what an account had before the first counts."""
+    with given.changing() as record:
+        replaced = {(x.kind, x.name): x for x in record.by_safe_mode if x.kind in _REPLACING}
+        for gift in gifts:
+            if earlier := replaced.get((gift.kind, gift.name)):
+                record.by_safe_mode.remove(earlier)
+                gift = replace(gift, before=earlier.before)
+            record.by_safe_mode.append(gift)
+        record.by_safe_mode = list(dict.fromkeys(record.by_safe_mode))
 
 
 class _Before:
@@ -114,22 +131,23 @@ class _Before:
         user = replace(user, ssh_authorized_keys=keys, sudo=user.sudo or None)
         # A password from earlier user data stays. One left from building the image does not.
         was_set_up = self._our_keys(name) or self.has(sudoers.path_of(name))
-        if was_set_up and passwords.is_usable(self._password(name)):
+        if was_set_up and is_usable(self._password(name)):
             user = replace(user, password_hash=None, lock_password=None, expire_password=False)
         return user
 
-    def note(self, name: str, user: User, grants: dict[str, Grant]) -> None:
-        """After a second failure, what an account had before the first still counts."""
-        row = self.passwd.get(name)
-        grant = grants.setdefault(name, Grant(is_new=row is None))
-        known = {*grant.keys, *self._our_keys(name)}
-        grant.keys += [key for key in map(str.strip, user.ssh_authorized_keys) if key not in known]
-        joined = {*grant.groups, *self.group.with_member(name)}
-        grant.groups += [each for each in user.extra_groups if each not in joined]
+    def gifts(self, name: str, user: User) -> Iterator[Gift]:
+        """Yield what these settings would add to the account."""
+        yield Gift("sudo", name)  # The journal knows whether a rule is really safe mode's.
+        if (row := self.passwd.get(name)) is None:
+            yield Gift("user", name)
+        known, joined = self._our_keys(name), self.group.with_member(name)
+        keys = (key for key in map(str.strip, user.ssh_authorized_keys) if key not in known)
+        yield from (Gift("SSH key", name, item=key) for key in keys)
+        yield from (Gift("membership", name, item=x) for x in user.extra_groups if x not in joined)
         if (field := passwords.wanted_field(user, old := self._password(name))) != old:
-            grant.password = (grant.password[0] if grant.password else old, field)
+            yield Gift("password", name, item=field, before=old)
         if row and user.shell not in (None, row[6]):
-            grant.shell = (grant.shell[0] if grant.shell else row[6], str(user.shell))
+            yield Gift("shell", name, item=str(user.shell), before=row[6])
 
     def _our_keys(self, name: str) -> list[str]:
         row = self.passwd.get(name)

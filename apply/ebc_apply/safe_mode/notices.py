@@ -2,31 +2,33 @@
 
 from contextlib import suppress
 
+from ebc_core import state
 from ebc_core.runtime import files, node, selinux, tools
 from ebc_core.runtime.errors import Failure
-from ebc_core.state.safe_mode import ISSUE, MOTD, step_of
+
+PATHS = (state.SAFE_MODE_ISSUE, state.SAFE_MODE_MOTD)  # For agetty, and for pam_motd.
 
 
-def text(reason: str) -> str:
+def text(step: str) -> str:
     return (
         f"early-boot-config: this machine is in SAFE MODE, since its first boot failed in the "
-        f"{step_of(reason)}.\n"
+        f"{step}.\n"
         "`sudo early-boot-config status` says why. "
         "Correct the cause, then run `sudo early-boot-config rerun` or reboot."
     )
 
 
-def post(reason: str) -> None:
-    for path in (ISSUE, MOTD):
-        files.write(node.path(path, follow=False), f"\n{text(reason)}\n\n".encode(), 0o644)
+def post(step: str) -> None:
+    for path in PATHS:
+        files.write(node.path(path, follow=False), f"\n{text(step)}\n\n".encode(), 0o644)
     if node.is_live():
-        selinux.relabel([ISSUE, MOTD])
+        selinux.relabel(PATHS)
         _redraw_login_prompts()
 
 
 def take_down() -> None:
-    for path in (ISSUE, MOTD):
-        files.remove(node.path(path, follow=False))
+    for path in PATHS:
+        state.remove(path)
     if node.is_live():
         _redraw_login_prompts()
 

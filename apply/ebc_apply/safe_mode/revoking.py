@@ -16,26 +16,27 @@ from ebc_apply.tree import content
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
 from ebc_core import state
-from ebc_core.runtime import log, node
+from ebc_core.runtime import log, planning
 from ebc_core.runtime.errors import Failure
-from ebc_core.schema.provision import File, Provision
+from ebc_core.schema.provision import Provision
 from ebc_core.schema.settings import Settings
 from ebc_core.sections.accounts import Group, User
-from ebc_core.state.safe_mode import Grant, Record
+from ebc_core.sections.files import File
+from ebc_core.state.given import Gift
 
 
 def around(
-    apply_files: Callable[[], list[Action]], settings: Settings, record: Record
+    apply_files: Callable[[], list[Action]], settings: Settings, gifts: list[Gift]
 ) -> list[Action]:
     """Run the files phase and, only if that succeeds, take back what safe mode gave."""
     wanted = expansion.expand_logins(settings, import_keys=False)
-    return [*_free_ids(wanted, record), *apply_files(), *_revoke(wanted, record)]
+    return [*_free_ids(wanted, gifts), *apply_files(), *_revoke(wanted, gifts)]
 
 
-def _free_ids(wanted: Provision, record: Record) -> list[Action]:
+def _free_ids(wanted: Provision, gifts: list[Gift]) -> list[Action]:
     """Give another id to an account of safe mode's that has one which the settings ask for."""
     passwd, group = Database("passwd"), Database("group")
-    ours = [name for name, grant in record.users.items() if grant.is_new]
+    ours = _names(gifts, "user")
     uids = _new_ids(ours, passwd, {n: user.uid for n, user in wanted.users.items()}, "UID")
     gids = _new_ids(ours, group, {n: each.gid for n, each in wanted.groups.items()}, "GID")
     users = {name: User(uid=uid) for name, uid in uids.items()}
@@ -64,46 +65,57 @@ def _new_ids(
     return moved
 
 
-def _revoke(wanted: Provision, record: Record) -> list[Action]:
-    """`wanted` has the settings that were applied, with every account under `users`."""
+def _revoke(wanted: Provision, gifts: list[Gift]) -> list[Action]:
+    """Take back each gift that `wanted` does not give too. It has every account under `users`."""
     passwd = Database("passwd")
-    grants = {name: grant for name, grant in record.users.items() if passwd.get(name)}
-    restored = {name: _restored(name, grant, wanted) for name, grant in grants.items()}
+    names = list(filter(passwd.get, _names(gifts, "sudo")))
+    restored = {
+        name: _restored(name, [x for x in gifts if x.name == name], wanted) for name in names
+    }
     actions = _change_accounts(Provision(users=restored))
     tree, journal, users = Tree(), Journal(), {}
-    for name, grant in grants.items():
+    for name in names:
         keys = ssh_keys.written_earlier(passwd.rows[name][5], tree, journal)
         if name not in wanted.users:  # The others have been left with only their own keys.
-            keys = [key for key in keys if key not in grant.keys]
+            keys = [key for key in keys if Gift("SSH key", name, item=key) not in gifts]
         users[name] = User(ssh_authorized_keys=keys)
     key_files = {ssh_keys.path_in(row[5]) for n, row in passwd.rows.items() if n in wanted.users}
     kept = {*wanted.files, *wanted.links, *key_files}
-    files = {path: File(should_exist=False) for path in record.files if path not in kept}
-    # Settings from safe mode's own origin that give no sudo take back the sudo that it gave.
+    files = {path: File(should_exist=False) for path in _names(gifts, "file") if path not in kept}
+    # This job has safe mode's origin and gives no sudo, so it removes safe mode's sudo rules.
     actions += phase.apply(_job(Provision(users=users, files=files)))
-    unwanted = [n for n, grant in grants.items() if grant.is_new and n not in wanted.users]
+    unwanted = [n for n in _names(gifts, "user") if n in names and n not in wanted.users]
     gone = {name: User(should_exist=False) for name in unwanted if _is_unused(name, passwd)}
     return actions + _change_accounts(Provision(users=gone))
 
 
-def _restored(name: str, grant: Grant, wanted: Provision) -> User:
-    """What puts an account back as it was, except where the settings or its owner have spoken."""
+def _names(gifts: list[Gift], kind: str) -> list[str]:
+    return [gift.name for gift in gifts if gift.kind == kind]
+
+
+def _restored(name: str, gifts: list[Gift], wanted: Provision) -> User:
+    """Return the settings that put an account back as it was.
+
+    What the real settings give, or its owner has changed since, is left alone.
+    """
     given, row = wanted.users.get(name, User()), Database("passwd").rows[name]
     shadow, user = Database("shadow").rows.get(name), User()
     says_password = given.password_hash is not None or given.lock_password is not None
-    if grant.password and shadow and shadow[1] == grant.password[1] and not says_password:
-        user = replace(user, password_hash=grant.password[0])
-    if grant.shell and row[6] == grant.shell[1] and given.shell is None:
-        user = replace(user, shell=grant.shell[0])
+    for gift in gifts:
+        if gift.kind == "password" and shadow and shadow[1] == gift.item and not says_password:
+            user = replace(user, password_hash=gift.before)
+        elif gift.kind == "shell" and row[6] == gift.item and given.shell is None:
+            user = replace(user, shell=gift.before)
+    memberships = {gift.item for gift in gifts if gift.kind == "membership"}
     asked = {*given.extra_groups, *(g for g, each in wanted.groups.items() if name in each.members)}
-    if given.groups is None and (unasked := set(grant.groups) - asked):
+    if given.groups is None and (unasked := memberships - asked):
         joined = Database("group").with_member(name)
         user = replace(user, groups=[each for each in joined if each not in unasked])
     return user
 
 
 def _is_unused(name: str, passwd: Database) -> bool:
-    """Whoever mends the machine may be logged in to this account, or have left work in its home."""
+    """Tell whether an account can go. Someone may be logged in to it, or have work in its home."""
     row, tree = passwd.rows[name], Tree()
     skeleton = tree.resolve(Defaults().text("SKEL", "/etc/skel"), follow=True)
     try:
@@ -136,7 +148,7 @@ def _holds_nothing_new(path: str, model: str, tree: Tree) -> bool:
 def _change_accounts(provision: Provision) -> list[Action]:
     accounts = Accounts(provision)
     commands = account_commands.plan(accounts)
-    if commands and node.is_planning():
+    if commands and planning.is_on():
         rehearsal.run(_job(provision), commands, accounts)
     elif commands:
         shadow_tools.run(commands, accounts, Journal())
@@ -144,4 +156,4 @@ def _change_accounts(provision: Provision) -> list[Action]:
 
 
 def _job(provision: Provision) -> Job:
-    return Job(Settings(provision=provision), state.ACCESS, dry_run=node.is_planning())
+    return Job(Settings(provision=provision), state.ACCESS, dry_run=planning.is_on())

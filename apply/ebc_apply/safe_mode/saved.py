@@ -3,9 +3,8 @@
 import itertools
 
 from ebc_core.runtime import log
-from ebc_core.schema.parsing import parse
+from ebc_core.schema.parsing import check_new, parse
 from ebc_core.schema.settings import Settings
-from ebc_core.sections.provision_checks import check_passwords
 from ebc_core.settings.by_name import without_withdrawn
 from ebc_core.settings.merge import merge
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, lookup
@@ -18,7 +17,7 @@ def usable(layers: list[Table]) -> Settings:
     while True:
         try:
             settings = parse(table)
-            check_passwords(settings.provision)
+            check_new(settings)
             return settings
         except InvalidSetting as fault:
             log.warn(f"safe mode goes without a setting: {fault}")

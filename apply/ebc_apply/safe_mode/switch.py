@@ -1,9 +1,7 @@
 """Entering and leaving safe mode."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-
-import msgspec
+from contextlib import contextmanager, suppress
 
 from ebc_apply.job import Action, Job
 from ebc_apply.network import first
@@ -12,104 +10,92 @@ from ebc_apply.sections import host_keys
 from ebc_apply.tree import history
 from ebc_apply.tree.view import Tree
 from ebc_core import state
-from ebc_core.runtime import files, log, node, tools
+from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.schema.settings import Settings
-from ebc_core.settings.tree import lookup
-from ebc_core.state import command_records, safe_mode
-from ebc_core.state.phases import NETWORK
-from ebc_core.state.safe_mode import Record, SavedAccess
+from ebc_core.state import command_records, given
+from ebc_core.state.phases import FILES, NETWORK
+from ebc_core.state.progress import Step, progress
+from ebc_core.state.safe_mode import SavedAccess
+from ebc_orchestrator.access import gather_alone
+from ebc_orchestrator.discover import Choice
 
 _SECONDS_FOR_FACTS = 60  # Logins wait for this.
 
 
-def enter() -> list[Action]:
+def enter(choice: Choice) -> list[Action]:
     """Give the saved access, unless the settings have been applied or safe mode is off."""
-    if state.exists(state.APPLIED) or command_records.is_reboot_pending():
-        log.debug("safe mode is not needed")
-        return []
-    if not (access := _saved_access()):
-        log.debug("safe mode is off")
-        return []
-    record = _record(_reason())
-    with _lock(), _going_on_without("its record"):
-        state.request_first_boot()
-        state.write_record(state.SAFE_MODE, msgspec.to_builtins(record))
-    actions = _withdraw_network(access)
-    if actions and access.missing:  # The network of the user data may be why they failed.
-        _gather_access()
-        access = state.read_struct(state.ACCESS, SavedAccess) or access
-        actions += _withdraw_network(access)
-    with _lock(), _going_on_without("the accounts"):
-        actions += granting.grant(saved.usable(list(access.layers.values())), record)
-    with _lock(), _going_on_without("noting its host keys"):
-        host_keys.claim_those_to_come()
-    with _going_on_without("its notices"):
-        notices.post(record.reason)
-    log.warn(notices.text(record.reason).removeprefix("early-boot-config: "))
+    with state.turn():
+        now = progress()
+        if now.is_applied or command_records.is_reboot_pending():
+            log.debug("safe mode is not needed")
+            return []
+        if not (access := _saved_access(now.gather, choice)):
+            log.debug("safe mode is off")
+            return []
+        step = now.obstacle() or now.next_step() or Step(FILES.name, "due")
+        with _going_on_without("its record"):
+            state.request_first_boot()
+            with given.changing():  # This saves what an earlier release noted in the next file.
+                pass
+            state.write_record(state.SAFE_MODE, {"reason": f"{step.title}: {step.reason}"})
+        actions = _withdraw_network(access)
+        if actions and access.missing:  # The network of the user data may be why they failed.
+            access = _gathered_again(choice) or access
+            actions += _withdraw_network(access)
+        with _going_on_without("the accounts"):
+            actions += granting.grant(saved.usable(list(access.layers.values())))
+        with _going_on_without("noting its host keys"):
+            host_keys.claim_those_to_come()
+        with _going_on_without("its notices"):
+            notices.post(step.title)
+    log.warn(notices.text(step.title).removeprefix("early-boot-config: "))
     return actions
 
 
-def leave_through(apply_files: Callable[[], list[Action]], settings: Settings) -> list[Action]:
-    actions = revoking.around(apply_files, settings, _record(""))
+def leave_through(apply_files: Callable[[], list[Action]], job: Job) -> list[Action]:
+    """Run the files phase, and end safe mode if it succeeds. A plan only foresees that."""
+    try:
+        gifts = given.read().by_safe_mode
+    except Failure as failure:
+        log.warn(f"what safe mode gave is not known, and will stay: {failure}")
+        gifts = []
+    actions = revoking.around(apply_files, job.settings, gifts)
+    if job.dry_run:
+        tree = Tree()
+        for path in filter(tree.get, map(tree.resolve, notices.PATHS)):
+            tree.put(path, None)
+        history.note(job, tree.changes())
+        return actions
     notices.take_down()
-    files.remove(node.path(state.SAFE_MODE, follow=False))
+    with given.changing() as record:
+        record.by_safe_mode = []
+    state.remove(state.SAFE_MODE)
     log.info("safe mode has ended")
     return actions
 
 
-def plan_leaving(plan_files: Callable[[], list[Action]], job: Job) -> list[Action]:
-    """What `leave_through` would change."""
-    actions, tree = revoking.around(plan_files, job.settings, _record("")), Tree()
-    for path in (safe_mode.ISSUE, safe_mode.MOTD):
-        if tree.get(path := tree.resolve(path)):
-            tree.put(path, None)
-    history.note(job, tree.changes())
-    return actions
-
-
-def _saved_access() -> SavedAccess | None:
-    """The gather may have been killed, or have never started because of a disc."""
-    with suppress(Failure):  # Damaged records are no reason to give up.
-        if access := state.read_struct(state.ACCESS, SavedAccess):
+def _saved_access(gather: Step, choice: Choice) -> SavedAccess | None:
+    """Return the access that the gather saved. If it did not get that far, gather it now."""
+    with suppress(Failure):  # A damaged record is no reason to give up.
+        access = state.read_struct(state.ACCESS, SavedAccess)
+        if access or (gather.outcome in ("ok", "failed") and not gather.damage):
             return access
-        if lookup(state.read_record(state.RUN_REPORT), "outcome") in ("ok", "failed"):
-            return None
-    _gather_access()
+    return _gathered_again(choice)
+
+
+def _gathered_again(choice: Choice) -> SavedAccess | None:
+    with _going_on_without("gathering again"):
+        gather_alone(choice, min(_SECONDS_FOR_FACTS, node.timeout()))
     return state.read_struct(state.ACCESS, SavedAccess)
 
 
 def _withdraw_network(access: SavedAccess) -> list[Action]:
-    """Only the image's and the platform's network stays."""
+    """Apply the image's and the platform's network, in place of the user data's."""
     layers = list(access.layers.values())
     if any(map(NETWORK.must_run, layers)):
-        with _lock(), _going_on_without("its network"):
-            return first.apply_what_works(layers)[0]
+        with _going_on_without("its network"):
+            return first.apply_what_works(layers)
     return []
-
-
-def _lock() -> AbstractContextManager[None]:
-    return files.lock(node.path(state.DIRECTORY))
-
-
-def _record(reason: str) -> Record:
-    try:
-        record = safe_mode.read_record() or Record(reason)
-    except Failure as failure:
-        log.warn(f"what safe mode gave earlier is not known, and will stay: {failure}")
-        record = Record(reason)
-    return msgspec.structs.replace(record, reason=reason)
-
-
-def _reason() -> str:
-    step = "files phase" if state.exists(state.RUN_REPORT) else "gather"
-    return safe_mode.failed_step() or f"{step}: it did not start; see `systemctl --failed`"
-
-
-def _gather_access() -> None:
-    budget = min(_SECONDS_FOR_FACTS, node.timeout())
-    with _going_on_without("gathering again"):
-        tools.run("early-boot-config", "--access-only", f"--timeout={budget:g}")
 
 
 @contextmanager

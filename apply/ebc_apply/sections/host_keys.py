@@ -1,14 +1,15 @@
 """Generating the SSH host keys that are missing, and naming those that are there."""
 
-import binascii
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from ebc_apply.tree.view import Tree
+from ebc_core.logins import keys
 from ebc_core.logins.sshd_config import FOLDER, SshdConfig
-from ebc_core.runtime import files, host_key_owner, log, node, selinux, tools
+from ebc_core.runtime import files, log, node, selinux, tools
+from ebc_core.state import host_key_owner
 
 _TYPES = ("ed25519", "ecdsa", "rsa")
 _NAME = r"ssh_host_\w*key(\.pub|-cert\.pub)?"
@@ -73,11 +74,7 @@ def _generate(kind: str, path: str) -> None:
 
 
 def fingerprints(tree: Tree) -> Iterator[str]:
-    """As ssh shows them at a first connection, each followed by the key's type."""
-    import hashlib  # Slow to load, and an apply does not need it.
-
+    """Yield each key's fingerprint, as ssh shows it at a first connection, and its type."""
     for path in in_use(tree):
-        with suppress(ValueError):  # The key has no public file, or that holds something else.
-            kind, data, *_ = (tree.read(f"{path}.pub") or "").split()
-            digest = binascii.b2a_base64(hashlib.sha256(binascii.a2b_base64(data)).digest())
-            yield f"SHA256:{digest.decode().rstrip().rstrip('=')} {kind}"
+        if (key := keys.parse(tree.read(f"{path}.pub") or "")) and key.fingerprint():
+            yield f"{key.fingerprint()} {key.kind}"

@@ -4,14 +4,16 @@ import re
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from ebc_apply.planning.planner import Planner, warn_once
+from ebc_apply.planning.host_files import HostFiles
 from ebc_apply.tree import distribution
 from ebc_apply.tree.view import Tree
-from ebc_core.schema.host import Hostname
-from ebc_core.schema.provision import File
+from ebc_core.runtime import log
+from ebc_core.schema.host import Hostname, Network
 from ebc_core.schema.settings import Settings
-from ebc_core.sections.system import HostNames
+from ebc_core.sections.files import File
+from ebc_core.sections.host_names import HostNames
 from ebc_core.settings import platform, setting_files
 from ebc_core.settings.tree import clean_path
 
@@ -34,7 +36,11 @@ class _Names(NamedTuple):
         return cls(name.partition(".")[0], fqdn or name)
 
 
-def chosen(settings: Settings) -> str | None:
+def expand(settings: Settings) -> Settings:
+    return replace(settings, network=Network(_chosen(settings)))
+
+
+def _chosen(settings: Settings) -> str | None:
     """The name for /etc/hostname, or None to leave the image's."""
     provision = settings.provision
     given = provision.hostname or HostNames()
@@ -59,12 +65,14 @@ def _from_platform(settings: Settings) -> str | None:
     try:
         return msgspec.convert(name, Hostname) if name else None
     except msgspec.ValidationError:
-        warn_once("settings.platform.hostname is not a host name, so it is not used")
+        log.warn("settings.platform.hostname is not a host name, so it is not used")
         return None
 
 
-def plan_hosts(settings: Settings, planner: Planner) -> None:
-    """Call this once /etc/hostname is planned."""
+def plan(settings: Settings, files: HostFiles) -> None:
+    """Plan /etc/hosts. /etc/hostname has been planned with the settings outside `provision`."""
+    planner = files.planner
+    planner.tree.now_planning(("provision", "hosts"))
     hosts, tree = settings.provision.hosts, planner.tree
     if hosts is None:
         return
@@ -78,7 +86,7 @@ def plan_hosts(settings: Settings, planner: Planner) -> None:
     if own:
         lines.append(" ".join(dict.fromkeys([_OWN_ADDRESS, own.full, own.short])))
     elif hosts.own_name:
-        warn_once(f"{_HOSTS} gets no line for this host, since the host has no name")
+        log.warn(f"{_HOSTS} gets no line for this host, since the host has no name")
     outdated = ".*" if replaces else rf"\s*{re.escape(_OWN_ADDRESS)}\s" if own else None
     planner.lines(path, lines, File(), outdated)
 

@@ -1,32 +1,41 @@
 """The system's locale."""
 
 import re
+from collections.abc import Sequence
 
-from ebc_apply.planning.planner import Planner, warn_once
+from ebc_apply.planning.host_files import HostFiles
 from ebc_apply.tree import distribution
-from ebc_core.schema.provision import File, place
+from ebc_core.runtime import log, tools
+from ebc_core.schema.provision import place
+from ebc_core.schema.settings import Settings
+from ebc_core.sections.files import File
 
-TO_GENERATE = "/etc/locale.gen"
+_TO_GENERATE = "/etc/locale.gen"
 _SUPPORTED = "/usr/share/i18n/SUPPORTED"
+WATCHES = (_TO_GENERATE,)
 
 
-def plan(locale: str, planner: Planner) -> None:
-    tree = planner.tree
+def plan(settings: Settings, files: HostFiles) -> None:
+    locale, planner, tree = settings.provision.locale or "", files.planner, files.planner.tree
     is_debian = distribution.identify(tree).is_debian
     path = tree.resolve("/etc/default/locale" if is_debian else "/etc/locale.conf", follow=True)
     planner.lines(path, [f"LANG={locale}"], File(), outdated=r"\s*LANG=")
     if locale.partition(".")[0] in ("C", "POSIX"):
         return
-    if tree.read(TO_GENERATE) is None:
+    if tree.read(_TO_GENERATE) is None:
         if _plain(locale) not in map(_plain, tree.names("/usr/lib/locale")):
             package = "locales" if is_debian else f"glibc-langpack-{locale.partition('_')[0]}"
-            warn_once(f"{place('locale')}: the image may lack {locale}; it comes with {package}")
+            log.warn(f"{place('locale')}: the image may lack {locale}; it comes with {package}")
         return
     supported = (tree.read(_SUPPORTED) or "").splitlines()
     if lines := [line for line in supported if _plain(line.partition(" ")[0]) == _plain(locale)]:
-        planner.lines(TO_GENERATE, lines, File())
+        planner.lines(_TO_GENERATE, lines, File())
     else:
-        warn_once(f"{place('locale')}: {locale} is not in {_SUPPORTED}, so it is not generated")
+        log.warn(f"{place('locale')}: {locale} is not in {_SUPPORTED}, so it is not generated")
+
+
+def activate(changed: Sequence[str]) -> None:
+    tools.run_or_warn("locale-gen", "--keep-existing")
 
 
 def _plain(locale: str) -> str:

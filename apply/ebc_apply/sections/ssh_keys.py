@@ -6,8 +6,9 @@ from ebc_apply.planning.planner import Planner
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime.errors import Failure
-from ebc_core.schema.provision import Directory, File, place
+from ebc_core.schema.provision import place
 from ebc_core.sections.accounts import User
+from ebc_core.sections.files import Directory, File
 
 
 def path_in(home: str) -> str:

@@ -3,14 +3,13 @@
 import re
 
 from ebc_apply.planning.host_files import HostFiles
-from ebc_apply.planning.planner import warn_once
-from ebc_core.runtime import tools
+from ebc_core.logins.sudoers import FOLDER, MAIN, includes_the_folder
+from ebc_core.runtime import log, tools
 from ebc_core.runtime.errors import Failure
-from ebc_core.schema.provision import Directory, File, place
+from ebc_core.schema.provision import place
 from ebc_core.sections.accounts import User
+from ebc_core.sections.files import Directory, File
 
-_MAIN = "/etc/sudoers"
-_FOLDER = "/etc/sudoers.d"
 _EVERYTHING = "ALL=(ALL) NOPASSWD:ALL"
 # Unquoted, a name in capitals is an alias or ALL, and these few are keywords.
 _PLAIN_NAME = r"(?!sha\d+$|sudoedit$|list$)[a-z_][a-z0-9_.-]*"
@@ -18,7 +17,7 @@ _PLAIN_NAME = r"(?!sha\d+$|sudoedit$|list$)[a-z_][a-z0-9_.-]*"
 
 def path_of(name: str) -> str:
     """sudo passes over a file with a dot in its name."""
-    return f"{_FOLDER}/90-early-boot-config-{name.replace('.', '+')}"
+    return f"{FOLDER}/90-early-boot-config-{name.replace('.', '+')}"
 
 
 def plan(users: dict[str, User], files: HostFiles) -> None:
@@ -51,10 +50,10 @@ def _text(name: str, sudo: bool | str | list[str], where: str) -> str:
 def _prepare(files: HostFiles) -> None:
     """Have sudo read the folder."""
     planner = files.planner
-    if planner.tree.get(planner.tree.resolve(_FOLDER)) is None:
-        planner.directory(_FOLDER, Directory(mode=0o750))
-    main = planner.tree.read(_MAIN)
+    if planner.tree.get(planner.tree.resolve(FOLDER)) is None:
+        planner.directory(FOLDER, Directory(mode=0o750))
+    main = planner.tree.read(MAIN)
     if main is None and not planner.tree.get(planner.tree.resolve("/usr/bin/sudo")):
-        warn_once("sudo is not installed, so its rules take effect only once it is")
-    elif main is not None and not re.search(rf"(?m)^[@#]includedir\s+{_FOLDER}/?\s*$", main):
-        planner.lines(_MAIN, [f"#includedir {_FOLDER}"], File())
+        log.warn("sudo is not installed, so its rules take effect only once it is")
+    elif main is not None and not includes_the_folder(main):
+        planner.lines(MAIN, [f"#includedir {FOLDER}"], File())

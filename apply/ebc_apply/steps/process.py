@@ -13,9 +13,9 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO, NamedTuple
 
 from ebc_apply.job import Interrupted
+from ebc_core import state
 from ebc_core.runtime import files, report
 from ebc_core.runtime.errors import Failure
-from ebc_core.state.command_records import LOG
 
 _TAIL = 1 << 16
 _POLL = 0.1
@@ -45,8 +45,11 @@ def run(
     title: str, arguments: Sequence[str], variables: Mapping[str, str], limit: float | None = None
 ) -> Result:
     """Only `title` is logged. What the program leaves in the background is not waited for."""
-    files.make_directory(os.path.dirname(LOG), 0o700)
-    with open(LOG, "ab", 0, opener=_for_root_only) as log_file, _stop_requests() as stop:
+    files.make_directory(os.path.dirname(state.COMMANDS_LOG), 0o700)
+    with (
+        open(state.COMMANDS_LOG, "ab", 0, opener=_for_root_only) as log_file,
+        _stop_requests() as stop,
+    ):
         with suppress(OSError):  # A full disk must not keep a command from freeing it.
             log_file.write(f"--- {report.timestamp()} {title}\n".encode(errors="replace"))
         child = _start(arguments, variables)

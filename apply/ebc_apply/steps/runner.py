@@ -12,11 +12,10 @@ from ebc_apply.steps import process
 from ebc_core import state
 from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.sections import with_commands
 from ebc_core.settings.tree import lookup
 from ebc_core.state import command_records
-from ebc_core.state.command_records import StepRecord
 from ebc_core.state.phases import Phase
+from ebc_core.state.reports import StepRecord
 
 
 class Step(NamedTuple):
@@ -36,14 +35,6 @@ class Step(NamedTuple):
 
 class Rebooted(Interrupted):
     """A command was stopped by the reboot that it had asked for."""
-
-
-def provision_of(job: Job) -> with_commands.Provision:
-    """Settings that need only the small schema have no commands, packages or power."""
-    given = job.settings.provision
-    if isinstance(given, with_commands.Provision):
-        return given
-    return with_commands.Provision(**msgspec.structs.asdict(given))
 
 
 def variables(job: Job, phase: Phase) -> dict[str, str]:
@@ -67,7 +58,7 @@ def run(job: Job, phase: Phase, steps: Iterable[Step]) -> tuple[list[Action], li
 
 
 def advice(phase: Phase) -> str:
-    return f"see {command_records.LOG}; `ebc-apply --phase {phase.name} --retry` tries again"
+    return f"see {state.COMMANDS_LOG}; `ebc-apply --phase {phase.name} --retry` tries again"
 
 
 class _Runner:
@@ -120,7 +111,7 @@ class _Runner:
         return record
 
     def _attempt(self, step: Step) -> tuple[StepRecord, list[Action]]:
-        if process.is_asked_to_stop() or state.exists(command_records.REBOOT_MARKER):
+        if process.is_asked_to_stop() or state.exists(state.REBOOT_PENDING):
             raise Interrupted(f"stopped before {step.name}")
         log.info(f"running {step.name}")
         self._store(step, StepRecord(step.name, "started"))

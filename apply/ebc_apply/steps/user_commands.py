@@ -10,16 +10,14 @@ from ebc_apply.job import Action, Interrupted, Job
 from ebc_apply.steps import process, runner
 from ebc_apply.steps.runner import Step
 from ebc_core import state
-from ebc_core.runtime import cloud_init, files, log, node, tools
+from ebc_core.runtime import cloud_init, files, log, node, systemd
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
-from ebc_core.runtime.errors import Failure
-from ebc_core.schema.provision import Fetch, Resource
 from ebc_core.sections.commands import Command
+from ebc_core.sections.fetch import Fetch, Resource
 from ebc_core.state import command_records
-from ebc_core.state.phases import COMMANDS, EARLY, Phase
+from ebc_core.state.phases import COMMANDS, EARLY, SCRIPT_FOLDERS, Phase
 
-_SCRIPT_FOLDERS = "/var/lib/cloud/scripts"
 _LONGEST_FIRST_LINE = 4096
 _REBOOT = re.compile(
     rb"(?<![\w.-])(?:reboot|shutdown|poweroff|halt|kexec|(?:tel)?init[ \t]+[06])(?![\w./-])"
@@ -27,7 +25,7 @@ _REBOOT = re.compile(
 
 
 def from_settings(job: Job, phase: Phase) -> Iterator[Step]:
-    for name, command in sorted(runner.provision_of(job).commands.items()):
+    for name, command in sorted(job.settings.provision.commands.items()):
         if command.when == phase.name:
             title = f"command {name}"
             take = partial(_run_command, job, phase, title, command)
@@ -45,10 +43,10 @@ def from_settings(job: Job, phase: Phase) -> Iterator[Step]:
 
 def from_script_folders(job: Job) -> Iterator[Step]:
     """cloud-init's folders, in its order. While it is enabled, it runs them itself."""
-    if not runner.provision_of(job).script_folders or cloud_init.is_enabled():
+    if not job.settings.provision.script_folders or cloud_init.is_enabled():
         return
     for kind in ("per-once", "per-boot", "per-instance"):
-        folder = f"{_SCRIPT_FOLDERS}/{kind}"
+        folder = f"{SCRIPT_FOLDERS}/{kind}"
         for name in sorted(os.listdir(node.path(folder))) if state.exists(folder) else ():
             path = node.path(f"{folder}/{name}")
             title = f"script {kind}/{os.fsencode(name).decode(errors='backslashreplace')}"
@@ -81,15 +79,6 @@ def read(given: str | Resource, fetch: Fetch) -> bytes:
     return Client(fetch.for_download()).read(given.for_download(), Budget(), Deadline())
 
 
-def is_shutting_down() -> bool:
-    if not node.has_systemd():
-        return False
-    try:
-        return tools.run("systemctl", "is-system-running", also_fine=1).strip() == "stopping"
-    except Failure:
-        return False
-
-
 def _content(command: Command) -> object:
     """A script at a URL is known by its hash if it has one, since a signed URL changes."""
     if isinstance(command.script, Resource):
@@ -117,11 +106,11 @@ def _run(job: Job, phase: Phase, title: str, arguments: list[str], text: bytes) 
         result = process.run(title, arguments, runner.variables(job, phase), limit)
     except Interrupted as stop:
         # systemd does not say who asked for a shutdown, so the command's own text must.
-        if _REBOOT.search(re.sub(rb"(?m)(?:^|[ \t])#.*", b"", text)) and is_shutting_down():
+        if _REBOOT.search(re.sub(rb"(?m)(?:^|[ \t])#.*", b"", text)) and systemd.is_shutting_down():
             raise runner.Rebooted(str(stop)) from None
         raise
-    if is_shutting_down():  # The next command would only be cut off.
-        state.mark(command_records.REBOOT_MARKER)
+    if systemd.is_shutting_down():  # The next command would only be cut off.
+        state.mark(state.REBOOT_PENDING)
     result.check()
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import IO, NamedTuple
 
 from ebc_apply.tree import rooted
-from ebc_core.runtime import node
+from ebc_core.runtime import planning
 from ebc_core.runtime.errors import Failure
 
 _CHUNK = 1 << 20
@@ -41,7 +41,7 @@ def chunks(content: Content) -> Iterator[bytes]:
                 try:
                     descriptor = stack.enter_context(rooted.opened(source))
                 except PermissionError as error:
-                    node.pass_over_unreadable(error, source)
+                    planning.pass_over_unreadable(error, source)
                     continue
             else:
                 descriptor = source.fileno()

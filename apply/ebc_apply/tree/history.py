@@ -5,21 +5,25 @@ from collections.abc import Sequence
 from ebc_apply.job import Job
 from ebc_apply.tree import content, view
 from ebc_apply.tree.view import Change
-from ebc_core.runtime import node
-from ebc_core.state import written
-from ebc_core.state.written import Written
-
-# While planning, every change so far, in the order of a boot.
-foreseen_changes: list[Change] = []
+from ebc_core.runtime import planning
+from ebc_core.state import given
+from ebc_core.state.given import Written
 
 
 def note(job: Job, changes: Sequence[Change]) -> None:
-    """Call this before the commit, so that a killed run leaves no change without its record."""
-    if node.is_planning():
-        foreseen_changes.extend(changes)
-        view.foresee(changes)
+    """Record the changes. Call this before the commit, so that a kill leaves none unrecorded."""
+    if plan := planning.current():
+        foresee(changes)
+        plan.memory(view.Foreseen).changes += changes
     elif changes and not job.dry_run:
-        written.add({change.path: _as_written(change, job.origin) for change in changes})
+        with given.changing() as record:
+            record.paths |= {change.path: _as_written(change, job.origin) for change in changes}
+
+
+def foresee(changes: Sequence[Change]) -> None:
+    """Have every later tree of this plan take these changes as made."""
+    if plan := planning.current():
+        plan.memory(view.Foreseen).add(changes)
 
 
 def _as_written(change: Change, origin: str | None) -> Written:

@@ -11,9 +11,8 @@ Each path has marks:
 """
 
 from collections.abc import Iterable
-from typing import ClassVar
 
-from ebc_core.runtime import node
+from ebc_core.runtime import planning
 from ebc_core.state import journal_record
 from ebc_core.state.journal_record import Record
 
@@ -22,11 +21,16 @@ EMPTIED = "emptied"
 _LASTING = ("append", "line", "setting")
 
 
-class Journal:
-    _foreseen: ClassVar[Record | None] = None  # While planning, this stands for the file.
+class _Foreseen:
+    """In a plan, this stands for the file."""
 
+    record: Record | None = None
+
+
+class Journal:
     def __init__(self) -> None:
-        stored = self._foreseen or journal_record.read()
+        plan = planning.current()
+        stored = (plan and plan.memory(_Foreseen).record) or journal_record.read()
         self._stored = stored or Record({}, [])
         self.pending = self._stored.pending
         self._kinds = {_kind(mark) for marks in self._stored.paths.values() for mark in marks}
@@ -89,8 +93,8 @@ class Journal:
     def _save(self, marks: dict[str, list[str]]) -> None:
         paths = {path: each for path, each in (self._stored.paths | marks).items() if each}
         if (record := Record(paths, self.pending)) != self._stored:
-            if node.is_planning():
-                Journal._foreseen = record
+            if plan := planning.current():
+                plan.memory(_Foreseen).record = record
             else:
                 journal_record.write(record)
             self._stored = record

@@ -15,9 +15,9 @@ from ebc_apply.tree import content, rooted
 from ebc_apply.tree.space import Space
 from ebc_apply.tree.view import Change, ancestors
 from ebc_core import state
-from ebc_core.runtime import mounts, node
+from ebc_core.runtime import mounts, node, planning
 from ebc_core.runtime.errors import Failure
-from ebc_core.schema.provision import LONGEST_PATH
+from ebc_core.sections.file_rules import LONGEST_PATH
 
 _GET_FLAGS = 0x80006601 | struct.calcsize("l") << 16  # FS_IOC_GETFLAGS, which lsattr uses.
 _LOCKING_FLAGS = {0x10: ("immutable", "i"), 0x20: ("append-only", "a")}
@@ -40,7 +40,7 @@ def check(changes: Sequence[Change], record_size: int = 0, dry_run: bool = False
 
     A plan leaves out all of it: the image is not on the filesystems that it will boot from.
     """
-    if not changes or node.is_planning():
+    if not changes or planning.is_on():
         return
     preflight = _Preflight(changes, dry_run)
     for change in changes:

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from ebc_apply.tree import content
 from ebc_apply.tree.content import Content, Span
-from ebc_core.runtime import node
+from ebc_core.runtime import node, planning
 from ebc_core.runtime.errors import Failure
 
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 _HOMES = ("/home", "/var/home")
 _MOST_LINKS = 40
+_OURS = -1  # As an id: that of whoever applies the settings, which a tree fills in.
 
 Key = tuple[str, ...]  # Under `settings`.
 
@@ -22,8 +23,8 @@ Key = tuple[str, ...]  # Under `settings`.
 class Item(NamedTuple):
     kind: str
     mode: int = 0o777
-    uid: int = 0 if node.is_planning() else os.geteuid()
-    gid: int = 0 if node.is_planning() else os.getegid()
+    uid: int = _OURS
+    gid: int = _OURS
     content: Content = ()
     target: str = ""  # What a link holds.
     hard: str = ""  # The resolved path of which this is to be another name.
@@ -39,20 +40,22 @@ class Change(NamedTuple):
     keys: tuple[Key, ...] = ()  # The settings that have a say in it.
 
 
-# While planning: what the earlier steps of the boot would have left, in place of what is on disk.
-_foreseen: dict[str, Item | None] = {}
-_foreseen_names: dict[str, set[str]] = {}
-_foreseen_empty: set[str] = set()  # Paths under which nothing on the disk would be left.
+class Foreseen:
+    """What the earlier steps of a plan would have left. Its trees take that for the disk."""
 
+    def __init__(self) -> None:
+        self.changes: list[Change] = []  # Those that the plan is to show.
+        self.items: dict[str, Item | None] = {}
+        self.names: dict[str, set[str]] = {}
+        self.emptied: set[str] = set()  # Paths under which nothing on the disk would be left.
 
-def foresee(changes: Sequence[Change]) -> None:
-    """From now on, every tree of this process takes these changes as made."""
-    for change in changes:
-        _foreseen[change.path] = change.new
-        folder, name = posixpath.split(change.path)
-        _foreseen_names.setdefault(folder, set()).add(name)
-        if change.action != "adjust":
-            _foreseen_empty.add(change.path)
+    def add(self, changes: Sequence[Change]) -> None:
+        for change in changes:
+            self.items[change.path] = change.new
+            folder, name = posixpath.split(change.path)
+            self.names.setdefault(folder, set()).add(name)
+            if change.action != "adjust":
+                self.emptied.add(change.path)
 
 
 def ancestors(path: str) -> Iterator[str]:
@@ -72,10 +75,12 @@ class Tree:
         self._new: set[str] = set()  # Directories that keep nothing of what is on disk.
         self._asked: dict[tuple[int, int] | None, set[str]] = {}  # Names we want for an inode.
         self._root = node.root().rstrip("/")
-        top = os.stat(node.root())
+        top, plan = os.stat(node.root()), planning.current()
         # Whoever unpacks an image without being root owns what root will own.
-        self._as_root = (top.st_uid, top.st_gid) if node.is_planning() else (0, 0)
-        self._trusted = {0} if node.is_planning() else {0, os.geteuid(), top.st_uid}
+        self._as_root = (top.st_uid, top.st_gid) if plan else (0, 0)
+        self._trusted = {0} if plan else {0, os.geteuid(), top.st_uid}
+        self._owner = (0, 0) if plan else (os.geteuid(), os.getegid())
+        self._foreseen = plan.memory(Foreseen) if plan else Foreseen()
         self._cause: tuple[Key, ...] = ()
         self._keys: dict[str, tuple[Key, ...]] = {}
 
@@ -105,6 +110,12 @@ class Tree:
         self._set(path, item)
 
     def _set(self, path: str, item: Item | None) -> None:
+        if item and _OURS in (item.uid, item.gid):
+            uid, gid = self._owner
+            item = item._replace(
+                uid=uid if item.uid == _OURS else item.uid,
+                gid=gid if item.gid == _OURS else item.gid,
+            )
         self.planned[path] = item
         self._keys[path] = tuple(dict.fromkeys((*self._keys.get(path, ()), *self._cause)))
         self.implied.discard(path)
@@ -116,9 +127,9 @@ class Tree:
         self._new.add(path)
 
     def on_disk(self, path: str) -> Item | None:
-        if path in _foreseen:
-            return None if self._is_hidden(path) else _foreseen[path]
-        if _foreseen_empty and not _foreseen_empty.isdisjoint(ancestors(path)):
+        if path in self._foreseen.items:
+            return None if self._is_hidden(path) else self._foreseen.items[path]
+        if self._foreseen.emptied and not self._foreseen.emptied.isdisjoint(ancestors(path)):
             return None
         try:
             found = os.lstat(self._root + path)
@@ -129,7 +140,7 @@ class Tree:
                 return None
             if not isinstance(error, PermissionError):
                 raise
-            node.pass_over_unreadable(error, posixpath.dirname(path))
+            planning.pass_over_unreadable(error, posixpath.dirname(path))
             return None
         if self._is_hidden(path):
             return None
@@ -187,13 +198,13 @@ class Tree:
     def names(self, path: str) -> list[str]:
         """What is in a directory."""
         folder = self.resolve(path, follow=True)
-        found = {*self._inside.get(folder, ()), *_foreseen_names.get(folder, ())}
-        item = None if folder in _foreseen_empty else self.on_disk(folder)
+        found = {*self._inside.get(folder, ()), *self._foreseen.names.get(folder, ())}
+        item = None if folder in self._foreseen.emptied else self.on_disk(folder)
         if item and item.kind == "directory":
             try:
                 found.update(os.listdir(self._root + folder))
             except PermissionError as error:
-                node.pass_over_unreadable(error, folder)
+                planning.pass_over_unreadable(error, folder)
         return sorted(name for name in found if self.get(f"{folder}/{name}"))
 
     def walk(self, folder: str) -> Iterator[tuple[str, Item]]:

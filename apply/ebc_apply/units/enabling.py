@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
-from ebc_apply.sections.unit_files import enabled_by_preset
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Item, Key, Tree
 from ebc_apply.units.unit_install import (
@@ -25,7 +24,8 @@ from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.provision import Provision
 
-_RECORD = f"{state.DIRECTORY}/unit-links.json"
+# Ignition's file. The links are made as well, since systemd reads presets before we run.
+PRESET = "/etc/systemd/system-preset/20-ignition.preset"
 _Links = dict[str, str]  # The target of each link, by the link's resolved path.
 
 
@@ -36,7 +36,7 @@ class _Record(msgspec.Struct):
 
 
 def recorded_links() -> dict[str, _Links]:
-    return (state.read_struct(_RECORD, _Record) or _Record()).units
+    return (state.read_struct(state.UNIT_LINKS, _Record) or _Record()).units
 
 
 class Enabler:
@@ -44,16 +44,17 @@ class Enabler:
 
     def __init__(self, provision: Provision, journal: Journal) -> None:
         self._provision = provision
-        packages = getattr(provision, "packages", None)  # Only the full schema has them.
-        self._packages_follow = bool(packages and packages.install)
+        self._packages_follow = provision.has("packages") and bool(provision.packages.install)
         units = provision.units.items()
         self._wishes = {name: unit.enabled for name, unit in units if unit.enabled is not None}
-        self._stored = (state.read_struct(_RECORD, _Record) if self._wishes else None) or _Record()
+        self._stored = (
+            state.read_struct(state.UNIT_LINKS, _Record) if self._wishes else None
+        ) or _Record()
         self._earlier = dict(self._stored.units)
         self._made = self._earlier
         # Release 0.1.0 kept no record. Its links are those that the unit file on disk asks for.
         disk = Tree()
-        for name in enabled_by_preset(journal) & self._wishes.keys() - self._earlier.keys():
+        for name in _enabled_by_preset(journal) & self._wishes.keys() - self._earlier.keys():
             with suppress(Failure):
                 if unit := find(name, disk):
                     paths = [disk.resolve(f"{UNITS}/{link}") for link in unit.links()]
@@ -104,7 +105,7 @@ class Enabler:
 
     def _save(self, units: dict[str, _Links]) -> None:
         if (record := _Record(units)) != self._stored:
-            state.write_struct(_RECORD, record)
+            state.write_struct(state.UNIT_LINKS, record)
             self._stored = record
 
     def _wanted_links(self, asked: str, tree: Tree, seen: set[str]) -> _Links:
@@ -235,3 +236,13 @@ def _known_as(link: str, tree: Tree) -> set[str]:
     with suppress(Failure):  # A loop of links leads to no unit.
         names.add(posixpath.basename(tree.resolve(link, follow=True)))
     return names
+
+
+def _enabled_by_preset(journal: Journal) -> set[str]:
+    """The units that an earlier run enabled, going by the preset lines that it wrote."""
+    lines = [mark.split() for mark in journal.earlier(PRESET) if mark.startswith("line:enable ")]
+    return {
+        str(Name.of(unit)._replace(instance=instance))
+        for _, unit, *instances in lines
+        for instance in instances or [""]
+    }

@@ -1,22 +1,22 @@
 """From the layers to a printed plan. ebc-apply works out the changes."""
 
-import subprocess
 from collections.abc import Sequence
 
 import msgspec
 
-from ebc_cli import apply_command, lockouts, mistakes
+from ebc_apply.plan import describe
+from ebc_apply.plan_report import Report
+from ebc_cli import lockouts, mistakes
 from ebc_cli.plan import document, layers, text
 from ebc_core.runtime import log, report
 from ebc_core.runtime.entry import output
-from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.schema.parsing import parse
 from ebc_core.schema.passed_on import near_misses
 from ebc_core.schema.validation import validated
-from ebc_core.settings import plan_report
+from ebc_core.schema.vendor_entries import Choice
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table
-from ebc_core.settings.vendor_entries import Choice
 from ebc_core.state import consumers
 from ebc_orchestrator.discover import Provider
 
@@ -40,13 +40,9 @@ def plan(
     return whole.changes > 0
 
 
-def _ask_apply(settings: Table, fetch: bool, found: Sequence[Layer]) -> plan_report.Report:
-    """Its warnings, and any reason why the boot would fail, go straight to stderr."""
-    choice = Choice.of([(layer.settings, layer.vendor) for layer in found])
-    request = msgspec.json.encode(
-        plan_report.Request(settings, fetch, choice and (choice.whole, choice.owners))
-    )
-    done = subprocess.run([apply_command.find(), "--plan"], input=request, stdout=subprocess.PIPE)
-    if done.returncode:
-        raise Failure("there is no plan, since ebc-apply would fail with the error above")
-    return msgspec.json.decode(done.stdout, type=plan_report.Report)
+def _ask_apply(settings: Table, fetch: bool, found: Sequence[Layer]) -> Report:
+    try:
+        return describe(settings, fetch, Choice.of([(x.settings, x.vendor) for x in found]))
+    except (Failure, OSError) as error:
+        log.error(describe_error(error))
+        raise Failure("there is no plan, since ebc-apply would fail with the error above") from None

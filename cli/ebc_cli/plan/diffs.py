@@ -3,9 +3,9 @@
 import difflib
 import re
 
+from ebc_apply.plan_report import PathChange, PathState
 from ebc_cli import masking
 from ebc_core.runtime import report
-from ebc_core.settings.plan_report import PathChange, PathState
 
 _MOST_LINES_TO_MATCH = 1000  # difflib's time grows with the square of this.
 # Closed to others because sshd and sudo demand it, and not because they hold secrets.

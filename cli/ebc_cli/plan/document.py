@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ebc_apply.plan_report import Login, PathChange, PathState, Report, Step
 from ebc_cli import masking
 from ebc_cli.plan import diffs, layers
 from ebc_core.runtime import report
-from ebc_core.settings.plan_report import Login, PathChange, PathState, Report, Step
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table, lookup
 

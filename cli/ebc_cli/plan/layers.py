@@ -22,7 +22,7 @@ _USER_DATA = "40-"  # How the name of a provider of the platform's user data sta
 
 def of_first_boot(providers: Sequence[Provider], files: Sequence[str], fetch: bool) -> list[Layer]:
     """`files` take the place of the platform's user data."""
-    asked = [each for each in providers if not (files and each.name.startswith(_USER_DATA))]
+    asked = [p for p in providers if p.role or not (files and p.name.startswith(_USER_DATA))]
     own = gather.layers(gather.run_all(asked))
     platform = merge(layer.settings for layer in own).get("platform")
     facts = Facts(platform if isinstance(platform, dict) else {}, {})
@@ -32,7 +32,7 @@ def of_first_boot(providers: Sequence[Provider], files: Sequence[str], fetch: bo
     origin.mention_stand_ins()
     below = [each for each in own if os.fsencode(each.name) < _USER_DATA.encode()]
     above = [*given, *own[len(below) :]]
-    has_platform = any(each.name.endswith("-facts") and not each.masked for each in providers)
+    has_platform = any(each.role == "facts" and not each.masked for each in providers)
     if has_platform and not any("platform" in layer.settings for layer in (*below, *above)):
         examples = {"platform": _example_facts([*below, *above])}
         below.append(Layer(EXAMPLE_FACTS, "in place of the platform's", examples))

@@ -28,7 +28,10 @@ def _section(name: str, entries: list[Entry]) -> str:
 def _verdict(plan: Plan) -> str:
     if not plan.logins:
         return "\n".join(
-            [*plan.caveats, "NOBODY CAN LOG IN: no account has a working key or password."]
+            [
+                *plan.caveats,
+                "NOBODY CAN LOG IN: no account has a working key or password.",
+            ]
         )
     lines = [*plan.caveats, "Who can log in:", *(f"  {each.summary}" for each in plan.logins)]
     if not any(each.ssh_keys or each.password_over_ssh for each in plan.logins):

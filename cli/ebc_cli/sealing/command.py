@@ -3,23 +3,17 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from ebc_cli import resetting
 from ebc_cli.sealing import identity, logins, secrets
 from ebc_cli.sealing.removal import Removal, of_paths
 from ebc_cli.sealing.secrets import Secret
 from ebc_core import state
-from ebc_core.runtime import files, log, node, report
+from ebc_core.runtime import log, node, report
 from ebc_core.runtime.entry import output, output_changes
-
-# `reset` keeps these, since they are true of this machine whatever its settings.
-_OF_THIS_MACHINE = (
-    *(state.DISKS, state.NETWORK_RECORD, state.SAFE_MODE),
-    *(state.HOST_KEY_OWNER, state.PLATFORM_KEYS),
-)
+from ebc_core.state import given
 
 
 def seal(users: Sequence[str], dry_run: bool, as_json: bool) -> None:
-    with nullcontext() if dry_run else files.lock(node.path(state.DIRECTORY)):
+    with nullcontext() if dry_run else state.turn():
         removals = _find(users)
         left = secrets.left_after(removals)
         if not dry_run:
@@ -28,18 +22,28 @@ def seal(users: Sequence[str], dry_run: bool, as_json: bool) -> None:
             logins.forget_removed_keys(removals)
             for removal in removals:
                 removal.carry_out()
+            with given.changing() as record:
+                record.by_settings, record.dropped, record.unlisted = None, [], []
+                record.by_safe_mode, record.platform_keys = [], []
     _report(removals, left, dry_run, as_json)
 
 
 def _find(users: Sequence[str], quietly: bool = False) -> list[Removal]:
-    """The records go last: a run that is cut short needs them to find the platform's keys again."""
+    """List what is to go. The records come last, since a run that is cut short needs them again."""
+    stored = [*state.stored_files(state.RESET), *state.stored_files(state.SEAL)]
     with log.errors_only() if quietly else nullcontext():
         return [
             *logins.platform_keys(),
             *identity.removals(),
             *(removal for name in dict.fromkeys(users) for removal in logins.user(name)),
-            *of_paths("record", *resetting.stored_files(), *_OF_THIS_MACHINE),
+            *(each for path in stored for each in of_paths(_kind_of(path), path)),
         ]
+
+
+def _kind_of(stored: str) -> str:
+    if stored.startswith((state.LOGS, state.CLUSTER_LOGS)):
+        return "log"
+    return "notice" if stored.startswith("/etc/") else "record"
 
 
 def _report(removals: list[Removal], left: list[Secret], dry_run: bool, as_json: bool) -> None:

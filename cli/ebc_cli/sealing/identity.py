@@ -1,16 +1,13 @@
 """What makes this disk one machine's: host keys, ids, seeds, network, user data and logs."""
 
 import os
-import posixpath
 import re
 from collections.abc import Iterator
 from functools import partial
 
 from ebc_cli.sealing.removal import Removal, of_paths, rewrite
-from ebc_core import state
-from ebc_core.runtime import log, mounts, network_files, node, tools
-from ebc_core.runtime.plain_files import lines, names
-from ebc_core.state import command_records, safe_mode
+from ebc_core.runtime import log, mounts, network_files, node, systemd
+from ebc_core.runtime.plain_files import lines, paths_in
 
 _HOST_KEY = r"/etc/ssh/(ssh_host_\w*key(\.pub|-cert\.pub)?|\.new-\w+-key(\.pub)?)"
 _KEY_MAKERS = (
@@ -36,13 +33,10 @@ def removals() -> Iterator[Removal]:
     yield from of_paths("random seed", *_SEEDS)
     yield from of_paths("network file", *network_files.written())
     yield from of_paths("user data", *_USER_DATA)
-    logs = (posixpath.dirname(command_records.LOG), f"{state.CLUSTER_DIRECTORY}/logs")
-    yield from of_paths("log", *(path for folder in logs for path in names(folder)))
-    yield from of_paths("notice", safe_mode.ISSUE, safe_mode.MOTD)
 
 
 def _host_keys() -> Iterator[Removal]:
-    paths = [path for path in names("/etc/ssh") if re.fullmatch(_HOST_KEY, path)]
+    paths = [path for path in paths_in("/etc/ssh") if re.fullmatch(_HOST_KEY, path)]
     if paths and not any(os.path.lexists(node.path(x, follow=False)) for x in _KEY_MAKERS):
         log.warn(
             "nothing is enabled that makes new host keys, and sshd does not start without them; "
@@ -64,6 +58,5 @@ def _machine_id() -> Iterator[Removal]:
 
 def stop_saving_the_seed() -> None:
     """That unit writes a new seed when it stops, which must not be at the shutdown to come."""
-    if node.has_systemd():
-        no_such_unit = 5
-        tools.run("systemctl", "stop", "systemd-random-seed.service", also_fine=no_such_unit)
+    if systemd.is_running():
+        systemd.run_if_installed("stop", "systemd-random-seed.service")

@@ -1,22 +1,23 @@
 """The logins on a disk: removing the platform's keys, and the accounts that built the image."""
 
 import os
-import posixpath
-import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from ebc_cli.sealing.removal import Removal, of_paths, rewrite
 from ebc_core import state
-from ebc_core.logins import public_keys
-from ebc_core.runtime import log, node, tools
+from ebc_core.logins import keys as ssh_keys
+from ebc_core.logins import sudoers
+from ebc_core.logins.passwd import Database
+from ebc_core.logins.sshd_config import SshdConfig
+from ebc_core.runtime import log, node, plain_files, tools
 from ebc_core.runtime.errors import Failure
-from ebc_core.runtime.plain_files import lines, names
-from ebc_core.state import journal_record
-from ebc_orchestrator import earlier
+from ebc_core.runtime.plain_files import lines, paths_in, read
+from ebc_core.state import given, journal_record
+from ebc_core.state.given import Given
 
-_USUAL_KEY_FILES = (".ssh/authorized_keys", ".ssh/authorized_keys2")
 # The shadow tools keep the last version of each database, with the removed account's hash in it.
 BACKUPS = tuple(f"/etc/{name}-" for name in ("passwd", "shadow", "group", "gshadow"))
 
@@ -28,33 +29,28 @@ class Account(NamedTuple):
 
 
 def accounts() -> list[Account]:
-    rows = (line.split(":") for line in lines("/etc/passwd"))
-    return [Account(row[0], row[2], row[5]) for row in rows if len(row) > 5]
+    return [Account(row[0], row[2], row[5]) for row in Database("passwd", plain_files).lines]
 
 
 def key_files() -> dict[str, str]:
     """Each file from which sshd may take keys, with the first account that it opens."""
-    patterns = list(_USUAL_KEY_FILES)
-    for path in ("/etc/ssh/sshd_config", *names("/etc/ssh/sshd_config.d")):
-        for line in lines(path):
-            if given := re.match(r"(?i)\s*AuthorizedKeysFile[\s=]+([^#]*)", line):
-                patterns += [word.strip('"') for word in given[1].split()]
-    found: dict[str, tuple[str, str]] = {}
+    sshd, found = SshdConfig(plain_files), dict[str, tuple[str, str]]()
     for name, uid, home in accounts():
-        for pattern in patterns:
-            pattern = pattern.replace("%h", home).replace("%u", name).replace("%U", uid)
-            path = posixpath.join(home or "/", pattern)
+        for path in sshd.key_files(name, uid, home, for_anyone=True):
             found.setdefault(os.path.realpath(node.path(path)), (path, name))
     return dict(found.values())
 
 
 def platform_keys() -> Iterator[Removal]:
     """Whatever options or comment a key has been given since."""
-    given = {public_keys.data_of(key) for key in earlier.platform_keys()}
+    record = Given()
+    with suppress(Failure):  # The settings may still name them.
+        record = given.read()
+    theirs = {ssh_keys.data_of(key) for key in given.platform_keys(record)}
     for path, name in key_files().items():
         for line in dict.fromkeys(lines(path)):
-            if (data := public_keys.data_of(line)) and data in given:
-                what = f"{name}: {public_keys.describe(line)}"
+            if (data := ssh_keys.data_of(line)) and data in theirs:
+                what = f"{name}: {ssh_keys.describe(line)}"
                 yield Removal("platform key", what, path, partial(_remove_line, path, line), line)
 
 
@@ -84,7 +80,7 @@ def user(name: str) -> Iterator[Removal]:
         raise Failure(f"--remove-user: {name} has uid 0, and cannot go; nothing was removed")
     if not tools.find("userdel"):
         raise Failure("--remove-user needs userdel; install the shadow tools")
-    own_rules = [path for path in names("/etc/sudoers.d") if _is_only_for(name, lines(path))]
+    own_rules = [x for x in paths_in(sudoers.FOLDER) if sudoers.is_only_for(name, read(x) or "")]
     yield from of_paths("sudo", *own_rules)
     if _has_its_own_home(account, everyone):
         yield from of_paths("home", account.home.rstrip("/"))
@@ -92,12 +88,6 @@ def user(name: str) -> Iterator[Removal]:
         log.warn(f"{account.home} stays, since it does not belong to {name} alone")
     yield from of_paths("mailbox", f"/var/mail/{name}")
     yield Removal("user", name, "/etc/passwd", partial(_delete, name))
-
-
-def _is_only_for(name: str, text: list[str]) -> bool:
-    rules = [line for line in map(str.strip, text) if line and not re.match("#(?!include)", line)]
-    own = rf'(Defaults:)?"?{re.escape(name)}"?\s+[^\s,]'
-    return bool(rules) and all(re.match(own, rule) for rule in rules)
 
 
 def _has_its_own_home(account: Account, everyone: list[Account]) -> bool:

@@ -8,15 +8,17 @@ from ebc_cli import resetting
 from ebc_cli.sealing import logins
 from ebc_cli.sealing.removal import Removal
 from ebc_core import state
-from ebc_core.logins import public_keys
-from ebc_core.runtime import drop_ins, log
-from ebc_core.runtime.plain_files import lines, names
+from ebc_core.logins import keys as ssh_keys
+from ebc_core.logins.hashes import secret_in
+from ebc_core.logins.passwd import Database
+from ebc_core.runtime import drop_ins, log, plain_files
+from ebc_core.runtime.plain_files import lines, paths_in
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table
 
 _IMAGE_LAYERS = ("/local/user-data-defaults.toml", "/local/user-data-overrides.toml")
 _IN_SETTINGS = {
-    "SSH key": public_keys.PATTERN,
+    "SSH key": ssh_keys.START,
     "password": r"(?i)\b(password[-_]?hash|\w*passwd|password)[\"']?\s*[=:]",
     "private key": "PRIVATE KEY-----",
     "cluster secret": r"\b(token|datastore)[\"']?\s*[=:]",
@@ -48,14 +50,14 @@ def left_after(removals: Sequence[Removal]) -> list[Secret]:
 
 def _logins(without: set[str]) -> Iterator[Secret]:
     for path, name in logins.key_files().items():
-        for line in filter(public_keys.data_of, lines(path)):
-            yield Secret("SSH key", f"{name}: {public_keys.describe(line)}", path, line)
+        for line in filter(ssh_keys.data_of, lines(path)):
+            yield Secret("SSH key", f"{name}: {ssh_keys.describe(line)}", path, line)
     for path in ("/etc/passwd", "/etc/shadow", "/etc/gshadow"):
-        for name, field, *_ in (line.split(":") for line in lines(path) if ":" in line):
+        for name, field, *_ in _rows(path):
             who = f"group {name}" if path == "/etc/gshadow" else name
             if who in without:
                 continue
-            if _is_hash(field):
+            if secret_in(field):
                 yield Secret("password", who + " (locked)" * (field[0] in "!*"), path)
             elif not field and who == name:
                 yield Secret("password", f"{who} (empty)", path)
@@ -69,24 +71,23 @@ def _old_passwords() -> Iterator[Secret]:
 
 
 def _hashes(path: str) -> set[tuple[str, str]]:
-    rows = (line.split(":") for line in lines(path) if ":" in line)
-    return {(row[0], row[1].lstrip("!*")) for row in rows if _is_hash(row[1])}
+    return {(row[0], secret_in(row[1])) for row in _rows(path) if secret_in(row[1])}
 
 
-def _is_hash(field: str) -> bool:
-    return len(field.lstrip("!*")) > 2  # Anything shorter is a sign, such as x or NP.
+def _rows(path: str) -> list[list[str]]:
+    return Database(path.removeprefix("/etc/"), plain_files).lines
 
 
 def _private_keys(settings: Table) -> Iterator[Secret]:
     homes = (account.home.rstrip("/") for account in logins.accounts())
     paths = [
-        path for folder in ("/etc/ssh", *(f"{h}/.ssh" for h in homes)) for path in names(folder)
+        path for folder in ("/etc/ssh", *(f"{h}/.ssh" for h in homes)) for path in paths_in(folder)
     ]
     for path in [*paths, *(path for path, _ in entries(settings, "provision", "files"))]:
         if any("PRIVATE KEY-----" in line for line in lines(path)):
             yield Secret("private key", path, path)
-    for folder in ("/etc/luks", f"{state.DIRECTORY}/luks"):
-        yield from (Secret("disk key", path, path) for path in names(folder))
+    for folder in ("/etc/luks", state.LUKS_KEYS):
+        yield from (Secret("disk key", path, path) for path in paths_in(folder))
 
 
 def _in_the_images_layers() -> Iterator[Secret]:

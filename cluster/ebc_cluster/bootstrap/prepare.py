@@ -69,9 +69,9 @@ def _wipe(member: Member, declared: State, mark: Mark) -> None:
     history = History.load()
     history.wiped = list(dict.fromkeys([*history.wiped, mark.attempt]))
     history.save()
-    state.unmark(state.APPLIED)
+    state.remove(state.APPLIED)
     after_commands.run_them_again()
-    state.unmark(state.CLUSTER_SYNC)  # It describes files that are about to go.
+    state.remove(state.CLUSTER_SYNC)  # It describes files that are about to go.
     with files.opened_directory(place) as directory:
         erase.empty(directory, ".", keep=_NOT_DATA)
     files.sync_directory(place)

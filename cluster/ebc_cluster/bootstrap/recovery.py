@@ -8,7 +8,7 @@ from ebc_cluster.host import existing, phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.host.phases import FailureRecord, History, Mark
 from ebc_core import state
-from ebc_core.runtime import log, mounts, node, report
+from ebc_core.runtime import log, mounts, node, report, systemd
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.state import command_records
 from ebc_core.state.phases import EARLY
@@ -109,7 +109,7 @@ def reboot_or_stay(member: Member) -> NoReturn:
         raise Failure(f"{story}, and the node stays as it is, since {obstacle}; {_HOW_TO_GO_ON}")
     state.request_first_boot()
     command_records.forget(EARLY)  # At the next boot, they come before the wipe.
-    command = steps.reboot_command or (["systemctl", "reboot"] if node.is_live() else None)
+    command = steps.reboot_command or (list(systemd.REBOOT_COMMAND) if node.is_live() else None)
     if command is None:
         raise Failure(f"{story}; `prepare` will wipe the state. Under --root there is no reboot")
     History.update(rebooted=list(dict.fromkeys([*history.rebooted, mark.attempt])))

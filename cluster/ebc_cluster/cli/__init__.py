@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from ebc_cluster.cli import flags, operations
-from ebc_cluster.watch import FILES_CHANGED
-from ebc_core.runtime import log, options, report
+from ebc_core import state
+from ebc_core.runtime import log, options, report, systemd
 from ebc_core.runtime.entry import output, output_secret
 from ebc_core.runtime.errors import BadUsage, Failure
 from ebc_core.settings.tree import suggestion
@@ -67,7 +67,7 @@ def reconcile(
     if member := load_active():
         from ebc_cluster.reconcile import Request, reconcile
 
-        marker = FILES_CHANGED if mark_change else None
+        marker = state.CLUSTER_CHANGED if mark_change else None
         request = Request(
             dry_run, "push" if push else "pull" if pull else None, spare_yellow, marker
         )
@@ -134,7 +134,7 @@ def watch() -> None:
         with suppress(KeyboardInterrupt):
             watcher.Watcher(member).run()
     else:
-        watcher.notify_ready()
+        systemd.Notifier().ready()
 
 
 @cli.command()

@@ -45,7 +45,7 @@ def backend(settings: Cluster) -> Backend:
     if not url or url.startswith("sqlite://"):
         from ebc_cluster.datastore.sqlite import Sqlite
 
-        default = node.path(f"{state.CLUSTER_DIRECTORY}/datastore.db")
+        default = node.path(state.CLUSTER_DATASTORE)
         return Sqlite(url or f"sqlite://{default}", not url)
     from ebc_cluster.datastore.mysql import Mysql
 

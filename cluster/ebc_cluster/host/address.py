@@ -15,8 +15,7 @@ from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient, Unreachable, retry
 
-_FOLDER = f"{state.CLUSTER_DIRECTORY}/address"
-_RECORD = f"{_FOLDER}/address.json"
+_RECORD = f"{state.CLUSTER_ADDRESS}/address.json"
 # IPv6 often configures itself before DHCP answers, so the other family must wait its turn.
 OTHER_FAMILY_WAIT = 10.0
 _CONTAINER_INTERFACE = (
@@ -38,7 +37,7 @@ def remembered() -> str | None:
 
 
 def remember_as(address: str) -> None:
-    with files.lock(node.path(_FOLDER)):
+    with files.lock(node.path(state.CLUSTER_ADDRESS)):
         if address != remembered():
             state.write_struct(_RECORD, _Record(address))
 

@@ -15,7 +15,6 @@ from ebc_core.sections.cluster import Cluster, service_ip
 from ebc_core.sections.profile import Profile
 from ebc_core.settings.tree import lookup
 
-LEFT = f"{state.CLUSTER_DIRECTORY}/left"  # `ebc-cluster leave` creates this marker.
 _API_PORT = 6443
 _PROFILES = os.path.join(os.path.dirname(os.path.dirname(__file__)), "profiles")
 
@@ -40,19 +39,20 @@ def load_or_idle() -> "Member | None":
 
 def load_active() -> "Member | None":
     """Like `load_or_idle`, and also None on a server that has left its cluster."""
-    if (member := load_or_idle()) and state.exists(LEFT):
+    if (member := load_or_idle()) and state.exists(state.CLUSTER_LEFT):
         log.info(f"nothing to do: {_has_left()}")
         return None
     return member
 
 
 def refuse_if_left() -> None:
-    if state.exists(LEFT):
+    if state.exists(state.CLUSTER_LEFT):
         raise Failure(_has_left())
 
 
 def _has_left() -> str:
-    return f"this server has left its cluster; remove {node.path(LEFT)} to let it join again"
+    marker = node.path(state.CLUSTER_LEFT)
+    return f"this server has left its cluster; remove {marker} to let it join again"
 
 
 def load_server() -> "Member":

@@ -17,9 +17,8 @@ from ebc_core.runtime.errors import Failure
 MARK_NAME = ".early-boot-config-state.json"
 AT_WORK = ("init", "join")
 FAILED: Literal["failed"] = "failed"
-_FOLDER = f"{state.CLUSTER_DIRECTORY}/bootstrap"
-_LOCAL_MARK = f"{_FOLDER}/mark.json"
-_HISTORY = f"{_FOLDER}/history.json"
+_LOCAL_MARK = f"{state.CLUSTER_BOOTSTRAP}/mark.json"
+_HISTORY = f"{state.CLUSTER_BOOTSTRAP}/history.json"
 
 
 Phase = Literal["new", "init", "join", "initialised", "finished", "failed"]
@@ -102,7 +101,7 @@ def reset(member: Member) -> None:
 
 def _lock(name: str) -> AbstractContextManager[None]:
     files.make_directory(node.path(state.CLUSTER_DIRECTORY), 0o700)
-    return files.lock(node.path(f"{_FOLDER}/{name}"))
+    return files.lock(node.path(f"{state.CLUSTER_BOOTSTRAP}/{name}"))
 
 
 def bootstrap_lock() -> AbstractContextManager[None]:
@@ -117,4 +116,7 @@ def state_lock() -> AbstractContextManager[None]:
 
 def is_at_work(member: Member) -> bool:
     """Whether a live process is in the middle of an init or a join."""
-    return files.is_locked(node.path(f"{_FOLDER}/work")) and read(member).phase in AT_WORK
+    return (
+        files.is_locked(node.path(f"{state.CLUSTER_BOOTSTRAP}/work"))
+        and read(member).phase in AT_WORK
+    )

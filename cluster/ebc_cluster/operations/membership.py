@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 from ebc_cluster import commands
 from ebc_cluster.host import phases
-from ebc_cluster.host.member import LEFT, Member, refuse_if_left
+from ebc_cluster.host.member import Member, refuse_if_left
 from ebc_cluster.kubernetes import control_plane, join_tokens
 from ebc_cluster.kubernetes.api import Api
 from ebc_cluster.operations import plan
-from ebc_cluster.pki import disk, leaves, shared
+from ebc_cluster.pki import leaves, shared
 from ebc_cluster.reconcile import Request, exclusively, reconcile
 from ebc_cluster.storage import mounts
 from ebc_cluster.sync import restart_lock, servers
@@ -111,7 +111,7 @@ def leave(force: bool, dry_run: bool) -> None:
     if phases.is_at_work(member):
         raise Failure("an init or a join is running; leave once it has ended")
     with exclusively(dry_run):
-        if not state.exists(LEFT):
+        if not state.exists(state.CLUSTER_LEFT):
             with _unless_forced(force):
                 _check_keys_are_shared(member)
             with _unless_forced(force):
@@ -120,7 +120,7 @@ def leave(force: bool, dry_run: bool) -> None:
                 (records := Records(member)).require_pki()
                 _unregister(member, records, member.name)
             if plan.step(member, "mark this server as having left"):
-                state.mark(LEFT)
+                state.mark(state.CLUSTER_LEFT)
         cleanup = member.settings.bootstrap.cleanup_command
         if cleanup and plan.step(member, "run cleanup-command"):
             try:
@@ -164,6 +164,6 @@ def _erase_keys(member: Member) -> None:
         ):
             files.remove(os.path.realpath(node.path(name)))  # We wrote through a link, too.
             files.remove(link)
-    if state.exists(disk.BACKUPS) and plan.step(member, f"erase {disk.BACKUPS}"):
+    if state.exists(state.CLUSTER_BACKUPS) and plan.step(member, f"erase {state.CLUSTER_BACKUPS}"):
         with files.opened_directory(node.path(state.CLUSTER_DIRECTORY)) as parent:
-            erase.remove(parent, os.path.basename(disk.BACKUPS))
+            erase.remove(parent, os.path.basename(state.CLUSTER_BACKUPS))

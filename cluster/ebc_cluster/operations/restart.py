@@ -23,7 +23,6 @@ from ebc_core.runtime import files, log, node
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure, describe_error
 
-_LOCAL_LOCK = f"{state.CLUSTER_DIRECTORY}/restarting"
 _WAIT_WHEN_DOWN = 2.0
 _READY_PAUSE = 1.0
 
@@ -54,7 +53,7 @@ def run(skips_lock: bool, dry_run: bool) -> None:
         running_until = SyncState.load().running_until
     has_expired = running_until is not None and running_until <= time.time()
     is_down = skips_lock or has_expired or "address" in os.environ["EBC_REASON"].split()
-    with files.lock(node.path(_LOCAL_LOCK)):
+    with files.lock(node.path(state.CLUSTER_RESTARTING)):
         if not _has_peers(member):
             return _restart(member)
         return _restart_in_turn(member, is_down, skips_lock)

@@ -7,7 +7,6 @@ from ebc_core import state
 from ebc_core.runtime import files, limits, log, node, report, selinux
 from ebc_core.runtime.errors import Failure
 
-BACKUPS = f"{state.CLUSTER_DIRECTORY}/backups"
 _LARGEST = 128 << 10  # So that a record stays within etcd's 1.5 MiB for a request.
 
 
@@ -34,7 +33,7 @@ class Writer:
 
     @cached_property
     def _backups(self) -> str:
-        files.make_directory(base := node.path(BACKUPS), 0o700)
+        files.make_directory(base := node.path(state.CLUSTER_BACKUPS), 0o700)
         # The number keeps them in order, whatever the clock says.
         folder = f"{base}/{len(os.listdir(base)) + 1:04}-{report.timestamp().replace(':', '')}"
         log.info(f"backing up to {folder}")

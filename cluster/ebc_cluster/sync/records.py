@@ -22,7 +22,6 @@ from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
 
 BOOTSTRAP, SERVERS, RESTART = OTHER_KEYS = "bootstrap", "servers", "restart"
-_REFUSED = f"{state.CLUSTER_DIRECTORY}/refused-token.json"
 _Value = TypeVar("_Value")
 
 
@@ -58,15 +57,15 @@ class Records:
                 raise
             self.remember_refusal()
             raise WrongToken(f"{wrong}. {self._advice()}", wrong.version) from None
-        refused = state.read_struct(_REFUSED, _RefusedToken)
+        refused = state.read_struct(state.CLUSTER_REFUSED, _RefusedToken)
         if refused and record is None and refused.fingerprint == self._fingerprint():
             raise Failure(
                 f"the datastore {self.store.name} is empty, and is not refilled with a token that "
                 f"it has refused before. {self._advice()}. If this token is the right one, remove "
-                f"{node.path(_REFUSED)}"
+                f"{node.path(state.CLUSTER_REFUSED)}"
             )
         if refused and record and not self._member.read_only:
-            state.unmark(_REFUSED)
+            state.remove(state.CLUSTER_REFUSED)
         return record
 
     def require_pki(self) -> Record:
@@ -92,7 +91,7 @@ class Records:
 
     def remember_refusal(self) -> None:
         if not self._member.read_only:
-            state.write_struct(_REFUSED, _RefusedToken(self._fingerprint()))
+            state.write_struct(state.CLUSTER_REFUSED, _RefusedToken(self._fingerprint()))
 
     def _fingerprint(self) -> str:
         return tokens.derive(self._member.token, b"early-boot-config refused token 1").hex()

@@ -8,13 +8,11 @@ import msgspec
 
 from ebc_cluster.host import address, phases
 from ebc_cluster.host.member import Member
-from ebc_cluster.watch import FILES_CHANGED, child
+from ebc_cluster.watch import child
 from ebc_cluster.watch.pacing import Limit, Timer
 from ebc_core import state
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import describe_error
-
-_RECORD = f"{state.CLUSTER_DIRECTORY}/watch.json"
 
 
 class _Restart(msgspec.Struct):
@@ -31,7 +29,9 @@ class _Restart(msgspec.Struct):
 class Restarter:
     def __init__(self, member: Member) -> None:
         self._member = member
-        self._pending = state.read_struct(_RECORD, _Restart) or _Restart(address.remembered())
+        self._pending = state.read_struct(state.CLUSTER_WATCH, _Restart) or _Restart(
+            address.remembered()
+        )
         self._under_way = _Restart()
         self._limit = Limit()
         self.timer = Timer()
@@ -49,10 +49,10 @@ class Restarter:
         self._save()
 
     def notice_changed_files(self, current_address: str | None) -> None:
-        if state.exists(FILES_CHANGED):
+        if state.exists(state.CLUSTER_CHANGED):
             if self.address in (None, current_address):  # Otherwise a restart is pending already.
                 self.request("certificates")
-            state.unmark(FILES_CHANGED)
+            state.remove(state.CLUSTER_CHANGED)
 
     def start(self, new_address: str | None) -> None:
         """Start the command, if a restart is pending and may happen now."""
@@ -114,6 +114,6 @@ class Restarter:
 
     def _save(self) -> None:
         try:
-            state.write_struct(_RECORD, self._pending)
+            state.write_struct(state.CLUSTER_WATCH, self._pending)
         except OSError as error:  # A full disk is no reason to leave the services broken.
             log.warn(describe_error(error))

@@ -2,7 +2,6 @@
 
 import os
 import select
-import socket
 import time
 from contextlib import ExitStack
 
@@ -13,18 +12,12 @@ from ebc_cluster.watch.clock import Clock
 from ebc_cluster.watch.pacing import SETTLE, Timer
 from ebc_cluster.watch.restarts import Restarter
 from ebc_core import state
-from ebc_core.runtime import log
+from ebc_core.runtime import log, systemd
 
 _LARGE_STEP = 10.0
 _NOTICEABLE_STEP = 0.1
 _REKEY_INTERVAL = 30.0
 _KUBELET_CONF = "/etc/kubernetes/kubelet.conf"
-
-
-def notify_ready() -> None:
-    if path := os.environ.get("NOTIFY_SOCKET"):
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-            systemd.sendto(b"READY=1", "\0" + path[1:] if path.startswith("@") else path)
 
 
 class Watcher:
@@ -44,7 +37,7 @@ class Watcher:
     def run(self) -> None:
         self._check.due = self._restarter.timer.due = time.monotonic()
         self._look_at_address(is_first=True)
-        notify_ready()
+        systemd.Notifier().ready()
         log.info("watching")
         try:
             while True:

@@ -5,30 +5,30 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from ebc_apply.tree.view import Tree
+from ebc_core.logins.files import Files
 
 FOLDER = "/etc/ssh"
 MAIN = f"{FOLDER}/sshd_config"
 _VENDORS = "/usr/etc/ssh/sshd_config"
 _DEEPEST_INCLUDE = 4
+_USUAL_KEY_FILES = [".ssh/authorized_keys", ".ssh/authorized_keys2"]
 
 
 def directives(text: str) -> Iterator[tuple[str, list[str]]]:
-    """Each keyword in lower case, with its arguments, up to the first Match block."""
+    """Yield each keyword in lower case, with its arguments."""
     for keyword, rest in re.findall(r"(?m)^[ \t]*(\w+)[ \t=]+([^#\n]*)", text):
-        if keyword.lower() == "match":
-            return
         yield keyword.lower(), [word.strip('"') for word in rest.split()]
 
 
 class SshdConfig:
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
+    def __init__(self, files: Files) -> None:
+        self._files = files
         self._values: dict[str, list[str]] = {}
-        text = tree.read(MAIN)
-        text = tree.read(_VENDORS) if text is None else text
+        self._key_files_anywhere = list(_USUAL_KEY_FILES)
+        text = files.read(MAIN)
+        text = files.read(_VENDORS) if text is None else text
         self.exists = text is not None
-        self._read(text or "", _DEEPEST_INCLUDE)
+        self._read(text or "", _DEEPEST_INCLUDE, in_match=False)
 
     def all(self, keyword: str) -> list[str]:
         return self._values.get(keyword.lower(), [])
@@ -36,6 +36,16 @@ class SshdConfig:
     def first(self, keyword: str, default: str) -> str:
         """For most keywords, sshd takes the first value that it reads."""
         return next(iter(self.all(keyword)), default).lower()
+
+    def key_files(self, name: str, uid: str, home: str, for_anyone: bool = False) -> list[str]:
+        """Return where sshd looks for a user's keys.
+
+        With `for_anyone`, add the usual files, and those that only a Match block names.
+        """
+        own = self.all("AuthorizedKeysFile") or _USUAL_KEY_FILES
+        patterns = self._key_files_anywhere if for_anyone else own
+        filled = (x.replace("%h", home).replace("%u", name).replace("%U", uid) for x in patterns)
+        return [posixpath.join(home or "/", path) for path in filled]
 
     def refuses_keys_when_locked(self) -> bool:
         """Without PAM, sshd refuses every login to an account whose hash starts with `!`."""
@@ -51,10 +61,13 @@ class SshdConfig:
                 return f"Allow{kind}"
         return None
 
-    def _read(self, text: str, depth: int) -> None:
+    def _read(self, text: str, depth: int, in_match: bool) -> None:
         for keyword, arguments in directives(text):
-            self._values.setdefault(keyword, []).extend(arguments)
+            if not (in_match := in_match or keyword == "match"):
+                self._values.setdefault(keyword, []).extend(arguments)
+            if keyword == "authorizedkeysfile":
+                self._key_files_anywhere += arguments
             for pattern in arguments if keyword == "include" and depth else ():
                 folder, glob = posixpath.split(posixpath.join(FOLDER, pattern))
-                for name in fnmatch.filter(self._tree.names(folder), glob):
-                    self._read(self._tree.read(f"{folder}/{name}") or "", depth - 1)
+                for name in fnmatch.filter(self._files.names(folder), glob):
+                    self._read(self._files.read(f"{folder}/{name}") or "", depth - 1, in_match)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ebc_core.net.endpoint import Endpoint, with_scheme
-from ebc_core.runtime import log, node
+from ebc_core.runtime import log, node, offline
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient, retry
@@ -46,22 +46,22 @@ class Service(NamedTuple):
     variable: str = ""  # The platform's own variable for another address, which wins over ours.
     low_port: bool = False  # Whether requests must come from a port below 1024.
 
-    def session(self) -> "Session | None":
-        """None, with the reason logged, where the service must not be asked."""
-        if node.is_offline():
+    def session(self, seconds: float | None = None) -> "Session | None":
+        """Return a session or, with the reason logged, None if the service must not be asked."""
+        if offline.is_on():
             sockets = [each for each in self.addresses if str(each).startswith("/")]
             if sockets := [each for each in sockets if os.path.exists(node.path(str(each)))]:
-                return Session(self, sockets)
-            log.info(f"no data: {self.name} is not asked while {node.OFFLINE_VARIABLE} is set")
+                return Session(self, sockets, seconds)
+            offline.skips(self.name)
             return None
         if own := os.environ.get(self.variable):
             # These variables name a host, and a path in them has never counted.
-            return Session(self, ["/".join(with_scheme(own).split("/")[:3])])
+            return Session(self, ["/".join(with_scheme(own).split("/")[:3])], seconds)
         if url := os.environ.get(URL_VARIABLE):
-            return Session(self, [with_scheme(url)])
+            return Session(self, [with_scheme(url)], seconds)
         # A socket's path is inside the root, so it is never this machine's.
         if usable := [a for a in self.addresses if node.is_live() or str(a).startswith("/")]:
-            return Session(self, usable)
+            return Session(self, usable, seconds)
         variable = self.variable or URL_VARIABLE
         log.info(f"no data: no default address is contacted under --root; set {variable} to one")
         return None
@@ -78,9 +78,11 @@ class _Request(NamedTuple):
 class Session:
     """Requests that share a deadline, a token, and the address that answered first."""
 
-    def __init__(self, service: Service, addresses: Sequence[Address]) -> None:
+    def __init__(
+        self, service: Service, addresses: Sequence[Address], seconds: float | None = None
+    ) -> None:
         self.name, self._none = service.name, service.none
-        self._conversations = [_Conversation(service, address) for address in addresses]
+        self._conversations = [_Conversation(service, address, seconds) for address in addresses]
 
     def get(self, path: str, headers: Headers | None = None) -> bytes | None:
         """An item, or None if the service says that there is none."""
@@ -118,14 +120,14 @@ class Session:
                         raise outcome
                     return outcome
         reasons = "; ".join(str(outcome) for _, outcome in outcomes)
-        raise Failure(reasons or f"{self.name} could not be asked")
+        raise Transient(reasons or f"{self.name} could not be asked")
 
 
 class _Conversation:
     """The requests to one address, and the token that it has given."""
 
-    def __init__(self, service: Service, address: Address) -> None:
-        self.deadline = Deadline()
+    def __init__(self, service: Service, address: Address, seconds: float | None) -> None:
+        self.deadline = Deadline(seconds)
         self._service, self._address = service, address
         self._endpoints: dict[str, Endpoint] = {}
         self._answering: Endpoint | None = None

@@ -1,4 +1,4 @@
-"""The `# ebc-when:` lines, which say when a provider is worth starting."""
+"""A provider's `# ebc-` lines, which say when it is worth starting and what it gives."""
 
 import fnmatch
 import os
@@ -15,6 +15,9 @@ STARTED_VARIABLE = "EARLY_BOOT_CONFIG_STARTED"
 
 # Not typing.NamedTuple: every provider loads this module, and `typing` is slow to import.
 Condition = namedtuple("Condition", ("kind", "argument"))
+Header = namedtuple("Header", ("conditions", "runs_offline", "role"))
+ROLES = ("image", "facts")
+NOT_YET = 75  # EX_TEMPFAIL. A provider that exits with it is started again.
 
 _HEAD = 1024
 # Each kind, with a pattern for its argument and an example of a whole condition.
@@ -28,27 +31,25 @@ _KINDS = {
 }
 
 
-def read(path: str) -> list[Condition]:
-    """The conditions on the lines that start in a provider's first 1 KiB."""
-    found = []
-    for number, line in enumerate(_first_lines(path), 1):
-        if marked := re.match(r"(?i)\s*#+\s*ebc[-_]when\b(.*)", line):
-            found.append(_parse(marked[1], f"{path}, line {number}"))
-    return found
-
-
-def runs_offline(path: str) -> bool:
-    """Whether a provider asks, with the line `# ebc-offline`, to run in the offline pass too."""
-    return any(re.fullmatch(r"(?i)\s*#+\s*ebc[-_]offline\s*", each) for each in _first_lines(path))
-
-
-def _first_lines(path: str) -> list[str]:
+def read(path: str) -> Header:
+    """Return what the lines that start in a provider's first 1 KiB say about it."""
     try:
         with open(path, "rb") as file:
             head = file.read(_HEAD - 1) + file.readline(4 * _HEAD)
     except PermissionError:
-        return []  # A compiled program may be run without being readable.
-    return head.decode(errors="replace").split("\n")
+        head = b""  # A compiled program may be run without being readable.
+    found, runs_offline, role = [], False, None
+    for number, line in enumerate(head.decode(errors="replace").split("\n"), 1):
+        if not (marked := re.match(r"(?i)\s*#+\s*ebc[-_](when|offline|role)\b(.*)", line)):
+            continue
+        kind, rest, place = marked[1].lower(), marked[2], f"{path}, line {number}"
+        if kind == "when":
+            found.append(_parse(rest, place))
+        elif kind == "offline":
+            runs_offline |= not rest.strip()
+        elif (role := rest.removeprefix(":").strip()) not in ROLES:
+            raise Failure(f"{place}: write `# ebc-role:` and then one of {', '.join(ROLES)}")
+    return Header(found, runs_offline, role)
 
 
 def _parse(text: str, place: str) -> Condition:

@@ -5,6 +5,7 @@ import os
 from ebc_core.runtime import log, node
 
 USER_DATA_FOLDERS = ("/usr/lib/early-boot-config/user-data.d", "/etc/early-boot-config/user-data.d")
+LAUNCHERS = "/usr/libexec/early-boot-config/bin"  # Where the packages put the providers.
 _LEFTOVERS = ("~", "#", ".bak", ".orig", ".swp", ".rpmnew", ".rpmsave", ".rpmorig")
 
 

@@ -18,7 +18,7 @@ def run(main: "Callable[[], object]") -> None:
     # Imports make many objects and no garbage. Collecting among them, while loading and again at
     # exit, is a tenth of a short run.
     gc.set_threshold(50_000)
-    code = _exit_code(main)
+    code = exit_code(main)
     gc.freeze()
     # An abandoned download or query may be inside OpenSSL, which a tidy exit frees under it.
     if (threading := sys.modules.get("threading")) and threading.active_count() > 1:
@@ -26,7 +26,7 @@ def run(main: "Callable[[], object]") -> None:
     sys.exit(code)
 
 
-def _exit_code(main: "Callable[[], object]") -> int:
+def exit_code(main: "Callable[[], object]") -> int:
     try:
         _occupy_closed_streams()
         main()
@@ -62,9 +62,12 @@ def _occupy_closed_streams() -> None:
 
 
 def needs_click() -> bool:
-    """Whether there are arguments to parse, or a shell asks for completions. click loads slowly."""
-    completing = (name.startswith("_") and name.endswith("_COMPLETE") for name in os.environ)
-    return len(sys.argv) > 1 or any(completing)
+    """Tell whether there are arguments to parse or to complete. click is slow to load."""
+    return len(sys.argv) > 1 or is_completing()
+
+
+def is_completing() -> bool:
+    return any(name.startswith("_") and name.endswith("_COMPLETE") for name in os.environ)
 
 
 def output(result: str) -> None:

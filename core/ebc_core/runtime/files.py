@@ -98,14 +98,25 @@ def is_locked(directory: str) -> bool:
     return False
 
 
+def take_lock(directory: str) -> int:
+    """Wait for the lock on a directory, and return the descriptor that holds it.
+
+    The kernel releases the lock when its holder dies.
+    """
+    make_directory(directory, 0o700)
+    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        log.info(f"waiting for another run that holds {directory}")
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    return descriptor
+
+
 @contextmanager
 def lock(directory: str) -> Iterator[None]:
-    """Take turns with other runs. The kernel releases the lock when its holder dies."""
-    make_directory(directory, 0o700)
-    with opened_directory(directory) as descriptor:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            log.info(f"waiting for another run that holds {directory}")
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+    descriptor = take_lock(directory)
+    try:
         yield
+    finally:
+        os.close(descriptor)

@@ -16,6 +16,8 @@ _CONTROLS = (
 )
 
 _collected: list[list[str]] = []
+_silences: list[bool] = []
+_warned: list[set[str]] = []
 
 
 def level() -> str:
@@ -68,18 +70,28 @@ def _is_public() -> bool:
 
 
 def _log(name: str, message: str) -> None:
-    if LEVELS.index(name) <= LEVELS.index(level()):
+    if not _silences and LEVELS.index(name) <= LEVELS.index(level()):
         write(f"{name}: {message}")
 
 
 @contextmanager
 def errors_only() -> Iterator[None]:
-    """Around work that is done twice, so that its warnings are given once."""
-    earlier, os.environ[VARIABLE] = level(), "error"
+    """Log only errors, around work whose warnings have been given or will be."""
+    _silences.append(True)
     try:
         yield
     finally:
-        os.environ[VARIABLE] = earlier
+        _silences.pop()
+
+
+@contextmanager
+def without_repeats() -> Iterator[None]:
+    """Log each warning only once, around work that goes over the same settings twice."""
+    _warned.append(set())
+    try:
+        yield
+    finally:
+        _warned.pop()
 
 
 @contextmanager
@@ -99,6 +111,10 @@ def error(message: str) -> None:
 def warn(message: str) -> None:
     for warnings in _collected:
         warnings.append(message)
+    if _warned and not _silences:
+        if message in _warned[0]:
+            return
+        _warned[0].add(message)
     _log("warn", message)
 
 

@@ -7,8 +7,6 @@ import os
 import re
 from typing import NamedTuple
 
-MEDIA = "/run/early-boot-config/media"  # Configuration discs are mounted in here, by label.
-
 _OCTAL_ESCAPE = re.compile(rb"\\([0-7]{3})")
 
 

@@ -9,15 +9,12 @@ from ebc_core.runtime.errors import BadUsage
 
 ROOT_VARIABLE = "EARLY_BOOT_CONFIG_ROOT"
 TIMEOUT_VARIABLE = "EARLY_BOOT_CONFIG_TIMEOUT"
-OFFLINE_VARIABLE = "EARLY_BOOT_CONFIG_OFFLINE"
-PLANNING_VARIABLE = "_EARLY_BOOT_CONFIG_PLANNING"
 _LONGEST_TIMEOUT = 1_000_000
 # Linux's limit on the links in one path, and its error number for passing that limit.
 _MOST_LINKS = 40
 _ELOOP = 40
 
 _real_roots = {"/": "/"}  # Every path of the node needs the root, so it is resolved once.
-unreadable: set[str] = set()  # The paths that a plan had to do without.
 
 
 def root() -> str:
@@ -35,28 +32,6 @@ def root() -> str:
 def is_live() -> bool:
     """Whether default addresses and system actions may be used."""
     return root() == "/"
-
-
-def has_systemd() -> bool:
-    """Whether the node is this machine, and systemd has booted it."""
-    return is_live() and os.path.isdir("/run/systemd/system")
-
-
-def is_offline() -> bool:
-    """Whether only local sources may be read, because the network is not configured yet."""
-    return os.environ.get(OFFLINE_VARIABLE) == "1"
-
-
-def is_planning() -> bool:
-    """Whether `plan` asks what root would do on the booted machine, whoever runs it and where."""
-    return PLANNING_VARIABLE in os.environ
-
-
-def pass_over_unreadable(error: PermissionError, name: str) -> None:
-    """A plan goes on as if a path that only root can read were empty. Any other run fails."""
-    if not is_planning():
-        raise error
-    unreadable.add(name)
 
 
 def path(name: str, follow: bool = True) -> str:

@@ -5,16 +5,22 @@ import os
 from ebc_core.runtime import node
 
 
-def lines(name: str) -> list[str]:
-    """Empty where there is no regular file. A pipe in its place must not hold us up."""
+def read(name: str) -> str | None:
+    """Return a regular file's text, or None. A pipe in its place must not hold us up."""
     if not os.path.isfile(path := node.path(name)):
-        return []
+        return None
     with open(path, encoding="utf-8", errors="surrogateescape", newline="\n") as file:
-        return [line.removesuffix("\n") for line in file]
+        return file.read()
+
+
+def lines(name: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if (text := read(name)) else []
 
 
 def names(folder: str) -> list[str]:
-    """The whole paths of what is in a folder, which need not exist."""
-    path = node.path(folder)
-    found = os.listdir(path) if os.path.isdir(path) else []
-    return [f"{folder.rstrip('/')}/{name}" for name in sorted(found)]
+    """Return the names in a folder, which need not exist."""
+    return sorted(os.listdir(path)) if os.path.isdir(path := node.path(folder)) else []
+
+
+def paths_in(folder: str) -> list[str]:
+    return [f"{folder.rstrip('/')}/{name}" for name in names(folder)]

@@ -7,10 +7,10 @@ from ebc_core.runtime.errors import Failure
 
 
 def find(name: str) -> str | None:
-    import shutil
-
-    usual = ["/usr/sbin", "/sbin", "/usr/lib/systemd", "/lib/systemd"]
-    return shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), *usual]))
+    """Return a tool's path. `shutil.which` is slow to load: it imports three compressors."""
+    folders = (*os.get_exec_path(), "/usr/sbin", "/sbin", "/usr/lib/systemd", "/lib/systemd")
+    paths = (os.path.join(folder, name) for folder in folders)
+    return next((path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path)), None)
 
 
 def run(name: str, *arguments: str, stdin: str = "", also_fine: int | tuple[int, ...] = 0) -> str:

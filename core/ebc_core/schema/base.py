@@ -38,6 +38,14 @@ Line = Annotated[str, matching(r"[^\x00\r\n]*", "one line of text")]
 AbsolutePath = Annotated[
     str, matching(r"/[^\x00-\x1f]{0,4000}", "an absolute path with no control characters")
 ]
+Name = Annotated[
+    str,
+    matching(
+        r"(?![0-9]+$)[A-Za-z0-9_][A-Za-z0-9_.@-]{0,31}\$?",
+        "one user or group name: up to 32 letters, digits, dots, _ and -, and not a number",
+    ),
+]
+Id = Annotated[int, msgspec.Meta(ge=0, le=2**32 - 2, description="an id from 0 to 4294967294")]
 
 
 def convert(value: Any, kind: type[_Record], path: KeyPath) -> _Record:

@@ -12,6 +12,7 @@ HOSTNAME_PATTERN = rf"(?=.{{1,253}}$){_LABEL}(?:\.{_LABEL})*"
 Hostname = Annotated[
     str, matching(HOSTNAME_PATTERN, "a host name: letters, digits, hyphens and dots")
 ]
+Host = Annotated[str, matching(r"[\w:][\w.:%-]*", "one host name or address")]
 ModuleName = Annotated[str, matching(r"\w[\w-]*", "a module name: letters, digits, _ and -")]
 
 

@@ -1,10 +1,9 @@
 """Which settings the suite acts on, which it only passes on, and which of those look mistyped."""
 
-import difflib
 from collections.abc import Iterator
 
 from ebc_core.schema.host import Kernel, Module, Network
-from ebc_core.schema.provision import Provision
+from ebc_core.settings import index
 from ebc_core.settings.tree import Table, dotted, lookup
 
 _Path = tuple[str, ...]
@@ -19,7 +18,7 @@ _SHARED: dict[_Path, tuple[str, ...]] = {
 # Where each key belongs, for one that stands in the wrong table.
 _PLACES = {
     key: (*table, key)
-    for table, keys in ({("provision",): Provision.__struct_encode_fields__} | _SHARED).items()
+    for table, keys in ({("provision",): tuple(index.SECTION_OF)} | _SHARED).items()
     for key in keys
     if key not in ("ntp", "hosts")  # Bottlerocket has settings.ntp and settings.network.hosts.
 }
@@ -67,6 +66,8 @@ def _unknown(settings: Table) -> Iterator[tuple[_Path, tuple[str, ...]]]:
 
 
 def _closest(key: str, known: tuple[str, ...]) -> str | None:
+    import difflib  # Slow to load, and most settings have no unknown key.
+
     word = key[:100].lower()
     # Two swapped letters are too large a part of a short word for difflib.
     swapped = [each for each in known if len(each) == len(word) and sorted(each) == sorted(word)]

@@ -1,13 +1,16 @@
-"""The `settings` table, as far as most nodes use it."""
+"""The `settings` table."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ebc_core.schema.base import Open
 from ebc_core.schema.host import Kernel, Network
 from ebc_core.schema.provision import Provision
 
+if TYPE_CHECKING:  # It is slow to load, and few nodes have it.
+    from ebc_core.sections.cluster import Cluster
 
-class Settings(Open, frozen=True):
+
+class Shared(Open, frozen=True):
     """The settings that early-boot-config acts on. Others are allowed, and pass through."""
 
     motd: str | None = None
@@ -16,8 +19,13 @@ class Settings(Open, frozen=True):
     """The host name. Links and addresses are under `provision.network`."""
     kernel: Kernel = Kernel()
     """Sysctls and kernel modules."""
-    provision: Provision = Provision()
-    """What ebc-apply makes of a node: files, accounts, units, network, disks and commands."""
     platform: Any = None
     """The platform's facts: name, instance-id, hostname, region, zone, instance-type,
     private-ipv4, public-ipv4, ipv6, tags, ssh-keys and users. Anything else here is ignored."""
+
+
+class Settings(Shared, frozen=True):
+    """With the two tables that `parsing` converts section by section."""
+
+    provision: Provision = Provision()
+    cluster: "Cluster | None" = None

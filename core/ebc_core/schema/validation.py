@@ -2,16 +2,15 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from ebc_core.runtime import log
-from ebc_core.settings import by_name
+from ebc_core.schema.host import host_warnings
+from ebc_core.schema.parsing import check_new, parse
+from ebc_core.schema.settings import Settings
+from ebc_core.settings import by_name, index
 from ebc_core.settings.merge import lost_additions, merge
 from ebc_core.settings.settings_json import Layer
-from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted, lookup, quote
-
-if TYPE_CHECKING:  # The schema is slow to load, and some settings do not need it.
-    from ebc_core.schema.settings import Settings
+from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted, lookup
 
 OUR_TABLES = ("provision", "cluster", "platform")  # Bottlerocket's API gets none of these.
 ACTED_ON = ("motd", "network", "kernel", "provision", "cluster")
@@ -22,15 +21,13 @@ def validated(layers: Sequence[Layer]) -> Table:
     """The merged settings, without what has been withdrawn, once they are known to be usable."""
     merged = merged_with_warnings(layers)
     if any(key in merged for key in ACTED_ON):
-        from ebc_core.schema.parsing import parse
-
         try:
             parsed = parse(merged)
         except InvalidSetting as invalid:
             at_fault = {name for path in invalid.paths for name in layers_that_set(path, layers)}
             names = ", ".join(layer.name for layer in layers if layer.name in at_fault)
             raise InvalidSetting(f"{names}: {invalid}", *invalid.paths) from None
-        check_parsed(merged, parsed)
+        check_parsed(parsed)
     return merged
 
 
@@ -45,24 +42,11 @@ def merged_with_warnings(layers: Sequence[Layer]) -> Table:
     return by_name.without_withdrawn(merge(layer.settings for layer in layers))
 
 
-def check_parsed(merged: Table, parsed: "Settings") -> None:
-    """What is left to warn of or refuse, once the settings fit the schema."""
-    from ebc_core.schema.host import host_warnings
-    from ebc_core.sections.provision_checks import check_passwords
-
+def check_parsed(parsed: Settings) -> None:
+    """Give the warnings and the refusals that are left once the settings fit the schema."""
     for warning in host_warnings(parsed.network, parsed.kernel):
         log.warn(warning)
-    check_passwords(parsed.provision)
-    refuse_weak_keys(parsed)
-    _check_unsupported(lookup(merged, "provision", "cloud-config") or {})
-
-
-def refuse_weak_keys(parsed: "Settings") -> None:
-    """Refuse a short id for a key of apt. Only the larger schemas have packages."""
-    if packages := getattr(parsed.provision, "packages", None):
-        from ebc_core.sections.commands import refuse_short_key_ids
-
-        refuse_short_key_ids(packages)
+    check_new(parsed)
 
 
 def _idle_withdrawals(layers: Sequence[Layer]) -> Iterator[tuple[Layer, str]]:
@@ -72,31 +56,13 @@ def _idle_withdrawals(layers: Sequence[Layer]) -> Iterator[tuple[Layer, str]]:
     """
     names: set[tuple[str, ...]] = set()
     for layer in layers:
-        for key, given in by_name.find(layer.settings, *by_name.ENTRY_TABLES, *by_name.SETS):
+        for key, given in by_name.find(layer.settings, *index.ENTRIES, *index.SETS):
             table = by_name.as_table(given) if isinstance(given, list) else given
             for name, value in table.items() if isinstance(table, dict) else ():
                 if value is False and (*key, name) not in names and layer is not layers[0]:
                     place = dotted(("settings", *key, name))
                     yield layer, f"{place} is false, but no earlier layer has that entry"
                 names.add((*key, name))
-
-
-def _check_unsupported(cloud_config: Table) -> None:
-    """Refuse the keys of a cloud-config that we cannot act on, unless a layer says to skip them."""
-    skipped, refused = cloud_config.get("skip-keys", ()), {}
-    for key, place in cloud_config.get("unsupported", {}).items():
-        if key in skipped or "*" in skipped:
-            log.info(f"{place}: skipping {key}, as skip-keys says")
-        else:
-            refused[key] = f"{place}: {key} is not supported"
-    if refused:
-        names = ", ".join(map(quote, [*skipped, *refused]))
-        raise InvalidSetting(
-            f"{'; '.join(refused.values())}; to go on regardless, set "
-            f"settings.provision.cloud-config.skip-keys = [{names}] in any layer, which a "
-            f"cloud-config spells early_boot_config: {{skip_keys: [{names}]}}",
-            ("settings", "provision", "cloud-config", "unsupported"),
-        )
 
 
 def layers_that_set(path: KeyPath, layers: Sequence[Layer]) -> list[str]:

@@ -2,18 +2,22 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from ebc_core.logins import hashes
+from ebc_core.schema.base import Closed, Id, Name, matching
+from ebc_core.schema.provision import Provision, invalid, place
+from ebc_core.settings.tree import KeyPath
 
-from ebc_core.schema.base import Closed, matching
-
-Name = Annotated[
-    str,
-    matching(
-        r"(?![0-9]+$)[A-Za-z0-9_][A-Za-z0-9_.@-]{0,31}\$?",
-        "one user or group name: up to 32 letters, digits, dots, _ and -, and not a number",
+PHASE = "files"
+SETS = (
+    *(
+        f"{user}.{field}"
+        for user in ("users.*", "default-user")
+        for field in ("ssh-authorized-keys", "ssh-import-ids", "groups", "extra-groups")
     ),
-]
-Id = Annotated[int, Meta(ge=0, le=2**32 - 2, description="an id from 0 to 4294967294")]
+    "groups.*.members",
+)
+ENTRIES = ("users", "groups")
+
 Field = Annotated[str, matching(r"[^:\x00-\x1f]*", "one line of text without a colon")]
 FieldPath = Annotated[str, matching(r"/[^:\x00-\x1f]*", "an absolute path without a colon")]
 Key = Annotated[str, matching(r"[^\x00\r\n]*[\r\n]*", "one key, on one line")]
@@ -103,3 +107,24 @@ class DefaultUser(User, frozen=True):
     """Make the default user, and the users that the platform names."""
     name: Name | None = None
     """The default is the distribution's usual name, such as debian, ubuntu or ec2-user."""
+
+
+class Keys(Closed, frozen=True):
+    groups: dict[Name, Group] = {}
+    """Groups, by name."""
+    users: dict[Name, User] = {}
+    """Users, by name."""
+    default_user: DefaultUser | None = None
+    """The account that gets the platform's SSH keys. It takes any key of `users.NAME`."""
+
+
+def check_new(provision: Provision) -> None:
+    """Refuse a `password-hash` that is no hash, which would be stored as it is."""
+    accounts: dict[KeyPath, Account | None] = {("default-user",): provision.default_user}
+    accounts |= {("users", name): user for name, user in provision.users.items()}
+    accounts |= {("groups", name): group for name, group in provision.groups.items()}
+    for path, account in accounts.items():
+        if account and not hashes.is_password_field(account.password_hash or ""):
+            key = (*path, "password-hash")
+            fix = "make one with `openssl passwd -6`, and keep a shell from expanding each $"
+            raise invalid(f"{place(*key)} is not a whole password hash; {fix}", key)

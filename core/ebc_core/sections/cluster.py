@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from ebc_core import state
 from ebc_core.schema.base import AbsolutePath, Closed, matching
 from ebc_core.schema.host import Hostname
 from ebc_core.sections.profile import Profile
@@ -19,7 +20,6 @@ CONFIG_FILE = "{config-file}"
 _CONFIG_PLACEHOLDERS = (*COMMAND_PLACEHOLDERS, "service-cidr", "cluster-domain", "extra-sans")
 _HOST = r"(?:[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}|\[[0-9A-Fa-f:.]{2,45}\])"
 _PORT = r"(?:[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
-_OURS = "/var/lib/early-boot-config"
 
 Command = Annotated[
     list[Annotated[str, matching(r"[^\x00]*", "text without NUL")]],
@@ -107,11 +107,13 @@ class State(Closed, frozen=True):
     """Other directories whose content is kept under `path`, and wiped with it."""
 
     def __post_init__(self) -> None:
-        paths = [clean_path(path).rstrip("/") + "/" for path in (self.path, *self.binds, _OURS)]
+        paths = [
+            clean_path(path).rstrip("/") + "/" for path in (self.path, *self.binds, state.DIRECTORY)
+        ]
         if any("/../" in path for path in paths):
             raise ValueError("write path and binds without ..")
         if any(a.startswith(b) for a, b in itertools.permutations(paths, 2)):
-            raise ValueError(f"path, binds and {_OURS} must not lie inside one another")
+            raise ValueError(f"path, binds and {state.DIRECTORY} must not lie inside one another")
 
 
 class Cluster(Closed, frozen=True):

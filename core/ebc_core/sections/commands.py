@@ -1,43 +1,24 @@
-"""Commands, packages and the final reboot: what the `early` and `commands` phases act on."""
+"""`provision.commands`, the script folders, and the final reboot."""
 
-import re
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from ebc_core.schema.base import Closed, Line, matching
-from ebc_core.schema.provision import Resource, invalid, place
-from ebc_core.sections.provision_checks import check_sources
+from ebc_core.schema.base import Closed, matching
+from ebc_core.schema.provision import Provision
+from ebc_core.sections.fetch import Resource, check_sources
 from ebc_core.settings.tree import KeyPath
 
+PHASE = "commands"
+ENTRIES = ("commands",)
+
 _LONGEST_ARGUMENT = 128 * 1024 - 1  # Linux's limit, in bytes.
-_SHORTEST_KEY_ID = 16
 
 CommandName = Annotated[
     str, matching(r"[^/\x00-\x1f\x7f]{1,200}", "a name of up to 200 characters, without a slash")
 ]
 Argument = Annotated[str, matching(r"[^\x00]*", "text without a NUL character")]
-Package = Annotated[
-    str,
-    matching(
-        r"[^-\x00-\x20\x7f][^\x00-\x1f\x7f]{0,1000}",
-        "one package, such as nginx or nginx=1.24.0-1, that does not start with - or a space",
-    ),
-]
-RepositoryName = Annotated[
-    str, matching(r"(?a:\w[\w.:+-]{0,199})", "a name of letters, digits, dots, _ and -")
-]
-Url = Annotated[
-    str, matching(r"[a-z][a-z0-9+]*:[^\x00-\x20\x7f\"]+", "a URL without spaces or quotes")
-]
-KeyId = Annotated[
-    str,
-    matching(
-        r"(?:0[xX])?(?:[0-9A-Fa-f] {0,2}){8,64}", "a key's fingerprint or id, in hexadecimal digits"
-    ),
-]
-OptionName = Annotated[str, matching(r"(?a:\w[\w.-]*)", "a dnf option, such as baseurl")]
 OnFailure = Literal["stop", "continue"]
 
 
@@ -64,114 +45,6 @@ class Command(Closed, frozen=True):
             raise ValueError("an argument in run is over Linux's limit of 128 KiB; use script")
 
 
-class Signed(Closed, frozen=True, kw_only=True):
-    """The key that signs a repository of apt."""
-
-    key: str | Resource | None = None
-    """The signing key, as text or at a URL."""
-    key_id: KeyId | None = None
-    """The fingerprint of a key to get from the keyserver, if no key."""
-    keyserver: Line = "keyserver.ubuntu.com"
-    """A host name, an hkp, hkps, http or https URL, or the URL of the key itself."""
-
-    def __post_init__(self) -> None:
-        if isinstance(self.key, str) and "-----BEGIN PGP PUBLIC KEY BLOCK-----" not in self.key:
-            raise ValueError('key must be an armoured PGP public key, or { source = "URL" }')
-
-    def key_digits(self) -> str:
-        """Return the id of the key that the keyserver is asked for, or "" if it is not asked."""
-        given = "" if self.key else self.key_id or ""
-        return given.replace(" ", "").lower().removeprefix("0x")
-
-    def keyserver_url(self) -> str:
-        """Return the URL at which the keyserver has the key."""
-        scheme, _, rest = self.keyserver.strip().rpartition("://")
-        scheme, (host, _, path) = scheme.lower(), rest.partition("/")
-        if scheme == "hkp" or (not scheme and host.endswith((":80", ":11371"))):
-            base = f"http://{host}" if re.search(r":\d+$", host) else f"http://{host}:11371"
-        else:
-            base = f"{'https' if scheme in ('', 'hkps') else scheme}://{host}"
-        if path.strip("/") in ("", "pks/lookup"):
-            path = f"pks/lookup?op=get&options=mr&search=0x{self.key_digits()}"
-        return f"{base}/{path}"
-
-
-class AptSource(Signed, frozen=True):
-    """A file in /etc/apt/sources.list.d, a signing key, or both."""
-
-    source: str | None = None
-    """Lines of sources.list, deb822 or ppa:OWNER/NAME. $RELEASE, $MIRROR, $KEY_FILE."""
-    filename: RepositoryName | None = None
-    """The file's name, if not the entry's. Entries may share one."""
-    append: bool = False
-    """Keep what the file holds already, and add the source after it."""
-
-    def __post_init__(self) -> None:
-        if not (self.source or self.key or self.key_id):
-            raise ValueError("give a source, a key or a key-id")
-        super().__post_init__()
-
-
-class Mirror(Signed, frozen=True):
-    """A mirror that has its own key, or serves only some architectures."""
-
-    url: Url
-    """The mirror's address."""
-    arches: list[Line] = []
-    """The architectures that use it, by dpkg's names, such as arm64. The default is all."""
-
-
-class Apt(Closed, frozen=True):
-    """What applies only where apt is the package manager."""
-
-    sources: dict[RepositoryName, AptSource] = {}
-    """Repositories, by name."""
-    conf: str = ""
-    """Text for a file in /etc/apt/apt.conf.d."""
-    http_proxy: Url | None = None
-    """The proxy for http repositories."""
-    https_proxy: Url | None = None
-    """The proxy for https repositories."""
-    mirror: Url | list[Mirror] | None = None
-    """Replaces the distribution's archive. Of a list, the first that suits the machine does."""
-    security_mirror: Url | list[Mirror] | None = None
-    """Replaces its security archive, in the same way."""
-
-    def signed(self) -> Iterator[tuple[KeyPath, Signed]]:
-        """Yield each entry that may have a key, with its path under `provision`."""
-        for name, source in self.sources.items():
-            yield ("packages", "apt", "sources", name), source
-        for name, mirrors in (("mirror", self.mirror), ("security-mirror", self.security_mirror)):
-            for index, mirror in enumerate(mirrors if isinstance(mirrors, list) else ()):
-                yield ("packages", "apt", name, index), mirror
-
-
-class Dnf(Closed, frozen=True):
-    """What applies only where dnf or yum is the package manager."""
-
-    repos: dict[RepositoryName, dict[OptionName, Line | int | bool | list[Line]]] = {}
-    """Repositories by id, each with dnf's own options, for /etc/yum.repos.d/ID.repo."""
-
-
-class Packages(Closed, frozen=True):
-    """Repositories and packages. They come first in the commands phase."""
-
-    install: list[Package] = []
-    """Packages, each as NAME or NAME=VERSION."""
-    update: bool = False
-    """Refresh the index, even with nothing to install."""
-    upgrade: bool = False
-    """Upgrade every installed package first."""
-    reboot_if_required: bool = False
-    """If the packages ask for a reboot, reboot once, before the commands."""
-    on_failure: OnFailure = "stop"
-    """Whether what follows still runs after a failure. `status` fails either way."""
-    apt: Apt = Apt()
-    """Repositories, mirrors and options for apt."""
-    dnf: Dnf = Dnf()
-    """Repositories for dnf."""
-
-
 class Power(Closed, frozen=True):
     """A reboot or a shutdown after the last command. It happens once."""
 
@@ -189,34 +62,19 @@ class Power(Closed, frozen=True):
             raise ValueError("condition must start with a program")
 
 
-def downloads(
-    commands: dict[str, Command], packages: Packages
-) -> Iterator[tuple[KeyPath, str | Resource | None]]:
-    """Yield each script and key that may be at a URL, with its path under `provision`."""
-    for name, command in commands.items():
-        yield ("commands", name, "script"), command.script
-    for path, entry in packages.apt.signed():
-        yield (*path, "key"), entry.key
+class Keys(Closed, frozen=True):
+    commands: dict[CommandName, Command] = {}
+    """Programs and scripts, run in the order of their names."""
+    power: Power | None = None
+    """A reboot or a shutdown after the last command."""
+    script_folders: bool = False
+    """Run the scripts in /var/lib/cloud/scripts/per-once, per-boot and per-instance."""
 
 
-def refuse_short_key_ids(packages: Packages) -> None:
-    """Refuse an id that anyone could make another key for.
-
-    It is no rule of the schema, since stored settings that hold such an id must still open.
-    """
-    for path, entry in packages.apt.signed():
-        if 0 < len(entry.key_digits()) < _SHORTEST_KEY_ID:
-            raise invalid(
-                f"{place(*path, 'key-id')} is so short that anyone can make a key with that id; "
-                "give the whole fingerprint, which `gpg --show-keys` prints",
-                path,
-            )
+def sources(provision: Provision) -> Iterator[tuple[KeyPath, str | Resource | None]]:
+    """Yield each script, which may be at a URL, with its path under `provision`."""
+    return ((("commands", name, "script"), x.script) for name, x in provision.commands.items())
 
 
-def check(commands: dict[str, Command], packages: Packages) -> None:
-    """The rules that need more than a type."""
-    check_sources(downloads(commands, packages))
-    for name, options in packages.dnf.repos.items():
-        if not options.keys() & {"baseurl", "metalink", "mirrorlist"}:
-            path = ("packages", "dnf", "repos", name)
-            raise invalid(f"{place(*path)} needs a baseurl, a metalink or a mirrorlist", path)
+def check(provision: Provision) -> None:
+    check_sources(sources(provision))

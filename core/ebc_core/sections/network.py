@@ -1,322 +1,209 @@
-"""`provision.network`: netplan's version 2, under its own key names, and two keys of ours."""
+"""`provision.network`, and its rules. The structs of its links are in `network_model`."""
 
-from collections.abc import Iterator
-from typing import Annotated, Literal
+import ipaddress
+import re
+from collections.abc import Iterable
+from contextlib import suppress
 
-from msgspec import Meta, field
-
-from ebc_core.schema.base import Closed, matching
-from ebc_core.schema.provision import FallbackNetwork
+from ebc_core.schema.base import Closed, convert
+from ebc_core.schema.provision import Provision, invalid, place
+from ebc_core.sections.network_model import (
+    Bond,
+    Bridge,
+    Device,
+    Ethernet,
+    NetworkConfig,
+    Route,
+    lower_links,
+)
 from ebc_core.settings.network_layers import KINDS
+from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, suggestion
 
-DeviceId = Annotated[
-    str, matching(r"(?a:\w[\w.:@+-]{0,99})", "a name of up to 100 letters, digits, dots, _ and -")
-]
-InterfaceName = Annotated[
-    str,
-    matching(r"(?a:(?!\d+$)\w[\w.@+-]{0,14})", "a name of up to 15 letters, digits, dots, _ and -"),
-]
-Glob = Annotated[
-    str, matching(r"(?a:[\w*?\[][\w.:@+*?\[\]-]{0,99})", "a name, or a pattern such as en*")
-]
-Mac = Annotated[
-    str,
-    matching(
-        r"[0-9A-Fa-f]{2}(?::[0-9A-Fa-f]{2}){5}(?:(?::[0-9A-Fa-f]{2}){14})?",
-        "a MAC address such as 52:54:00:12:34:56",
-    ),
-]
-Domain = Annotated[str, matching(r"(?a:~?[\w.-]{1,253})", "one DNS name, such as example.com")]
-Number = Annotated[int, Meta(ge=0, le=2**32 - 1, description="from 0 to 4294967295")]
-Byte = Annotated[int, Meta(ge=0, le=255, description="from 0 to 255")]
-Short = Annotated[int, Meta(ge=0, le=65535, description="from 0 to 65535")]
-Mtu = Annotated[int, Meta(ge=68, le=65536, description="bytes, from 68 to 65536")]
-Time = Number | Annotated[str, matching(r"[0-9]{1,9}(?:ms|s)?", "a time such as 100ms or 2s")]
+PHASE = "network"
+ENTRIES = tuple(f"network.{kind}" for kind in KINDS)
+
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
+
+_LONGEST_NAME = 15
 
 
-class Match(Closed, frozen=True):
-    """Which links an entry is for. All the keys that are given must hold."""
-
-    macaddress: Mac | None = None
-    """The link's permanent MAC address."""
-    name: Glob | None = None
-    """The link's name, or a pattern."""
-    driver: Glob | None = None
-    """The name of the link's kernel driver, or a pattern."""
-
-
-class Nameservers(Closed, frozen=True):
-    """DNS for one link."""
-
-    addresses: list[str] = []
-    """The servers' IPv4 or IPv6 addresses."""
-    search: list[Domain] = []
-    """The domains to search."""
-
-
-class Route(Closed, frozen=True):
-    """A static route."""
-
-    to: str
-    """The destination with its prefix length, or default."""
-    via: str | None = None
-    """The gateway. Without one, the destination is on the link."""
-    source: str | None = field(name="from", default=None)
-    """The preferred source address."""
-    on_link: bool = False
-    """The gateway is reached directly, though it is outside the link's subnets."""
-    metric: Number | None = None
-    """Of two routes to one destination, the lower metric wins."""
-    table: Number | None = None
-    """The routing table's number."""
-    mtu: Mtu | None = None
-    """The MTU along this route."""
-    scope: Literal["global", "link", "host"] | None = None
-    """How far away the destination is."""
-    type: Literal["unicast", "blackhole", "unreachable", "prohibit"] = "unicast"
-    """What happens to a packet that takes the route."""
-
-    @property
-    def destination(self) -> str:
-        if self.to != "default":
-            return self.to
-        return "::/0" if ":" in (self.via or self.source or "") else "0.0.0.0/0"
-
-
-class RoutingRule(Closed, frozen=True):
-    """A rule that chooses a routing table."""
-
-    source: str | None = field(name="from", default=None)
-    """The packets' source network."""
-    to: str | None = None
-    """The packets' destination network."""
-    table: Number | None = None
-    """The table to use."""
-    priority: Number | None = None
-    """Rules with lower numbers are tried first."""
-    mark: Number | None = None
-    """The packets' firewall mark."""
-    type_of_service: Byte | None = None
-    """The packets' type of service."""
-
-
-class DhcpOverrides(Closed, frozen=True):
-    """What to take from a DHCP server, and what to tell it."""
-
-    use_dns: bool = True
-    """Take its DNS servers."""
-    use_domains: bool | Literal["route"] | None = None
-    """Take its domain for searches or, with route, only for routing queries."""
-    use_hostname: bool = True
-    """Take its host name."""
-    use_mtu: bool = True
-    """Take its MTU."""
-    use_ntp: bool = True
-    """Take its time servers."""
-    use_routes: bool = True
-    """Take its routes."""
-    route_metric: Number | None = None
-    """The metric of its routes."""
-    send_hostname: bool = True
-    """Tell it the host name."""
-    hostname: Domain | None = None
-    """The name to tell it, if not the machine's."""
-
-
-class Device(Closed, frozen=True):
-    """What every kind of link can have."""
-
-    dhcp4: bool = False
-    """Use DHCP for IPv4."""
-    dhcp6: bool = False
-    """Use DHCP for IPv6."""
-    dhcp4_overrides: DhcpOverrides = DhcpOverrides()
-    """Options for DHCP over IPv4."""
-    dhcp6_overrides: DhcpOverrides = DhcpOverrides()
-    """Options for DHCP over IPv6."""
-    dhcp_identifier: Literal["mac", "duid"] | None = None
-    """How the machine identifies itself to an IPv4 DHCP server."""
-    critical: bool = False
-    """Keep the addresses when systemd-networkd restarts or a lease ends."""
-    accept_ra: bool | None = None
-    """Whether IPv6 router advertisements are followed."""
-    ipv6_privacy: bool = False
-    """Use temporary IPv6 addresses."""
-    ipv6_mtu: Mtu | None = None
-    """A smaller MTU for IPv6."""
-    link_local: list[Literal["ipv4", "ipv6"]] | None = None
-    """The families that get a link-local address. The default is ipv6."""
-    addresses: list[str] = []
-    """Static addresses, each with its prefix length, such as 192.0.2.7/24."""
-    gateway4: str | None = None
-    """The default gateway for IPv4."""
-    gateway6: str | None = None
-    """The default gateway for IPv6."""
-    nameservers: Nameservers = Nameservers()
-    """DNS servers and search domains."""
-    routes: list[Route] = []
-    """Static routes."""
-    routing_policy: list[RoutingRule] = []
-    """Rules that choose a routing table."""
-    macaddress: Mac | None = None
-    """A MAC address to give the link. To find a link by its address, use match.macaddress."""
-    mtu: Mtu | None = None
-    """The largest packet, in bytes."""
-    optional: bool = False
-    """The boot does not wait for this link, and it may be missing."""
-    ignore_carrier: bool = False
-    """Configure the link even while it has no carrier."""
-
-
-class Ethernet(Device, frozen=True):
-    """A physical link."""
-
-    match: Match | None = None
-    """How to find the link. Without this, the entry's key is the link's name."""
-    set_name: InterfaceName | None = None
-    """A new name for the link that match finds."""
-    wakeonlan: bool = False
-    """Wake the machine on a magic packet."""
-
-
-class BondParameters(Closed, frozen=True):
-    """The options of Linux's bonding driver. A time without a unit is in milliseconds."""
-
-    mode: (
-        Literal[
-            "balance-rr",
-            "active-backup",
-            "balance-xor",
-            "broadcast",
-            "802.3ad",
-            "balance-tlb",
-            "balance-alb",
-        ]
-        | None
-    ) = None
-    """How the members share the traffic. The default is balance-rr."""
-    lacp_rate: Literal["slow", "fast"] | None = None
-    """How often the partner is asked for LACP packets."""
-    mii_monitor_interval: Time | None = None
-    """How often the members' carriers are checked."""
-    min_links: Number | None = None
-    """How many members must be up for the bond to be."""
-    transmit_hash_policy: (
-        Literal["layer2", "layer2+3", "layer3+4", "encap2+3", "encap3+4"] | None
-    ) = None
-    """Which headers choose the member for a packet."""
-    ad_select: Literal["stable", "bandwidth", "count"] | None = None
-    """How 802.3ad chooses an aggregator."""
-    all_members_active: bool | None = None
-    """Deliver the frames that arrive on inactive members."""
-    arp_interval: Time | None = None
-    """How often the ARP targets are probed."""
-    arp_ip_targets: list[str] = []
-    """The IPv4 addresses to probe."""
-    arp_validate: Literal["none", "active", "backup", "all"] | None = None
-    """On which members ARP replies are validated."""
-    arp_all_targets: Literal["any", "all"] | None = None
-    """How many targets must answer."""
-    up_delay: Time | None = None
-    """The wait before a recovered member is used."""
-    down_delay: Time | None = None
-    """The wait before a failed member is given up."""
-    fail_over_mac_policy: Literal["none", "active", "follow"] | None = None
-    """What happens to MAC addresses at a failover."""
-    gratuitous_arp: Byte | None = None
-    """How many announcements follow a failover."""
-    packets_per_member: Short | None = None
-    """In balance-rr, how many packets go through a member in turn."""
-    primary_reselect_policy: Literal["always", "better", "failure"] | None = None
-    """When a recovered primary takes over again."""
-    resend_igmp: Byte | None = None
-    """How many IGMP reports follow a failover."""
-    learn_packet_interval: Number | None = None
-    """The seconds between learning packets."""
-    primary: DeviceId | None = None
-    """The member to prefer."""
-
-
-class Bond(Device, frozen=True):
-    """Several links that act as one."""
-
-    interfaces: list[DeviceId] = []
-    """The keys of its members."""
-    parameters: BondParameters = BondParameters()
-    """The bonding driver's options."""
-
-
-class BridgeParameters(Closed, frozen=True):
-    """A bridge's options. A time without a unit is in seconds."""
-
-    stp: bool = True
-    """Use the spanning tree protocol."""
-    priority: Short | None = None
-    """The bridge with the lowest priority becomes the root."""
-    ageing_time: Time | None = None
-    """How long a MAC address is remembered."""
-    forward_delay: Time | None = None
-    """How long a port listens, and then learns, before it forwards."""
-    hello_time: Time | None = None
-    """The time between hello packets."""
-    max_age: Time | None = None
-    """How long a hello packet counts."""
-    path_cost: dict[DeviceId, Short] = {}
-    """The cost of each member."""
-    port_priority: dict[DeviceId, Annotated[int, Meta(ge=0, le=63, description="0 to 63")]] = {}
-    """The priority of each member."""
-
-
-class Bridge(Device, frozen=True):
-    """A software switch."""
-
-    interfaces: list[DeviceId] = []
-    """The keys of its members."""
-    parameters: BridgeParameters | None = None
-    """The bridge's options."""
-
-
-class Vlan(Device, frozen=True, kw_only=True):
-    """Tagged traffic on another link."""
-
-    id: Annotated[int, Meta(ge=0, le=4094, description="from 0 to 4094")]
-    """The VLAN's tag."""
-    link: DeviceId
-    """The key of the link that carries it."""
-
-
-class NetworkConfig(FallbackNetwork, frozen=True):
+class Keys(Closed, frozen=True):
+    network: NetworkConfig = NetworkConfig()
     """The node's links, in netplan's version 2."""
 
-    version: Literal[2] = 2
-    """The version of netplan's format."""
-    renderer: Literal["networkd", "NetworkManager"] | None = None
-    """The manager to choose where both are enabled, or neither is."""
-    from_platform: bool = True
-    """With false, the links that only the platform describes are left out."""
-    ethernets: dict[DeviceId, Ethernet] = {}
-    """Physical links."""
-    bonds: dict[InterfaceName, Bond] = {}
-    """Bonds, by name."""
-    vlans: dict[InterfaceName, Vlan] = {}
-    """VLANs, by name."""
-    bridges: dict[InterfaceName, Bridge] = {}
-    """Bridges, by name."""
 
-    def devices(self) -> Iterator[tuple[str, str, Device]]:
-        """The kind, the key and the settings of each link."""
-        for kind in KINDS:
-            for key, device in getattr(self, kind).items():
-                yield kind, key, device
-
-    def masters(self) -> dict[str, str]:
-        """The key of each member's bond or bridge."""
-        owners: dict[str, Bond | Bridge] = {**self.bonds, **self.bridges}
-        return {member: key for key, owner in owners.items() for member in owner.interfaces}
+class GatewayOutside(InvalidSetting):
+    """The first path is that of a gateway which none of its link's subnets holds."""
 
 
-def lower_links(device: Device) -> list[str]:
-    """The keys of the links that this one is built on."""
-    if isinstance(device, Vlan):
-        return [device.link]
-    return device.interfaces if isinstance(device, Bond | Bridge) else []
+def parse(table: Table) -> NetworkConfig:
+    network = convert(table, NetworkConfig, ("settings", "provision", "network"))
+    _check(network)
+    return network
+
+
+def check(provision: Provision) -> None:
+    _check(provision.network)
+
+
+def _check(network: NetworkConfig) -> None:
+    paths: dict[str, KeyPath] = {}
+    names: dict[str, KeyPath] = {}
+    for kind, key, device in network.devices():
+        path = ("network", kind, key)
+        if (first := paths.setdefault(key, path)) != path:
+            raise _fault(path, f"has the same key as {place(*first)}; rename one", first)
+        name = _check_ethernet(key, device, path) if isinstance(device, Ethernet) else key
+        if name and (first := names.setdefault(name, path)) != path:
+            raise _fault(path, f"gives a link the same name as {place(*first)}", first)
+        _check_addresses(device, path)
+    _check_references(network, paths)
+    _check_no_loop(network, paths)
+
+
+def _fault(path: KeyPath, problem: str, *others: KeyPath) -> InvalidSetting:
+    return invalid(f"{place(*path)} {problem}", path, *others)
+
+
+def _check_ethernet(key: str, device: Ethernet, path: KeyPath) -> str | None:
+    """Returns the name that the link will have, if the entry says."""
+    if device.match is not None:
+        if not (device.match.macaddress or device.match.name or device.match.driver):
+            raise _fault((*path, "match"), "needs a macaddress, a name or a driver")
+        return device.set_name
+    if device.set_name not in (None, key):
+        raise _fault((*path, "set-name"), "needs match, to say which link is renamed")
+    if len(key) > _LONGEST_NAME or ":" in key:
+        raise _fault(path, "needs match, since its key cannot be a link's name")
+    return key
+
+
+def _address(text: str, path: KeyPath, version: int | None = None) -> Address:
+    with suppress(ValueError):
+        address = ipaddress.ip_address(text)
+        if "%" not in text and version in (None, address.version):  # A zone could be any text.
+            return address
+    family = f"IPv{version}" if version else "IP"
+    raise _fault(path, f"must be an {family} address, without a prefix length")
+
+
+def _prefixed(text: str, path: KeyPath, needs_length: bool = False) -> Interface:
+    with suppress(ValueError):
+        if re.fullmatch(r"[0-9A-Fa-f:.]+(/[0-9]{1,3})" + "?" * (not needs_length), text):
+            return ipaddress.ip_interface(text)
+    raise _fault(path, "must be an IP address with a prefix length, such as 192.0.2.7/24")
+
+
+def _check_addresses(device: Device, path: KeyPath) -> None:
+    own = []
+    for number, text in enumerate(device.addresses):
+        own.append(each := _prefixed(text, at := (*path, "addresses", number), needs_length=True))
+        if each.ip.is_multicast or each.ip.is_unspecified or not each.network.prefixlen:
+            raise _fault(at, "is not an address that a link can have")
+    for number, text in enumerate(device.nameservers.addresses):
+        _address(text, (*path, "nameservers", "addresses", number))
+    gateways = [
+        (_address(text, at, version), at)
+        for version, text in ((4, device.gateway4), (6, device.gateway6))
+        for at in [(*path, f"gateway{version}")]
+        if text is not None
+    ]
+    direct = []
+    for number, route in enumerate(device.routes):
+        destination, gateway = _check_route(route, at := (*path, "routes", number))
+        if gateway is None or gateway.is_unspecified:
+            direct.append(destination)
+        elif not route.on_link:
+            gateways.append((gateway, (*at, "via")))
+    _check_gateways(device, gateways, [*own, *direct], path)
+    for number, rule in enumerate(device.routing_policy):
+        at = (*path, "routing-policy", number)
+        ends = {"from": rule.source, "to": rule.to}
+        versions = {_prefixed(t, (*at, key)).version for key, t in ends.items() if t is not None}
+        if len(versions) != 1:
+            raise _fault(at, "needs from or to, both of one IP version")
+
+
+def _check_route(route: Route, path: KeyPath) -> tuple[Interface, Address | None]:
+    destination = _prefixed(route.destination, (*path, "to"))
+    if route.source is not None:
+        _address(route.source, (*path, "from"), destination.version)
+    if route.via is None:
+        return destination, None
+    if route.type != "unicast":
+        raise _fault((*path, "via"), f"has no meaning in a route of type {route.type}")
+    return destination, _address(route.via, (*path, "via"), destination.version)
+
+
+def _check_gateways(
+    device: Device, gateways: list[tuple[Address, KeyPath]], near: list[Interface], path: KeyPath
+) -> None:
+    # By mask, so that many routes and many addresses do not multiply.
+    subnets: dict[tuple[int, int], set[int]] = {}
+    for each in near:
+        starts = subnets.setdefault((each.version, int(each.netmask)), set())
+        starts.add(int(each.network.network_address))
+    has_static6 = any(":" in text for text in device.addresses)
+    follows_routers = not has_static6 if device.accept_ra is None else device.accept_ra
+    learns_subnets = {4: device.dhcp4, 6: device.dhcp6 or follows_routers}
+    for gateway, at in gateways:
+        if learns_subnets[gateway.version] or (gateway.version == 6 and gateway.is_link_local):
+            continue
+        if not any(
+            version == gateway.version and int(gateway) & mask in starts
+            for (version, mask), starts in subnets.items()
+        ):
+            raise GatewayOutside(
+                f"{place(*at)}: the gateway is outside every subnet in the link's addresses; "
+                "correct one of them, or use a route with on-link = true",
+                *(("settings", "provision", *each) for each in (at, (*path, "addresses"))),
+            )
+
+
+def _check_references(network: NetworkConfig, paths: dict[str, KeyPath]) -> None:
+    def check_known(key: str, at: KeyPath, known: Iterable[str], what: str) -> None:
+        if key not in known:
+            hint = suggestion(key, known) if known else "there are none"
+            raise _fault(at, f"names {key}, which is not {what}; {hint}")
+
+    defined = "an entry under ethernets, bonds, vlans or bridges"
+    taken: dict[str, KeyPath] = {}
+    tags: dict[tuple[str, int], KeyPath] = {}
+    for key, vlan in network.vlans.items():
+        check_known(vlan.link, (*paths[key], "link"), paths, defined)
+        if (first := tags.setdefault((vlan.link, vlan.id), paths[key])) != paths[key]:
+            raise _fault(paths[key], f"has the same id and link as {place(*first)}", first)
+    for _, key, device in network.devices():
+        if not isinstance(device, Bond | Bridge):
+            continue
+        for number, member in enumerate(device.interfaces):
+            check_known(member, at := (*paths[key], "interfaces", number), paths, defined)
+            if (first := taken.setdefault(member, at)) != at:
+                raise _fault(at, f"names {member}, as {place(*first)} does already", first)
+            if member in network.bridges and isinstance(device, Bridge):
+                raise _fault(at, f"names the bridge {member}; a bridge cannot be in a bridge")
+        at, members = (*paths[key], "parameters"), set(device.interfaces)
+        if isinstance(device, Bond):
+            if primary := device.parameters.primary:
+                check_known(primary, (*at, "primary"), members, "in interfaces")
+            for number, target in enumerate(device.parameters.arp_ip_targets):
+                _address(target, (*at, "arp-ip-targets", number), 4)
+        elif options := device.parameters:
+            tables = {"path-cost": options.path_cost, "port-priority": options.port_priority}
+            for name, table in tables.items():
+                for member in table:
+                    check_known(member, (*at, name, member), members, "in interfaces")
+
+
+def _check_no_loop(network: NetworkConfig, paths: dict[str, KeyPath]) -> None:
+    lower = {key: lower_links(device) for _, key, device in network.devices()}
+    if not any(lower.values()):
+        return
+    import graphlib  # Most networks have no link that is built on another.
+
+    try:
+        graphlib.TopologicalSorter(lower).prepare()
+    except graphlib.CycleError as error:
+        loop = error.args[1]
+        raise _fault(paths[loop[0]], f"is built on itself: {', '.join(loop[:10])}") from None

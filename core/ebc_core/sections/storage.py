@@ -1,225 +1,193 @@
-"""Disks, arrays, encrypted volumes, file systems, mounts and swap: Ignition's model, by name."""
+"""The storage section of `provision`, and what no machine could make of it."""
 
+import itertools
+import posixpath
 import re
-from decimal import Decimal
-from typing import Annotated, Literal
+from collections.abc import Iterator
 
-from msgspec import Meta
+from ebc_core import state
+from ebc_core.runtime.budget import Budget
+from ebc_core.runtime.errors import Failure
+from ebc_core.schema.base import AbsolutePath, Closed
+from ebc_core.schema.provision import Provision, invalid, place
+from ebc_core.sections.fetch import Resource, check_resource
+from ebc_core.sections.storage_model import (
+    MIB,
+    Disk,
+    Filesystem,
+    Luks,
+    Mount,
+    Partition,
+    Raid,
+    Source,
+    Swap,
+    VolumeName,
+    is_device,
+    is_mounted_at_boot,
+    to_bytes,
+)
+from ebc_core.settings.tree import KeyPath, clean_path
 
-from ebc_core.schema.base import AbsolutePath, Closed, Line, matching
-from ebc_core.schema.provision import Resource
+PHASE = "disks"
+ENTRIES = ("disks", "disks.*.partitions", "raid", "luks", "filesystems", "mounts", "swap")
 
-MIB = 1 << 20
-_BYTES = r"[0-9]{1,18}(?:\.[0-9]{1,6})? ?[KMGTkmgt](?:i?[Bb])?|0"
-_AREA = r"|[0-9]{1,18}s|(?:100|[0-9]{1,2}(?:\.[0-9]{1,3})?)%"
-_GUID = r"[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}"
-
-Size = Annotated[str, matching(_BYTES, 'a size with its unit, such as "512M" or "10G"')]
-Extent = Annotated[
-    str, matching(_BYTES + _AREA, 'a size such as "10G", sectors as in "2048s", "25%", or "0"')
-]
-Guid = Annotated[str, matching(_GUID, "a GUID: 32 hex digits in five groups")]
-VolumeName = Annotated[
-    str, matching(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}", "a name of letters, digits, ., _ and -")
-]
-Source = Annotated[
-    str, matching(r"[^\x00-\x1f#-][^\x00-\x1f]{0,4000}", "a device, a tag or a remote folder")
-]
-MountOption = Annotated[str, matching(r"[^\x00-\x1f]+", "a mount option, on one line")]
-Format = Literal["ext4", "xfs", "btrfs", "vfat", "swap", "ext3", "ext2", "none"]
-RAID_LEVELS = {"linear": 1, "raid0": 1, "raid1": 1, "raid4": 2, "raid5": 2, "raid6": 4, "raid10": 2}
-_LONGEST_LABEL = {"xfs": 12, "btrfs": 255, "vfat": 11, "swap": 15, "none": 0}  # ext: 16
-
-
-def to_bytes(size: str, whole: int = 0, sector: int = 512) -> int:
-    """Units are powers of 1024. A percentage is of `whole`."""
-    number, unit = re.findall(r"([0-9.]+) ?(.?)", size)[0]
-    if unit == "%":
-        return int(Decimal(number) * whole / 100)
-    return int(Decimal(number) * (sector if unit == "s" else 1024 ** " KMGT".find(unit.upper())))
+# A mount at or above one of these would hide what the running system, or this program, is using.
+_IN_USE = ("/etc", "/usr/bin", "/usr/lib", "/dev", "/proc", "/sys", "/run/systemd", state.DIRECTORY)
+_MOST_ENTRIES = 1000
 
 
-class Partition(Closed, frozen=True):
-    """One partition. Its name is its label or, if that is a number, its number."""
-
-    number: Annotated[int, Meta(ge=1, description="a number from 1 up")] | None = None
-    """Its place in the table. Without one it is found by its label, or takes the next number."""
-    label: Line | None = None
-    """The GPT label, if that is not the entry's name. With "" it gets none."""
-    size: Extent | None = None
-    """A size of "0" takes all the free space. Without one, a partition keeps its own size."""
-    start: Extent | None = None
-    """Where it begins. The default is the start of the largest free area."""
-    type_guid: Guid | None = None
-    """The GPT type. The default is Linux data."""
-    mbr_type: Annotated[str, matching("[0-9A-Fa-f]{1,2}", 'hex, such as "82"')] | None = None
-    """The type in an MBR table. The default is 83, Linux data."""
-    guid: Guid | None = None
-    """The partition's own GUID. The default is a random one."""
-    resize: bool = False
-    """Grow the partition if only its size differs. What it holds is not resized."""
-    wipe_partition_entry: bool = False
-    """Delete a partition that differs, and make it again. This happens once."""
-    should_exist: bool = True
-    """With false, the partition must be absent; wipe-partition-entry then deletes it."""
+class Keys(Closed, frozen=True):
+    disks: dict[AbsolutePath, Disk] = {}
+    """Partition tables, by device."""
+    raid: dict[VolumeName, Raid] = {}
+    """Software RAID arrays, by name."""
+    luks: dict[VolumeName, Luks] = {}
+    """Encrypted volumes, by name."""
+    filesystems: dict[AbsolutePath, Filesystem] = {}
+    """File systems and swap areas, by device. DISK-partN names a partition of any disk."""
+    mounts: dict[AbsolutePath, Mount] = {}
+    """Mounts that need no formatting, by mount point."""
+    swap: dict[Source, Swap] = {}
+    """Swap files by path, and devices that hold swap already."""
+    grow_partitions: list[AbsolutePath] = []
+    """Partitions to grow, by device or mount point. What they hold is not resized."""
 
 
-class Disk(Closed, frozen=True):
-    """A partition table. Partitions that are not named are left alone."""
-
-    table: Literal["gpt", "mbr"] = "gpt"
-    """The kind of table."""
-    partitions: dict[Line, Partition] = {}
-    """The partitions, by name."""
-    wipe_table: bool | Literal["if-different"] = False
-    """Erase the table first, once. "if-different" spares one that matches, and otherwise also
-    erases what the new partitions hold."""
-    optional: bool = False
-    """If the machine lacks this disk, warn and go on."""
-
-    def named_partitions(self) -> dict[str, tuple[int | None, str, Partition]]:
-        """Each with the number and the label that it has, or that its name implies."""
-        found: dict[str, tuple[int | None, str, Partition]] = {}
-        for place, (name, partition) in enumerate(self.partitions.items(), 1):
-            in_name = int(name) if re.fullmatch("[0-9]{1,9}", name) else None
-            number = partition.number or in_name
-            if self.table == "mbr":  # It has no labels by which to find a partition.
-                found[name] = (number or place, "", partition)
-            else:
-                implied = name if in_name is None else ""
-                label = implied if partition.label is None else partition.label
-                found[name] = (number, label, partition)
-        return found
+def mount_points(storage: Provision) -> list[str]:
+    """Return the mount points that the disks phase mounts."""
+    return [point for _, point, options in _mounts(storage) if is_mounted_at_boot(options)]
 
 
-class Raid(Closed, frozen=True, kw_only=True):
-    """A software RAID array, at /dev/md/NAME."""
-
-    level: Literal["linear", "raid0", "raid1", "raid4", "raid5", "raid6", "raid10"]
-    """The RAID level."""
-    devices: list[AbsolutePath]
-    """Its members, spares included."""
-    spares: Annotated[int, Meta(ge=0, description="0 or more")] = 0
-    """How many of the devices are spares."""
-    options: list[Line] = []
-    """More arguments for `mdadm --create`."""
-    wipe_devices: bool = False
-    """Erase what the members hold first, once."""
-
-    def __post_init__(self) -> None:
-        if self.spares and self.level in ("linear", "raid0"):
-            raise ValueError(f"{self.level} cannot use spares")
-        if len(self.devices) - self.spares < (fewest := RAID_LEVELS[self.level]):
-            raise ValueError(f"{self.level} needs {fewest} or more devices, besides the spares")
+def sources(provision: Provision) -> Iterator[tuple[KeyPath, object]]:
+    """Yield each key that may be at a URL, with its path under `provision`."""
+    return ((("luks", name, "key-file"), x.key_file) for name, x in provision.luks.items())
 
 
-class Luks(Closed, frozen=True, kw_only=True):
-    """A LUKS2 volume, opened as /dev/mapper/NAME."""
-
-    device: AbsolutePath
-    """The device to encrypt."""
-    key_file: AbsolutePath | Resource | None = None
-    """The key: a file on the node, or { source = "URL" }. The default is a random key."""
-    tpm2: bool = False
-    """Unlock with the TPM, and store no key in /etc/luks."""
-    tpm2_pcrs: list[Annotated[int, Meta(ge=0, le=23, description="a PCR from 0 to 23")]] = []
-    """The PCRs that must be unchanged for the TPM to unlock it. The default is none."""
-    label: Line | None = None
-    """The volume's label."""
-    uuid: Guid | None = None
-    """The volume's UUID. The default is a random one."""
-    discard: bool = False
-    """Pass discards on to the device, which shows which blocks are in use."""
-    options: list[Line] = []
-    """More arguments for `cryptsetup luksFormat`."""
-    open_options: list[Line] = []
-    """More arguments for `cryptsetup open`. They are stored in the volume."""
-    wipe_volume: bool = False
-    """Erase what the device holds first, once."""
-
-    def __post_init__(self) -> None:
-        if len((self.label or "").encode()) > 47:
-            raise ValueError("the label must be at most 47 bytes long")
-        if self.tpm2_pcrs and not self.tpm2:
-            raise ValueError("tpm2-pcrs needs tpm2 = true")
+def check(storage: Provision) -> None:
+    for table in ("disks", "raid", "luks", "filesystems", "mounts", "swap"):
+        if len(getattr(storage, table)) > _MOST_ENTRIES:
+            raise invalid(f"{place(table)} has over {_MOST_ENTRIES} entries", (table,))
+    for device, disk in storage.disks.items():
+        _check_partitions(device, disk)
+    _check_devices(storage)
+    _check_mounts(storage)
+    budget = Budget()
+    for name, volume in storage.luks.items():
+        try:
+            if isinstance(volume.key_file, Resource):
+                check_resource(volume.key_file, budget)
+        except Failure as failure:
+            raise _refusal(("luks", name, "key-file"), f"is not usable: {failure}") from None
+    for name, swap in storage.swap.items():
+        if not is_device(name) and not name.startswith("/"):
+            raise _refusal(("swap", name), "must be named by an absolute path, or be a device")
+        if is_device(name) and (swap.size or swap.size_of_memory):
+            raise _refusal(("swap", name), 'is a device; make it in filesystems, as format "swap"')
 
 
-class Filesystem(Closed, frozen=True, kw_only=True):
-    """A file system or swap area. One that matches is kept, with its files."""
-
-    format: Format
-    """With "none", the device must be blank, or is made so by wipe-filesystem."""
-    mount: AbsolutePath | bool | None = None
-    """Where it is mounted, now and at every boot. Swap is turned on unless this is false."""
-    mount_options: list[MountOption] = []
-    """Options for mount or swapon."""
-    label: Line | None = None
-    """The file system's label."""
-    uuid: Line | None = None
-    """Its UUID, or for vfat its id, as in A1B2-C3D4. The default is a random one."""
-    options: list[Line] = []
-    """More arguments for mkfs."""
-    partition: Literal["auto", "any"] | None = None
-    """On a partitioned disk, use the first partition that matches, or else the first blank one.
-    With "any" the label need not match."""
-    wipe_filesystem: bool = False
-    """Erase what the device holds first, once, even if it matches."""
-    replaces: Line | None = None
-    """A format, such as ntfs, that is erased if it is found, once."""
-    optional: bool = False
-    """If the machine lacks this device, warn and go on."""
-
-    def __post_init__(self) -> None:
-        longest = _LONGEST_LABEL.get(self.format, 16)
-        if len((self.label or "").encode()) > longest:
-            raise ValueError(f"a label of {self.format} must be at most {longest} bytes long")
-        is_vfat = self.format == "vfat"
-        pattern = "[0-9A-Fa-f]{4}-?[0-9A-Fa-f]{4}" if is_vfat else _GUID
-        if self.uuid and not re.fullmatch(pattern, self.uuid):
-            raise ValueError(f"the uuid must be {'8' if is_vfat else 'a UUID of 32'} hex digits")
-        if any(re.match(r"-U|--uuid|(.*,|-m)?uuid=", option) for option in self.options):
-            raise ValueError("give the UUID as uuid, and not in options")
-        if isinstance(self.mount, str) and self.format in ("swap", "none"):
-            raise ValueError(f"the format {self.format} cannot have a mount point; remove mount")
-        if self.mount is True and self.format != "swap":
-            raise ValueError('mount must be a path, such as "/srv"')
+def _refusal(key: KeyPath, problem: str) -> Failure:
+    return invalid(f"{place(*key)} {problem}", key)
 
 
-class Mount(Closed, frozen=True, kw_only=True):
-    """A line of /etc/fstab, for something that needs no formatting."""
-
-    device: Source
-    """A device, a tag such as LABEL=data, or what the format takes, such as HOST:/export."""
-    format: Annotated[str, matching(r"[\w.,+-]+", "a type of file system")] = "auto"
-    """The type of file system, such as nfs, tmpfs or virtiofs."""
-    options: list[MountOption] = []
-    """Options for mount. With noauto it is only written to /etc/fstab."""
-    optional: bool = False
-    """If it cannot be mounted, warn and go on. No file is written under it then."""
+def _claim(claimed: dict[str, KeyPath], what: str, key: KeyPath) -> None:
+    if (first := claimed.setdefault(what, key)) != key:
+        raise invalid(f"{place(*first)} and {place(*key)} both use {what}; keep one", first, key)
 
 
-class Swap(Closed, frozen=True):
-    """A swap file, or a device that holds swap already."""
+def _check_partitions(device: str, disk: Disk) -> None:
+    if len(disk.partitions) > 128:
+        raise _refusal(("disks", device), "has over 128 partitions")
+    claimed: dict[str, KeyPath] = {}
+    areas, share, open_ended = [], 0, []
+    for name, (number, label, partition) in disk.named_partitions().items():
+        key = ("disks", device, "partitions", name)
+        if problem := _partition_problem(disk, number, label, partition):
+            raise _refusal(key, problem)
+        for what in (
+            number and f"the number {number}",
+            label and f'the label "{label}"',
+            partition.guid and f"the GUID {partition.guid.lower()}",
+        ):
+            if what:
+                _claim(claimed, what, key)
+        start, size = partition.start or "0", partition.size or "0"
+        share += to_bytes(size, whole=10**6) if size.endswith("%") else 0
+        if not re.search("[s%]", start + size) and to_bytes(start):
+            areas.append((to_bytes(start), to_bytes(start) + max(1, to_bytes(size)), key))
+        if partition.should_exist and not to_bytes(start, 100) and not to_bytes(size, 10**6):
+            open_ended.append(key)
+    if share > 10**6:
+        raise _refusal(("disks", device), "has partitions that add up to over 100%")
+    if len(open_ended) > 1 and disk.wipe_table is True and not areas:
+        raise _refusal(open_ended[0], f"and {place(*open_ended[1])} both take the rest; size one")
+    for (_, end, first), (begin, _, second) in itertools.pairwise(sorted(areas)):
+        if begin < end:
+            raise invalid(f"{place(*first)} and {place(*second)} overlap", first, second)
 
-    size: Size | None = None
-    """The size of the file to make, if there is none."""
-    size_of_memory: bool = False
-    """Make the file as large as the memory, but no larger than `size` (8G if that is not given)
-    or a quarter of the free space."""
-    options: list[MountOption] = []
-    """Options for swapon."""
-    optional: bool = False
-    """If it cannot be turned on, warn and go on."""
 
-    def __post_init__(self) -> None:
-        if self.size is not None and to_bytes(self.size) < MIB:
-            raise ValueError("the size must be 1M or more")
+def _partition_problem(disk: Disk, number: int | None, label: str, partition: Partition) -> str:
+    if disk.table == "mbr" and (partition.label or partition.guid or partition.type_guid):
+        return "is in an MBR table, which has no labels or GUIDs"
+    if disk.table == "gpt" and partition.mbr_type:
+        return "is in a GPT table; give type-guid in place of mbr-type"
+    most = 4 if disk.table == "mbr" else 128
+    may_be_higher = disk.table == "gpt" and not partition.should_exist
+    if number is not None and (number < 1 or (number > most and not may_be_higher)):
+        return f"must have a number from 1 to {most} in this kind of table"
+    if len(label.encode("utf-16-le")) > 72:
+        return "has a label of over 36 characters; shorten it"
+    if not partition.should_exist and (partition.size or partition.start or partition.guid):
+        return "should not exist, so it cannot have a size, a start or a GUID"
+    if not partition.should_exist and not number and not label:
+        return "should not exist, so it needs a number or a label"
+    if partition.size and partition.size[-1] not in "s%" and 0 < to_bytes(partition.size) < MIB:
+        return "must have a size of 1M or more"
+    return ""
 
 
-def is_device(source: str) -> bool:
-    """Whether the first field of an fstab line names a block device."""
-    return source.startswith(("/dev/", "LABEL=", "UUID=", "PARTLABEL=", "PARTUUID="))
+def _check_devices(storage: Provision) -> None:
+    """A device holds one thing. Tables come first, then arrays, then volumes, then file systems."""
+    arrays = {f"/dev/md/{name}" for name in storage.raid}
+    volumes = {f"/dev/mapper/{name}" for name in storage.luks}
+    volumes |= {f"/dev/disk/by-id/dm-name-{name}" for name in storage.luks}
+    made_later = {"disks": arrays | volumes, "raid": arrays | volumes, "luks": volumes}
+    uses: list[tuple[KeyPath, str]] = [
+        *((("disks", name), name) for name, disk in storage.disks.items() if disk.partitions),
+        *(
+            (("raid", name, "devices", index), member)
+            for name, array in storage.raid.items()
+            for index, member in enumerate(array.devices)
+        ),
+        *((("luks", name, "device"), volume.device) for name, volume in storage.luks.items()),
+        *(
+            (("filesystems", name), name)
+            for name, f in storage.filesystems.items()
+            if not f.partition
+        ),
+    ]
+    claimed: dict[str, KeyPath] = {}
+    for key, name in uses:
+        _claim(claimed, device := clean_path(name), key)
+        if device in made_later.get(str(key[0]), ()):
+            order = "partitions, then RAID, then LUKS, then file systems"
+            raise _refusal(key, f"is on {device}, which is made after it; the order is {order}")
 
 
-def is_mounted_at_boot(options: list[str]) -> bool:
-    return "noauto" not in ",".join(options).split(",")
+def _mounts(storage: Provision) -> Iterator[tuple[KeyPath, str, list[str]]]:
+    for device, filesystem in storage.filesystems.items():
+        if isinstance(filesystem.mount, str):
+            yield ("filesystems", device, "mount"), filesystem.mount, filesystem.mount_options
+    for point, mount in storage.mounts.items():
+        yield ("mounts", point), point, mount.options
+
+
+def _check_mounts(storage: Provision) -> None:
+    claimed: dict[str, KeyPath] = {}
+    for key, given, _ in _mounts(storage):
+        _claim(claimed, point := posixpath.normpath(clean_path(given)), key)
+        if any(f"{path}/".startswith(point.rstrip("/") + "/") for path in _IN_USE):
+            raise _refusal(
+                key,
+                f"would hide {point}, which the running system uses; replacing it needs an "
+                "initramfs, so do that in the image, or mount a folder below it",
+            )

@@ -7,22 +7,10 @@ withdraws it. The patterns here are keys under `provision`, in which * stands fo
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ebc_core.settings.index import ENTRIES, SETS
 from ebc_core.settings.tree import Table
 
 Key = tuple[str, ...]
-
-_USER_SETS = ("ssh-authorized-keys", "ssh-import-ids", "groups", "extra-groups")
-SETS = (
-    *(f"{user}.{field}" for user in ("users.*", "default-user") for field in _USER_SETS),
-    *("groups.*.members", "packages.install", "ntp.servers", "ntp.pools", "fetch.no-proxy"),
-    *("ca-certificates.trusted", "required-providers"),
-)
-ENTRY_TABLES = (
-    *("files", "directories", "links", "units", "units.*.dropins", "users", "groups", "commands"),
-    *("hosts.entries", "ssh.host-keys", "packages.apt.sources", "packages.dnf.repos"),
-    *("network.ethernets", "network.bonds", "network.vlans", "network.bridges"),
-    *("disks", "disks.*.partitions", "raid", "luks", "filesystems", "mounts", "swap"),
-)
 
 
 def find(settings: Table, *patterns: str) -> Iterator[tuple[Key, Any]]:
@@ -72,7 +60,7 @@ def without_withdrawn(settings: Table) -> Table:
     def kept(_: Key, table: Table) -> Table:
         return {name: value for name, value in table.items() if value is not False}
 
-    return _with_tables_changed(settings, (*ENTRY_TABLES, *SETS), kept)
+    return _with_tables_changed(settings, (*ENTRIES, *SETS), kept)
 
 
 def with_sets_as_lists(settings: Table) -> Table:

@@ -6,7 +6,7 @@ A `false` that withdraws an entry stays in the result, so that it can still act 
 from collections.abc import Iterable, Iterator
 
 from ebc_core.runtime import report
-from ebc_core.settings import by_name
+from ebc_core.settings import by_name, index
 from ebc_core.settings.setting_files import entries, written_by
 from ebc_core.settings.tree import Table, clean_path, dotted, lookup, nested
 
@@ -37,7 +37,7 @@ def lost_additions(layers: Iterable[Table]) -> Iterator[tuple[int, str]]:
     yield from _beaten_rivals(layers)
     earlier: dict[_Key, Table] = {}
     for number, layer in enumerate(layers):
-        for key, given in by_name.find(layer, *by_name.SETS, "files.*.append"):
+        for key, given in by_name.find(layer, *index.SETS, "files.*.append"):
             if isinstance(given, dict):
                 earlier.setdefault(key, {}).update(given)
             elif isinstance(given, list):
@@ -72,7 +72,7 @@ def _beaten_rivals(layers: list[Table]) -> Iterator[tuple[int, str]]:
 
 def _add_layer(base: Table, layer: Table) -> None:
     _displace(base, layer)
-    for key, given in by_name.find(layer, *by_name.SETS):
+    for key, given in by_name.find(layer, *index.SETS):
         if isinstance(given, dict) and isinstance(items := lookup(base, *key), list):
             lookup(base, *key[:-1])[key[-1]] = by_name.as_table(items)
     _overlay(base, layer)

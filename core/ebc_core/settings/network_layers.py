@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from ebc_core import state
 from ebc_core.settings.setting_files import entries
-from ebc_core.settings.tree import Table, lookup
+from ebc_core.settings.tree import Table
 
 KINDS = ("ethernets", "bonds", "vlans", "bridges")
 
@@ -23,12 +22,3 @@ def keys_of_the_platform(layers: Iterable[Table]) -> set[str]:
     for layer in layers:
         found[is_the_platforms(layer)] |= keys(layer)
     return found[True] - found[False]
-
-
-def stored(name: str) -> list[Table]:
-    """The settings of each layer in a record, such as `state.DELIVERY`."""
-    layers = (state.read_record(name) or {}).get("layers", [])
-    found = [lookup(each, "settings") for each in layers] if isinstance(layers, list) else [None]
-    if not all(isinstance(each, dict) and state.is_plain(each) for each in found):
-        raise state.damaged(name)
-    return [each for each in found if each]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ebc_core.settings import index
 from ebc_core.settings.tree import Table, lookup
 
 MOTD = "/etc/motd"
@@ -11,14 +12,11 @@ HOSTNAME = "/etc/hostname"
 SYSCTL = "/etc/sysctl.d/99-zz-early-boot-config.conf"
 MODULES_LOAD = "/etc/modules-load.d/early-boot-config.conf"
 MODPROBE = "/etc/modprobe.d/early-boot-config.conf"
-LOCALTIME = "/etc/localtime"
 UNITS = "/etc/systemd/system"
 _WHOLE_FILES = (
     (MOTD, ("motd",)),
     (HOSTNAME, ("network", "hostname")),
-    (HOSTNAME, ("provision", "hostname", "short")),
-    (HOSTNAME, ("provision", "hostname", "fqdn")),
-    (LOCALTIME, ("provision", "timezone")),
+    *((path, ("provision", *key.split("."))) for key, path in index.WRITES.items()),
 )
 
 

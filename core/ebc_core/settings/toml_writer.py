@@ -1,11 +1,10 @@
-"""Writing TOML. Only `dumps` needs the `toml` package, so an image may go without it."""
+"""Writing TOML, on the package `toml`. An image may go without that, and so without this."""
 
 import importlib
 import json
 import os
 import re
 import tomllib
-from collections.abc import Iterator
 from typing import Any
 
 from ebc_core.runtime import log
@@ -25,51 +24,33 @@ def require() -> None:
 
 
 def dumps(document: Table) -> str:
-    """TOML that reads back as exactly `document`."""
+    """Return TOML that reads back as exactly `document`, laid out for a person to keep."""
     require()
     import toml
 
-    # The library corrupts control characters. It lets us quote values ourselves, but not keys, so
-    # it is given a numbered stand-in for each key.
-    encoder: toml.TomlEncoder[Table] = toml.TomlEncoder()
-    encoder.dump_funcs[str] = quote
-    prefix = os.urandom(8).hex()
-    keys: list[str] = []
+    # The library corrupts control characters and nested arrays, and parts a table from those in
+    # it. So it gets a flat list of tables, with a numbered stand-in for each header and each line.
+    prefix, texts, flat = os.urandom(8).hex(), list[str](), dict[str, Any]()
 
-    def with_stand_ins(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(with_stand_ins, value))
-        if not isinstance(value, dict):
-            return value
-        first = len(keys)
-        keys.extend(value)
-        return {f"{prefix}{n}": with_stand_ins(x) for n, x in enumerate(value.values(), first)}
+    def stand_in(text: str) -> str:
+        texts.append(text)
+        return f"{prefix}{len(texts) - 1}"
 
-    try:
-        text = toml.dumps(with_stand_ins(document), encoder)
-        text = re.sub(rf"{prefix}(\d+)", lambda found: dotted([keys[int(found[1])]]), text)
-        if tomllib.loads(text) == document:
-            return text
-    except (ValueError, TypeError, LookupError):
-        pass
-    raise Failure(_NOT_TOML)
+    def add(table: Table, path: tuple[str, ...]) -> None:
+        inner = {key: value for key, value in table.items() if isinstance(value, dict)}
+        lines = {stand_in(_assignment(k, v, path)): 0 for k, v in table.items() if k not in inner}
+        if not path:
+            flat.update(lines)
+        elif lines or not inner:
+            flat[stand_in(dotted(path))] = lines
+        for key, value in inner.items():
+            add(value, (*path, key))
 
-
-def tidy(document: Table) -> str:
-    """TOML for a person to keep: a header for each table, text on its own lines, modes in octal."""
-    text = "\n\n".join(_sections(document, ())) + "\n"
+    add(document, ())
+    text = re.sub(rf"{prefix}(\d+)(?: = 0)?", lambda found: texts[int(found[1])], toml.dumps(flat))
     if tomllib.loads(text) != document:
         raise Failure(_NOT_TOML)
     return text
-
-
-def _sections(table: Table, path: tuple[str, ...]) -> Iterator[str]:
-    inner = {key: value for key, value in table.items() if isinstance(value, dict)}
-    lines = [_assignment(key, value, path) for key, value in table.items() if key not in inner]
-    if lines or (path and not inner):
-        yield "\n".join([f"[{dotted(path)}]", *lines] if path else lines)
-    for key, value in inner.items():
-        yield from _sections(value, (*path, key))
 
 
 def _assignment(key: str, value: Any, path: tuple[str, ...]) -> str:

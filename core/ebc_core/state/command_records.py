@@ -1,52 +1,25 @@
 """What the phases that run commands leave on a node, for ebc-apply, `status` and `bootstrap`."""
 
 import os
-from contextlib import suppress
-from typing import Literal
-
-from msgspec import Struct
+from contextlib import AbstractContextManager, suppress
 
 from ebc_core import state
 from ebc_core.runtime import files, node
+from ebc_core.runtime.errors import Failure
 from ebc_core.state.phases import Phase
+from ebc_core.state.reports import StepRecord
 
 # Every command gets this variable, with the name of its phase.
 INSIDE_VARIABLE = "EARLY_BOOT_CONFIG_PHASE"
-LOG = "/var/log/early-boot-config/commands.log"
-REBOOT_MARKER = "/run/early-boot-config/reboot-pending"
 _SCHEDULED_SHUTDOWN = "/run/systemd/shutdown/scheduled"
 
 
-class StepRecord(Struct):
-    """One command, or one of our own steps such as the packages. It never holds their text."""
-
-    name: str
-    outcome: Literal["ok", "failed", "cut off", "started", "listed", "passed over"]
-    exit_code: int | None = None
-    error: str | None = None
-    seconds: float | None = None
-
-    def problem(self) -> str | None:
-        if self.outcome == "cut off":
-            return f"{self.name} was cut off by a kill or a reboot"
-        return f"{self.name} failed: {self.error}" if self.outcome == "failed" else None
-
-
-class PhaseRecord(Struct):
-    """The part of a phase's report that says how far its commands have come."""
-
-    outcome: str
-    error: str | None = None
-    boot: str = ""
-    steps: list[StepRecord] = []
-
-
 def folder(phase: Phase, for_this_boot: bool = False) -> str:
-    """It has a record for each step that has begun, and is locked while the phase runs.
+    """Return the folder with a record for each step that has begun. It is locked during the phase.
 
     Steps for every boot have theirs under /run, so that a restart of the unit does not repeat them.
     """
-    return f"{'/run/early-boot-config' if for_this_boot else state.DIRECTORY}/once/{phase.name}"
+    return f"{state.STEPS_OF_THIS_BOOT if for_this_boot else state.STEPS}/{phase.name}"
 
 
 def is_running(phase: Phase) -> bool:
@@ -79,38 +52,37 @@ def _enclosing_phase() -> str | None:
 
 
 def boot_id() -> str:
-    """Empty under --root, so that no boot of that image takes a listing for its own run."""
+    """Return the kernel's id of this boot. Under --root it is empty, since nothing really runs."""
     if node.is_live():
         with suppress(FileNotFoundError), open("/proc/sys/kernel/random/boot_id") as file:
             return file.read().strip()
     return ""
 
 
-def ended(phase: Phase) -> PhaseRecord | None:
-    """The phase's report, unless the phase is running or this boot has yet to run it."""
-    record = state.read_struct(phase.report, PhaseRecord)
-    if record is None or record.outcome == "unfinished":
-        return None
-    is_still_due = node.is_live() and state.exists(phase.due_marker) and record.boot != boot_id()
-    return None if is_still_due else record
-
-
 def is_reboot_pending() -> bool:
-    return state.exists(REBOOT_MARKER) or state.exists(_SCHEDULED_SHUTDOWN)
+    return state.exists(state.REBOOT_PENDING) or state.exists(_SCHEDULED_SHUTDOWN)
 
 
 def begun(phase: Phase) -> list[StepRecord]:
     """The steps that have started and have no outcome yet."""
-    names = (name for name in stored(phase) if name.endswith(".json"))
+    names = (name for name in _stored(phase) if name.endswith(".json"))
     records = (state.read_struct(name, StepRecord) for name in names)
     return [record for record in records if record and record.outcome == "started"]
 
 
-def forget(phase: Phase) -> list[str]:
-    """Let every step of the phase run again. Returns the files removed."""
-    return [name for name in stored(phase) if files.remove(node.path(name, follow=False))]
+def forget(phase: Phase) -> None:
+    """Let every step of the phase run again."""
+    for name in _stored(phase):
+        state.remove(name)
 
 
-def stored(phase: Phase) -> list[str]:
-    places = filter(state.exists, (folder(phase), folder(phase, for_this_boot=True)))
-    return [f"{place}/{name}" for place in places for name in sorted(os.listdir(node.path(place)))]
+def _stored(phase: Phase) -> list[str]:
+    return [*state.files_in(folder(phase)), *state.files_in(folder(phase, for_this_boot=True))]
+
+
+def one_at_a_time(phase: Phase) -> AbstractContextManager[None]:
+    """Wait for any other run of a phase with commands. That lock also shows that it is running."""
+    if is_inside(phase):
+        raise Failure(f"a command cannot run the {phase.name} phase, which is waiting for it")
+    files.make_directory(node.path(state.DIRECTORY), 0o700)
+    return files.lock(node.path(folder(phase)))

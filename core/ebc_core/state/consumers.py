@@ -1,14 +1,14 @@
 """Which of the suite's other commands the settings need, and whether the node has them."""
 
-import importlib.util
 import os
+from importlib.machinery import PathFinder
 
-from ebc_core import state
 from ebc_core.runtime import node
+from ebc_core.runtime.drop_ins import LAUNCHERS
 from ebc_core.settings import network_layers
 from ebc_core.settings.tree import Table
+from ebc_core.state.delivered import read_delivery
 from ebc_core.state.phases import NETWORK, PHASES, Phase
-from ebc_orchestrator.launchers import PACKAGED
 
 
 def needed_phases(settings: Table, sent_to_api: bool) -> list[Phase]:
@@ -17,7 +17,7 @@ def needed_phases(settings: Table, sent_to_api: bool) -> list[Phase]:
     needed = [phase for phase in PHASES if phase.has_work(ours)]
     if needed == [NETWORK] and not is_installed("apply"):
         # An image that only gathers has not asked for the platform's network.
-        theirs = network_layers.keys_of_the_platform(network_layers.stored(state.DELIVERY))
+        theirs = network_layers.keys_of_the_platform(read_delivery().tables())
         return [] if theirs and theirs >= network_layers.keys(settings) else needed
     return needed
 
@@ -34,7 +34,7 @@ def missing(settings: Table, sent_to_api: bool) -> list[str]:
 
 
 def is_installed(part: str) -> bool:
-    if os.path.isdir(node.path(PACKAGED)):
+    if os.path.isdir(node.path(LAUNCHERS)):
         return os.path.exists(node.path(f"/usr/bin/ebc-{part}"))
     # The node has no RPMs of ours, so it is served by the installation that is running now.
-    return importlib.util.find_spec(f"ebc_{part}") is not None
+    return PathFinder.find_spec(f"ebc_{part}") is not None

@@ -3,6 +3,7 @@
 import re
 
 from ebc_core.runtime.encoding import from_base64
+from ebc_core.settings import index
 
 # Signs of one of our formats with a mistake in it, or of a server's error page in its place.
 _SIGNS = (
@@ -32,7 +33,6 @@ def _has_key_of_ours(text: str) -> bool:
     """Look for a word like `settings` or `ignition`, or for our keys without their heading."""
     import difflib
 
-    from ebc_core.sections.with_commands import Provision
     from ebc_core.userdata.formats.cloud_config.keys import REFUSED, TRANSLATED
 
     words = {word.lower() for word in re.findall(_KEY, text)}
@@ -40,5 +40,5 @@ def _has_key_of_ours(text: str) -> bool:
         return True
     yaml_keys = set(re.findall(r"(?m)^([\w-]++):(?!\S)", text))
     toml_keys = set(re.findall(r"(?m)^\[?([\w-]++) *+[.=\]]", text))
-    pairs = ((yaml_keys, TRANSLATED | REFUSED), (toml_keys, Provision.__struct_encode_fields__))
+    pairs = ((yaml_keys, TRANSLATED | REFUSED), (toml_keys, index.SECTION_OF))
     return any(2 * len(keys.intersection(ours)) > len(keys) for keys, ours in pairs)

@@ -1,6 +1,7 @@
 """Deciding which files with `defer = "for-owner"` really have to wait for the packages."""
 
-from ebc_core.runtime import limits
+from ebc_core.logins.passwd import Database
+from ebc_core.runtime import plain_files
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
 
@@ -14,8 +15,8 @@ def drop_needless(settings: Table, on_node: bool) -> None:
         return
     users, groups = _declared(settings)
     if on_node:
-        users |= _names_in("/etc/passwd")
-        groups |= _names_in("/etc/group")
+        users |= _names_in("passwd")
+        groups |= _names_in("group")
     for file in waiting:
         owners = ((file.get("user"), users), (file.get("group"), groups))
         if all(not isinstance(name, str) or name in known for name, known in owners):
@@ -41,5 +42,4 @@ def _is_made(account: object) -> bool:
 
 
 def _names_in(database: str) -> set[str]:
-    lines = (limits.read_node_file(database) or b"").decode(errors="replace").splitlines()
-    return {line.partition(":")[0] for line in lines}
+    return set(Database(database, plain_files).rows)

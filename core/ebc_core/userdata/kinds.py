@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NamedTuple
 
-from ebc_core.runtime import node
 from ebc_core.userdata.pieces import Context, Item, Piece
 
 # What an editor or a heredoc may put before the first word.
@@ -21,8 +20,6 @@ class _Kind(NamedTuple):
     start: bytes  # A pattern for the start of the data.
     types: str = ""  # A pattern for the MIME types that mean this kind, where no start matches.
     noun: str = ""  # Only the formats of cloud-init have one.
-    # The offline pass keeps only the network, so it does not read data without this pattern.
-    network_sign: bytes = b""
 
 
 _ENVELOPES = (
@@ -48,7 +45,6 @@ _OF_CLOUD_INIT = (
         rb"(?:---\s++)?#cloud-config(?!-archive|-jsonp)",  # YAML's formatters put --- first.
         "cloud-config",
         "a cloud-config",
-        network_sign=rb"(?:network|vendor_data)[\"']?\s*+:",
     ),
     _Kind(
         "envelopes.include",
@@ -76,8 +72,6 @@ def reader_for(piece: Piece, context: Context) -> Callable[[Piece, Context], Seq
         if not foreign.is_toml_or_json_of_ours(piece):
             if context.origin.at_boot:
                 foreign.leave_to_cloud_init(piece, kind.noun)
-            if node.is_offline() and not re.search(kind.network_sign, piece.data):
-                return lambda piece, context: []
             module = kind.module
     if not module:
         module = "formats.json" if re.match(_LEAD + rb"\{", piece.data) else "formats.toml"

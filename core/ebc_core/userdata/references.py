@@ -2,7 +2,7 @@
 
 from ebc_core.net import resource
 from ebc_core.net.options import Resource
-from ebc_core.runtime import log, node
+from ebc_core.runtime import log, offline
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.pieces import Context, Piece, Reference
 
@@ -24,8 +24,7 @@ def follow(reference: Reference, context: Context) -> list[Piece]:
             )
         if resource.is_inline(wanted.source):
             data = resource.inline(wanted, context.budget)
-        elif node.is_offline():
-            log.info(f"{name} is not fetched while {node.OFFLINE_VARIABLE} is set")
+        elif offline.skips(name):
             return []
         elif context.may_fetch:
             data = _download(wanted, context)

@@ -1,7 +1,7 @@
 """Azure's provisioning disc. It also holds the admin user's password, which is never read."""
 
+from ebc_core import state
 from ebc_core.runtime import limits
-from ebc_core.runtime.mounts import MEDIA
 from ebc_core.userdata.envelopes import properties
 from ebc_providers.framework import discs, xml_reader
 
@@ -12,7 +12,10 @@ _CUSTOM_DATA = f"{_SECTION}/LinuxProvisioningConfigurationSet/CustomData"
 
 def custom_data() -> bytes | None:
     """The custom data, which is empty if the VM has none. None means that there is no disc."""
-    for folder in [*(f"{MEDIA}/{label}" for label in discs.names(MEDIA)), "/media/cdrom"]:
+    for folder in [
+        *(f"{state.MEDIA}/{label}" for label in discs.names(state.MEDIA)),
+        "/media/cdrom",
+    ]:
         files = {discs.folded(name): f"{folder}/{name}" for name in discs.names(folder)}
         if not (path := files.get("ovf_env.xml")):
             continue

@@ -5,15 +5,15 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ebc_core import state
 from ebc_core.runtime import limits, log, node
 from ebc_core.runtime.errors import Failure
-from ebc_core.runtime.mounts import MEDIA
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats import json_reader
 from ebc_providers.framework import discs, facts, platform_network
 from ebc_providers.framework.results import Facts, Found, from_platform
 
-DRIVE = f"{MEDIA}/config-2"
+DRIVE = f"{state.MEDIA}/config-2"
 _EC2_ITEMS = ("instance-type", "local-ipv4", "public-ipv4")
 
 

@@ -9,6 +9,7 @@ import socket
 from collections.abc import Iterator
 from typing import Any
 
+from ebc_core.logins.keys import START
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table, quote
@@ -19,7 +20,7 @@ _LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 _HOSTNAME = rf"(?=.{{1,253}}$){_LABEL}(?:\.{_LABEL})*"
 _USER_NAME = r"(?![0-9]+$)[A-Za-z0-9_][A-Za-z0-9_.@-]{0,31}"
 # A type and its data. Options, as in authorized_keys, may come first, and a comment may follow.
-_KEY = r"(?:^|[ \t])(?:ssh|ecdsa|sk)-[\w@.-]{1,80}[ \t]+AAAA[A-Za-z0-9+/]*={0,2}(?![^ \t])"
+_KEY = rf"(?:^|[ \t]){START}[A-Za-z0-9+/]*={{0,2}}(?![^ \t])"
 _NOT_TEXT = "[\0-\x08\n-\x1f\x7f\ud800-\udfff]"
 _FAMILIES = {
     "private-ipv4": socket.AF_INET,

@@ -3,11 +3,12 @@
 A source is a function in `ebc_providers.sources`, and its docstring is the provider's --help.
 """
 
+import os
 import sys
 from collections.abc import Callable
 from importlib import import_module
 
-from ebc_core.runtime import cloud_init, conditions, entry, log, node
+from ebc_core.runtime import cloud_init, conditions, entry, log, node, offline
 
 # Where cloud-init is enabled, it reads the platform and checks in, and we must not do so as well.
 # These sources run even there: they can carry TOML or Ignition, which cloud-init does not read.
@@ -44,12 +45,14 @@ def _with_flags(source: str, hint: str) -> None:
 def _provide(source: str, hint: str) -> None:
     log.level()
     node.root()
-    if reason := conditions.reason_to_skip(conditions.read(sys.argv[0])):
+    if reason := conditions.reason_to_skip(conditions.read(sys.argv[0]).conditions):
         log.info("; ".join(filter(None, [f"no data: {reason}", hint])))
     elif not source.startswith(_BESIDE_CLOUD_INIT) and cloud_init.is_enabled():
         log.info("no data: cloud-init is enabled, so this platform is left to it")
     elif found := _load(source)():
         entry.output(str(found))
+    if offline.skipped and conditions.STARTED_VARIABLE in os.environ:
+        raise SystemExit(conditions.NOT_YET)  # The gather then runs it again, with the network.
 
 
 def _load(source: str) -> Callable[[], object]:

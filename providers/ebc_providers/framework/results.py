@@ -73,7 +73,7 @@ def from_platform(
     whole = _merged([*below, *found])
     if not (whole and below):
         return whole
-    from ebc_core.settings.vendor_entries import changes
+    from ebc_core.schema.vendor_entries import changes
 
     owners = merge(each.settings for each in found)
     return whole._replace(vendor=list(changes(whole.settings, owners)))

@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 
 from ebc_core.net import resource
 from ebc_core.net.refusals import Refused
-from ebc_core.runtime import limits, log, node
+from ebc_core.runtime import limits, log, node, offline
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_providers.framework import download
@@ -48,8 +48,7 @@ def follow(seedfrom: object) -> Seed | None:
         raise Failure(
             f"the NoCloud seedfrom is no absolute path or usable URL: {failure}"
         ) from None
-    if node.is_offline():
-        log.info(f"{shown} is not fetched while {node.OFFLINE_VARIABLE} is set")
+    if offline.skips(shown):
         return None
     return _Server(url)
 

@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from ebc_core import state
 from ebc_core.runtime import limits, log, node
 from ebc_core.runtime.errors import Failure
-from ebc_core.runtime.mounts import MEDIA
 from ebc_core.settings.tree import Table
 from ebc_providers.framework import discs, facts, siblings
 from ebc_providers.framework.results import Facts
 
-_DISC = f"{MEDIA}/cidata"
+_DISC = f"{state.MEDIA}/cidata"
 _FOLDERS = ("/var/lib/cloud/seed/nocloud", "/var/lib/cloud/seed/nocloud-net")
 _SHORT_KEYS = {"s": "seedfrom", "i": "instance-id", "h": "local-hostname"}
 _ISO_NAME_LENGTH = 8

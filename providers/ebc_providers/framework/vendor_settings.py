@@ -3,12 +3,11 @@
 import itertools
 
 from ebc_core.runtime import log
-from ebc_core.schema.parsing import parse
-from ebc_core.schema.validation import refuse_weak_keys
+from ebc_core.schema.parsing import check_new, parse
+from ebc_core.schema.vendor_entries import ENTRY_DEPTH
 from ebc_core.settings.merge import merge
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted, lookup
-from ebc_core.settings.vendor_entries import ENTRY_DEPTH
 
 _MOST_FAULTS = 50  # Each costs one more validation of the whole.
 
@@ -49,7 +48,7 @@ def _without_faults(vendor: Table, above: Table, name: str) -> Table:
 
 def _fault(settings: Table) -> InvalidSetting | None:
     try:
-        refuse_weak_keys(parse(settings))
+        check_new(parse(settings))
     except InvalidSetting as fault:
         return fault
     return None

@@ -2,14 +2,14 @@
 
 import os
 
+from ebc_core import state
 from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
-from ebc_core.runtime.mounts import MEDIA
 from ebc_core.userdata.formats.foreign import ForCloudInit
 from ebc_providers.framework import discs, ovf, seeds
 from ebc_providers.framework.results import Found, from_bytes, from_documents, from_file
 
-_FOLDERS = ("/media/cdrom", f"{MEDIA}/user_data", f"{MEDIA}/ovf env")
+_FOLDERS = ("/media/cdrom", f"{state.MEDIA}/user_data", f"{state.MEDIA}/ovf env")
 
 
 def user_data() -> Found | None:

@@ -1,29 +1,16 @@
 """Amazon EC2: facts, user data, and the region from the identity document."""
 
-import os
-
-from ebc_core.net.metadata import LINK_LOCAL, Service, Session, Token
-from ebc_core.runtime import conditions, limits, log, node
-from ebc_core.runtime.errors import BadUsage, Failure
+from ebc_core.net import cloud_services
+from ebc_core.net.metadata import Service, Session
+from ebc_core.runtime import limits, log
+from ebc_core.runtime.errors import Failure
 from ebc_core.settings import tree
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats import json_reader
 from ebc_providers.framework import cloud
 from ebc_providers.framework.results import Found
 
-_ENDPOINT = "AWS_EC2_METADATA_SERVICE_ENDPOINT"
-_ADDRESSES = {"ipv4": LINK_LOCAL, "ipv6": "[fd00:ec2::254]"}
 _LOCAL_DOCUMENT = "/etc/early-boot-config/identity-document"
-_FORBIDDEN = "the request is not allowed, or IMDS is turned off in the instance's metadata options"
-_NO_TOKENS = "the endpoint does not offer IMDSv2, and IMDSv1 is never used"
-_TOKEN = Token(
-    "/latest/api/token",
-    {"X-aws-ec2-metadata-token-ttl-seconds": "60"},
-    sent_as="X-aws-ec2-metadata-token",
-    causes={400: "the request is invalid", 403: _FORBIDDEN, 404: _NO_TOKENS, 405: _NO_TOKENS},
-    silence=" (from a container, the instance's metadata hop limit must be 2 or more)",
-)
-IMDS = Service("IMDS", token=_TOKEN, none=[404], causes={403: _FORBIDDEN}, variable=_ENDPOINT)
 _META_DATA = "/2021-07-15/meta-data"
 _IDENTITY = "/2021-07-15/dynamic/instance-identity/document"
 # One request for the identity document saves one for each of these items.
@@ -66,7 +53,7 @@ def _document_for_templates(session: Session) -> Table:
 _CLOUD = cloud.Cloud(
     "aws",
     "EC2",
-    IMDS,
+    cloud_services.IMDS,
     "/2021-07-15/user-data",
     _document,
     {
@@ -127,30 +114,7 @@ def identity_document() -> Found | None:
 
 
 def _service() -> Service | None:
-    """IMDS at the addresses that the variables choose, or None if it is not to be asked."""
-    if os.environ.get(_ENDPOINT):
-        return IMDS
-    if os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true":
-        log.info("no data: AWS_EC2_METADATA_DISABLED is true")
+    if isinstance(service := cloud_services.ec2(), str):
+        log.info(f"no data: {service}")
         return None
-    mode = os.environ.get(f"{_ENDPOINT}_MODE", "").lower()
-    if mode and mode not in _ADDRESSES:
-        raise BadUsage(f"{_ENDPOINT}_MODE must be IPv4 or IPv6")
-    if not (_is_ec2() or conditions.is_named_platform("aws")):
-        variable = conditions.PLATFORM_VARIABLE
-        log.info(f"no data: DMI does not show aws; set {variable}=aws to look anyway")
-        return None
-    return IMDS._replace(addresses=[_ADDRESSES[mode]] if mode else [*_ADDRESSES.values()])
-
-
-def _is_ec2() -> bool:
-    """The launchers' conditions cannot tell EC2's older instances from other Xen guests."""
-    vendors = {node.dmi("sys_vendor"), node.dmi("bios_vendor")} - {""}
-    if "Amazon EC2" in vendors:
-        return True
-    if not vendors:  # Paravirtual Xen has no DMI.
-        return node.sysfs("hypervisor/uuid").lower().startswith("ec2")
-    # One random UUID in 2,000 starts like this in one byte order, so it counts on Xen only.
-    uuid = node.dmi("product_uuid").lower()
-    by_uuid = "ec2" in (uuid[:3], uuid[6:8] + uuid[4:5])
-    return "Xen" in vendors and (by_uuid or "amazon" in node.dmi("bios_version").lower())
+    return service

@@ -1,6 +1,7 @@
 """Google Compute Engine."""
 
-from ebc_core.net.metadata import LINK_LOCAL, Service, Session
+from ebc_core.net.cloud_services import GCE
+from ebc_core.net.metadata import Session
 from ebc_core.runtime import log
 from ebc_core.settings.tree import Table, quote
 from ebc_core.userdata.envelopes import properties
@@ -8,15 +9,6 @@ from ebc_providers.framework import cloud
 from ebc_providers.framework.facts import json_value, pick
 from ebc_providers.framework.results import Found
 
-_SERVICE = Service(
-    "the GCE metadata server",
-    # Not metadata.google.internal: this early in a boot, a name may take minutes to resolve.
-    [LINK_LOCAL, "[fd20:ce::254]"],
-    headers={"Metadata-Flavor": "Google"},
-    none=[404],
-    causes={403: "it is turned off for this instance, or the request went through a proxy"},
-    variable="GCE_METADATA_HOST",
-)
 _INSTANCE, _PROJECT = "/computeMetadata/v1/instance", "/computeMetadata/v1/project"
 _TRUE = ("true", "t", "yes", "y", "1")
 
@@ -71,7 +63,7 @@ def _unwrap(data: bytes, session: Session, desc: str) -> bytes:
 _CLOUD = cloud.Cloud(
     "gcp",
     "GCE",
-    _SERVICE,
+    GCE,
     f"{_INSTANCE}/attributes/user-data",
     _document,
     {

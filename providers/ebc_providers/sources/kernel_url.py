@@ -1,7 +1,7 @@
 """A URL on the kernel command line, as for a machine that boots from the network."""
 
 from ebc_core.net import resource
-from ebc_core.runtime import cloud_init, log, node
+from ebc_core.runtime import cloud_init, log, node, offline
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_providers.framework import download
@@ -25,8 +25,7 @@ def user_data() -> Found | None:
     documents = {}
     deadline = Deadline()
     for url, key in {given[key]: key for key in _KEYS if key in given}.items():
-        if node.is_offline() and not resource.is_inline(url):
-            log.info(f"{key} is not fetched while {node.OFFLINE_VARIABLE} is set")
+        if not resource.is_inline(url) and offline.skips(key):
             continue
         try:
             documents[f"{resource.shown(url)} ({key})"] = download.read(url, deadline)

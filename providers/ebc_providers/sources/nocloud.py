@@ -1,6 +1,6 @@
 """NoCloud, as Proxmox, libvirt, KubeVirt, Multipass and IBM Cloud use it."""
 
-from ebc_core.runtime import log, node
+from ebc_core.runtime import log
 from ebc_core.settings.tree import Table
 from ebc_providers.framework import platform_network, seeds
 from ebc_providers.framework.facts import yaml_object
@@ -34,8 +34,6 @@ def facts() -> Found | None:
         log.info("no data: there is no NoCloud seed")
         return None
     name, data = seeds.first([*followed, *local], "network-config")
-    if node.is_offline() and not data:
-        return None  # That pass keeps only the network, so the YAML parser need not load.
     found = Found({"platform": _facts(pointer, [*local, *followed]).platform}, "NoCloud meta-data")
     return platform_network.added(found, name, lambda: data)
 

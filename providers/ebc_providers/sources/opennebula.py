@@ -2,9 +2,9 @@
 
 import re
 
+from ebc_core import state
 from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
-from ebc_core.runtime.mounts import MEDIA
 from ebc_core.userdata.envelopes import properties
 from ebc_providers.framework import platform_network
 from ebc_providers.framework.facts import table, with_common_names
@@ -12,7 +12,7 @@ from ebc_providers.framework.results import Facts, Found, from_platform
 from ebc_providers.framework.shell_variables import first_set, statements
 from ebc_providers.networks.opennebula import as_version1
 
-_PATHS = (f"{MEDIA}/context/context.sh", f"{MEDIA}/cdrom/context.sh")
+_PATHS = (f"{state.MEDIA}/context/context.sh", f"{state.MEDIA}/cdrom/context.sh")
 _USER_DATA = ("USER_DATA", "USERDATA")
 # OpenNebula's own guest packages act on these.
 _NOT_READ = (

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 
+from ebc_core import state
+from ebc_core.logins.keys import START
 from ebc_core.runtime import limits, node
 from ebc_core.runtime.budget import Budget
-from ebc_core.runtime.mounts import MEDIA
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.envelopes import gzip, properties
 from ebc_providers.framework import discs, ovf, platform_network, vmware_tools
@@ -15,7 +16,7 @@ from ebc_providers.framework.results import Facts, Found, from_bytes, from_platf
 _Reader = Callable[[str], bytes | None]
 _METADATA, _ENVIRONMENT = "guestinfo.metadata", "guestinfo.ovfEnv"
 _PROPERTIES = ("instance-id", "hostname", "local-hostname", "public-keys", "network-config")
-_DISCS = ("/media/cdrom", f"{MEDIA}/ovf env")
+_DISCS = ("/media/cdrom", f"{state.MEDIA}/ovf env")
 
 
 def facts() -> Found | None:
@@ -24,7 +25,7 @@ def facts() -> Found | None:
     EARLY_BOOT_CONFIG_PLATFORM=vmware skips the test for VMware.
     """
     document = _document(vmware_tools.reader())
-    if not document and discs.names(f"{MEDIA}/cidata"):
+    if not document and discs.names(f"{state.MEDIA}/cidata"):
         return None  # The NoCloud disc says who this machine is.
     found = Found({"platform": _describe(document).platform}, "VMware metadata")
     return platform_network.added(found, found.desc, lambda: _network(document))
@@ -82,7 +83,7 @@ def _document(get: _Reader) -> Table:
     own = {key: given[key] for key in _PROPERTIES if key in given}
     if (keys := own.get("public-keys", "")).lstrip().startswith(("ssh-", "ecdsa-", "sk-")):
         # XML turns a line break into a space. A key with options in front must stay whole.
-        own["public-keys"] = re.sub(r" (?=(?:ssh|ecdsa|sk)-[^ ]{1,80} AAAA)", "\n", keys)
+        own["public-keys"] = re.sub(rf" (?={START})", "\n", keys)
     return own | _metadata(lambda key: given.get(key, "").encode(), f"{_METADATA} in {source}")
 
 

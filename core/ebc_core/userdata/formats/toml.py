@@ -74,7 +74,7 @@ def _with_quotes(key: str) -> str:
     tables, slash, path = key.partition("/")
     if not slash or not (tables == "" or tables.endswith(".")):
         return quote(key)
-    from ebc_core.schema.provision import Directory, File, Link  # Slow to load.
+    from ebc_core.sections.files import Directory, File, Link  # Slow to load.
 
     fields = {name for kind in (Directory, File, Link) for name in kind.__struct_encode_fields__}
     found = re.fullmatch(

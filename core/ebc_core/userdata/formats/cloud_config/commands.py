@@ -184,3 +184,15 @@ def power_state(config: Fields, out: Translation) -> None:
     else:
         test = _words(condition) if condition.is_list else condition.text()
         out.put(condition, "power", "condition", to=test)
+
+
+AFTER = ("files", "packages")
+KEYS = {
+    bootcmd: "bootcmd",
+    runcmd: "runcmd",
+    output: "output",
+    final_modules: "cloud_final_modules",
+    phone_home: "phone_home",
+    final_message: "final_message",
+    power_state: "power_state",
+}

@@ -214,3 +214,12 @@ def _optional(device: str, out: Translation) -> Table:
 
 def _is_partitioned(device: str, out: Translation) -> bool:
     return bool(lookup(out.provision, "disks", device, "partitions"))
+
+
+KEYS = {
+    growth: "growpart resize_rootfs",
+    disk_setup: "disk_setup device_aliases",
+    fs_setup: "fs_setup",
+    mounts: "mounts mount_default_fields",
+    swap: "swap",
+}

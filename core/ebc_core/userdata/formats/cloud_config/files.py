@@ -4,7 +4,7 @@ import base64
 import posixpath
 import re
 
-from ebc_core.logins import credentials
+from ebc_core.logins.keys import holds_private_key
 from ebc_core.runtime.encoding import from_base64
 from ebc_core.settings.tree import Table, clean_path
 from ebc_core.userdata import deferral
@@ -70,8 +70,7 @@ def _may_be_private(file: Table) -> bool:
     """Tell whether a file holds a private key, or content that is not known yet."""
     parts = [*([file["contents"]] if "contents" in file else []), *file.get("append", ())]
     return not parts or any(
-        not isinstance(part, str) or credentials.holds_private_key([part.encode()])
-        for part in parts
+        not isinstance(part, str) or holds_private_key([part.encode()]) for part in parts
     )
 
 
@@ -129,3 +128,9 @@ def _is_usual(bits: int) -> bool:
     user, group, others = bits >> 6, bits >> 3 & 7, bits & 7
     narrows = user <= 7 and not group & ~user and not others & ~group
     return narrows and bits != 500 and all(each == 0 or each & 4 for each in (user, group, others))
+
+
+AFTER = ("users",)
+KEYS = {
+    write_files: "write_files",
+}

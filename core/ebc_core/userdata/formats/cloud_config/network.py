@@ -52,3 +52,8 @@ def _note_lines(value: Value, path: KeyPath, out: Translation) -> None:
         _note_lines(inner, (*path, key), out)
     for number, inner in enumerate(value.items() if value.is_list else ()):
         _note_lines(inner, (*path, number), out)
+
+
+KEYS = {
+    network: "network",
+}

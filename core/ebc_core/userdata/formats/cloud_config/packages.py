@@ -209,3 +209,15 @@ def _dnf_option(value: Value) -> bool | str | list[str]:
         return value.raw
     lines = [line.strip() for text in value.texts() for line in text.split("\n") if line.strip()]
     return lines if value.is_list or len(lines) > 1 else "".join(lines)
+
+
+AFTER = ("users",)
+KEYS = {
+    packages: "packages",
+    upgrades: (
+        "package_update package_upgrade package_reboot_if_required "
+        "apt_update apt_upgrade apt_reboot_if_required"
+    ),
+    apt: "apt " + " ".join(f"apt_{name}" for name in OLD_APT_KEYS),
+    yum_repos: "yum_repos",
+}

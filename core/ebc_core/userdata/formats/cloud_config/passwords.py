@@ -2,12 +2,11 @@
 
 import re
 
-from ebc_core.logins import credentials
+from ebc_core.logins import hashes
 from ebc_core.runtime import limits
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 
-_HASH = r"!*\$(1|2[abxy]?|5|6|7|y|gy|sha1|md5)(\$[^\s:$]+){2,}"
 _NO_PASSWORD = r"[!*]+"
 _LONGEST = 511  # In bytes. libxcrypt refuses to check a longer one.
 _SALT_ROUNDS = 5000
@@ -94,13 +93,13 @@ def _of_any_kind(text: str, source: Value, path: _Path, out: Translation) -> str
     if text in ("R", "RANDOM"):
         source.warn("leaves no password: a random one would have to be shown in a log; choose one")
         return "*"
-    if re.fullmatch(_HASH, text.strip()):
+    if hashes.looks_like_a_hash(text.strip()):
         return _as_hash(text, source, "choose another")
     return _hashed(text, source, path, out)
 
 
 def _as_hash(text: str, value: Value, fix: str) -> str | None:
-    if not credentials.is_password_field(text := text.strip()):
+    if not hashes.is_password_field(text := text.strip()):
         value.ignore(f"it is not a hash from `openssl passwd -6`; if it is the password, {fix}")
         return None
     return text or None
@@ -125,3 +124,9 @@ def _hashed(text: str, source: Value, path: _Path, out: Translation) -> str | No
     account = "/".join(path).encode(errors="replace")
     salt = hashlib.pbkdf2_hmac("sha512", source.part.digest, account, _SALT_ROUNDS)
     return sha512_crypt.crypt(password, salt)
+
+
+AFTER = ("users",)
+KEYS = {
+    chpasswd: "password chpasswd",
+}

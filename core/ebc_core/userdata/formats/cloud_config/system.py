@@ -5,7 +5,7 @@ import re
 from ebc_core import state
 from ebc_core.runtime import node
 from ebc_core.schema.host import HOSTNAME_PATTERN
-from ebc_core.sections.system import TIMEZONE_PATTERN
+from ebc_core.sections.timezone import TIMEZONE_PATTERN
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 
@@ -169,3 +169,16 @@ def ssh_server(config: Fields, out: Translation) -> None:
         out.table(delete, "ssh")["delete-host-keys"] = delete.flag(default=True)
     if not (allow := config["allow_public_ssh_keys"]).flag(default=True):
         out.refuse(allow.holding(True), "allow_public_ssh_keys")
+
+
+AFTER = ("files", "passwords")
+KEYS = {
+    ssh_server: "ssh_pwauth ssh_keys ssh_genkeytypes ssh_deletekeys allow_public_ssh_keys",
+    hostname: "hostname fqdn prefer_fqdn_over_hostname preserve_hostname",
+    hosts: "manage_etc_hosts create_hostname_file",
+    resolv_conf: "manage_resolv_conf resolv_conf",
+    locale: "locale locale_configfile",
+    timezone: "timezone",
+    ca_certs: "ca_certs ca-certs",
+    ntp: "ntp",
+}

@@ -198,3 +198,10 @@ def default_keys(config: Fields, out: Translation) -> None:
                 "lets nobody log in, since `users` does not list `default`; "
                 "add `- default`, or indent this under a user"
             )
+
+
+KEYS = {
+    groups: "groups",
+    users: "users user system_info",
+    default_keys: "ssh_authorized_keys ssh_import_id disable_root",
+}

@@ -3,7 +3,8 @@
 from typing import Any
 
 from ebc_core.runtime.errors import Failure
-from ebc_core.sections import network_checks
+from ebc_core.sections.network import GatewayOutside
+from ebc_core.sections.network import parse as parse_network
 from ebc_core.settings.network_layers import KINDS
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted
 from ebc_core.userdata.formats.network.fields import Warn
@@ -16,9 +17,9 @@ def repair(network: Table, warn: Warn) -> None:
     """Remove each invalid value, or its whole entry if that is useless without it."""
     for _ in range(_MOST_FAULTS):
         try:
-            network_checks.parse(network)
+            parse_network(network)
             return
-        except network_checks.GatewayOutside as fault:
+        except GatewayOutside as fault:
             _put_gateway_on_link(network, fault.paths[0][_ABOVE:])
         except InvalidSetting as fault:
             path = _what_to_remove(network, fault.paths[0][_ABOVE:] if fault.paths else ())

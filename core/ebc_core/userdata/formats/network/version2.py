@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import inspect
 
-from ebc_core.sections.network import NetworkConfig
+from ebc_core.sections.network_model import NetworkConfig
 from ebc_core.settings.network_layers import KINDS
 from ebc_core.settings.tree import Table
 

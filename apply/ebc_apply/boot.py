@@ -1,0 +1,143 @@
+"""One boot, first or later, in the order of its steps.
+
+ebc-apply.service, `early-boot-config boot` and `rerun` all take them from here. The phases are
+imported only once the gather has been let go, so that the two processes load side by side.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ebc_core import state
+from ebc_core.runtime import child, log, node, systemd
+from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.state.phases import BEFORE_LOGINS, COMMANDS, FILES
+from ebc_orchestrator import partner
+from ebc_orchestrator.discover import Choice
+
+if TYPE_CHECKING:
+    from ebc_apply.delivered import Delivered
+    from ebc_apply.job import Action
+
+Gather = Callable[[], AbstractContextManager[partner.FirstNetwork]]
+
+
+def as_a_unit() -> None:
+    """Be ebc-apply.service. It is ready when logins may open, and fails if it never gets there."""
+    notifier, boot = systemd.Notifier(), Boot(Choice())
+    with partner.listening() as listener:
+        if state.exists(state.GATHERED):
+            listener.close()
+        is_in_order = boot.open_logins(lambda: partner.of_the_unit(listener, offline=True))
+    if is_in_order:
+        notifier.ready()
+    if state.exists(state.SUMMARY_DUE) or not is_in_order:
+        import_module("ebc_apply.summary").show_on_the_console()
+    if not is_in_order:
+        raise SystemExit(1)
+    # A failed command must not fail the unit, or no unit that requires it could start any more.
+    boot.run_commands()
+
+
+class Boot:
+    """A step that fails is logged, and `progress()` has its outcome."""
+
+    def __init__(self, choice: Choice) -> None:
+        self._choice = choice
+        self._delivered: Delivered | None = None
+        self._is_going_on = True
+
+    def open_logins(self, gather: Gather) -> bool:
+        """Take the steps that logins wait for, and tell whether the settings are in force."""
+        log.level()
+        node.timeout()
+        with state.turn(), log.without_repeats():
+            if not state.exists(state.GATHERED):
+                self._lead(gather)
+            with self._step():
+                self.apply_what_is_due(partial(self.run_cluster, "prepare"))
+            self.give_safe_mode()
+            try:
+                import_module("ebc_apply.sections.host_keys").generate_missing()
+            except (Failure, OSError) as error:
+                log.error(describe_error(error))
+            return state.exists(state.APPLIED)
+
+    def apply_what_is_due(self, prepare_cluster: Callable[[], None]) -> None:
+        """Run the phases up to the files. The cluster's state is mounted just before those."""
+        from ebc_apply import delivered, job
+
+        self._delivered = given = delivered.load(report_in=FILES)
+        if given is None:
+            return
+        actions: list[Action] = []
+        try:
+            for phase in BEFORE_LOGINS:
+                cluster = given.job.settings.cluster
+                if phase == FILES and cluster and cluster.state and not given.have_changed:
+                    prepare_cluster()
+                if phase.is_due():
+                    actions += given.run(phase)
+        finally:
+            with suppress(OSError):  # The terminal of a `rerun` may be gone.
+                job.show_changes(actions)
+
+    def give_safe_mode(self) -> None:
+        if not state.exists(state.APPLIED):
+            from ebc_apply import job
+            from ebc_apply.safe_mode import switch
+
+            with self._step():
+                if actions := switch.enter(self._choice):
+                    job.show_changes(actions)
+
+    def run_commands(self) -> bool:
+        """Run the packages and the commands if they are due, and tell whether that went well."""
+        if self._delivered and self._is_going_on and COMMANDS.is_due():
+            from ebc_apply import job
+
+            with self._step(), log.without_repeats():
+                job.show_changes(self._delivered.run(COMMANDS))
+        return self._is_going_on
+
+    def run_cluster(self, command: str) -> None:
+        """Run a command of ebc-cluster in a fork, if that is installed."""
+
+        def main() -> None:
+            sys.argv = ["ebc-cluster", command]
+            import_module("ebc_cluster.main").main()
+
+        from ebc_core.state import consumers
+
+        if consumers.is_installed("cluster") and child.wait(child.fork(main)):
+            raise Failure(f"`ebc-cluster {command}` has failed")
+
+    def _lead(self, gather: Gather) -> None:
+        with gather() as first_network:
+            for module in ("delivered", "files.phase", "files.gifts", "summary"):
+                import_module(f"ebc_apply.{module}")
+            if layers := first_network():
+                from ebc_apply import job
+                from ebc_apply.network import first
+
+                try:
+                    job.show_changes(first.apply_what_works(layers))
+                except OSError as error:
+                    log.warn(f"there is no first network: {describe_error(error)}")
+
+    @contextmanager
+    def _step(self) -> Iterator[None]:
+        from ebc_apply.job import Interrupted
+
+        try:
+            try:
+                yield
+            except Interrupted as interruption:
+                self._is_going_on = False
+                interruption.conclude()
+        except (Failure, OSError) as error:
+            self._is_going_on = False
+            log.error(describe_error(error))

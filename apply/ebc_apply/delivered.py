@@ -1,0 +1,128 @@
+"""Running the phases on the delivered settings, with the reports and markers that they leave."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ebc_apply.job import Action, EndedWithFailures, Job, run_phase
+from ebc_core import state
+from ebc_core.runtime import log, node
+from ebc_core.runtime.errors import Failure
+from ebc_core.schema.parsing import parse
+from ebc_core.state import command_records
+from ebc_core.state.phases import COMMANDS, FILES, Phase
+from ebc_core.state.progress import progress
+
+
+class Delivered:
+    """settings.json, parsed once."""
+
+    def __init__(self, dry_run: bool = False, retry: bool = False) -> None:
+        self.settings = state.delivered_settings() or {}
+        try:
+            parsed = parse(self.settings)
+        except Failure as failure:  # The gather has validated what it wrote.
+            raise state.damaged(state.SETTINGS, str(failure)) from None
+        self.job = Job(parsed, state.SETTINGS, dry_run, retry)
+        self.have_changed = False  # Whether one of the user's commands has replaced them.
+
+    def run(self, phase: Phase) -> list[Action]:
+        """Run one phase, if it has work and no earlier one has failed."""
+        if self.have_changed or not phase.must_run(self.settings):
+            return []
+        with state.turn():
+            if step := progress(self.settings).obstacle_to(phase):
+                raise Failure(
+                    f"the {phase.name} phase is not run, since the {step.title} has not "
+                    "succeeded; see `early-boot-config status`, mend the cause and run `ebc-apply`"
+                )
+            with _first_boot_again_on_failure(phase):
+                if phase.runs_commands:
+                    return self._run_commands(phase)
+                with state.recording(phase.report):
+                    actions = (
+                        files_phase(self.job) if phase == FILES else run_phase(phase, self.job)
+                    )
+                phase.mark_done(self.settings)
+                return actions
+
+    def _run_commands(self, phase: Phase) -> list[Action]:
+        """Run a phase with commands. If one gathers again or resets, the outcome is dropped."""
+        steps, has_ended = list[object](), False
+        with state.out_of_turn(), command_records.one_at_a_time(phase):
+            try:
+                with state.recording(phase.report, boot=command_records.boot_id(), steps=steps):
+                    actions = run_phase(phase, self.job._replace(note_step=steps.append))
+                has_ended = True
+            except EndedWithFailures:
+                has_ended = True
+                raise
+            finally:
+                with state.turn():
+                    self._settle(phase, has_ended)
+        return actions
+
+    def _settle(self, phase: Phase, has_ended: bool) -> None:
+        if (now := state.read_settings()) is None:
+            command_records.forget(phase)
+        if now != self.settings:
+            log.warn("the settings have changed meanwhile, so this run ends here")
+            self.have_changed = True
+            state.remove(phase.report)
+        elif has_ended:
+            phase.mark_done(self.settings)
+
+
+def load(report_in: Phase, dry_run: bool = False, retry: bool = False) -> Delivered | None:
+    """Return the delivered settings, if there are any. A fault in them fails that phase."""
+    now = progress()
+    # Without safe mode, a failed gather leaves the settings before it to be applied.
+    has_failed = now.gather.outcome in ("failed", "unfinished")
+    if has_failed and not now.is_applied and state.exists(state.ACCESS):
+        raise Failure(
+            "no user data is applied, since the gather has failed; "
+            "correct the cause and run `early-boot-config rerun`"
+        )
+    if not state.exists(state.SETTINGS):
+        log.info(f"nothing to do: there is no {node.path(state.SETTINGS)}")
+        return None
+    try:
+        return Delivered(dry_run, retry)
+    except (Failure, OSError):
+        if dry_run:
+            raise
+        with (
+            state.turn(),
+            _first_boot_again_on_failure(report_in),
+            state.recording(report_in.report),
+        ):
+            raise
+
+
+def files_phase(job: Job) -> list[Action]:
+    """Run the files phase for the delivered settings, which alone end safe mode."""
+    if state.exists(state.SAFE_MODE):
+        from ebc_apply.safe_mode import switch  # Only a boot after a failed one needs it.
+
+        actions = switch.leave_through(lambda: run_phase(FILES, job), job)
+    else:
+        actions = run_phase(FILES, job)
+    if not job.dry_run:
+        from ebc_apply.files import gifts  # A later boot has no files phase.
+
+        gifts.note(job.settings)
+    return actions
+
+
+@contextmanager
+def _first_boot_again_on_failure(phase: Phase) -> Iterator[None]:
+    """Have the next boot gather again after a failure, so that corrected user data takes effect.
+
+    A command cannot undo a first boot that worked.
+    """
+    try:
+        yield
+    except (Failure, OSError):
+        if phase != COMMANDS and not (phase.runs_commands and state.exists(state.APPLIED)):
+            with suppress(OSError):
+                state.request_first_boot()
+        raise

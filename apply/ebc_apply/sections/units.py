@@ -1,0 +1,58 @@
+"""What `units` asks of the file tree: unit files, drop-ins, masks and the preset file."""
+
+from ebc_apply.planning.host_files import HostFiles
+from ebc_apply.planning.planner import Planner
+from ebc_apply.tree.view import Item
+from ebc_apply.units.enabling import PRESET
+from ebc_apply.units.unit_install import UNITS, Name
+from ebc_core.runtime import log
+from ebc_core.schema.provision import place
+from ebc_core.schema.settings import Settings
+from ebc_core.sections.files import File
+from ebc_core.sections.units import Unit
+
+TAKES_BACK = True
+
+
+def plan(settings: Settings, files: HostFiles) -> None:
+    units, planner = settings.provision.units, files.planner
+    for name, unit in units.items():
+        _unit(name, unit, planner)
+    presets = _presets(units)
+    if presets or planner.has_lines(PRESET):
+        planner.tree.now_planning(*(("provision", "units", name, "enabled") for name in units))
+        planner.lines(PRESET, presets, File())
+
+
+def _text(text: str) -> Item:
+    return Item("file", 0o644, content=(text.encode(),))
+
+
+def _unit(name: str, unit: Unit, planner: Planner) -> None:
+    path, where, key = f"{UNITS}/{name}", place("units", name), ("provision", "units", name)
+    for dropin, text in unit.dropins.items():
+        planner.tree.now_planning((*key, "dropins", dropin))
+        planner.setting(where, f"{path}.d/{dropin}", _text(text))
+    planner.tree.now_planning((*key, "contents"), (*key, "mask"))
+    if unit.mask:
+        if unit.contents is not None:
+            log.warn(f"{where} is masked, so its contents are not written")
+        planner.setting(where, path, Item("link", target="/dev/null"))
+    elif unit.contents is not None:
+        planner.setting(where, path, _text(unit.contents))
+    elif unit.mask is False:
+        found = planner.tree.get(path := planner.tree.resolve(path))
+        if found and found.target == "/dev/null":
+            planner.tree.put(path, None)
+
+
+def _presets(units: dict[str, Unit]) -> list[str]:
+    """A line for each unit. Only `enable` takes a template with a list of its instances."""
+    instances: dict[str, list[str]] = {}
+    for text, unit in sorted(units.items()):
+        name = Name.of(text)
+        if unit.enabled:
+            instances.setdefault(f"enable {name.template}", []).append(name.instance)
+        elif unit.enabled is False:
+            instances[f"disable {name}"] = []
+    return [" ".join(filter(None, [line, *names])) for line, names in instances.items()]

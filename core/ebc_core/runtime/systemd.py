@@ -1,0 +1,85 @@
+"""Talking to systemd. This is the only module that calls `systemctl`."""
+
+import os
+
+from ebc_core.runtime import log, node, tools
+from ebc_core.runtime.errors import Failure
+
+GATHER = "early-boot-config.service"
+APPLY = "ebc-apply.service"
+TARGET = "early-boot-config.target"
+REBOOT_COMMAND = ("systemctl", "reboot")
+# A plain restart would also restart every workload that requires the unit.
+ALONE = "--job-mode=ignore-requirements"
+_NO_SUCH_UNIT = 5
+
+
+def is_running() -> bool:
+    """Tell whether the node is this machine, and systemd has booted it."""
+    return node.is_live() and os.path.isdir("/run/systemd/system")
+
+
+def run(*arguments: str, also_fine: int = 0) -> str:
+    return tools.run("systemctl", *arguments, also_fine=also_fine)
+
+
+def run_if_installed(verb: str, unit: str) -> None:
+    run(verb, "--", unit, also_fine=_NO_SUCH_UNIT)
+
+
+def queue(verb: str, unit: str, *flags: str) -> None:
+    """Ask for a job without waiting for it. A refusal is only a warning."""
+    tools.run_or_warn("systemctl", "--no-block", *flags, verb, "--", unit)
+
+
+def queue_if_up(verb: str, *names: str) -> None:
+    """Ask for a job on the first of these units that is up. They are one unit's various names."""
+    if is_running() and (unit := next(filter(is_up, names), None)):
+        log.info(f"systemctl {verb} {unit}")
+        queue(verb, unit)
+
+
+def show(unit: str, *names: str) -> dict[str, str]:
+    """Return these properties of a unit. One that systemd does not give is empty."""
+    lines = run("show", f"--property={','.join(names)}", "--", unit).splitlines()
+    return dict.fromkeys(names, "") | dict(line.partition("=")[::2] for line in lines)
+
+
+def value(unit: str, name: str) -> str:
+    return show(unit, name)[name]
+
+
+def is_up(unit: str) -> bool:
+    return value(unit, "ActiveState") in ("active", "activating", "reloading")
+
+
+def is_busy(unit: str) -> bool:
+    """Tell whether a unit is queued, has a process, or is about to be restarted."""
+    shown = show(unit, "Job", "SubState")
+    return bool(shown["Job"]) or shown["SubState"] not in ("dead", "exited", "failed")
+
+
+def is_shutting_down() -> bool:
+    try:
+        return is_running() and run("is-system-running", also_fine=1).strip() == "stopping"
+    except Failure:
+        return False
+
+
+class Notifier:
+    """Tells systemd that a unit of Type=notify is ready. Child processes do not get its socket."""
+
+    def __init__(self) -> None:
+        self._address = os.environ.pop("NOTIFY_SOCKET", "")
+
+    def ready(self) -> None:
+        if not self._address:
+            return
+        import socket  # Slow to load, and most callers of this module have no use for it.
+
+        address = f"\0{self._address[1:]}" if self._address[0] == "@" else self._address
+        try:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+                channel.sendto(b"READY=1", address)
+        except OSError as error:
+            log.warn(f"cannot tell systemd that this unit is ready: {error.strerror}")

@@ -1,0 +1,125 @@
+"""`provision.files`, `provision.directories` and `provision.links`."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from ebc_core.runtime.errors import Failure
+from ebc_core.schema.base import Closed, Id, Name, matching
+from ebc_core.schema.provision import Provision, invalid, place
+from ebc_core.sections import file_rules
+from ebc_core.sections.fetch import Resource, check_sources
+from ebc_core.settings import platform
+from ebc_core.settings.tree import KeyPath
+
+PHASE = "files"
+ENTRIES = ("files", "directories", "links")
+NodePath = Annotated[
+    str,
+    matching(
+        r"(?=[^\x00-\x1f]{2,4000}$)(?:/+[^/]{1,255})+(?<!/\.)(?<!/\.\.)/?",
+        "an absolute path that ends in a name, with no control characters",
+    ),
+]
+
+
+Mode = (
+    Annotated[int, Meta(ge=0, le=0o7777, description="a mode up to 0o7777, such as 0o644")]
+    | Annotated[str, matching(r"0?o?[0-7]{3,4}", 'an octal mode, such as 0o644 or "0644"')]
+)
+
+
+# As bits, these would be sticky or setgid on something that its owner can hardly use.
+_DECIMAL = {*range(512, 778), 1777, 2755, 2770, 2775}
+
+
+class Owned(Closed, frozen=True):
+    user: Name | Id | None = None
+    """The owner, by name or id. The default is root."""
+    group: Name | Id | None = None
+    """The group, by name or id. The default is root."""
+    overwrite: bool | None = None
+    """True erases even a directory that is at the path. False refuses to replace what differs."""
+
+
+class WithMode(Owned, frozen=True):
+    mode: Mode | None = None
+    """The permissions in octal, such as 0o644 or "0644"."""
+
+    def __post_init__(self) -> None:
+        if self.mode in _DECIMAL:
+            raise ValueError(f"the mode is decimal; write 0o{self.mode}")
+
+    def bits(self) -> int | None:
+        return int(self.mode.replace("o", ""), 8) if isinstance(self.mode, str) else self.mode
+
+
+class File(WithMode, frozen=True):
+    """Without contents, a file that exists is kept."""
+
+    contents: str | Resource | None = None
+    """The text, or `{ source = "URL" }`. Without it, a file that exists is kept."""
+    append: list[str | Resource] = []
+    """Texts or sources to add at the end. A later run replaces what it added before."""
+    defer: bool | Literal["for-owner"] = False
+    """Write it after the packages. With for-owner, only if the image lacks its user or group."""
+    owns_parents: bool = False
+    """The directories that have to be made for the file get its user and group."""
+    follows_link: bool = False
+    """If the path is a symbolic link, the entry is for the file that it leads to."""
+    template: bool = False
+    """Replace each {platform.NAME} in the text of `contents` and `append` with that fact."""
+    should_exist: bool = True
+    """With false, the file, link or empty directory at this path is removed."""
+
+
+class Directory(WithMode, frozen=True):
+    """With `parents`, the parents that have to be made get the same mode and owner."""
+
+    parents: bool = False
+    """The directories that have to be made above it get the same mode and owner."""
+
+
+class Link(Owned, frozen=True, kw_only=True):
+    target: Annotated[str, matching(r"[^\x00]{1,4000}", "a path")]
+    """The path that the link points to."""
+    hard: bool = False
+    """Make a hard link, and not a symbolic one."""
+
+
+class Keys(Closed, frozen=True):
+    files: dict[NodePath, File] = {}
+    """Files, by absolute path."""
+    directories: dict[NodePath, Directory] = {}
+    """Directories, by absolute path."""
+    links: dict[NodePath, Link] = {}
+    """Symbolic and hard links, by absolute path."""
+
+
+def sources(provision: Provision) -> Iterator[tuple[KeyPath, str | Resource]]:
+    """Yield each text or source that goes into a file, with its path under `provision`."""
+    for path, file in provision.files.items():
+        if not file.should_exist:
+            continue
+        if file.contents is not None:
+            yield ("files", path, "contents"), file.contents
+        for index, part in enumerate(file.append):
+            yield ("files", path, "append", index), part
+
+
+def check(provision: Provision) -> None:
+    file_rules.check(provision)
+    _check_templates(provision)
+    check_sources(sources(provision))
+
+
+def _check_templates(provision: Provision) -> None:
+    for path, part in sources(provision):
+        if provision.files[str(path[1])].template:
+            try:
+                if not isinstance(part, str):
+                    raise Failure("a template must be given as text, and not as a source")
+                platform.check_template(part)
+            except Failure as failure:
+                raise invalid(f"{place(*path)}: {failure}", path) from None

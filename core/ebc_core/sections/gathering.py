@@ -1,0 +1,15 @@
+"""The keys under `provision` that steer the gather itself."""
+
+from ebc_core.schema.base import Closed
+
+PHASE = None
+SETS = ("required-providers",)
+
+
+class Keys(Closed, frozen=True):
+    safe_mode: bool = False
+    """After a failed first boot, still give a way in. Only the image's own layers can set this."""
+    skip_application_data: bool = False
+    """Pass over user data that is meant for an application. Only a drop-in can set this."""
+    required_providers: list[str] = []
+    """Providers that must give data, such as 40-ec2-imds. Without it, the boot run fails."""

@@ -1,0 +1,50 @@
+"""`provision.hostname`, `provision.platform-hostname` and `provision.hosts`."""
+
+import re
+
+from ebc_core.schema.base import Closed
+from ebc_core.schema.host import Host, Hostname
+
+PHASE = "files"
+ENTRIES = ("hosts.entries",)
+WRITES = {"hostname.short": "/etc/hostname", "hostname.fqdn": "/etc/hostname"}
+
+
+class HostNames(Closed, frozen=True):
+    short: Hostname | None = None
+    """The name without a domain. The default is the first label of `fqdn`."""
+    fqdn: Hostname | None = None
+    """The name with its domain."""
+    prefer_fqdn: bool | None = None
+    """Whether /etc/hostname gets the full name. The default is true only on Red Hat's family."""
+
+
+class Hosts(Closed, frozen=True):
+    entries: dict[str, list[Host]] = {}
+    """The names of each IP address."""
+    own_name: bool = False
+    """Add a line that resolves the host's own names to a loopback address."""
+    replace: bool = False
+    """Drop the image's lines, and start from the usual ones for localhost."""
+
+    def __post_init__(self) -> None:
+        for address in self.entries:
+            import ipaddress  # Slow to load, and seldom needed.
+
+            try:
+                ipaddress.ip_address(address)
+                if not re.fullmatch(r"[^%]+(%[\w.-]+)?", address):  # A zone could be any text.
+                    raise ValueError
+            except ValueError:
+                raise ValueError(
+                    'each key of entries must be an IP address, as in "192.0.2.7" = ["db"]'
+                ) from None
+
+
+class Keys(Closed, frozen=True):
+    platform_hostname: bool = False
+    """Take the host name from the platform, when no layer sets one."""
+    hostname: HostNames | None = None
+    """The short and the full host name. `settings.network.hostname` wins over them."""
+    hosts: Hosts | None = None
+    """Lines for /etc/hosts."""

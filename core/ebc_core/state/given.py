@@ -1,0 +1,128 @@
+"""given.json: the one record of what the settings, the platform and safe mode have given the node.
+
+Safe mode takes its gifts back by it, `status` lists the leftovers, `blame` looks up a path, and
+`seal` finds the platform's keys.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal, get_args
+
+import msgspec
+from msgspec import Struct
+
+from ebc_core import state
+from ebc_core.logins.passwd import Database
+from ebc_core.runtime import log, node, plain_files
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings import platform
+from ebc_core.state import old_records
+from ebc_core.state.safe_mode import SavedAccess
+
+# What opens the machine comes first.
+Kind = Literal[
+    "SSH key", "password", "sudo", "membership", "shell", "user", "group", "enabled unit",
+    "masked unit", "file", "appended text", "link", "directory",
+]  # fmt: skip
+
+
+class Gift(Struct, frozen=True, omit_defaults=True):
+    kind: Kind
+    name: str  # The account, the unit or the path.
+    path: str = ""  # Where it is on the node.
+    item: str = ""  # A key's line, a group that was joined, or safe mode's password or shell.
+    remove_with: str = ""  # A setting that would remove it, as TOML.
+    before: str = ""  # The password or the shell that safe mode replaced.
+
+    def is_there(self) -> bool:
+        if self.kind == "SSH key":
+            return self.item in plain_files.lines(self.path)
+        if self.kind in ("password", "user", "group", "membership"):
+            database = Database(self.path.removeprefix("/etc/"), plain_files)
+            if self.kind == "membership":
+                return self.item in database.with_member(self.name)
+            row = database.rows.get(self.name)
+            return row is not None and (self.kind != "password" or row[1].startswith("$"))
+        real = node.path(self.path, follow=False)
+        if self.kind == "directory":  # No setting removes one that holds anything.
+            return os.path.isdir(real) and not os.listdir(real)
+        return os.path.lexists(real)
+
+
+class Written(Struct, frozen=True):
+    """What ebc-apply left at a path, and for which settings."""
+
+    kind: str  # file, directory or link; or "removed", which leaves the next four fields empty.
+    digest: str  # The SHA-256 of a file's content, or of a link's target.
+    mode: int
+    uid: int
+    gid: int
+    # The keys under `settings` that have a say in this path. Not all of them need be set.
+    keys: list[list[str]]
+    origin: str | None  # The file that the settings came from, or None for a stream.
+
+
+class Given(Struct):
+    by_settings: list[Gift] | None = None  # By the delivered ones, at their last whole apply.
+    dropped: list[Gift] = []  # Earlier settings gave these, and the present ones do not.
+    by_safe_mode: list[Gift] = []
+    platform_keys: list[str] = []  # Those in settings that have been replaced or reset.
+    paths: dict[str, Written] = {}  # By resolved path.
+    # Replaced settings whose gifts the next apply is to work out. An earlier release applied them,
+    # or their apply was killed.
+    unlisted: list[dict[str, Any]] = []
+
+    def leftovers(self) -> list[Gift]:
+        """Return the dropped gifts that nobody has removed since."""
+        found = filter(Gift.is_there, self.dropped)
+        return sorted(found, key=lambda each: (get_args(Kind).index(each.kind), each.name))
+
+
+def read() -> Given:
+    record = state.read_struct(state.GIVEN, Given) or Given()
+    for name, field, values in old_records.read():
+        try:
+            old = getattr(msgspec.convert({field: values}, Given), field)
+        except msgspec.ValidationError:
+            raise state.damaged(name) from None
+        now = getattr(record, field)
+        is_table = isinstance(old, dict)
+        setattr(record, field, old | now if is_table else [x for x in old if x not in now] + now)
+    return record
+
+
+@contextmanager
+def changing() -> Iterator[Given]:
+    """Give the record to change, and then store it. A damaged one must not stop a boot."""
+    try:
+        record = read()
+    except Failure as failure:
+        log.warn(f"what was given to this machine before is forgotten: {failure}")
+        record = Given()
+    yield record
+    if record != Given() or state.exists(state.GIVEN):
+        state.write_record(state.GIVEN, msgspec.to_builtins(record))
+    old_records.remove()
+
+
+def before_settings_go() -> None:
+    """Keep what must be known of the delivered settings after they are replaced or reset."""
+    with changing() as record, suppress(Failure):  # Damage is a good reason to replace them.
+        record.platform_keys = platform_keys(record)
+        outcome = (state.read_record(state.REPORTS["files"]) or {}).get("outcome")
+        if outcome == "unfinished" or (outcome == "ok" and record.by_settings is None):
+            record.unlisted.append(state.read_settings() or {})
+
+
+def platform_keys(record: Given) -> list[str]:
+    """Return every SSH key that a platform is known to have given this disk."""
+    tables, keys = [], list(record.platform_keys)
+    with suppress(Failure):
+        tables.append(state.read_settings() or {})
+    with suppress(Failure):
+        access = state.read_struct(state.ACCESS, SavedAccess)
+        tables += access.layers.values() if access else ()
+    for facts in (platform.read(table.get("platform")) for table in tables):
+        keys += [*facts.ssh_keys, *(key for own in facts.users.values() for key in own)]
+    return list(dict.fromkeys(keys))

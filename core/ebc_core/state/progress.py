@@ -1,0 +1,166 @@
+"""How far the boot has come. Everything that reports or depends on its outcome asks here."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from ebc_core import state
+from ebc_core.runtime import node
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings.tree import Table
+from ebc_core.state import command_records, consumers
+from ebc_core.state.delivered import Delivery, read_delivery
+from ebc_core.state.phases import COMMANDS, FILES, PHASES, Phase
+from ebc_core.state.reports import Report
+
+GATHER = "gather"
+
+
+class Step(NamedTuple):
+    """The gather, or a phase. One that is unfinished is still running, or was killed."""
+
+    name: str
+    outcome: Literal["ok", "failed", "unfinished", "due"]
+    report: Report | None = None
+    damage: Failure | None = None  # Why its report cannot be read. It then counts as failed.
+
+    @property
+    def title(self) -> str:
+        return GATHER if self.name == GATHER else f"{self.name} phase"
+
+    @property
+    def reason(self) -> str:
+        """Why it has not succeeded. This may hold what only root may read."""
+        if self.outcome == "due":
+            return "it did not start; see `systemctl --failed`"
+        return str(self.damage or (self.report and self.report.error) or "it did not finish")
+
+    def has_passed_over_a_failure(self) -> bool:
+        return bool(self.report and any(each.problem() for each in self.report.steps))
+
+
+def progress(settings: Table | None = None) -> "Progress":
+    """Return the boot's state as it is now. A caller that has read settings.json passes it."""
+    return Progress(settings)
+
+
+class Progress:
+    def __init__(self, settings: Table | None) -> None:
+        self.is_gathered = state.exists(state.GATHERED)
+        self.is_applied = state.exists(state.APPLIED)
+        self.in_safe_mode = state.exists(state.SAFE_MODE)
+        if settings is not None:
+            self.settings = settings
+
+    @cached_property
+    def settings(self) -> Table | None:
+        return state.read_settings()
+
+    @cached_property
+    def delivery(self) -> Delivery:
+        return read_delivery()
+
+    @cached_property
+    def missing_packages(self) -> list[str]:
+        return consumers.missing(self.settings or {}, self.delivery.sent_to_api)
+
+    @cached_property
+    def gather(self) -> Step:
+        return _stored_step(GATHER) or Step(GATHER, "due")
+
+    @cached_property
+    def phases(self) -> list[Step]:
+        """The phases that have run or have work to do, in the order of a boot."""
+        return list(filter(None, map(self.phase, PHASES)))
+
+    def phase(self, phase: Phase) -> Step | None:
+        step = _stored_step(phase.name)
+        if phase == FILES and self.is_gathered and not self.is_applied:
+            # The report is of earlier settings, or of a cluster's state that has been wiped.
+            step = None if step and step.outcome == "ok" else step
+        if phase == COMMANDS and not node.is_live():
+            return step  # Under --root they can only be listed.
+        if phase == COMMANDS and step and step.report and state.exists(phase.due_marker):
+            is_of_this_boot = step.report.boot == command_records.boot_id()
+            return step if is_of_this_boot else step._replace(outcome="due")
+        return step or (Step(phase.name, "due") if phase in self._needed else None)
+
+    @cached_property
+    def _needed(self) -> list[Phase]:
+        with suppress(Failure):  # Whoever needs the damaged record will say so.
+            if consumers.is_installed("apply"):
+                return consumers.needed_phases(self.settings or {}, self.delivery.sent_to_api)
+        return []
+
+    def next_step(self) -> Step | None:
+        """Return the first step that has not succeeded, or None if all have."""
+        return next((step for step in (self.gather, *self.phases) if step.outcome != "ok"), None)
+
+    def obstacle(self) -> Step | None:
+        """Return the step that keeps the settings from being in force when logins open.
+
+        A later run that fails before it changes anything leaves the markers, and is no obstacle.
+        """
+        in_force = {GATHER: self.is_gathered, FILES.name: self.is_applied, COMMANDS.name: True}
+        steps = (step for step in (self.gather, *self.phases) if not in_force.get(step.name))
+        return next((step for step in steps if step.outcome != "ok"), None)
+
+    def obstacle_to(self, phase: Phase) -> Step | None:
+        """Return the earlier phase that keeps this one from running."""
+        # The commands count on the files, so for them it is not enough that nothing has failed.
+        harmless = ("ok",) if phase == COMMANDS and node.is_live() else ("ok", "due")
+        for earlier in PHASES[: PHASES.index(phase)]:
+            step = self.phase(earlier) if "due" not in harmless else _stored_step(earlier.name)
+            if step and step.outcome not in harmless:
+                return step
+        return None
+
+    def problems(self) -> list[str]:
+        """Return a sentence for each reason why this machine's latest settings are not in force."""
+        if damage := next((s.damage for s in (self.gather, *self.phases) if s.damage), None):
+            raise damage
+        found = []
+        if self.gather.outcome == "due":
+            found.append("User data has not been gathered.")
+        elif self.gather.outcome != "ok":
+            found.append("The last gather has not succeeded.")
+        elif self.settings is None:
+            found.append(f"{state.SETTINGS} is gone; run `early-boot-config` to gather again.")
+        found += [f"{text[0].upper()}{text[1:]}." for text in self.missing_packages]
+        found += self._problems_of_phases()
+        if self.delivery.has_moved():
+            found.append(
+                "This disk has moved to another machine since its settings were delivered. "
+                "To use this machine's user data, run `early-boot-config reset` and reboot."
+            )
+        if self.in_safe_mode:
+            found.append(
+                "This machine is in safe mode. Correct the cause and run `early-boot-config rerun`."
+            )
+        return found
+
+    def _problems_of_phases(self) -> list[str]:
+        failed = [step for step in self.phases if step.outcome in ("failed", "unfinished")]
+        found = [f"The last {label(step.name)} has not succeeded." for step in failed]
+        for step in self.phases:
+            if step.outcome == "ok" and step.has_passed_over_a_failure():
+                found.append(f"The last {label(step.name)} went on after a command that failed.")
+        due = [step.name for step in self.phases if step.outcome == "due" and not failed]
+        if due == [COMMANDS.name]:
+            found.append("The commands have not run yet; see ebc-apply.service.")
+        elif due:
+            found.append("The latest settings have not been applied; run `ebc-apply`.")
+        return found
+
+
+def label(phase: str) -> str:
+    """Return the name under which `status` shows a phase."""
+    return "apply" if phase == FILES.name else f"apply ({phase})"
+
+
+def _stored_step(name: str) -> Step | None:
+    try:
+        report = state.read_struct(state.REPORTS[name], Report)
+    except Failure as damage:
+        return Step(name, "failed", damage=damage)
+    return Step(name, report.outcome, report) if report else None

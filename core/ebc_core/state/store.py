@@ -1,0 +1,213 @@
+"""Reading and writing the stored files, and the lock under which commands change them."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from ebc_core.runtime import files, log, node, planning, report
+from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.state.table import APPLIED, DIRECTORY, GATHERED, REPORTS, SETTINGS, TABLE
+
+_Struct = TypeVar("_Struct")
+
+
+_DEEPEST = 100  # Above the limit on user data's nesting, and far below Python's on recursion.
+
+
+# By process, since a forked child has no turn: the descriptor that holds the lock.
+_turns: dict[int, int] = {}
+
+
+@contextmanager
+def turn() -> Iterator[None]:
+    """Wait until no other command is changing the node, and keep them all out.
+
+    The caller may have its turn already.
+    """
+    if is_new := os.getpid() not in _turns:
+        _turns[os.getpid()] = files.take_lock(node.path(DIRECTORY))
+    try:
+        yield
+    finally:
+        if is_new and os.getpid() in _turns:
+            os.close(_turns.pop(os.getpid()))
+
+
+@contextmanager
+def out_of_turn() -> Iterator[None]:
+    """Let other commands in for a while, since a user's command may call one of ours."""
+    if (held := _turns.pop(os.getpid(), None)) is not None:
+        os.close(held)
+    try:
+        yield
+    finally:
+        if held is not None:
+            _turns[os.getpid()] = files.take_lock(node.path(DIRECTORY))
+
+
+def exists(name: str) -> bool:
+    return os.path.exists(node.path(name))
+
+
+def mark(marker: str) -> None:
+    files.write(node.path(marker, follow=False), b"", 0o644)
+
+
+def remove(name: str) -> bool:
+    """Remove a file of the node, and tell whether it was there."""
+    return files.remove(node.path(name, follow=False))
+
+
+def stored_files(lifetime: str) -> list[str]:
+    """Return the files with this lifetime. Those that are not in a folder's row may be absent."""
+    found = []
+    for path in (path for path, own, _ in TABLE if own == lifetime):
+        found += files_in(path) if path.endswith("/") else [path]
+    return found
+
+
+def files_in(folder: str) -> list[str]:
+    """Return the paths of the files in a folder of the node, at any depth."""
+    top = node.path(folder)
+    inside = (f"{place[len(top) :]}/{name}" for place, _, names in os.walk(top) for name in names)
+    return [folder.removesuffix("/") + each for each in sorted(inside)]
+
+
+def request_first_boot() -> None:
+    """Have the next boot gather and apply again."""
+    remove(GATHERED)
+    remove(APPLIED)
+
+
+def read_json(name: str) -> dict[str, Any] | None:
+    """The JSON object in a file of the node, or None if there is no such file."""
+    path = node.path(name)
+    try:
+        with open(path, "rb") as file:
+            content = json.load(file)
+    except FileNotFoundError:
+        return None
+    except PermissionError as error:
+        planning.pass_over_unreadable(error, DIRECTORY)
+        return None
+    except (ValueError, RecursionError):
+        content = None
+    if not isinstance(content, dict):
+        raise damaged(name, "it is not a JSON object")
+    return content
+
+
+def write_json(name: str, content: dict[str, Any]) -> None:
+    if name.startswith(DIRECTORY):
+        files.make_directory(node.path(DIRECTORY), 0o700)
+    text = json.dumps(content, indent=2, ensure_ascii=False)
+    files.write(node.path(name, follow=False), text.encode(errors="backslashreplace") + b"\n")
+
+
+def read_record(name: str, version: int = 1) -> dict[str, Any] | None:
+    record = read_json(name)
+    if record is not None and type(record.get("version")) is not int:
+        raise damaged(name)
+    if record is not None and record.pop("version") != version:
+        raise Failure(
+            f"{node.path(name)} is not in format version {version}; "
+            "if a newer release wrote it, upgrade early-boot-config"
+        )
+    return record
+
+
+def write_record(name: str, record: dict[str, Any], version: int = 1) -> None:
+    write_json(name, {"version": version, **record})
+
+
+def read_struct(name: str, kind: type[_Struct]) -> _Struct | None:
+    """A record as a msgspec struct."""
+    import msgspec
+
+    record = read_record(name)
+    try:
+        return None if record is None else msgspec.convert(record, kind)
+    except (msgspec.ValidationError, UnicodeError):
+        raise damaged(name) from None
+
+
+def damaged(name: str, reason: str = "") -> Failure:
+    detail = f": {reason}" if reason else ""
+    return Failure(f"{node.path(name)} is damaged{detail}; restore or remove it")
+
+
+def write_struct(name: str, struct: Any) -> None:
+    """Write a msgspec struct as a record, unless the file holds the same already."""
+    import msgspec
+
+    if read_struct(name, type(struct)) != struct:
+        write_record(name, msgspec.to_builtins(struct))
+
+
+@contextmanager
+def recording(name: str, **details: Any) -> Iterator[dict[str, Any]]:
+    """Keep a step's outcome for `status`, with details that the step may fill in."""
+    started, clock = report.timestamp(), time.monotonic()
+
+    def record(outcome: str, error: str | None = None) -> None:
+        seconds = round(time.monotonic() - clock, 3)
+        summary = {"outcome": outcome, "started": started, "seconds": seconds, "error": error}
+        write_record(name, summary | details)
+
+    record("unfinished")  # What `status` finds after a kill or a power cut.
+    try:
+        yield details
+        record("ok")
+    except (Failure, OSError) as error:
+        with suppress(OSError):  # A full disk must not hide the first error.
+            record("failed", describe_error(error))
+        raise
+
+
+def is_plain(settings: dict[str, Any]) -> bool:
+    """Whether a gather could have stored this: not too deep, and no NaN or broken text."""
+    level: list[Any] = [settings]
+    for _ in range(_DEEPEST):
+        below: list[Any] = []
+        for value in level:
+            if isinstance(value, dict):
+                below += [*value, *value.values()]
+            elif isinstance(value, list):
+                below += value
+            elif not _is_plain_value(value):
+                return False
+        if not (level := below):
+            return True
+    return False
+
+
+def _is_plain_value(value: object) -> bool:
+    if isinstance(value, str):
+        return value.isascii() or not re.search("[\ud800-\udfff]", value)
+    return not isinstance(value, float) or abs(value) < float("inf")
+
+
+def read_settings() -> dict[str, Any] | None:
+    settings = read_json(SETTINGS)
+    if settings is not None and not is_plain(settings):
+        raise damaged(SETTINGS)
+    return settings
+
+
+def delivered_settings() -> dict[str, Any] | None:
+    """settings.json, for the steps that come after gathering."""
+    settings = read_settings()
+    try:
+        stale = (read_record(REPORTS["gather"]) or {}).get("outcome", "ok") != "ok"
+    except Failure:
+        stale = False  # A damaged report is no reason to hold back good settings.
+    if settings is not None and stale:
+        log.warn(
+            "the last gather did not succeed, so the settings delivered before it are used; "
+            "see `early-boot-config status`"
+        )
+    return settings

@@ -1,0 +1,159 @@
+"""The gather as a whole: run the providers, merge, validate, deliver, and mark that as done."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ebc_core import state
+from ebc_core.runtime import files, log, node, systemd
+from ebc_core.runtime.errors import Failure
+from ebc_core.schema.validation import validated
+from ebc_core.settings import network_layers, platform
+from ebc_core.settings.settings_json import Layer
+from ebc_core.settings.tree import Table, lookup
+from ebc_core.state import consumers, delivered, host_key_owner, phases
+from ebc_orchestrator import access, gather
+from ebc_orchestrator.discover import Choice, discover
+
+if TYPE_CHECKING:
+    from ebc_orchestrator.partner import Channel
+
+_API_SOCKET = "/run/api.sock"
+_DISCS_UNIT = "early-boot-config-media.service"
+
+
+def gather_and_deliver(
+    choice: Choice, socket_path: str | None = None, partner: "Channel | None" = None
+) -> None:
+    log.level()
+    node.timeout()
+    is_in_unit = _is_in_the_unit()
+    if is_in_unit and partner is None:
+        from ebc_orchestrator.partner import find  # A gather by hand has no partner.
+
+        partner = find()
+    start = partner and partner.receive()
+    with ExitStack() as stack:
+        if not start:  # Otherwise the partner has the turn for us.
+            stack.enter_context(state.turn())
+        with state.recording(state.REPORTS["gather"], providers=[]) as details:
+            if state.exists(state.APPLIED) or state.exists(state.OLD_SETTINGS):
+                host_key_owner.claim()  # The marker is about to go, and the keys are in service.
+            problem = start["error"] if start else _have_discs_mounted(choice) if is_in_unit else ""
+            providers = [each for each in discover(choice) if each.role or not problem]
+            tell = (
+                partial(_send_network, partner) if partner and start and start["offline"] else None
+            )
+            runs = gather.run_all(providers, after_offline_pass=tell)
+            details["providers"] = list(map(_row, runs))
+            access.save(runs)
+            if problem:  # A disc that cannot be mounted must not pass for no disc.
+                raise Failure(problem)
+            layers = gather.layers(runs)
+            if state.exists(state.APPLIED):
+                _check_platform_is_still_there(runs)
+            deliver(layers, socket_path)
+        state.mark(state.GATHERED)
+
+
+def _is_in_the_unit() -> bool:
+    return node.path(state.GATHER_RUNTIME) in os.environ.get("RUNTIME_DIRECTORY", "").split(":")
+
+
+def _have_discs_mounted(choice: Choice) -> str:
+    """Have a unit mount the discs, which our sandbox forbids. Return its error, if any."""
+    from ebc_orchestrator import discs  # Only a gather without a partner needs it.
+
+    try:
+        if systemd.is_running() and discs.labels_wanted(choice):
+            systemd.run("start", _DISCS_UNIT)
+    except Failure:
+        return f"the discs cannot be mounted; see `journalctl -u {_DISCS_UNIT}`"
+    return ""
+
+
+def _send_network(partner: "Channel", layers: list[Layer]) -> None:
+    tables, names = [], []
+    for layer in layers:
+        if network := lookup(layer.settings, "provision", "network"):
+            sign: Table = (
+                {"platform": {}} if network_layers.is_the_platforms(layer.settings) else {}
+            )
+            tables.append({"provision": {"network": network}} | sign)
+            names.append(layer.name)
+    if names:
+        log.info(f"the first network is from {', '.join(names)}")
+    partner.send(tables)
+
+
+def _check_platform_is_still_there(runs: Sequence[gather.Run]) -> None:
+    """Fail if facts have stopped coming. The machine would lose its keys and its network."""
+    before = delivered.Delivery({}, [])
+    with suppress(Failure):  # The gather is about to replace the damaged record.
+        before = delivered.read_delivery()
+    gave_data = set() if before.has_moved() else {layer.name for layer in before.layers}
+    for run in runs:
+        if run.provider.role == "facts" and run.provider.name in gave_data and not run.layer:
+            raise Failure(
+                f"{run.provider.name} gave this machine's facts before, and gives none now; "
+                "attach its disc again, or run `early-boot-config reset` to go on without it"
+            )
+
+
+def deliver(layers: Sequence[Layer], socket_path: str | None) -> None:
+    settings = validated(layers)
+    if silent := gather.missing_required(settings, (layer.name for layer in layers)):
+        raise Failure(
+            f"{', '.join(silent)} gave no data, but is in provision.required-providers; "
+            "give this machine its user data, or see `early-boot-config providers`"
+        )
+    if socket_path is None and os.path.exists(node.path(_API_SOCKET)):
+        socket_path = node.path(_API_SOCKET)
+    if socket_path is not None:
+        from ebc_orchestrator import api  # The HTTP client is slow to load.
+
+        api.send(socket_path, layers, settings)
+    sent_to_api = socket_path is not None
+    _store(layers, settings, sent_to_api)
+    sources = ", ".join(layer.name for layer in layers) or "no provider had data"
+    log.info(f"wrote {node.path(state.SETTINGS)} ({sources})")
+    if lookup(settings, "provision", "safe-mode") not in (None, state.exists(state.ACCESS)):
+        log.warn(
+            "settings.provision.safe-mode has no effect in user data; "
+            "set it in the image, in a file under /etc/early-boot-config/user-data.d"
+        )
+    for warning in consumers.missing(settings, sent_to_api):
+        log.warn(warning)
+    if not sent_to_api and (hint := platform.unused_keys_hint(settings)):
+        log.warn(hint)
+
+
+def _store(layers: Sequence[Layer], settings: Table, sent_to_api: bool) -> None:
+    if state.exists(state.SETTINGS):
+        from ebc_core.state import given  # A first gather has no settings to replace.
+
+        given.before_settings_go()
+    phases.start_over(settings)
+    stored = [layer._asdict() for layer in layers]
+    record = {"machine": delivered.machine(), "layers": stored, "sent_to_api": sent_to_api}
+    state.write_record(state.DELIVERY, record)
+    if (facts := platform.read(settings.get("platform"))).values:
+        path = node.path(state.PLATFORM_ENV, follow=False)
+        files.write(path, platform.environment_file(facts).encode())
+    else:
+        state.remove(state.PLATFORM_ENV)
+    files.write(node.path(state.SUMMARY_DUE, follow=False), b"")
+    state.write_json(state.SETTINGS, settings)
+
+
+def _row(run: gather.Run) -> dict[str, object]:
+    return {
+        "name": run.provider.name,
+        "outcome": "failed" if run.error else "data" if run.layer else "no data",
+        "seconds": round(run.seconds, 3),
+        "desc": run.layer.desc if run.layer else None,
+        "error": run.error,
+        "skipped": run.skipped,
+    }
