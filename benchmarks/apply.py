@@ -30,16 +30,18 @@ def run(scratch):
         shutil.rmtree(node.root)
         node.root.mkdir()
 
-    def compare(name, files, limit=None):
+    def compare(name, files, limit, rounds=5):
         path.write_text(config(files=files))
         ours, theirs = ("ebc-apply", path), (ignition, "--root", node.root, path)
-        times = medians(lambda: node.run(*ours), lambda: node.run(*theirs), rounds=5, before=empty)
+        times = medians(
+            lambda: node.run(*ours), lambda: node.run(*theirs), rounds=rounds, before=empty
+        )
         return ratio(f"{name} / Ignition", *times, limit)
 
     with Server(slow) as server:
         files = [file(f"/f{n}", {"source": f"{server.url}/{n}"}) for n in range(20)]
         yield compare("20 remote files at 100 ms", files, 0.25)
-    yield compare("ten local files", [file(f"/f{n}", "text") for n in range(10)])
+    yield compare("ten local files", [file(f"/f{n}", "text") for n in range(10)], 4, rounds=31)
     with Server(gibibyte) as server:
         source = {"source": server.url, "verification": {"hash": digest(MEBIBYTE * 1024)}}
         path.write_text(config(files=[file("/large", source)]))

@@ -13,6 +13,7 @@ import time
 import venv
 from pathlib import Path
 
+from benchmarks import _units
 from benchmarks._measure import Result, medians, megabytes, ratio, seconds
 from support.credentials import KEY
 from support.node import REPOSITORY, Node
@@ -20,6 +21,7 @@ from support.servers import Server
 from system.rig import commands, peers
 
 PORT = 8169
+OURS_TO_CLEAN = ("srv", "var", "run")
 KEYS = "/root/.ssh/authorized_keys"
 FILES = {f"/srv/bench/{n}.conf": f"setting = {n}" for n in range(10)}
 OURS = "".join(f'settings.provision.files."{p}".contents = "{text}"\n' for p, text in FILES.items())
@@ -108,16 +110,21 @@ def inside(cloud_init):
     node.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\n")
     node.write("/etc/group", "root:x:0:\n")
     (node / "/root").mkdir()
-    # As the RPMs and their units do it: linked providers, and no arguments.
+    # As the packages and their units do it.
     links = node / "/usr/share/early-boot-config/data-providers.d"
     links.mkdir(parents=True)
     for link in (REPOSITORY / "data-providers.d/aws").iterdir():
         (links / link.name).symlink_to(Path(sys.executable).with_name(link.resolve().name))
-    ours = ("sh", "-ec", "early-boot-config; ebc-apply")
+    ours = ("sh", "-ec", _units.side_by_side(node.root))
     theirs = ("env", f"PYTHONPATH={cloud_init}", sys.executable, "-m", "cloudinit.cmd.main", "init")
 
     def clean():
-        for name in ("/var/lib/cloud", "/run/cloud-init", "/srv/bench", node / "srv", node / "var"):
+        for name in (
+            "/var/lib/cloud",
+            "/run/cloud-init",
+            "/srv/bench",
+            *(node / x for x in OURS_TO_CLEAN),
+        ):
             shutil.rmtree(name, ignore_errors=True)
         for root in ("", node.root):
             Path(f"{root}{KEYS}").unlink(missing_ok=True)
@@ -136,7 +143,7 @@ def inside(cloud_init):
 
     with Server(imds(OURS), ("127.0.0.1", PORT)), Server(imds(THEIRS), ("127.0.0.1", PORT + 1)):
         times = medians(lambda: job(ours, node.root), lambda: job(theirs, ""), before=clean)
-        yield ratio("IMDS, a key and ten files / cloud-init", *times, 0.45)
+        yield ratio("IMDS, a key and ten files / cloud-init", *times, 0.35)
         clean()
         detail = f"cloud-init {megabytes(node, *theirs):.0f} MB"
         yield Result("its largest process", megabytes(node, *ours), "MB", 30, detail)

@@ -1,8 +1,8 @@
 """A whole first boot from a local seed, beside cloud-init, in Debian 13's root. Needs root.
 
 Each boot has private namespaces and a new overlay in memory, with no systemd and no block device.
-Ours runs the command of every unit whose conditions hold. cloud-init runs its four stages in one
-process, with only the five modules that the seed needs.
+Ours is the commands of its two units, side by side. cloud-init runs its four stages in one process,
+with only the five modules that the seed needs.
 """
 
 import json
@@ -10,7 +10,7 @@ import re
 import shlex
 import statistics
 
-from benchmarks import _debian
+from benchmarks import _debian, _units
 from benchmarks._measure import WEIGH, Result, ratio
 from support.credentials import KEY
 from support.node import Node
@@ -18,12 +18,6 @@ from system.rig import commands, debian13
 
 ROUNDS = 15
 SEED = "/var/lib/cloud/seed/nocloud"
-# In the order of a boot. The summary is left out, since nothing waits for it.
-UNITS = (
-    *("early-boot-config-media", "early-boot-config-offline", "ebc-apply-first-network"),
-    *("early-boot-config", "ebc-apply-network", "ebc-apply-early", "ebc-apply-disks"),
-    *("ebc-apply", "ebc-safe-mode", "ebc-apply-commands"),
-)
 CLOUD_CFG = {
     "datasource_list": ["NoCloud"],
     "datasource": {"NoCloud": {"fs_label": None}},
@@ -40,6 +34,11 @@ for stage in ("init --local", "init", "modules --mode config", "modules --mode f
     sys.argv = ["cloud-init", *stage.split()]
     assert not main()
 """
+# Two interpreters with only the libraries that reading a cloud-config and applying it need.
+FLOOR = (
+    "python3 -Ic 'import json, re, socket, typing, msgspec, yaml' & "
+    "python3 -Ic 'import hashlib, json, re, socket, subprocess, typing, msgspec'; wait $!"
+)
 ENTER = """
 mount -t tmpfs none "$1" && cd "$1" && mkdir upper work root
 mount -t overlay none -o "lowerdir=$0,upperdir=upper,workdir=work" root && cd root
@@ -58,17 +57,24 @@ def run(scratch):
     for name, text in _debian.seed(KEY).items():
         ours.write(f"{SEED}/{name}", text)
         theirs.write(f"{SEED}/{name}", text)
+    debian13.inside(ours.root, "ssh-keygen -A")  # cloud-init's five modules make none either.
     yield from compare(ours, theirs)
 
 
 def compare(ours, theirs):
-    started = started_units(ours)
-    boots = [(ours, list(started.values())), (theirs, [f"python3 -c {shlex.quote(FOUR_STAGES)}"])]
-    rounds = [[seconds_of_steps(*boot) for boot in boots] for _ in range(ROUNDS)]
-    totals = [statistics.median(map(sum, column)) for column in zip(*rounds, strict=True)]
-    yield ratio("a whole first boot / cloud-init", *totals, 0.35)
-    for number, unit in enumerate(started):
-        yield Result(f"  {unit}", statistics.median(r[0][number] for r in rounds) * 1e3, "ms")
+    assert not other_units(ours), "a good first boot is to start two units"
+    check = f"grep -q '{KEY}' /home/deploy/.ssh/authorized_keys; {_debian.CHECK}"
+    boots = [(ours, _units.side_by_side()), (theirs, f"python3 -c {shlex.quote(FOUR_STAGES)}")]
+    jobs = [*((*boot, check, _debian.OUTCOME) for boot in boots), (ours, FLOOR, "", "")]
+    rounds = [[timed(*job) for job in jobs] for _ in range(ROUNDS)]
+    wall, processor = (
+        [statistics.median(each[job][clock] for each in rounds) for job in range(len(jobs))]
+        for clock in (0, 1)
+    )
+    yield ratio("a whole first boot / cloud-init", wall[0], wall[1], 0.40)
+    yield ratio("  processor time", processor[0], processor[1])
+    yield ratio("  the floor: interpreters and libraries", wall[2], wall[1])
+    yield ratio("  the floor's processor time", processor[2], processor[1])
     our_peak, their_peak = (megabytes(*boot) for boot in boots)
     yield Result("its largest process", our_peak, "MB", 30, f"cloud-init {their_peak:.0f} MB")
 
@@ -79,26 +85,26 @@ def on_new_overlay(image, script):
     return commands.run(*private, "sh", "-ec", ENTER, image.root, mount_point, script)
 
 
-def started_units(image):
-    """Boot once, with systemd as the judge of each unit's conditions. Gives unit: command."""
-    script, command_of = "", {}
-    for unit in UNITS:
-        text = (image / f"/usr/lib/systemd/system/{unit}.service").read_text()
-        conditions = shlex.join(re.findall(r"(?m)^Condition(?:Path|Directory|File).*", text))
-        command_of[unit] = " ".join(re.findall(r"(?m)^(?:Environment|ExecStart)=-?(.*)", text))
-        script += f"if systemd-analyze condition {conditions}; then\n"
-        script += f"{command_of[unit]} >&2; echo {unit}; fi\n"
-    return {u: command_of[u] for u in on_new_overlay(image, script).split() if u in command_of}
+def other_units(image):
+    """Boot once, and return the other units whose conditions then hold, as systemd judges them."""
+    script = f"{{ {_units.side_by_side()}; }} >&2\n"
+    for unit in ("ebc-safe-mode", "ebc-host-keys"):
+        conditions = re.findall(r"(?m)^Condition(?:Path|Directory|File).*", _units.text(unit))
+        script += (
+            f"if systemd-analyze -q condition {shlex.join(conditions)}; then echo {unit}; fi\n"
+        )
+    return on_new_overlay(image, script).split()
 
 
-def seconds_of_steps(image, steps):
-    check = f"grep -q '{KEY}' /home/deploy/.ssh/authorized_keys; {_debian.CHECK}"
-    timed = "".join(f"{{ time {step} >&3 2>&3; }} 2>&1\n" for step in steps)
-    lines = on_new_overlay(image, f"exec 3>&2; TIMEFORMAT=%R\n{timed}{check}").split("\n")
-    assert "\n".join(lines[len(steps) :]) == _debian.OUTCOME, lines
-    return list(map(float, lines[: len(steps)]))
+def timed(image, script, check, outcome):
+    """Return the wall time and the processor time of a script, once its work has been checked."""
+    clocks = f"exec 3>&2; TIMEFORMAT='%R %U %S'\n{{ time {{ {script}; }} >&3 2>&3; }} 2>&1\n"
+    times, _, rest = on_new_overlay(image, clocks + check).partition("\n")
+    assert rest == outcome, rest
+    wall, user, system = map(float, times.split())
+    return wall, user + system
 
 
-def megabytes(image, steps):
-    command = ("python3", "-SIc", WEIGH, "sh", "-ec", "\n".join(steps))
+def megabytes(image, script):
+    command = ("python3", "-SIc", WEIGH, "sh", "-ec", script)
     return int(on_new_overlay(image, shlex.join(command))) * 1024 / 1e6
