@@ -27,13 +27,32 @@ def test_a_wheel_built_from_the_sdist_runs_outside_the_checkout(node, tmp_path):
     assert json.loads(node.run(*command, "show", **outside).stdout) == HI
 
 
+ABSENT_IN_A_BUILD = ("cryptography", "jinja2", "msgspec", "pyVmomi", "requests", "toml", "yaml")
+
+
 def test_the_manuals_are_made_with_no_library_but_click(node, tmp_path):
     """That is all that a package build has."""
-    absent = ("cryptography", "jinja2", "msgspec", "pyVmomi", "requests", "toml", "yaml")
     script = f"""
 import runpy, sys
-sys.modules.update(dict.fromkeys({absent}))
+sys.modules.update(dict.fromkeys({ABSENT_IN_A_BUILD}))
 runpy.run_path("packaging/manuals.py", run_name="__main__")
 """
     node.run(sys.executable, "-c", script, tmp_path, cwd=REPOSITORY)
     assert (tmp_path / "man/man8/ebc-cluster.8").exists()
+
+
+def test_each_launcher_gives_its_version_with_no_library_but_click(node):
+    """A package build checks that."""
+    script = f"""
+import os, runpy, sys
+sys.modules.update(dict.fromkeys({ABSENT_IN_A_BUILD}))
+for path in sys.argv[1:]:
+    if not (pid := os.fork()):
+        sys.argv = [path, "--version"]
+        runpy.run_path(path, run_name="__main__")
+    assert os.waitpid(pid, 0)[1] == 0, path
+"""
+    one_for_each_source = {p.name.partition("-")[0]: p for p in REPOSITORY.glob("[op]*/bin/*")}
+    launchers = one_for_each_source.values()
+    done = node.run(sys.executable, "-c", "import click" + script, *launchers)
+    assert len(done.stdout.splitlines()) == len(launchers) > 20

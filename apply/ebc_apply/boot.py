@@ -23,6 +23,11 @@ if TYPE_CHECKING:
     from ebc_apply.job import Action
 
 Gather = Callable[[], AbstractContextManager[partner.FirstNetwork]]
+# Nearly every first boot needs these, and we have to wait for the gather anyway.
+_NEEDED_SOON = (
+    *("delivered", "files.phase", "files.gifts", "accounts.commands", "accounts.shadow_tools"),
+    "summary",
+)
 
 
 def as_a_unit() -> None:
@@ -117,7 +122,7 @@ class Boot:
 
     def _lead(self, gather: Gather) -> None:
         with gather() as first_network:
-            for module in ("delivered", "files.phase", "files.gifts", "summary"):
+            for module in _NEEDED_SOON:
                 import_module(f"ebc_apply.{module}")
             if layers := first_network():
                 from ebc_apply import job

@@ -38,7 +38,9 @@ def preload(path: str) -> None:
     if source := re.search(rb'launcher\.main\(\s*"(\w+)', _text(path)):
         with suppress(ImportError):  # The provider will meet it again, and report it.
             import_module("ebc_providers.framework.launcher")
-            import_module(f"ebc_providers.sources.{source[1].decode()}")
+            module = import_module(f"ebc_providers.sources.{source[1].decode()}")
+            for name in getattr(module, "PRELOAD", ()):
+                import_module(name)
 
 
 def call(path: str, environment: dict[str, str]) -> None:

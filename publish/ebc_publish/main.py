@@ -5,4 +5,4 @@ from ebc_publish.cli import cli
 
 
 def main() -> None:
-    entry.run(cli)
+    entry.run(cli, tidies_up=True)

@@ -11,6 +11,7 @@ import socket
 import sys
 import threading
 import traceback
+from contextlib import suppress
 from importlib import import_module
 
 
@@ -33,7 +34,16 @@ def serve(channel):
 
 
 def _become(streams, imported, argv, env, cwd, umask):
-    code, known = 1, set(sys.modules)
+    code, known, real_exit = 1, set(sys.modules), os._exit
+    notes = f"/proc/{os.getppid()}/fd/{imported.fileno()}"
+
+    def note_imports_and_exit(code):
+        """Most of our processes end here, the forks of a run among them."""
+        with suppress(OSError), open(notes, "a") as file:
+            print(*(name for name in list(sys.modules) if name not in known), file=file)
+        real_exit(code)
+
+    os._exit = note_imports_and_exit
     try:
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
@@ -50,7 +60,6 @@ def _become(streams, imported, argv, env, cwd, umask):
             if not thread.daemon and thread is not threading.current_thread():
                 thread.join()
         atexit._run_exitfuncs()
-        print(*(name for name in list(sys.modules) if name not in known), file=imported, flush=True)
         sys.stdout.flush()
         sys.stderr.flush()
     finally:

@@ -4,9 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from ebc_apply.accounts import commands as account_commands
-from ebc_apply.accounts import shadow_tools
-from ebc_apply.accounts.lookup import Accounts
+from ebc_apply.accounts.lookup import Accounts, Command
 from ebc_apply.files import desired_state, expansion, live, steering
 from ebc_apply.job import Action, Job
 from ebc_apply.planning.planner import Planner
@@ -44,7 +42,7 @@ def apply(job: Job) -> list[Action]:
             desired_state.plan(settings, planner, origin)
             return planner.finish()
 
-        tree, commands = planned(), account_commands.plan(accounts)
+        tree, commands = planned(), _account_commands(accounts)
         actions = [Action(command.action, command.what) for command in commands]
         if dry_run:
             if commands and planning.is_on():
@@ -71,6 +69,8 @@ def apply(job: Job) -> list[Action]:
         preflight.check(with_unit_links, journal.size(_to_activate(with_unit_links)))
         enabler.remember()
         if commands:
+            from ebc_apply.accounts import shadow_tools
+
             actions += _commit_ahead(job, ahead, journal, fetched)
             settings = replace(settings, provision=steering.without(provision, steering.DATABASES))
             shadow_tools.run(commands, accounts, journal)
@@ -103,6 +103,14 @@ def write_ahead(job: Job, paths: Iterable[str]) -> list[Action]:
     files = {path: expansion.rendered(path, file, facts) for path, file in chosen.files.items()}
     with job.lock():
         return _commit_ahead(job, chosen.replace(files=files), Journal(), fetched)
+
+
+def _account_commands(accounts: Accounts) -> list[Command]:
+    if not (accounts.users or accounts.groups):
+        return []
+    from ebc_apply.accounts import commands  # Slow to load, and many settings have no account.
+
+    return commands.plan(accounts)
 
 
 def _commit_ahead(

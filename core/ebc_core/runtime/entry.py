@@ -14,14 +14,19 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 
-def run(main: "Callable[[], object]") -> None:
-    # Imports make many objects and no garbage. Collecting among them, while loading and again at
-    # exit, is a tenth of a short run.
+def run(main: "Callable[[], object]", tidies_up: bool = False) -> None:
+    """Run an executable's main function, and exit.
+
+    Taking the interpreter down is a tenth of a boot's time, so that is left out unless a library
+    needs it.
+    """
+    # Imports make many objects and no garbage. Collecting among them would be wasted.
     gc.set_threshold(50_000)
     code = exit_code(main)
     gc.freeze()
     # An abandoned download or query may be inside OpenSSL, which a tidy exit frees under it.
-    if (threading := sys.modules.get("threading")) and threading.active_count() > 1:
+    threading = sys.modules.get("threading")
+    if not tidies_up or (threading and threading.active_count() > 1):
         os._exit(code)  # Nothing is buffered: `output`, `log` and click all write through.
     sys.exit(code)
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tomllib
 from collections.abc import Iterator
 
 from ebc_core.settings.tree import KeyPath
@@ -92,5 +91,7 @@ def _tokens(text: str) -> Iterator[tuple[str, int]]:
 
 def _unquoted(token: str, is_json: bool) -> str:
     if token[0] == '"' and "\\" in token:
+        import tomllib  # Slow to load, and only an error needs a line.
+
         return str(json.loads(token) if is_json else tomllib.loads(f"k={token}")["k"])
     return token[1:-1] if token[0] in "\"'" else token

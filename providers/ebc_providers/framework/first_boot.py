@@ -1,12 +1,12 @@
 """What a check-in tells the platform: whether this machine's first boot has succeeded."""
 
-from ebc_core.state.progress import GATHER, progress
-
 _ADVICE = "see `early-boot-config status` or the console"
 
 
 def failure() -> str | None:
     """Name the step that failed, if one has. This leaves the machine, so it gives no reason."""
+    from ebc_core.state.progress import GATHER, progress  # The source's providers do not need it.
+
     now = progress()
     if (step := now.obstacle()) and step.name == GATHER:
         return f"early-boot-config could not gather the user data; {_ADVICE}"

@@ -7,6 +7,8 @@ from ebc_providers.framework.facts import yaml_object
 from ebc_providers.framework.results import Facts, Found, from_platform
 from ebc_providers.framework.seeds import Seed
 
+PRELOAD = ("ebc_core.userdata.formats.yaml_reader",)  # Both providers nearly always need it.
+
 
 def user_data() -> Found | None:
     """Read user-data and vendor-data from a NoCloud seed.
@@ -42,7 +44,6 @@ def _find() -> tuple[Table | None, list[Seed], list[Seed]]:
     """The pointer's meta-data, the seeds on the node, and the seed that a `seedfrom` names."""
     pointer = seeds.pointer()
     local: list[Seed] = [*seeds.local()]
-    # Loading a YAML parser takes longer than all the rest, so the word is looked for first.
     pointing = [seed for seed in local if b"seedfrom" in (seed.read("meta-data") or b"")]
     if not (seedfrom := _meta_data(pointer, pointing).get("seedfrom")):
         return pointer, local, []
