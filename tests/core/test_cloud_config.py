@@ -137,7 +137,7 @@ REFUSED = [
 ]
 WARNED = [
     ("runcmds: [CANARY]", "line 2: runcmds is unknown.*did you mean runcmd"),
-    ("keyboard: {layout: CANARY}", "line 2: keyboard is ignored"),
+    ("grub_dpkg: {enabled: CANARY}", "line 2: grub_dpkg is ignored"),
     ("locale: C\nlocale: POSIX", 'line 3: the key "locale" was already given at line 2'),
     ("users:\n- name: a\n  ssh_pwauth: true", "line 4.*belongs at the top level"),
     ("users: [a]\nssh_authorized_keys: [CANARY]", "line 3.*add `- default`"),

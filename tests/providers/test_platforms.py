@@ -8,6 +8,7 @@ import threading
 
 import pytest
 
+from ebc_core import state
 from ebc_core.runtime import conditions
 from ebc_core.runtime.errors import Failure
 from support.node import HI, OK, REPOSITORY
@@ -189,3 +190,16 @@ def test_on_another_platform_nothing_is_asked(node, serve):
     for command in ("hetzner-facts-provider", "azure-check-in", "scaleway-check-in"):
         assert "DMI does not show" in node.run(command, env=env).stderr
     assert server.requests == []
+
+
+def test_a_forked_provider_gives_what_an_executed_one_does(node, serve, platform, tmp_path):
+    (wrappers := tmp_path / "wrappers").mkdir()
+    for link in (VARIANTS / platform.variant).iterdir():
+        if link.name[:2] in ("30", "35", "40"):
+            (wrappers / link.name).write_text(f"#!/bin/sh\nexec {link.resolve()}\n")
+            (wrappers / link.name).chmod(0o755)
+    env, layers = {URL: serve(platform.service(OK)).url}, []
+    for choice in (("--variant", platform.variant), ("--providers-dir", wrappers)):
+        node.ebc(*choice, env=env)
+        layers.append(json.loads((node / state.DELIVERY).read_text())["layers"])
+    assert layers[0] == layers[1] and len(layers[0]) >= 2

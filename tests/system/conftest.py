@@ -6,6 +6,7 @@ from system.rig import debian, debian13, releases
 from system.rig.debs import AptRepository
 from system.rig.guest import Guest
 from system.rig.namespaces import Namespace
+from system.rig.overlay import Overlay
 from system.rig.rpms import Repository
 
 
@@ -63,3 +64,9 @@ def new_guest(tmp_path_factory, base_system, repository):
 def private():
     with Namespace() as namespace:
         yield namespace
+
+
+@pytest.fixture
+def machine(private, tmp_path):
+    (tmp_path / "overlay").mkdir()
+    return Overlay(private, tmp_path / "overlay")

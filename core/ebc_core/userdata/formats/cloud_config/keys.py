@@ -33,7 +33,7 @@ _HARMLESS = """
     apt_get_command apt_get_upgrade_subcommand apt_get_wrapper apt_mirror_search
     apt_mirror_search_dns apt_pipelining authkey_hash byobu_by_default cloud_config_modules
     cloud_init_modules datasource datasource_list def_log_file disable_root_opts grub-dpkg grub_dpkg
-    keyboard launch-index log_cfgs manual_cache_clean migrate no_ssh_fingerprints random_seed
+    launch-index log_cfgs manual_cache_clean migrate no_ssh_fingerprints random_seed
     reporting ssh ssh_fp_console_blacklist ssh_key_console_blacklist ssh_publish_hostkeys
     ssh_quiet_keygen syslog_fix_perms unverified_modules updates version yum_repo_dir
 """
