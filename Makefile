@@ -21,16 +21,16 @@ run: $(VENV)/.base
 	@echo '$(VENV)/bin/nocloud-user-data-provider --root $(DEMO)'
 
 test: $(VENV)/.dev
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -m "not (slow or long)" $(ARGS)
 
 test-system: $(VENV)/.dev
 	tests/system/install-packages
-	$(PYTEST) -o testpaths=tests/system -m "not (long or slow)" $(ARGS)
+	$(PYTEST) -o testpaths=tests/system -m "not long" $(ARGS)
 	$(if $(ARGS),,$(PYTEST) -m slow)
 
 test-long: $(VENV)/.dev
 	tests/system/install-packages
-	$(PYTEST) -o testpaths=tests/system -m "long or slow" $(ARGS)
+	$(PYTEST) -o norecursedirs= -m long $(ARGS)
 
 fuzz: $(VENV)/.dev
 	$(BIN)/pip install -q atheris

@@ -201,7 +201,7 @@ def test_a_missing_device_stops_the_steps_after_it(rig, tmp_path):
     assert rig.steps() == []
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_after_a_kill_at_any_write_the_node_is_finished_or_wiped(rig, new_store):
     """The init fails unless the state is clean."""
     clean = f'[ ! -e "$EARLY_BOOT_CONFIG_ROOT/state/etcd" ]; {DIRTY}'

@@ -203,7 +203,7 @@ def test_a_watcher_follows_each_stage_with_one_restart(named_servers):
     assert a.shared() == b.shared()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_kill_at_any_write_of_a_stage_is_finished_by_the_next_run(named_servers, new_store):
     def prepared(_):
         (server,) = named_servers("a", datastore=new_store().url)

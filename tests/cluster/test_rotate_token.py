@@ -145,7 +145,7 @@ def test_the_new_join_token_when_the_old_one_was_deleted_by_hand(steps, is_made)
     assert [path[-6:] for path in api] == [join_tokens.token_id(NEW)] * is_made
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_after_a_kill_at_any_write_one_token_opens_everything(
     with_every_record, new_store, tmp_path
 ):

@@ -196,7 +196,7 @@ def test_a_datastore_that_lost_its_record_is_filled_again(pair, new_server, stor
 
 
 @pytest.mark.parametrize("situation", ["first", "moved", "renewal"])
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_kill_at_any_write_loses_no_key(new_server, new_store, store, situation):
     founder = new_server()
     founder.reconcile()

@@ -32,9 +32,20 @@ def serve(channel):
             _import(imported.read().split())
 
 
-def _become(streams, imported, argv, env, cwd, umask):
-    code, known = 1, set(sys.modules)
+class _ImportLog:
+    """A finder that finds nothing. It writes each name at once, since the run may be killed."""
+
+    def __init__(self, file):
+        self._file = file
+
+    def find_spec(self, name, *_):
+        print(name, file=self._file, flush=True)
+
+
+def _become(streams, imported, program, argv, env, cwd, umask):
+    code = 1
     try:
+        sys.meta_path.insert(0, _ImportLog(imported))
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
             os.close(stream)
@@ -44,24 +55,21 @@ def _become(streams, imported, argv, env, cwd, umask):
         if umask is not None:
             os.umask(umask)
         sys.argv = argv
-        code = _run(argv[0])
+        code = _run(program)
         # What a real exit does, without the slow part: freeing every module.
         for thread in threading.enumerate():
             if not thread.daemon and thread is not threading.current_thread():
                 thread.join()
         atexit._run_exitfuncs()
-        print(*(name for name in list(sys.modules) if name not in known), file=imported, flush=True)
         sys.stdout.flush()
         sys.stderr.flush()
     finally:
         os._exit(code)
 
 
-def _run(script):
+def _run(program):
     try:
-        with open(script, "rb") as source:
-            program = compile(source.read(), script, "exec")
-        exec(program, {"__name__": "__main__", "__file__": script})
+        exec(compile(program, sys.argv[0], "exec"), {"__name__": "__main__"})
     except SystemExit as done:
         return done.code or 0
     except BaseException:  # noqa: BLE001
@@ -74,8 +82,8 @@ def _import(names):
     for name in names:
         try:
             import_module(name)
-        except ImportError:
-            pass  # A library made this name up, and it cannot be imported by itself.
+        except Exception:  # noqa: BLE001
+            pass  # The run could not import it either, and neither will the next.
     gc.freeze()  # So that no fork copies pages only to collect them.
 
 

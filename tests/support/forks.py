@@ -35,16 +35,12 @@ class Forks(ExitStack):
 
     def run(self, command, stdin, env, cwd=None, umask=None, **other_options):
         """Return the exit code, stdout and stderr, or None if the run needs a real start."""
-        script = shutil.which(command[0], path=env["PATH"])
-        if other_options or not (package := _package_of(script)):
+        if other_options or not (ours := _our_program(command, env)):
             return None
         if _fixed_at_start(env) != self._fixed or not self._busy.acquire(False):
             return None
-        request = {
-            "argv": [script, *command[1:]],
-            "cwd": os.path.abspath(cwd or "."),
-            "umask": umask,
-        }
+        package, request = ours
+        request |= {"cwd": os.path.abspath(cwd or "."), "umask": umask}
         request["env"] = {name: os.fspath(value) for name, value in env.items()}
         try:
             channel = self._channels.pop(package, None) or self._start_server()
@@ -67,12 +63,20 @@ class Forks(ExitStack):
         return self.enter_context(ours)
 
 
-def _package_of(script):
-    """Name the package of ours that an installed script starts, if it starts one."""
-    if script and Path(script).parent == BIN:
-        with open(script, "rb") as file:
-            found = re.search(rb"(?m)^from (ebc_\w+)", file.read(4096))
-        return found and found[1]
+def _our_program(command, env):
+    """Return the package and the program, for an installed script of ours.
+
+    That may be wrapped, as in `python -c WRAPPER ... SCRIPT ARGUMENTS`.
+    """
+    if wrapper := command[:2] == [sys.executable, "-c"] and command[2]:
+        argv = ["-c", *command[3:]]
+        script = next((word for word in argv if word.startswith(f"{BIN}/")), "")
+    else:
+        script = shutil.which(command[0], path=env["PATH"]) or ""
+        argv = [script, *command[1:]]
+    source = Path(script).read_bytes() if Path(script).parent == BIN else b""
+    if found := re.search(rb"(?m)^from (ebc_\w+)", source[:4096]):
+        return found[1], {"program": wrapper or source, "argv": argv}
     return None
 
 

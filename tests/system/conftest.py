@@ -9,6 +9,12 @@ from system.rig.namespaces import Namespace
 from system.rig.rpms import Repository
 
 
+def pytest_itemcollected(item):
+    """Leave a slow test to `make test-long` where this folder repeats it on real datastores."""
+    if item.get_closest_marker("slow"):
+        item.add_marker("long")
+
+
 @pytest.fixture(scope="session")
 def repository(tmp_path_factory):
     return Repository(tmp_path_factory.mktemp("repository"))

@@ -13,12 +13,14 @@ write_files:
 runcmd:
 - echo from a command >>/etc/hello
 """
+VENDOR_DATA = 'settings.provision.files."/etc/vendor".contents = "from vendor data\\n"'
 NETWORK = """version: 2
 ethernets:
   lan: {match: {macaddress: "52:54:00:00:00:01"}, addresses: [192.0.2.2/24]}
 """
 REPORT = """
 section status; early-boot-config status --wait
+section host-key; cat /etc/ssh/ssh_host_rsa_key.pub
 section failed; systemctl list-units --failed --plain --no-legend
 section units; journalctl -b -o cat _PID=1 |
     grep -E 'ordering cycle|(ebc-|early-boot).*:[0-9]+:' || :
@@ -33,10 +35,12 @@ def test_the_owner_logs_in_and_finds_the_cloud_config_applied(
     files = {
         "user-data": USER_DATA % key,
         "meta-data": f"instance-id: one\nlocal-hostname: web-1\npublic-keys: [{key}]\n",
+        "vendor-data": VENDOR_DATA,
         "network-config": NETWORK,
     }
     seed = iso(tmp_path / "seed.iso", files, "-volid", "cidata", "-joliet", "-rock")
     guest = new_guest("generic", "cloud", base=debian_image, packages=debs)
+    images_key = (guest.root / "etc/ssh/ssh_host_rsa_key.pub").read_text().split()[1]
     private.add_tap("192.0.2.1/24")
     ssh = (
         *("ssh", "-F", "none", "-i", tmp_path / "key", "-oBatchMode=yes", "-oIdentitiesOnly=yes"),
@@ -46,10 +50,11 @@ def test_the_owner_logs_in_and_finds_the_cloud_config_applied(
 
     def log_in():
         for user in ("debian", "deploy"):
-            command = "hostname; sudo -n id -un; date -d @0 +%Z; cat /etc/hello"
+            command = "hostname; sudo -n id -un; date -d @0 +%Z; cat /etc/hello /etc/vendor"
             answers[user] = private.run(*ssh, f"{user}@192.0.2.2", command).splitlines()
 
     boot = guest.boot(REPORT, cdroms=[seed], network=private, while_up=log_in)
-    expected = ["web-1", "root", "CET", "from a file", "from a command"]
+    expected = ["web-1", "root", "CET", "from a file", "from a command", "from vendor data"]
     assert answers == {"debian": expected, "deploy": expected}
+    assert boot.section("host-key").split()[1] != images_key
     assert (boot.section("failed"), boot.section("units")) == ("", "")

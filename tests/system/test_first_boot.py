@@ -60,7 +60,7 @@ signal.pause()
 """
     files[f"{UNITS}/serve.service"] = """
     [Service]
-    ExecStartPre=sh -c 'until journalctl -u early-boot-config | grep -q waiting; do sleep 1; done'
+    ExecStartPre=sh -c 'until journalctl -u early-boot-config | grep -q waiting; do sleep 4; done'
     ExecStart=/opt/serve
     TimeoutStartSec=infinity
     """

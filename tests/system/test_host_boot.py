@@ -2,9 +2,14 @@
 
 import json
 
+import pytest
+
+from support.credentials import HASH
 from support.node import USER_DATA
 from support.tls import authority
 from system.rig.commands import run
+
+pytestmark = pytest.mark.long
 
 TAG = "a \"b\" $HOME `id` \\ 'c' #é"
 SETTINGS = """[settings.platform]
@@ -20,7 +25,7 @@ ca-certificates = {{ trusted = [{ca}], remove-defaults = true }}
 ssh = {{ password-login = false, root-keys = "refuse", delete-host-keys = true }}
 users.ALL.sudo = true
 users."a.b".sudo = ["ALL=(root) /usr/bin/id"]
-users.plain = {{ password-hash = "{hash_with("x")}", expire-password = true }}
+users.plain = {{ password-hash = {hash}, expire-password = true }}
 [settings.provision.files."/etc/ssh/ssh_config.d/test.conf"]
 contents = "StrictHostKeyChecking no\\nLogLevel ERROR\\nIdentityFile /opt/key\\nBatchMode yes\\n"
 """
@@ -69,7 +74,7 @@ def test_a_cloud_image_comes_up_with_its_settings_and_keys_of_its_own(new_guest,
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key")
     private, public = ((tmp_path / name).read_text() for name in ("key", "key.pub"))
     ca = authority(tmp_path)[0]
-    values = {"key": public.strip(), "tag": TAG, "ca": ca}
+    values = {"key": public.strip(), "tag": TAG, "ca": ca, "hash": HASH}
     files = {
         USER_DATA: SETTINGS.format(**{name: json.dumps(text) for name, text in values.items()}),
         "/opt/key": private,

@@ -18,6 +18,8 @@ from support.publishing import PROGRAM, refusal
 from system.rig import publishing
 from system.rig.publishing import PASSWORD, USER
 
+pytestmark = pytest.mark.long
+
 NAME = "DC0_H0_VM0"
 PATH = f"/DC0/vm/{NAME}"
 IGNITION = config(files=[file("/a", "b")])

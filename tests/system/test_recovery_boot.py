@@ -1,4 +1,4 @@
-"""One disk's life in the guest: a failed first boot, its repair over ssh, sealing, two clones."""
+"""One disk's life in the guest: a failed first boot, its repair over ssh, sealing, a clone."""
 
 import json
 import socket
@@ -36,7 +36,6 @@ section issue; cat /etc/issue.d/*
 """
 VENDOR = 'settings.provision.files."/etc/vendor".contents = "from vendor data\\n"'
 TOML = 'settings.provision.files."/etc/own".contents = "from user data\\n"'
-CLOUD_CONFIG = "#cloud-config\nwrite_files:\n- path: /etc/own\n  content: |\n    from user data\n"
 OF_A_CLONE = f"""
 section status; early-boot-config status --wait --format json --log-level error
 section identity; cat /etc/machine-id /etc/ssh/ssh_host_*.pub /home/*/.ssh/authorized_keys
@@ -59,11 +58,6 @@ class Owner:
         meta_data = f"instance-id: {self._folder.name}\npublic-keys: [{self.key}]\n"
         files = {"meta-data": meta_data, "user-data": user_data, "network-config": NETWORK}
         return iso(self._folder / f"{name}.iso", files, "-V", "cidata", "-J", "-r")
-
-    def nocloud(self):
-        """Make a seed with cloud-localds."""
-        meta_data = f"instance-id: one\nlocal-hostname: web-1\npublic-keys: [{self.key}]\n"
-        return seed_makers.cloud_localds(self._folder / "disc", CLOUD_CONFIG, meta_data, VENDOR)
 
     def openstack(self):
         """Make a config drive with openstacksdk."""
@@ -145,34 +139,29 @@ def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, 
     assert boot.section("workload") == "inactive"
     assert "SAFE MODE" in boot.section("issue") and "SAFE MODE" in boot.console
 
-    disk, golden = guest.folder / "root.img", guest.folder / "golden.img"
-    disk.rename(golden)
-    assert "random-seed" not in run("debugfs", "-R", "ls /var/lib/systemd", golden)
-    for number, platform in enumerate(("nocloud", "openstack"), 2):
-        run("cp", "--sparse=always", golden, disk)
-        owner = Owner(tmp_path / f"owner-{number}", private)
+    # What is not on the sealed disk, no two clones can share.
+    disk = guest.folder / "root.img"
+    assert "random-seed" not in run("debugfs", "-R", "ls /var/lib/systemd", disk)
+    in_ssh = run("debugfs", "-R", "ls /etc/ssh", disk)
+    assert "sshd_config" in in_ssh and "ssh_host_" not in in_ssh
+    assert run("debugfs", "-R", "cat /etc/machine-id", disk).strip() in ("", "uninitialized")
 
-        def log_in(owner=owner):
-            answer = owner.ssh(
-                "debian", "hostname; sudo -n id -un 2>/dev/null; cat /etc/own /etc/vendor"
-            )
-            assert answer.splitlines() == ["web-1", "root", "from user data", "from vendor data"]
-            for user in ("debian", "builder"):
-                assert "Permission denied" in builder.ssh(user, "id", code=255)
+    owner = Owner(tmp_path / "owner", private)
 
-        clone = guest.boot(
-            OF_A_CLONE,
-            cdroms=[getattr(owner, platform)()],
-            machine=number,
-            network=private,
-            while_up=log_in,
-            timeout=900,
-        )
-        assert clone.section("homes") == "debian" and "SAFE MODE" not in clone.console
-        providers = json.loads(clone.section("status"))["gather"]["providers"]
-        layers = [each["name"] for each in providers if each["outcome"] == "data"]
-        assert layers == ["05-local-drop-ins", f"35-{platform}-facts", f"40-{platform}"]
-        identities.append(clone.section("identity"))
-    # A machine id and three host keys on each, and its owner's key on each clone.
+    def log_in():
+        command = "hostname; sudo -n id -un 2>/dev/null; cat /etc/own /etc/vendor"
+        answer = owner.ssh("debian", command).splitlines()
+        assert answer == ["web-1", "root", "from user data", "from vendor data"]
+        for user in ("debian", "builder"):
+            assert "Permission denied" in builder.ssh(user, "id", code=255)
+
+    options = {"machine": 2, "network": private, "while_up": log_in, "timeout": 900}
+    clone = guest.boot(OF_A_CLONE, cdroms=[owner.openstack()], **options)
+    assert clone.section("homes") == "debian" and "SAFE MODE" not in clone.console
+    providers = json.loads(clone.section("status"))["gather"]["providers"]
+    layers = [each["name"] for each in providers if each["outcome"] == "data"]
+    assert layers == ["05-local-drop-ins", "35-openstack-facts", "40-openstack"]
+    # A machine id and three host keys on each, and its owner's key on the clone.
+    identities.append(clone.section("identity"))
     lines = [line.strip() for each in identities for line in each.splitlines()]
-    assert len(lines) == len(set(lines)) == 4 + 5 + 5
+    assert len(lines) == len(set(lines)) == 4 + 5
