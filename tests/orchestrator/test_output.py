@@ -96,4 +96,4 @@ def test_only_writing_toml_needs_the_toml_package(node):
     path = node.write(USER_DATA, OK)
     run("ebc_orchestrator", *METAL)
     assert "needs toml" in run("ebc_orchestrator", *METAL, "show", "--format=toml", code=1)
-    assert "needs toml" in run("ebc_publish", "iso", path, path, "-o", node / "iso")
+    assert "needs toml" in run("ebc_publish", "iso", path, path, "-o", node / "iso", code=1)
