@@ -33,18 +33,22 @@ def serve(channel):
             _import(imported.read().split())
 
 
-def _become(streams, imported, argv, env, cwd, umask):
-    code, known, real_exit = 1, set(sys.modules), os._exit
-    notes = f"/proc/{os.getppid()}/fd/{imported.fileno()}"
+class _ImportLog:
+    """A finder that finds nothing. It writes each name at once, since the run may be killed."""
 
-    def note_imports_and_exit(code):
-        """Most of our processes end here, the forks of a run among them."""
-        with suppress(OSError), open(notes, "a") as file:
-            print(*(name for name in list(sys.modules) if name not in known), file=file)
-        real_exit(code)
+    def __init__(self, file):
+        # By name, because the forks of a run close every file they were not given.
+        self._path = f"/proc/{os.getppid()}/fd/{file.fileno()}"
 
-    os._exit = note_imports_and_exit
+    def find_spec(self, name, *_):
+        with suppress(OSError), open(self._path, "a") as file:
+            print(name, file=file)
+
+
+def _become(streams, imported, program, argv, env, cwd, umask):
+    code = 1
     try:
+        sys.meta_path.insert(0, _ImportLog(imported))
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
             os.close(stream)
@@ -54,7 +58,7 @@ def _become(streams, imported, argv, env, cwd, umask):
         if umask is not None:
             os.umask(umask)
         sys.argv = argv
-        code = _run(argv[0])
+        code = _run(program)
         # What a real exit does, without the slow part: freeing every module.
         for thread in threading.enumerate():
             if not thread.daemon and thread is not threading.current_thread():
@@ -66,11 +70,9 @@ def _become(streams, imported, argv, env, cwd, umask):
         os._exit(code)
 
 
-def _run(script):
+def _run(program):
     try:
-        with open(script, "rb") as source:
-            program = compile(source.read(), script, "exec")
-        exec(program, {"__name__": "__main__", "__file__": script})
+        exec(compile(program, sys.argv[0], "exec"), {"__name__": "__main__"})
     except SystemExit as done:
         return done.code or 0
     except BaseException:  # noqa: BLE001
@@ -83,8 +85,8 @@ def _import(names):
     for name in names:
         try:
             import_module(name)
-        except ImportError:
-            pass  # A library made this name up, and it cannot be imported by itself.
+        except Exception:  # noqa: BLE001
+            pass  # The run could not import it either, and neither will the next.
     gc.freeze()  # So that no fork copies pages only to collect them.
 
 
