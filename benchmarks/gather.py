@@ -1,4 +1,4 @@
-"""The boot run: start-up cost, lag behind a late IMDS, and a gzip bomb."""
+"""The gather: start-up cost, lag behind a late IMDS, and a gzip bomb."""
 
 import gzip
 import sys

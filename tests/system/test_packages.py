@@ -85,7 +85,7 @@ def test_an_image_without_weak_dependencies_says_what_it_lacks(repository, node)
     assert f"{NAME}-apply" in node.ebc().stderr
     assert f"{NAME}-apply" in node.ebc("status", code=1).stdout
     site = {"PYTHONPATH": str(node / "/usr/lib/python3/dist-packages")}
-    hidden = "import sys; sys.modules['toml'] = None; import ebc_orchestrator.main as m; m.main()"
+    hidden = "import sys; sys.modules['toml'] = None; import ebc_cli.main as m; m.main()"
     command = (sys.executable, "-c", hidden, "show", "--delivered", "--format=toml")
     assert node.run(*command, env=site, code=1).stderr.endswith("the package python3-toml\n")
 

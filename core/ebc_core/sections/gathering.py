@@ -12,4 +12,4 @@ class Keys(Closed, frozen=True):
     skip_application_data: bool = False
     """Pass over user data that is meant for an application. Only a drop-in can set this."""
     required_providers: list[str] = []
-    """Providers that must give data, such as 40-ec2-imds. Without it, the boot run fails."""
+    """Providers that must give data, such as 40-ec2-imds. Without it, the gather fails."""
