@@ -66,7 +66,7 @@ def _resolved(given: str, follow: bool) -> str:
 
 
 def _keys_for(spellings: set[str], layers: Sequence[Layer]) -> set[_Key]:
-    """The keys of any layer that name the path, or plainly stand for it."""
+    """Return the keys of any layer that name the path, or plainly stand for it."""
     keys: set[_Key] = set()
     for layer in layers:
         for kind in PATH_TABLES:

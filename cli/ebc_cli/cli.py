@@ -15,7 +15,7 @@ from ebc_orchestrator.discover import Choice, discover
 
 
 def _provider_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Flags that choose the providers, taken before or after the subcommand."""
+    """Add the flags that choose the providers. They are taken before or after the subcommand."""
 
     def keep(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
         if value is not None:

@@ -50,7 +50,7 @@ def _by_part(layer: Layer) -> dict[tuple[str, ...], Origin]:
 
 
 def _with_parts(origin: Origin, inside: dict[str, dict[tuple[str, ...], Origin]]) -> Origin:
-    """Each provider's value, traced to the part that gave it and those that this overrode."""
+    """Trace each provider's value to the part that gave it, and to the parts that this overrode."""
     values = []
     for given in (origin.winner, *origin.overridden):
         own = inside.get(given.provider, {})
@@ -108,7 +108,7 @@ def as_text(layers: Sequence[Layer], found: Sequence[Origin]) -> str:
 
 
 def as_commented_toml(found: Sequence[Origin]) -> str:
-    """Laid out like the TOML that it came from, with the origins as comments."""
+    """Return the keys laid out as TOML, with their origins as comments."""
     rows: list[tuple[str, str]] = []
     for table, group in itertools.groupby(found, key=lambda origin: origin.path[:-1]):
         rows += [("", ""), (f"[{dotted(('settings', *table))}]", "")]

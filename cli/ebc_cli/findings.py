@@ -29,7 +29,7 @@ class Places:
         self._parts = {part.name: part for part in parts}
 
     def before(self, fault: InvalidSetting) -> str:
-        """The message, after the documents and lines that set the keys which it is about."""
+        """Return the message, with the documents and lines that set its keys in front."""
         places: dict[str, str] = {}
         for path in fault.paths:
             for name in reversed(layers_that_set(path, self._layers)):
@@ -39,7 +39,7 @@ class Places:
 
 
 def in_order(messages: Iterable[str], files: list[str]) -> list[Finding]:
-    """By file and line. A message about no file in particular comes last."""
+    """Sort the messages by file and line. One that is about no file in particular comes last."""
     found = [_parse(message, files) for message in dict.fromkeys(messages)]
     order = {name: number for number, name in enumerate([*files, None])}
     return sorted(found, key=lambda each: (order[each.file], each.part or 0, each.line or 0))

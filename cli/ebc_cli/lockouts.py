@@ -18,7 +18,7 @@ _MOST = 100
 
 
 def find(settings: Table, provision: Provision) -> Iterator[InvalidSetting]:
-    """Each is for a warning, and names its key so that the line can be found."""
+    """Yield a warning for each risk. It names its key, so that the line can be found."""
     doubts = itertools.chain(
         _of_accounts(settings), _of_files(provision), url_check.unprotected(provision)
     )

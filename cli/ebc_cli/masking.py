@@ -97,7 +97,10 @@ def masked(path: KeyPath, value: Any) -> Any:
 
 @cache
 def masked_key(key: str) -> str:
-    """Some tables, such as those of registry mirrors, have URLs for keys."""
+    """Hide the secrets in a key.
+
+    Some tables, such as those of registry mirrors, have URLs for keys.
+    """
     return _without_login_and_query(key, is_proxy=False) if "://" in key else key
 
 
@@ -107,7 +110,7 @@ def _is_secret(key: str | int) -> bool:
 
 
 def _without_login_and_query(text: str, is_proxy: bool) -> str:
-    """The login reaches to the last @, and the query from the first ? to the end."""
+    """Hide a URL's login, up to the last @, and its query, from the first ?."""
     login, login_end = _login_start(text, is_proxy), text.rfind("@")
     query = _query_start(text)
     shown, hidden_query = (text[:query], HIDDEN) if 0 < query < len(text) else (text, "")
@@ -127,7 +130,7 @@ def _login_start(text: str, is_proxy: bool) -> int | None:
 
 
 def _query_start(text: str) -> int:
-    """The place after the ?, or 0 if there is no query."""
+    """Return the place after the ?, or 0 if there is no query."""
     url = 0 if _QUERY_WITHOUT_SCHEME.match(text) else text.find("://")
     return text.find("?", url) + 1 if url >= 0 else 0
 
@@ -171,7 +174,10 @@ def values_on_later_lines(lines: Iterable[str]) -> set[str]:
 
 
 def masked_line(line: str) -> str:
-    """One line of a file in any format. It is hidden whole if it only speaks of a secret."""
+    """Hide the secrets in one line of any file.
+
+    A line that only speaks of a secret is hidden whole.
+    """
     if key := _PUBLIC_KEY.search(line):
         return masked_line(line[: key.start()]) + key[0]
     if _HARMLESS_LINE.fullmatch(line):
@@ -187,12 +193,12 @@ def masked_line(line: str) -> str:
 
 
 def _looks_random(word: str) -> bool:
-    """Letters and digits take turns in a token, and seldom in a name or a path."""
+    """Tell whether a word looks like a token, in which letters and digits take turns."""
     return len(re.findall(r"[A-Za-z][0-9]|[a-z][A-Z]{2}", word)) >= 3
 
 
 def why_secret(path: str, text: str) -> str | None:
-    """What makes a whole file look like a secret, as the end of a sentence."""
+    """Return what makes a whole file look like a secret, as the end of a sentence."""
     if "PRIVATE KEY-----" in text or "PRIVATE KEY BLOCK-----" in text:
         return "holds a private key"
     if "client-key-data:" in text or "aws_secret_access_key" in text.lower():

@@ -41,7 +41,10 @@ def delivered_layers() -> list[Layer]:
 def render(
     settings: Table, layers: Sequence[Layer] | None, key: str, form: str | None, reveal: bool
 ) -> str:
-    """With layers, an explanation. Otherwise JSON gives the value, and TOML a whole document."""
+    """Return what to print.
+
+    With layers it is an explanation; otherwise JSON gives the value, and TOML a whole document.
+    """
     if layers and without_withdrawn(merged := merge(each.settings for each in layers)) == settings:
         settings = merged  # So that the layer which withdrew an entry is named.
     path = _find(settings, key)
@@ -62,7 +65,10 @@ def render(
 
 
 def _find(settings: Table, key: str) -> tuple[str, ...]:
-    """The path that a KEY argument names. `settings.` and the quotes of a part are optional."""
+    """Return the path that a KEY argument names.
+
+    `settings.` and the quotes of a part are optional.
+    """
     parts: list[str] = []
     try:
         parsed = tomllib.loads(f"{key} = 0")

@@ -28,7 +28,7 @@ class Appended(NamedTuple):
 
 
 def split(path: str, length: int, earlier: Sequence[Appended]) -> tuple[Content, Content]:
-    """What the file on disk has before and after the appended text. Without it, all is before."""
+    """Return what the file has before and after the appended text. Without that, all is before."""
     # A killed run leaves two records, and the shorter text may be the start of the longer.
     fitting = sorted((each for each in earlier if each.size <= length), key=lambda e: -e.size)
     for locate in (_in_place, _moved):
@@ -40,7 +40,7 @@ def split(path: str, length: int, earlier: Sequence[Appended]) -> tuple[Content,
 
 
 def lacks_line_break(parts: Content, first_added: int) -> bool:
-    """Whether an added part goes on in the last line of what stands before it."""
+    """Tell whether an added part goes on in the last line of what stands before it."""
     last = b"\n"
     for index, part in enumerate(parts):
         if size := content.size((part,)):
@@ -63,7 +63,10 @@ def _in_place(path: str, length: int, appended: Appended) -> int | None:
 
 
 def _moved(path: str, length: int, appended: Appended) -> int | None:
-    """After an edit further up, the text is at the start of another line, or at the very end."""
+    """Find the appended text after an edit further up.
+
+    It is at the start of a line, or at the very end.
+    """
     # With the length that it had before the append, any such text in the file is not ours.
     if length == appended.start or length > _LARGEST_SEARCHED:
         return None

@@ -41,7 +41,7 @@ class HostFiles(NamedTuple):
             _take_back(name, path, withdrawn, planner, self.origin)
 
     def has_written(self) -> bool:
-        """Whether an earlier run wrote any such file."""
+        """Tell whether an earlier run wrote any such file."""
         return self.planner.journal.has_any(_MARK)
 
 
@@ -72,7 +72,10 @@ def _barring(modules: Iterable[str]) -> str:
 
 
 def _take_back(name: str, path: str, withdrawn: str, planner: Planner, origin: str | None) -> None:
-    """`withdrawn` has the lines that the settings speak against, whoever wrote them."""
+    """Remove what a setting wrote at this path.
+
+    `withdrawn` has the lines that the settings now forbid, whoever wrote them.
+    """
     tree, journal = planner.tree, planner.journal
     path = tree.resolve(path)
     marks = [mark.partition(":") for mark in journal.recorded(path, _MARK)]

@@ -65,7 +65,7 @@ def activate(changed: Sequence[str]) -> None:
 
 
 def _split(text: str) -> list[str]:
-    """Each certificate as clean PEM, however it was indented or wrapped."""
+    """Return each certificate as clean PEM, however it was indented or wrapped."""
     bodies = ["".join(body.split()) for body in re.findall(CERTIFICATE_PATTERN, text)]
     wrapped = ("\n".join(re.findall(".{1,64}", body)) for body in bodies)
     return [f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n" for body in wrapped]

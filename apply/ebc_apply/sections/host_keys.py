@@ -20,7 +20,7 @@ def path_of(kind: str) -> str:
 
 
 def in_use(tree: Tree) -> list[str]:
-    """The private keys that sshd will look for."""
+    """Return the private keys that sshd will look for."""
     return list(dict.fromkeys(SshdConfig(tree).all("HostKey"))) or list(map(path_of, _TYPES))
 
 
@@ -37,13 +37,16 @@ def _renewable(tree: Tree) -> list[str]:
 
 
 def claim_those_to_come() -> None:
-    """Without host keys on the disk, record that those made from now on are not the image's."""
+    """Record that the host keys made from now on are this machine's, if the disk has none yet."""
     if not on_disk(Tree()):
         host_key_owner.claim()
 
 
 def generate_missing() -> None:
-    """Never under --root, since the clones of an image would share the keys."""
+    """Make the host keys that sshd lacks.
+
+    Never under --root, since an image's clones would share them.
+    """
     if not node.is_live():
         log.info("host keys are not made under --root; each machine makes its own when it boots")
         return
@@ -62,7 +65,10 @@ def generate_missing() -> None:
 
 
 def _generate(kind: str, path: str) -> None:
-    """The private key comes last, so that a power cut leaves a whole pair or a missing key."""
+    """Make one pair of keys.
+
+    The private key comes last, so that a power cut leaves a whole pair or a missing key.
+    """
     draft = f"{FOLDER}/.new-{kind}-key"
     for suffix in (".pub", ""):
         files.remove(draft + suffix)

@@ -41,7 +41,7 @@ def expand(settings: Settings) -> Settings:
 
 
 def _chosen(settings: Settings) -> str | None:
-    """The name for /etc/hostname, or None to leave the image's."""
+    """Return the name for /etc/hostname, or None to leave the image's."""
     provision = settings.provision
     given = provision.hostname or HostNames()
     if settings.network.hostname:

@@ -53,7 +53,10 @@ def activate(changed: Sequence[str]) -> None:
 
 
 def _directives(ssh: Ssh) -> list[str]:
-    """The HostKey lines are also what tells later boots which types to generate."""
+    """Return the lines for sshd_config.
+
+    The HostKey lines are also what tells later boots which types to generate.
+    """
     kinds = dict.fromkeys([*ssh.host_keys, *(ssh.host_key_types or ())])
     lines = [f"HostKey {host_keys.path_of(kind)}" for kind in kinds]
     for kind, key in ssh.host_keys.items():
@@ -81,12 +84,14 @@ def _given_key(kind: str, key: HostKey, planner: Planner) -> None:
 
 
 def _tidy(text: str) -> str:
-    """OpenSSH refuses a key that is indented, has CRLF, or lacks its last line break."""
+    """Return a private key as OpenSSH takes it: not indented, without CRLF, and with a last line
+    break.
+    """
     return "".join(f"{line.strip()}\n" for line in text.strip().splitlines())
 
 
 def _configure(text: str, files: HostFiles) -> None:
-    """In a drop-in if sshd would obey one, and otherwise at the top of the main file."""
+    """Put our lines in a drop-in if sshd would obey one, and otherwise at the top of the main file."""
     tree = files.planner.tree
     path = tree.resolve(sshd_config.MAIN, follow=True)
     item, present = tree.get(path), tree.read(path) or ""

@@ -16,7 +16,7 @@ def path_in(home: str) -> str:
 
 
 def written_earlier(home: str, tree: Tree, journal: Journal) -> list[str]:
-    """The keys that earlier runs added in this home, and that are still there."""
+    """Return the keys that earlier runs added in this home, and that are still there."""
     ours = journal.recorded(tree.resolve(path := path_in(home)), "line")
     present = set((tree.read(path) or "").split("\n")) if ours else set()
     return [key for key in ours if key in present]
@@ -58,7 +58,7 @@ def _owners(
     names: dict[int, list[str]],
     planner: Planner,
 ) -> list[str]:
-    """The user whose keys belong in this home, with any other names of the same uid."""
+    """Return the user whose keys belong in this home, with any other names of the same uid."""
     for path in (home, f"{home.rstrip('/')}/.ssh"):
         if item := planner.tree.get(path):
             owners = names.get(item.uid, [])

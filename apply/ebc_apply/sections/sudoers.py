@@ -16,7 +16,7 @@ _PLAIN_NAME = r"(?!sha\d+$|sudoedit$|list$)[a-z_][a-z0-9_.-]*"
 
 
 def path_of(name: str) -> str:
-    """sudo passes over a file with a dot in its name."""
+    """Return the path of a user's rules. It has no dot, since sudo passes over such a file."""
     return f"{FOLDER}/90-early-boot-config-{name.replace('.', '+')}"
 
 

@@ -47,7 +47,7 @@ def _unit(name: str, unit: Unit, planner: Planner) -> None:
 
 
 def _presets(units: dict[str, Unit]) -> list[str]:
-    """A line for each unit. Only `enable` takes a template with a list of its instances."""
+    """Return a line for each unit. Only `enable` takes a template with a list of its instances."""
     instances: dict[str, list[str]] = {}
     for text, unit in sorted(units.items()):
         name = Name.of(text)

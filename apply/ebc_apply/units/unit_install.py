@@ -79,7 +79,7 @@ class UnitFile:
         return self._units("Also")
 
     def links(self) -> list[str]:
-        """The links that enable the unit, relative to /etc/systemd/system."""
+        """Return the links that enable the unit, relative to /etc/systemd/system."""
         name = self.enabled_name
         links = [
             f"{owner}{suffix}/{name}"
@@ -120,7 +120,10 @@ class UnitFile:
         return re.sub("%.", lambda match: self._specifier(match[0]), word)
 
     def _specifier(self, specifier: str) -> str:
-        """An unknown specifier stays as it is, which makes the name invalid."""
+        """Expand a specifier such as %i.
+
+        An unknown one stays as it is, which makes the name invalid.
+        """
         if specifier in _OS_RELEASE_FIELDS:
             text = self._tree.read("/etc/os-release") or self._tree.read("/usr/lib/os-release")
             fields = dict(line.partition("=")[::2] for line in (text or "").splitlines())
@@ -147,18 +150,21 @@ class UnitFile:
 
 
 def is_searched(path: str, tree: Tree) -> bool:
-    """Whether a resolved path is in one of the folders where systemd looks for units."""
+    """Tell whether a resolved path is in one of the folders where systemd looks for units."""
     folder = posixpath.dirname(path)
     return folder in SEARCHED or any(folder == tree.resolve(each, follow=True) for each in SEARCHED)
 
 
 def link_target(path: str, target: str, tree: Tree) -> str:
-    """Where a link leads in one step."""
+    """Return where a link leads in one step."""
     return tree.resolve(posixpath.join(posixpath.dirname(path), target))
 
 
 def find(asked: str, tree: Tree) -> UnitFile | None:
-    """A link to another unit is an alias. A link out of systemd's folders keeps its own name."""
+    """Find a unit's file.
+
+    A link to another unit is an alias. A link out of systemd's folders keeps its own name.
+    """
     name = Name.of(asked)
     for _ in range(_MOST_ALIASES):
         candidates = (f"{d}/{n}" for n in (str(name), name.template) for d in SEARCHED)
@@ -194,7 +200,7 @@ def _dropins(name: Name, tree: Tree) -> list[str]:
 
 
 def _install(texts: list[str]) -> dict[str, list[str]]:
-    """The [Install] sections. An empty assignment clears its list, except for `Also=`."""
+    """Return the [Install] sections. An empty assignment clears its list, except for `Also=`."""
     values: dict[str, list[str]] = {}
     for text in texts:
         lines = (line.strip() for line in text.removeprefix("\ufeff").splitlines())

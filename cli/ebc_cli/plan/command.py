@@ -24,7 +24,7 @@ from ebc_orchestrator.discover import Provider
 def plan(
     providers: Sequence[Provider], files: Sequence[str], fetch: bool, reveal: bool, as_json: bool
 ) -> bool:
-    """Returns whether there are changes."""
+    """Print the plan, and tell whether it has changes."""
     found = layers.of_first_boot(providers, files, fetch)
     settings = validated(found)
     for warning in (

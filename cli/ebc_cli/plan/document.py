@@ -110,7 +110,7 @@ def _brief(state: PathState) -> str:
 
 
 def _units(changes: Sequence[PathChange], settings: Table) -> list[Entry]:
-    """What the changes of the paths mean for each unit."""
+    """Return what the changes of the paths mean for each unit."""
     found: dict[tuple[str, str], None] = {}
     for change in changes:
         keys = [key[2:] for key in change.keys if key[:2] == ["provision", "units"]]

@@ -21,7 +21,7 @@ _USER_DATA = "40-"  # How the name of a provider of the platform's user data sta
 
 
 def of_first_boot(providers: Sequence[Provider], files: Sequence[str], fetch: bool) -> list[Layer]:
-    """`files` take the place of the platform's user data."""
+    """Return the layers of a first boot, with `files` in the place of the platform's user data."""
     asked = [p for p in providers if p.role or not (files and p.name.startswith(_USER_DATA))]
     own = gather.layers(gather.run_all(asked))
     platform = merge(layer.settings for layer in own).get("platform")
@@ -57,7 +57,10 @@ def _example_facts(layers: Sequence[Layer]) -> Table:
 def silent_but_required(
     settings: Table, layers: Sequence[Layer], providers: Sequence[Provider]
 ) -> Iterator[str]:
-    """Warnings. A platform's providers cannot answer here, so they only have to be installed."""
+    """Warn of required providers that gave nothing.
+
+    A platform's cannot answer here, so they only have to be installed.
+    """
     names = {layer.name for layer in layers}
     names |= {p.name for p in providers if not p.masked and re.match(r"(30|35|40)-", p.name)}
     for name in gather.missing_required(settings, names):

@@ -46,9 +46,10 @@ def _host_keys() -> Iterator[Removal]:
 
 
 def _machine_id() -> Iterator[Removal]:
-    """The file stays, empty. Were it missing, systemd would apply its presets to all units again.
+    """Empty /etc/machine-id.
 
-    A mount there means that the id was never written to the disk.
+    Were it missing, systemd would apply its presets to all units again. A mount there means that
+    the id was never written to the disk.
     """
     if any(lines(_MACHINE_ID)) and node.path(_MACHINE_ID) not in mounts.points():
         yield Removal("machine id", _MACHINE_ID, _MACHINE_ID, partial(rewrite, _MACHINE_ID, []))
@@ -57,6 +58,6 @@ def _machine_id() -> Iterator[Removal]:
 
 
 def stop_saving_the_seed() -> None:
-    """That unit writes a new seed when it stops, which must not be at the shutdown to come."""
+    """Stop systemd-random-seed now, so that it writes no new seed at the shutdown to come."""
     if systemd.is_running():
         systemd.run_if_installed("stop", "systemd-random-seed.service")

@@ -33,7 +33,7 @@ def accounts() -> list[Account]:
 
 
 def key_files() -> dict[str, str]:
-    """Each file from which sshd may take keys, with the first account that it opens."""
+    """Return each file from which sshd may take keys, with the first account that it opens."""
     sshd, found = SshdConfig(plain_files), dict[str, tuple[str, str]]()
     for name, uid, home in accounts():
         for path in sshd.key_files(name, uid, home, for_anyone=True):
@@ -42,7 +42,7 @@ def key_files() -> dict[str, str]:
 
 
 def platform_keys() -> Iterator[Removal]:
-    """Whatever options or comment a key has been given since."""
+    """Remove the platform's keys, whatever options or comment they have been given since."""
     record = Given()
     with suppress(Failure):  # The settings may still name them.
         record = given.read()
@@ -59,7 +59,7 @@ def _remove_line(path: str, unwanted: str) -> None:
 
 
 def forget_removed_keys(removals: Sequence[Removal]) -> None:
-    """ebc-apply's journal has a copy of each key that it has written."""
+    """Remove the same keys from ebc-apply's journal, which has a copy of each that it wrote."""
     marks = {f"line:{each.key}" for each in removals if each.key}
     gone = tuple(f"{each.path}/" for each in removals if each.kind == "home")
     if (marks or gone) and (journal := journal_record.read()):
@@ -72,7 +72,10 @@ def forget_removed_keys(removals: Sequence[Removal]) -> None:
 
 
 def user(name: str) -> Iterator[Removal]:
-    """The account goes last, so that a run that was cut short can be repeated as it is."""
+    """Remove a user's files and account.
+
+    The account goes last, so that a run that was cut short can be repeated.
+    """
     everyone = accounts()
     if not (account := next((each for each in everyone if each.name == name), None)):
         raise Failure(f"--remove-user: there is no user {name} in /etc/passwd; nothing was removed")
@@ -100,7 +103,10 @@ def _has_its_own_home(account: Account, everyone: list[Account]) -> bool:
 
 
 def _delete(name: str) -> None:
-    """With --force, since a build usually runs this while logged in to that very account."""
+    """Delete an account.
+
+    It takes --force, since a build is usually logged in to that very account.
+    """
     root = [] if node.is_live() else ["--root", node.root()]
     tools.run("userdel", *root, "--force", name)
     for backup in of_paths("backup", *BACKUPS):

@@ -19,7 +19,7 @@ class Removal(NamedTuple):
 
 
 def of_paths(kind: str, *paths: str) -> Iterator[Removal]:
-    """Of those that exist. A folder goes with all that is in it."""
+    """Remove those of the paths that exist. A folder goes with all that is in it."""
     for path in paths:
         if os.path.lexists(real := node.path(path, follow=False)):
             if mounts.at_or_below(real) and not os.path.islink(real):

@@ -64,7 +64,9 @@ def _logins(without: set[str]) -> Iterator[Secret]:
 
 
 def _old_passwords() -> Iterator[Secret]:
-    """A password that the build has changed or deleted is still in the backup of its database."""
+    """Find the passwords that the build has changed or deleted, and that the databases' backups
+    still hold.
+    """
     for backup in logins.BACKUPS:
         for name, _ in sorted(_hashes(backup) - _hashes(backup.removesuffix("-"))):
             yield Secret("password", f"{name} (an earlier one, in {backup})", backup)
@@ -91,7 +93,7 @@ def _private_keys(settings: Table) -> Iterator[Secret]:
 
 
 def _in_the_images_layers() -> Iterator[Secret]:
-    """Each clone applies these again."""
+    """Find the secrets in the image's own layers, which each clone applies again."""
     with log.errors_only():
         paths = [*drop_ins.user_data_files(), *_IMAGE_LAYERS]
     for path in paths:

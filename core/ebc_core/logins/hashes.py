@@ -24,7 +24,7 @@ def is_password_field(field: str) -> bool:
 
 
 def is_password_hash(field: str) -> bool:
-    """Whether crypt(3) could give this text."""
+    """Tell whether crypt(3) could give this text."""
     if method := re.match(r"\$(\w+)[$,](.*)", field):
         return method[1] in _HASHES and bool(re.fullmatch(_HASHES[method[1]], method[2]))
     return bool(re.fullmatch(rf"{_B64}{{13}}|_{_B64}{{19}}", field))  # The two kinds of DES.

@@ -67,7 +67,7 @@ def describe(line: str) -> str:
 
 
 def key_fault(line: str) -> str | None:
-    """Why sshd would pass over this line of authorized_keys, as the end of a sentence."""
+    """Return why sshd would pass over this line of authorized_keys, as the end of a sentence."""
     if "PRIVATE KEY" in line:
         return "is a private key; give the line in the .pub file"
     line = line.strip()[:_LONGEST_KEY]
@@ -89,7 +89,7 @@ def key_fault(line: str) -> str | None:
 
 
 def _fields(data: bytes) -> list[bytes]:
-    """Each has its length in the four bytes before it."""
+    """Split a key's data into its fields. Each has its length in the four bytes before it."""
     fields, at = [], 0
     while at < len(data):
         start, at = at + 4, at + 4 + int.from_bytes(data[at : at + 4])

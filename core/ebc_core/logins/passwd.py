@@ -26,5 +26,5 @@ class Database:
         }
 
     def with_member(self, user: str) -> list[str]:
-        """Of /etc/group: the groups that list this user."""
+        """Return the groups in /etc/group that list this user."""
         return [name for name, row in self.rows.items() if user in row[3].split(",")]

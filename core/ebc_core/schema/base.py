@@ -30,7 +30,7 @@ class Closed(Open, forbid_unknown_fields=True, frozen=True):
 
 
 def matching(pattern: str, description: str) -> msgspec.Meta:
-    """A constraint on a whole string. The description completes "KEY must be ..."."""
+    """Return a constraint on a whole string. The description completes "KEY must be ..."."""
     return msgspec.Meta(pattern=rf"^(?:{pattern})$(?!\n)", description=description)
 
 
@@ -93,7 +93,10 @@ def _problem(value: Any, kind: Any, path: KeyPath) -> InvalidSetting | None:
 
 
 def _keys_named(message: str, value: Any, above: KeyPath) -> list[KeyPath]:
-    """A rule across fields fails for a whole table. Its message says which keys it means."""
+    """Return the keys that a message names.
+
+    A rule across fields fails for a whole table, and only its message says which it means.
+    """
     inside = [
         keys
         for key in (value if isinstance(value, dict) else ())

@@ -14,7 +14,7 @@ MOST = 100  # Each costs a pass over the settings.
 
 
 def find_all(settings: Table) -> tuple[list[InvalidSetting], Table]:
-    """The faults, and what is left of the settings without them. That much is valid."""
+    """Return the faults, and what is left of the settings without them. That much is valid."""
     rest = _Remainder(by_name.without_withdrawn(settings))
     found: list[InvalidSetting] = []
     while len(found) < MOST:
@@ -39,7 +39,7 @@ class _Remainder:
         self._places: dict[KeyPath, list[int]] = {}  # For a list, where each item was at first.
 
     def explains(self, fault: InvalidSetting) -> bool:
-        """Whether it may only follow from a removal, as a key that is required would."""
+        """Tell whether a fault may only follow from a removal, as a missing required key would."""
         return any(self._original(path) in self._incomplete for path in fault.paths)
 
     def as_given(self, fault: InvalidSetting) -> InvalidSetting:

@@ -21,7 +21,7 @@ class Network(Open, frozen=True):
     """The name for /etc/hostname."""
 
     def kernel_hostname(self) -> str | None:
-        """The name as the kernel can take it: its first label, if the whole is too long."""
+        """Return the name as the kernel can take it: its first label, if the whole is too long."""
         if self.hostname and len(self.hostname) > _LONGEST_KERNEL_HOSTNAME:
             return self.hostname.partition(".")[0]
         return self.hostname
@@ -34,7 +34,10 @@ class Module(Open, frozen=True):
     """With false, the module cannot be loaded."""
 
     def is_loaded(self) -> bool:
-        """A ban wins, so that one layer can bar a module that another loads."""
+        """Tell whether to load the module.
+
+        A ban wins, so that one layer can bar a module that another loads.
+        """
         return self.autoload and self.allowed
 
 
@@ -48,12 +51,15 @@ class Kernel(Open, frozen=True):
         self.sysctls()
 
     def sysctls(self) -> dict[str, str]:
-        """Values by name. A dotted name left unquoted arrives as tables, and means the same."""
+        """Return the values by name.
+
+        A dotted name left unquoted arrives as tables, and means the same.
+        """
         return _flatten(self.sysctl, "")
 
 
 def host_warnings(network: Network, kernel: Kernel) -> list[str]:
-    """Valid settings that ebc-apply does not carry out to the letter."""
+    """Warn of valid settings that ebc-apply does not carry out to the letter."""
     found = [
         f"{dotted(('settings', 'kernel', 'modules', name))} is not allowed, so it is not loaded"
         for name, module in kernel.modules.items()

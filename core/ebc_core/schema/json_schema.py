@@ -17,7 +17,9 @@ _TABLES = {
 
 
 def json_schema() -> Table:
-    """For the `settings` table itself, as in settings.json, and for a whole TOML file."""
+    """Return a schema that fits both the `settings` table, as in settings.json, and a whole TOML
+    file.
+    """
     sections = [section(name).Keys for name in index.PHASE_OF]
     fields = [
         (f.name, f.type, _default(f)) for each in sections for f in msgspec.structs.fields(each)
@@ -46,7 +48,10 @@ def _default(field: msgspec.structs.FieldInfo) -> object:
 
 
 def _allow_entries_by_name(definitions: Table) -> None:
-    """The structs see neither sets by name nor `false`, since `parsing` resolves both first."""
+    """Allow sets by name, and `false`.
+
+    The structs see neither, since `parsing` resolves both first.
+    """
 
     def declarations(schema: Table, parts: list[str]) -> list[Table]:
         if not parts:

@@ -27,7 +27,7 @@ _BOTTLEROCKETS = (("ntp",), ("network", "hosts"))
 
 
 def acted_on(settings: Table) -> list[str]:
-    """The top-level keys that hold something of ours."""
+    """Return the top-level keys that hold something of ours."""
     return sorted(
         key
         for key in _SHARED[()]
@@ -41,7 +41,10 @@ def passed_on(settings: Table) -> list[str]:
 
 
 def near_misses(settings: Table) -> list[str]:
-    """Unknown settings pass through, so a misspelt one of ours would do nothing in silence."""
+    """Warn of unknown keys that look like ours.
+
+    They pass through, and would do nothing in silence.
+    """
     warnings = []
     for path, siblings in _unknown(settings):
         if path in _BOTTLEROCKETS:
@@ -56,7 +59,7 @@ def near_misses(settings: Table) -> list[str]:
 
 
 def _unknown(settings: Table) -> Iterator[tuple[_Path, tuple[str, ...]]]:
-    """Each key of valid settings that is not ours, with the keys that are ours in its table."""
+    """Yield each key of valid settings that is not ours, with the keys that are ours in its table."""
     modules = {
         ("kernel", "modules", name): Module.__struct_encode_fields__
         for name in lookup(settings, "kernel", "modules") or ()

@@ -18,7 +18,7 @@ _FLAT_MAPS = (("kernel", "sysctl"), ("kubernetes", "node-labels"), ("kubernetes"
 
 
 def validated(layers: Sequence[Layer]) -> Table:
-    """The merged settings, without what has been withdrawn, once they are known to be usable."""
+    """Merge and validate the layers, and return the settings without what has been withdrawn."""
     merged = merged_with_warnings(layers)
     if any(key in merged for key in ACTED_ON):
         try:
@@ -50,9 +50,10 @@ def check_parsed(parsed: Settings) -> None:
 
 
 def _idle_withdrawals(layers: Sequence[Layer]) -> Iterator[tuple[Layer, str]]:
-    """A mistyped name would leave in place the key or the account that it was meant to remove.
+    """Yield each `false` that withdraws nothing.
 
-    The first layer is let off: in `check`, the layers that it is meant for may not be there.
+    A mistyped name would leave in place what it was meant to remove. The first layer is let off: in
+    `check`, the layers that it is meant for may not be there.
     """
     names: set[tuple[str, ...]] = set()
     for layer in layers:
@@ -66,7 +67,7 @@ def _idle_withdrawals(layers: Sequence[Layer]) -> Iterator[tuple[Layer, str]]:
 
 
 def layers_that_set(path: KeyPath, layers: Sequence[Layer]) -> list[str]:
-    """The layer whose value won or, for a table, every layer that adds to it."""
+    """Return the layer whose value won or, for a table, every layer that adds to it."""
     keys = [str(key) for key in itertools.takewhile(lambda key: isinstance(key, str), path[1:])]
     names: list[str] = []
     for layer in reversed(layers):
@@ -79,7 +80,7 @@ def layers_that_set(path: KeyPath, layers: Sequence[Layer]) -> list[str]:
 
 
 def warnings(settings: Table) -> list[str]:
-    """Valid TOML that probably does not say what its author meant."""
+    """Warn of valid TOML that probably does not say what its author meant."""
     found = []
     for path in _FLAT_MAPS:
         table = lookup(settings, *path)

@@ -33,7 +33,7 @@ class Choice(NamedTuple):
 
     @classmethod
     def of(cls, layers: Collection[tuple[Table, Changes]]) -> "Choice | None":
-        """None if no layer has vendor data."""
+        """Return the vendor's entries, or None if no layer has vendor data."""
         if not any(changed for _, changed in layers):
             return None
         return cls(merge(each for each, _ in layers), merge(_undone(*each) for each in layers))
@@ -134,7 +134,10 @@ def _put(table: Table, key: Sequence[str], value: Any) -> None:
 
 
 def _is_named(key: Key, reason: str) -> bool:
-    """Most errors name the setting. Those of the file system name only the path."""
+    """Tell whether an error is about this key.
+
+    Most errors name the setting. Those of the file system name only the path.
+    """
     names = [dotted(("settings", *key)), *(name for name in key[-1:] if name.startswith("/"))]
     return any(
         name in reason and re.search(rf"(?<![\w/]){re.escape(name)}(?![\w/-])", reason)

@@ -91,7 +91,7 @@ class User(Account, frozen=True):
             self.expiry_day()
 
     def expiry_day(self) -> int:
-        """`expires` in days since 1970, as /etc/shadow counts."""
+        """Return `expires` in days since 1970, as /etc/shadow counts."""
         from datetime import date  # Slow to load, and seldom needed.
 
         try:

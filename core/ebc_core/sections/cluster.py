@@ -41,7 +41,10 @@ Seconds = Annotated[float, Meta(gt=0, le=1e6, description="seconds, above 0 and 
 
 
 def _check_spelling(key: str, text: str, placeholders: tuple[str, ...]) -> None:
-    """Other braces are the text's own, but a near miss would be left unfilled."""
+    """Refuse a misspelt placeholder, which would be left unfilled.
+
+    Other braces are the text's own.
+    """
     for word in re.findall(r"(?<!\$)\{([A-Za-z_-]+)\}", text):
         for known in placeholders:
             if word != known and re.sub("[_-]", "", word.lower()) == known.replace("-", ""):
@@ -236,6 +239,6 @@ class Cluster(Closed, frozen=True):
 
 
 def service_ip(cidrs: str) -> str:
-    """The API's own service address: the first of the first range."""
+    """Return the API's own service address: the first of the first range."""
     networks = [ipaddress.ip_network(each.strip(), strict=False) for each in cidrs.split(",")]
     return str(networks[0][1])

@@ -67,7 +67,7 @@ def _fault(path: KeyPath, problem: str, *others: KeyPath) -> InvalidSetting:
 
 
 def _check_ethernet(key: str, device: Ethernet, path: KeyPath) -> str | None:
-    """Returns the name that the link will have, if the entry says."""
+    """Check an entry, and return the name that its link will have, if it says."""
     if device.match is not None:
         if not (device.match.macaddress or device.match.name or device.match.driver):
             raise _fault((*path, "match"), "needs a macaddress, a name or a driver")

@@ -305,19 +305,19 @@ class NetworkConfig(Closed, frozen=True):
     """Bridges, by name."""
 
     def devices(self) -> Iterator[tuple[str, str, Device]]:
-        """The kind, the key and the settings of each link."""
+        """Yield the kind, the key and the settings of each link."""
         for kind in KINDS:
             for key, device in getattr(self, kind).items():
                 yield kind, key, device
 
     def masters(self) -> dict[str, str]:
-        """The key of each member's bond or bridge."""
+        """Return the key of each member's bond or bridge."""
         owners: dict[str, Bond | Bridge] = {**self.bonds, **self.bridges}
         return {member: key for key, owner in owners.items() for member in owner.interfaces}
 
 
 def lower_links(device: Device) -> list[str]:
-    """The keys of the links that this one is built on."""
+    """Return the keys of the links that this one is built on."""
     if isinstance(device, Vlan):
         return [device.link]
     return device.interfaces if isinstance(device, Bond | Bridge) else []

@@ -119,7 +119,7 @@ class Profile(Closed, frozen=True):
                 raise ValueError(f"the issuer of {name} is not one of its cas")
 
     def check_files(self, pki_dir: str) -> None:
-        """Two entries in one file would overwrite each other at every run."""
+        """Refuse two entries with one file, which would overwrite each other at every run."""
         pairs, whole = [*self.cas, *self.keys, *self.leaves], [*self.files, *self.kubeconfigs]
         names = [f"{name}{end}" for name in pairs for end in ("", ".crt", ".key", ".pub")] + whole
         paths = [clean_path(f"{pki_dir}/{name}") for name in names]

@@ -146,7 +146,10 @@ def _partition_problem(disk: Disk, number: int | None, label: str, partition: Pa
 
 
 def _check_devices(storage: Provision) -> None:
-    """A device holds one thing. Tables come first, then arrays, then volumes, then file systems."""
+    """Refuse a device that is given two things to hold.
+
+    Tables come first, then arrays, volumes and file systems.
+    """
     arrays = {f"/dev/md/{name}" for name in storage.raid}
     volumes = {f"/dev/mapper/{name}" for name in storage.luks}
     volumes |= {f"/dev/disk/by-id/dm-name-{name}" for name in storage.luks}

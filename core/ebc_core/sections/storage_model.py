@@ -32,7 +32,7 @@ _LONGEST_LABEL = {"xfs": 12, "btrfs": 255, "vfat": 11, "swap": 15, "none": 0}  #
 
 
 def to_bytes(size: str, whole: int = 0, sector: int = 512) -> int:
-    """Units are powers of 1024. A percentage is of `whole`."""
+    """Return a size in bytes. Units are powers of 1024. A percentage is of `whole`."""
     number, unit = re.findall(r"([0-9.]+) ?(.?)", size)[0]
     if unit == "%":
         return int(Decimal(number) * whole / 100)
@@ -78,7 +78,9 @@ class Disk(Closed, frozen=True):
     """If the machine lacks this disk, warn and go on."""
 
     def named_partitions(self) -> dict[str, tuple[int | None, str, Partition]]:
-        """Each with the number and the label that it has, or that its name implies."""
+        """Return the partitions by name, each with the number and the label that it has or that its
+        name implies.
+        """
         found: dict[str, tuple[int | None, str, Partition]] = {}
         for place, (name, partition) in enumerate(self.partitions.items(), 1):
             in_name = int(name) if re.fullmatch("[0-9]{1,9}", name) else None
@@ -217,7 +219,7 @@ class Swap(Closed, frozen=True):
 
 
 def is_device(source: str) -> bool:
-    """Whether the first field of an fstab line names a block device."""
+    """Tell whether the first field of an fstab line names a block device."""
     return source.startswith(("/dev/", "LABEL=", "UUID=", "PARTLABEL=", "PARTUUID="))
 
 

@@ -31,12 +31,15 @@ def is_inside_a_command() -> bool:
 
 
 def is_inside(phase: Phase) -> bool:
-    """Whether the phase is waiting for this process, so that waiting for it would never end."""
+    """Tell whether the phase is waiting for this process, so that waiting for it would never end."""
     return is_running(phase) and _enclosing_phase() == phase.name
 
 
 def _enclosing_phase() -> str | None:
-    """sudo, su and `env -i` drop the variable, so our ancestors' environments count too."""
+    """Return the phase that started this process.
+
+    sudo, su and `env -i` drop its variable, so our ancestors' environments count too.
+    """
     if name := os.environ.get(INSIDE_VARIABLE):
         return name
     prefix, pid = f"{INSIDE_VARIABLE}=".encode(), os.getppid()
@@ -52,7 +55,11 @@ def _enclosing_phase() -> str | None:
 
 
 def boot_id() -> str:
-    """Return the kernel's id of this boot. Under --root it is empty, since nothing really runs."""
+    """Return the kernel's id of this boot.
+
+    It is empty under --root, so that the image's real boot never takes a record from there for its
+    own.
+    """
     if node.is_live():
         with suppress(FileNotFoundError), open("/proc/sys/kernel/random/boot_id") as file:
             return file.read().strip()
@@ -64,7 +71,7 @@ def is_reboot_pending() -> bool:
 
 
 def begun(phase: Phase) -> list[StepRecord]:
-    """The steps that have started and have no outcome yet."""
+    """Return the steps that have started and have no outcome yet."""
     names = (name for name in _stored(phase) if name.endswith(".json"))
     records = (state.read_struct(name, StepRecord) for name in names)
     return [record for record in records if record and record.outcome == "started"]

@@ -12,7 +12,10 @@ from ebc_core.state.phases import NETWORK, PHASES, Phase
 
 
 def needed_phases(settings: Table, sent_to_api: bool) -> list[Phase]:
-    """Where there is a Bottlerocket API, that takes care of all but `provision`."""
+    """Return the phases that the settings give work.
+
+    Bottlerocket's API, if there is one, takes care of all but `provision`.
+    """
     ours = {"provision": settings.get("provision")} if sent_to_api else settings
     needed = [phase for phase in PHASES if phase.has_work(ours)]
     if needed == [NETWORK] and not is_installed("apply"):
@@ -23,7 +26,7 @@ def needed_phases(settings: Table, sent_to_api: bool) -> list[Phase]:
 
 
 def missing(settings: Table, sent_to_api: bool) -> list[str]:
-    """A sentence for each command that the settings need and the node lacks."""
+    """Return a sentence for each command that the settings need and the node lacks."""
     needed = {"apply": needed_phases(settings, sent_to_api), "cluster": "cluster" in settings}
     return [
         f"nothing will apply {'settings.cluster' if part == 'cluster' else 'these settings'}: "

@@ -84,7 +84,7 @@ def request_first_boot() -> None:
 
 
 def read_json(name: str) -> dict[str, Any] | None:
-    """The JSON object in a file of the node, or None if there is no such file."""
+    """Return the JSON object in a file of the node, or None if there is no such file."""
     path = node.path(name)
     try:
         with open(path, "rb") as file:
@@ -125,7 +125,7 @@ def write_record(name: str, record: dict[str, Any], version: int = 1) -> None:
 
 
 def read_struct(name: str, kind: type[_Struct]) -> _Struct | None:
-    """A record as a msgspec struct."""
+    """Return a record as a msgspec struct."""
     import msgspec
 
     record = read_record(name)
@@ -169,7 +169,7 @@ def recording(name: str, **details: Any) -> Iterator[dict[str, Any]]:
 
 
 def is_plain(settings: dict[str, Any]) -> bool:
-    """Whether a gather could have stored this: not too deep, and no NaN or broken text."""
+    """Tell whether a gather could have stored this: not too deep, and no NaN or broken text."""
     level: list[Any] = [settings]
     for _ in range(_DEEPEST):
         below: list[Any] = []
@@ -199,7 +199,7 @@ def read_settings() -> dict[str, Any] | None:
 
 
 def delivered_settings() -> dict[str, Any] | None:
-    """settings.json, for the steps that come after gathering."""
+    """Return settings.json, for the steps that come after the gather."""
     settings = read_settings()
     try:
         stale = (read_record(REPORTS["gather"]) or {}).get("outcome", "ok") != "ok"
