@@ -182,13 +182,13 @@ class Draft:
         )
 
     def keep(self, key: str, identity: str, serial: str, wipes: bool = False) -> None:
-        """Nothing is to be made. With `wipes`, the setting's wipe is spent all the same."""
+        """Record that a device is right as it is. With `wipes`, its one wipe counts as used."""
         begun = self.has_begun(key)
         is_ours = begun is not None and begun.wipes and begun.new == identity.lower()
         self.pins[key] = Entry("done", identity.lower(), serial=serial, wipes=wipes or is_ours)
 
     def uuid_for(self, key: str) -> str:
-        """Work that is taken up again keeps its UUID, by which its results are known."""
+        """Return a new UUID, or that of work which was cut off, so that its results are known."""
         begun = self.has_begun(key)
         return begun.new if begun and len(begun.new) == 36 else self.new_uuid()
 

@@ -20,9 +20,10 @@ _HOSTNAME_KEYS = [
 
 
 class HostFiles(NamedTuple):
-    """`origin` is the file that the settings came from, or None for a stream.
+    """Plans the files of host settings, and removes those that a setting no longer asks for.
 
-    Only settings from the same origin take a file back. Any others are about something else.
+    `origin` is the file that the settings came from, or None for a stream. A run removes only
+    the files that its own origin wrote.
     """
 
     planner: Planner

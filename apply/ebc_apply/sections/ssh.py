@@ -91,7 +91,7 @@ def _tidy(text: str) -> str:
 
 
 def _configure(text: str, files: HostFiles) -> None:
-    """Put our lines in a drop-in if sshd would obey one, and otherwise at the top of the main file."""
+    """Put our lines in a drop-in if sshd would obey one, or else at the top of the main file."""
     tree = files.planner.tree
     path = tree.resolve(sshd_config.MAIN, follow=True)
     item, present = tree.get(path), tree.read(path) or ""

@@ -27,7 +27,7 @@ def require(state: State | None) -> None:
 
 
 def require_provisioned(path: str) -> None:
-    """A boot goes on without a mount of `provision`. A state on it must not then look new."""
+    """Fail if the state belongs on a mount that is missing, since it would then look new."""
     settings = state_files.read_settings() or {}
     points = [point for point, _ in entries(settings, "provision", "mounts")]
     points += [lookup(each, "mount") for _, each in entries(settings, "provision", "filesystems")]

@@ -59,7 +59,7 @@ def near_misses(settings: Table) -> list[str]:
 
 
 def _unknown(settings: Table) -> Iterator[tuple[_Path, tuple[str, ...]]]:
-    """Yield each key of valid settings that is not ours, with the keys that are ours in its table."""
+    """Yield each key of valid settings that is not ours, with our keys of the same table."""
     modules = {
         ("kernel", "modules", name): Module.__struct_encode_fields__
         for name in lookup(settings, "kernel", "modules") or ()

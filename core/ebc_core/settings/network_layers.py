@@ -1,4 +1,4 @@
-"""Whose a network's entries are. A fault in the platform's is a warning, and in others an error."""
+"""Telling which layer gave each network entry. A fault in the platform's is only a warning."""
 
 from collections.abc import Iterable
 

@@ -31,7 +31,7 @@ def is_inside_a_command() -> bool:
 
 
 def is_inside(phase: Phase) -> bool:
-    """Tell whether the phase is waiting for this process, so that waiting for it would never end."""
+    """Tell whether the phase waits for this process, so that waiting for it would never end."""
     return is_running(phase) and _enclosing_phase() == phase.name
 
 
