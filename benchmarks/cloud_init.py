@@ -10,15 +10,14 @@ import shutil
 import subprocess
 import sys
 import time
-import venv
 from pathlib import Path
 
 from benchmarks import _units
-from benchmarks._measure import Result, medians, megabytes, ratio, seconds
+from benchmarks._measure import Result, as_installed, beside_a_peer, megabytes, seconds
 from support.credentials import KEY
 from support.node import REPOSITORY, Node
 from support.servers import Server
-from system.rig import commands, peers
+from system.rig import peers
 
 PORT = 8169
 OURS_TO_CLEAN = ("srv", "var", "run")
@@ -63,6 +62,11 @@ CLOUD_CFG = {
     "ssh_genkeytypes": [],
     "system_info": {"distro": "debian"},
 }
+FLOOR = (
+    *("sh", "-ec"),
+    f"{sys.executable} -c 'import http.client, json, tomllib, typing, msgspec' & "
+    f"{sys.executable} -c 'import hashlib, json, socket, typing, msgspec'; wait $!",
+)
 ENTER = """
 ip link set lo up
 mount -t tmpfs none "$0" && cd "$0" && mkdir upper work root
@@ -76,10 +80,7 @@ cd root && exec chroot . env -C "$1" PYTHONPATH=tests "$2" -m benchmarks.cloud_i
 
 
 def run(scratch):
-    # As a user has it. Among the developer's libraries, msgspec finds more to import.
-    python = scratch / "venv/bin/python"
-    venv.create(scratch / "venv", symlinks=True)
-    commands.run(sys.executable, "-m", "pip", "--python", python, "install", REPOSITORY)
+    python = as_installed(scratch)
     (scratch / "overlay").mkdir()
     private = ("unshare", "--mount", "--net", "--uts", "--pid", "--fork", "sh", "-ec", ENTER)
     folders = peers.cloud_init() / "usr/lib/python3/dist-packages", peers.cloud_init_libraries()
@@ -142,8 +143,10 @@ def inside(cloud_init):
                 return seconds(process.communicate)
 
     with Server(imds(OURS), ("127.0.0.1", PORT)), Server(imds(THEIRS), ("127.0.0.1", PORT + 1)):
-        times = medians(lambda: job(ours, node.root), lambda: job(theirs, ""), before=clean)
-        yield ratio("IMDS, a key and ten files / cloud-init", *times, 0.35)
+        jobs = lambda: job(ours, node.root), lambda: job(theirs, ""), lambda: node.run(*FLOOR)
+        yield from beside_a_peer(
+            "IMDS, a key and ten files / cloud-init", *jobs, 0.35, before=clean
+        )
         clean()
         detail = f"cloud-init {megabytes(node, *theirs):.0f} MB"
         yield Result("its largest process", megabytes(node, *ours), "MB", 30, detail)

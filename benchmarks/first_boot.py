@@ -8,10 +8,9 @@ with only the five modules that the seed needs.
 import json
 import re
 import shlex
-import statistics
 
 from benchmarks import _debian, _units
-from benchmarks._measure import WEIGH, Result, ratio
+from benchmarks._measure import WEIGH, Result, ratios
 from support.credentials import KEY
 from support.node import Node
 from system.rig import commands, debian13
@@ -67,14 +66,7 @@ def compare(ours, theirs):
     boots = [(ours, _units.side_by_side()), (theirs, f"python3 -c {shlex.quote(FOUR_STAGES)}")]
     jobs = [*((*boot, check, _debian.OUTCOME) for boot in boots), (ours, FLOOR, "", "")]
     rounds = [[timed(*job) for job in jobs] for _ in range(ROUNDS)]
-    wall, processor = (
-        [statistics.median(each[job][clock] for each in rounds) for job in range(len(jobs))]
-        for clock in (0, 1)
-    )
-    yield ratio("a whole first boot / cloud-init", wall[0], wall[1], 0.40)
-    yield ratio("  processor time", processor[0], processor[1])
-    yield ratio("  the floor: interpreters and libraries", wall[2], wall[1])
-    yield ratio("  the floor's processor time", processor[2], processor[1])
+    yield from ratios("a whole first boot / cloud-init", rounds, 0.40)
     our_peak, their_peak = (megabytes(*boot) for boot in boots)
     yield Result("its largest process", our_peak, "MB", 30, f"cloud-init {their_peak:.0f} MB")
 

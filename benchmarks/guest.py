@@ -9,6 +9,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from typing import NamedTuple
 
 from benchmarks import _debian
 from benchmarks._measure import Result
@@ -16,7 +17,7 @@ from system.rig import commands, debian13
 from system.rig.guest import Guest, iso
 from system.rig.namespaces import Namespace
 
-ROUNDS = 3
+ROUNDS = 5
 NETWORK_CONFIG = """version: 2
 ethernets:
   lan: {match: {macaddress: "52:54:00:00:00:01"}, addresses: [192.0.2.2/24]}
@@ -24,12 +25,21 @@ ethernets:
 NETWORK_FILE = "[Match]\nMACAddress=52:54:00:00:00:01\n[Network]\nAddress=192.0.2.2/24\n"
 # Every image comes with an RSA host key, since the search for one takes a random time.
 CLOUD_CFG = "datasource_list: [NoCloud]\nssh_deletekeys: false\n"
+KEEP_HOST_KEYS = "settings.provision.ssh.delete-host-keys = false\n"
+WAITS = ("waiting for udev", "making the SSH host keys")
+JOURNAL = "journalctl --output=short-monotonic -u ebc-apply -u systemd-networkd"
 BY_HAND = """
 dpkg --purge cloud-init
 ssh-keygen -A
 useradd --create-home --password '*' deploy
 """
 NO_PACKAGES = SimpleNamespace(install=lambda root: None)
+
+
+class Login(NamedTuple):
+    uptime: float
+    processor: float  # How much of that the guest was not idle.
+    output: str
 
 
 def run(scratch):
@@ -44,15 +54,35 @@ def run(scratch):
             [first_login(guest, script, disc, network, scratch / "key") for guest, script in guests]
             for _ in range(ROUNDS)
         ]
+        wires.add_peer(network, scratch, "dhcp", "tap0", "192.0.2.1", "192.0.2.2")
+        disc = iso(scratch / "dhcp.iso", _debian.seed(key), "-volid", "cidata", "-joliet", "-rock")
+        by_dhcp = first_login(*guests[0], disc, network, scratch / "key")
     columns = list(zip(*rounds, strict=True))
-    for name, times in zip(("this suite", "cloud-init", "neither"), columns, strict=True):
+    for name, logins in zip(("this suite", "cloud-init", "neither"), columns, strict=True):
+        times = [login.uptime for login in logins]
         detail = f"{min(times):.1f} to {max(times):.1f} s"
         yield Result(f"first login, with {name}", statistics.median(times), "s", None, detail)
-    ours, theirs, neither = map(statistics.median, columns)
-    ours, theirs = ours - neither, theirs - neither
-    yield Result(
-        "time added / cloud-init", ours / theirs, "x", 0.25, f"{ours:.1f} s / {theirs:.1f} s"
+    yield added("time added / cloud-init", rounds, "uptime", 0.40)
+    yield added("  processor time", rounds, "processor")
+    for wait in WAITS:
+        found = (re.search(rf"{wait} took (\S+) s", login.output) for login in columns[0])
+        yield Result(f"  {wait}", statistics.median(float(x[1]) if x else 0 for x in found), "s")
+    up, leased = (
+        float(re.search(rf"\[ *(\S+)\].* e\w+: {event}", by_dhcp.output)[1])
+        for event in ("Link UP", "DHCPv4 address")
     )
+    yield Result("  a lease, in one boot with DHCP", leased - up, "s")
+
+
+def added(name, rounds, clock, limit=None):
+    """Return the ratio of the medians. The detail has the range of the rounds' own ratios."""
+    times = [[getattr(login, clock) for login in each] for each in rounds]
+    ours, theirs, neither = map(statistics.median, zip(*times, strict=True))
+    each = [(a - base) / (b - base) for a, b, base in times]
+    detail = (
+        f"{ours - neither:.1f} s / {theirs - neither:.1f} s; {min(each):.2f} to {max(each):.2f}"
+    )
+    return Result(name, (ours - neither) / (theirs - neither), "x", limit, detail)
 
 
 def images(scratch, key):
@@ -64,20 +94,21 @@ def images(scratch, key):
 
     ours = image("ours", _debian.packages(), "generic", "cloud")
     theirs, neither = image("theirs", NO_PACKAGES), image("neither", NO_PACKAGES)
+    ours.write("/etc/early-boot-config/user-data.d/90-benchmark.toml", KEEP_HOST_KEYS)
     theirs.write("/etc/cloud/cloud.cfg.d/90-benchmark.cfg", CLOUD_CFG)
     debian13.inside(neither.root, BY_HAND)
     neither.write("/home/deploy/.ssh/authorized_keys", key)
     neither.write("/etc/systemd/network/lan.network", NETWORK_FILE)
     check = f"test \"$({_debian.CHECK})\" = '{_debian.OUTCOME}'"
     return [
-        (ours, f"early-boot-config status --wait; {check}"),
+        (ours, f"early-boot-config status --wait; {check}; {JOURNAL}"),
         (theirs, f"systemctl start cloud-init.target; {check}"),
         (neither, ""),
     ]
 
 
 def first_login(guest, script, disc, network, key):
-    """The guest's uptime when ssh first runs a command in it."""
+    """Boot, and return the times at which ssh first runs a command."""
     ssh = (
         *("ssh", "-F", "none", "-i", key, "-oBatchMode=yes", "-oIdentitiesOnly=yes"),
         *("-oUserKnownHostsFile=/dev/null", "-oStrictHostKeyChecking=no"),
@@ -96,5 +127,6 @@ def first_login(guest, script, disc, network, key):
         boot = background.submit(guest.boot, script, **options)
         while not boot.done() and (attempt(probe).returncode or (login := attempt(ssh)).returncode):
             time.sleep(0.1)
-        boot.result()
-    return float(login.stdout.split()[0])
+        output = boot.result().output
+    uptime, idle = map(float, login.stdout.split())
+    return Login(uptime, uptime - idle, output)

@@ -61,7 +61,8 @@ def mount_discs(choice: Choice) -> None:
         return
     try:
         if os.path.exists("/run/udev/queue"):  # udev has events to handle.
-            tools.run("udevadm", "settle", "--timeout=60")
+            with log.if_slow("waiting for udev"):
+                tools.run("udevadm", "settle", "--timeout=60")
     except Failure as failure:
         log.warn(f"a drive whose driver is still loading will be missed: {failure}")
     for disc in choose(_volumes(), labels):

@@ -55,7 +55,7 @@ def generate_missing() -> None:
     with suppress(OSError):  # A full state folder must not keep sshd from starting.
         claim_those_to_come()
     made = []
-    with files.lock(FOLDER):
+    with files.lock(FOLDER), log.if_slow("making the SSH host keys"):
         for path in _renewable(Tree()):
             if not (os.path.exists(path) and os.path.getsize(path)):
                 named = (kind for kind in _TYPES if kind in os.path.basename(path))

@@ -1,6 +1,7 @@
 """Log lines on stderr. The `logging` module would cost each provider more than its work does."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -128,3 +129,12 @@ def debug(message: str) -> None:
 
 def trace(message: str) -> None:
     _log("trace", message)
+
+
+@contextmanager
+def if_slow(what: str) -> Iterator[None]:
+    """Log how long the block took, if that is long enough to show in the time of a boot."""
+    started = time.monotonic()
+    yield
+    if (seconds := time.monotonic() - started) >= 0.5:
+        info(f"{what} took {seconds:.1f} s")
