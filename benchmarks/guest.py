@@ -4,6 +4,7 @@ Both are as packaged, and read the same disc. A third image, which has neither a
 the user and the network in it, is the baseline. Needs root, and takes several minutes.
 """
 
+import re
 import statistics
 import subprocess
 import time
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 from benchmarks import _debian
 from benchmarks._measure import Result
-from system.rig import commands, debian13
+from system.rig import commands, debian13, wires
 from system.rig.guest import Guest, iso
 from system.rig.namespaces import Namespace
 
