@@ -16,6 +16,7 @@ from ebc_core.userdata.origin import Origin
 
 def check_files(files: Sequence[str], fetch: bool, strict: bool, as_json: bool) -> None:
     origin = Origin(finds_all_errors=True)
+    origin.skips_application_data = lambda: False  # No image is known.
     with log.collecting_warnings() as warnings:
         inputs, layers = read_layers(files, fetch, origin)
         origin.mention_stand_ins()

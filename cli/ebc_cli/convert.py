@@ -7,8 +7,7 @@ from ebc_core.runtime.entry import output
 from ebc_core.schema.validation import validated
 from ebc_core.settings import settings_json, toml_writer
 from ebc_core.settings.merge import merge
-from ebc_core.settings.settings_json import Layer
-from ebc_core.settings.tree import lookup
+from ebc_core.settings.tree import Table, lookup
 from ebc_core.userdata import named_files
 from ebc_core.userdata.origin import Origin
 
@@ -18,10 +17,10 @@ def convert_files(files: Sequence[str], form: str, fetch: bool) -> None:
         _as_provider(files, fetch)
         return
     origin = Origin()
+    origin.skips_application_data = lambda: False  # No image is known.
     _, layers = named_files.read_layers(files, fetch, origin)
-    for layer in layers:
-        _leave_out_unsupported(layer)
     settings = validated(layers)
+    _leave_out_skipped(settings)
     if not settings:
         log.warn("the input gives no settings")
     elif origin.has_cloud_init_format:  # A boot looks into those folders, and here we cannot.
@@ -41,7 +40,7 @@ def convert_files(files: Sequence[str], form: str, fetch: bool) -> None:
 
 
 def _as_provider(files: Sequence[str], fetch: bool) -> None:
-    """As a built-in provider would: the boot run validates, once it has every layer."""
+    """As a built-in provider would: the gather validates, once it has every layer."""
     _, layers = named_files.read_layers(files, fetch, Origin(on_node=True))
     desc = " and ".join(layer.name for layer in layers)
     parts = {n: each for x in layers for n, each in (x.parts or {x.name: x.settings}).items()}
@@ -51,12 +50,10 @@ def _as_provider(files: Sequence[str], fetch: bool) -> None:
         log.info(f"no user data in {desc}")
 
 
-def _leave_out_unsupported(layer: Layer) -> None:
-    found = lookup(layer.settings, "provision", "cloud-config", "unsupported")
+def _leave_out_skipped(settings: Table) -> None:
+    """Remove the record of the unsupported keys, all of which `skip-keys` has let pass."""
+    found = lookup(settings, "provision", "cloud-config", "unsupported")
     if isinstance(found, dict):
         for key, place in found.items():
             log.warn(f"{place}: {key} did not carry over, since it is not supported")
-        provision = layer.settings["provision"]
-        del provision["cloud-config"]["unsupported"]
-        if not provision["cloud-config"]:
-            del provision["cloud-config"]
+        del settings["provision"]["cloud-config"]["unsupported"]

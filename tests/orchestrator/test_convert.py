@@ -33,9 +33,16 @@ def test_each_format_means_what_the_input_does(node):
 
 def test_what_does_not_carry_over_is_named(node):
     text = "## template: jinja\n#cloud-config\nhostname: {{ v1.region }}\nsnap: {commands: [a]}\n"
-    done = node.ebc("convert", "-", stdin=text)
+    assert "snap is not supported" in node.ebc("convert", "-", stdin=text, code=1).stderr
+    done = node.ebc("convert", "-", stdin=text + "early_boot_config: {skip_keys: ['*']}")
     assert "line 4: snap did not carry over" in done.stderr and "v1.region" in done.stderr
     assert "snap" not in done.stdout
+
+
+@pytest.mark.parametrize("command", ["check", "convert"])
+def test_the_refusal_of_an_applications_data_says_where_a_boot_skips_it(node, command):
+    assert "a boot skips it where" in node.ebc(command, "-", stdin="ROLE=web", code=1).stderr
+    assert "skips it" not in node.ebc(command, "-", stdin="[setings]\na = b", code=1).stderr
 
 
 def test_any_text_survives_tidy_toml():

@@ -78,7 +78,10 @@ def _inside(item: Piece | Reference, context: Context) -> Sequence[Item]:
         if not application_data.is_for_an_application(item.data):
             raise
         if not origin.skips_application_data():
-            hint = "if it is for an application, set provision.skip-application-data in a drop-in"
+            hint = (
+                "if it is for an application, a boot skips it where the image has "
+                "early-boot-config-cloud, or sets provision.skip-application-data in a drop-in"
+            )
             raise Failure(f"{failure}; {hint}") from None
         log.warn(f"{item.name} is in none of our formats, and is left to the application it is for")
         return []

@@ -17,7 +17,6 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import quote
 from ebc_core.userdata.formats import yaml_errors
 
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _TYPED = {_TAG + name for name in ("null", "bool", "int", "float", "binary")}
 _TEXT = {_TAG + name for name in ("str", "timestamp", "value", "merge", "python/unicode")} | {"!"}
@@ -70,6 +69,8 @@ def loads(
     it is refused even so if that would lose a list or a mapping. `warn` is also told of text that
     is lost for want of quotes. What aliases add is charged to `budget`.
     """
+    if not yaml.__with_libyaml__:  # The parser in Python reads some texts otherwise, such as tabs.
+        raise Failure("PyYAML was built without libyaml; install its wheel or its system package")
     if len(text) > limits.USER_DATA:
         raise Failure(limits.TOO_LARGE)
     if budget is None:
@@ -111,7 +112,8 @@ class _Builder:
         keep_blocks: bool,
     ) -> None:
         self.keep_blocks = keep_blocks
-        self.loader, self.all_text, self.warn = _Loader(text), all_text, warn
+        self.loader: Any = yaml.CSafeLoader(text)
+        self.all_text, self.warn = all_text, warn
         self.text = text
         self.unused_anchors: dict[str, int] = {}  # The line of each, if it is on a scalar.
         self.anchors: dict[str, _Node] = {}
