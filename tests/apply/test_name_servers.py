@@ -1,5 +1,7 @@
 """Name servers reach /etc/resolv.conf where systemd-networkd has no systemd-resolved to tell."""
 
+import re
+
 import pytest
 
 NETWORK = """[settings.provision.network.ethernets.eth0]
@@ -30,3 +32,22 @@ def test_a_file_that_the_settings_or_another_program_give_is_left_alone(node, ap
     (node / "/etc/resolv.conf").symlink_to("theirs")
     assert "have no effect" in apply(NETWORK).stderr
     assert (node / "/etc/resolv.conf").read_text() == "nameserver 198.51.100.1\n"
+
+
+def test_those_of_a_lease_are_written_until_the_settings_give_their_own(node, apply):
+    dhcp = "[settings.provision.network.ethernets.eth0]\ndhcp4 = true\n"
+    apply(dhcp)
+    link = node / "/etc/systemd/system/paths.target.wants/ebc-name-servers.path"
+    script = node / "/etc/early-boot-config/name-servers.sh"
+    in_root = re.sub(r"/(?=run/|etc/)", f"{node.root}/", script.read_text())
+    for lease, written in (
+        ("ADDRESS=192.0.2.7\n", "nameserver 198.51.100.1\n"),
+        ("DNS=192.0.2.1 192.0.2.2\n", "nameserver 192.0.2.1\nnameserver 192.0.2.2\n"),
+        ("DNS=192.0.2.3\nDOMAINNAME=a.test\n", "nameserver 192.0.2.3\nsearch a.test\n"),
+    ):
+        node.write("/run/systemd/netif/leases/2", lease)
+        node.run("sh", "-c", in_root)
+        assert (node / "/etc/resolv.conf").read_text() == written
+    assert link.is_symlink() and apply(dhcp).stdout == ""
+    apply(dhcp + '[settings.provision.files."/etc/resolv.conf"]\ncontents = "mine"')
+    assert not link.is_symlink() and not script.exists()

@@ -84,8 +84,8 @@ def configure(network: NetworkConfig, strict: Collection[str], job: Job) -> list
             state.write_struct(state.NETWORK_RECORD, settled)
         else:
             state.remove(state.NETWORK_RECORD)
-    if manager == managers.NETWORKD and not managers.has_resolved(tree):
-        changes += resolver.write(fitted.network, job)
+    is_unserved = manager == managers.NETWORKD and not managers.has_resolved(tree)
+    changes += resolver.write(fitted.network if is_unserved else NetworkConfig(), job)
     renames = [Action("rename", f"{old} to {new}") for old, new in new_names.items()]
     return renames + [Action(change.action, change.path) for change in changes]
 
