@@ -19,8 +19,12 @@ run: $(VENV)/.base
 	@echo && echo 'Each provider also runs by hand. Try:'
 	@echo '$(VENV)/bin/nocloud-user-data-provider --root $(DEMO)'
 
+# The namespace lets useradd change its root, and fakeroot stands in for the other users' ids.
+FAKE_ROOT := FAKEROOTDONTTRYCHOWN=1 unshare --map-root-user fakeroot
+FAKES_ROOT = $(if $(ARGS),,$(shell [ $$(id -u) != 0 ] && $(FAKE_ROOT) echo yes 2>/dev/null))
 test: $(VENV)/.dev
-	$(PYTEST) -m "not (slow or long)" $(ARGS)
+	$(PYTEST) -m "not (slow or long$(if $(FAKES_ROOT), or as_root))" $(ARGS)
+	$(if $(FAKES_ROOT),$(FAKE_ROOT) $(PYTEST) -m "as_root and not (slow or long)")
 
 test-system: $(VENV)/.dev
 	tests/system/install-packages

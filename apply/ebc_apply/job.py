@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from fnmatch import fnmatchcase
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -66,7 +67,8 @@ def run_phase(phase: Phase, job: Job) -> list[Action]:
 def sparing_the_owner(job: Job, work: Callable[[Job], _Result], *keys: str) -> _Result:
     """Do the work and, if it fails, do it again without the entries of vendor data at fault.
 
-    `keys` are those under `provision` that the work depends on. The default is all.
+    `keys` are patterns for the keys under `provision` that the work depends on, such as `packages`
+    or `files./etc/apt/*`. The default is all.
     """
     try:
         return work(job)
@@ -76,7 +78,8 @@ def sparing_the_owner(job: Job, work: Callable[[Job], _Result], *keys: str) -> _
         return choice.attempt(
             lambda settings: work(job._replace(settings=job.parse(settings))),
             error,
-            lambda key: not keys or key[1:2] in [(each,) for each in keys],
+            lambda key: not keys
+            or any(fnmatchcase(".".join([*key[1:], ""]), f"{each}.*") for each in keys),
         )
 
 

@@ -17,7 +17,7 @@ from ebc_core.runtime import log, planning
 from ebc_core.schema.parsing import parse
 from ebc_core.schema.settings import Settings
 from ebc_core.schema.vendor_entries import Choice
-from ebc_core.sections.fetch import Resource
+from ebc_core.sections.files import Download
 from ebc_core.settings.tree import Table
 from ebc_core.state.phases import FILES, PHASES, Phase
 
@@ -104,7 +104,7 @@ def _text(name: str) -> str:
 def _without_downloads(settings: Settings) -> Settings:
     from ebc_core.net import resource
 
-    def local(part: str | Resource) -> str | Resource:
+    def local(part: str | Download) -> str | Download:
         if isinstance(part, str) or resource.is_inline(part.source):
             return part
         return f"<the content of {resource.shown(part.source)}>\n"

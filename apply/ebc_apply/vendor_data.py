@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,12 @@ from ebc_core.runtime import files, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.vendor_entries import Choice
 from ebc_core.settings.by_name import without_withdrawn
+from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import lookup
 
 _REPOSITORIES = ("/etc/apt/*.list", "/etc/apt/*.d/*", "/etc/yum.repos.d/*")
+# The keys of the files that add to the package manager's configuration, and can be done without.
+ADDED_TO_REPOSITORIES = tuple(f"files.{pattern}" for pattern in _REPOSITORIES[1:])
 
 
 class _Layer(msgspec.Struct):
@@ -29,26 +32,28 @@ class _Delivery(msgspec.Struct):
 
 
 @contextmanager
-def repositories_restored_on_failure(choice: Choice | None) -> Iterator[None]:
-    """Take back the repositories of a failed attempt, since the vendor's would fail the next."""
-    if not _has_packages(choice):
+def attempt_at_packages(choice: Choice | None, kept: Collection[str]) -> Iterator[None]:
+    """Disable the vendor's files that are not in `kept`. On failure, restore all repositories.
+
+    Otherwise a repository of the vendor's that failed one attempt would fail the next.
+    """
+    if not choice:
         yield
         return
     before = {path: (Path(path).read_bytes(), os.stat(path).st_mode) for path in _repositories()}
     try:
+        for name, file in entries(choice.whole, "provision", "files"):
+            is_left_out = name not in kept and lookup(file, "contents") is not None
+            if is_left_out and (path := node.path(name, follow=False)) in before:
+                os.rename(path, f"{path}.disabled")  # apt and dnf pass over such a name.
         yield
     except (Failure, OSError):
-        for path in _repositories():
-            if path not in before:
-                files.remove(path)
-            elif Path(path).read_bytes() != before[path][0]:
-                files.write(path, before[path][0], before[path][1] & 0o777)
+        for path in set(_repositories()) - before.keys():
+            files.remove(path)
+        for path, (data, mode) in before.items():
+            if not os.path.exists(path) or Path(path).read_bytes() != data:
+                files.write(path, data, mode & 0o777)
         raise
-
-
-def _has_packages(choice: Choice | None) -> bool:
-    whole, owners = (lookup(each, "provision", "packages") for each in choice or ({}, {}))
-    return bool(whole != owners)
 
 
 def _repositories() -> list[str]:

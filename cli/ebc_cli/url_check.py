@@ -78,7 +78,9 @@ def failures(provision: Provision) -> list[InvalidSetting]:
         try:
             client.stream(remote[path].for_download(), _discard, Deadline(), extend=False)
         except Failure as failure:
-            return invalid(f"{place(*path)}: {failure}", path)
+            if getattr(remote[path], "fallback", None) is None:
+                return invalid(f"{place(*path)}: {failure}", path)
+            log.warn(f"{place(*path)}: its fallback would be used: {failure}")
         return None
 
     pool = ThreadPoolExecutor(_AT_ONCE)

@@ -86,3 +86,21 @@ def test_a_key_that_sshd_names_goes_unless_it_may_be_on_another_disk(node):
     named = [node.write(path, "the image's") for path in ("/etc/ssh/keys/a", "/data/b")]
     boot(node)
     assert [path.exists() for path in named] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("user_data", "left"),
+    [
+        ("#cloud-config\n[", 0),
+        (f"#cloud-config\n{CANNOT_BE_APPLIED}", 0),
+        (KEEP + CANNOT_BE_APPLIED, 2),
+    ],
+)
+def test_the_images_keys_go_after_a_failure_without_safe_mode_too(node, user_data, left):
+    node.write(
+        "/etc/early-boot-config/user-data.d/30-off.toml", "settings.provision.safe-mode = false"
+    )
+    node.write(USER_DATA, user_data)
+    node.ebc("boot", code=1)
+    assert len(list(node.root.glob("etc/ssh/ssh_host_*"))) == left
+    assert not (node / state.SAFE_MODE).exists()

@@ -1,7 +1,6 @@
 """Entries that decide what an earlier step does, and entries that must leave a file as it is."""
 
 import json
-import os
 
 import pytest
 
@@ -29,8 +28,6 @@ def applied(node, tmp_path, monkeypatch, capfd):
 @pytest.fixture
 def accounts(node):
     """The real account tools work on this image."""
-    if os.geteuid():
-        pytest.skip("useradd needs root")
     for name, text in (("passwd", "root:x:0:0::/root:/bin/sh"), ("shadow", "root:*:1::::::")):
         node.write(f"/etc/{name}", f"{text}\n")
     node.write("/etc/group", "root:x:0:\n")
@@ -63,6 +60,7 @@ def test_growroot_disabled_counts_before_it_is_written(node, applied, in_image, 
     assert ("grow " in applied(text)) == grows
 
 
+@pytest.mark.as_root
 def test_users_are_made_with_the_given_defaults_skeleton_and_groups(node, applied, accounts, serve):
     url = serve(lambda request: (200, "downloaded")).url
     text = f"""{TOML}
@@ -82,6 +80,7 @@ def test_users_are_made_with_the_given_defaults_skeleton_and_groups(node, applie
     assert (node / "/etc/login.defs").read_text().count("UID_MIN") == 1
 
 
+@pytest.mark.as_root
 def test_a_password_is_locked_so_that_the_given_sshd_still_takes_keys(node, applied, accounts):
     node.write("/etc/ssh/sshd_config", "UsePAM yes\n")
     applied(f"""{TOML}
@@ -91,6 +90,7 @@ def test_a_password_is_locked_so_that_the_given_sshd_still_takes_keys(node, appl
     assert accounts("shadow")["ops"][1] == f"*{HASH}"
 
 
+@pytest.mark.as_root
 def test_ids_are_handed_out_in_the_order_given(applied, accounts):
     applied(f"""{TOML}
     groups = {{ z = {{}}, y.gid = 1000, x.gid = 7000 }}
@@ -99,6 +99,15 @@ def test_ids_are_handed_out_in_the_order_given(applied, accounts):
     assert [accounts("group")[name][2] for name in "zyx"] == ["1001", "1000", "7000"]
     uids = [accounts("passwd")[name][2] for name in ("ops", "two", "low", "svc")]
     assert uids == ["1000", "1002", "1001", "5000"]
+
+
+@pytest.mark.parametrize(
+    ("listed", "uid"), [("", "1000"), (", ops", "1000"), (", {name: a, uid: 1000}", "1001")]
+)
+@pytest.mark.as_root
+def test_a_high_uid_does_not_move_the_default_user(applied, accounts, listed, uid):
+    applied(f"{YAML}user: core\nusers: [{{name: svc, uid: 5000}}{listed}]")
+    assert accounts("passwd")["core"][2] == uid
 
 
 def test_a_given_fstab_keeps_the_mounts_and_their_password_comes_first(node, applied):

@@ -1,7 +1,6 @@
 """`check`, `plan`, `convert` and the boot give one answer for the same user data."""
 
 import json
-import os
 import random
 
 import pytest
@@ -64,14 +63,14 @@ def assert_agreement(tmp_path, data, is_valid):
     return planned, trees
 
 
-@pytest.mark.skipif(os.geteuid(), reason="only root can give files away")
+@pytest.mark.as_root
 @pytest.mark.parametrize("seed", SEEDS)
 def test_generated_user_data(tmp_path, seed):
     is_faulty = seed % 3 == 2
     assert_agreement(tmp_path, user_data.generate(random.Random(seed), is_faulty), not is_faulty)
 
 
-@pytest.mark.skipif(os.geteuid(), reason="only root can give files away")
+@pytest.mark.as_root
 def test_only_a_file_whose_owner_is_missing_waits_for_the_packages(tmp_path):
     planned, (at_login, _) = assert_agreement(tmp_path, BY_A_PACKAGE, True)
     assert [entry["what"] for entry in planned["sections"]["deferred paths"]] == ["/etc/later"]

@@ -17,7 +17,7 @@ PARTS = """Content-Type: multipart/mixed; boundary=b
 --b
 Content-Type: text/cloud-config
 
-write_files: [{path: /etc/app.conf, content: canary}]
+write_files: [{path: /etc/app.conf, content: canary, permissions: '0644'}]
 --b
 Content-Type: text/cloud-config
 

@@ -120,7 +120,7 @@ def programs(node, monkeypatch):
 
     def note(title, arguments, *_):
         started.append(" ".join(arguments))
-        has_bad_source = any((node / "/etc/apt/sources.list.d").glob("bad*"))
+        has_bad_source = any((node / "/etc/apt/sources.list.d").glob("bad*.list"))
         return process.Result(int("bad" in arguments or has_bad_source), b"")
 
     monkeypatch.setattr(process, "run", note)
@@ -135,11 +135,13 @@ def programs(node, monkeypatch):
         'commands.a.run = ["bad"]',
         "packages.install.bad = true",
         'packages.apt.sources.bad.source = "deb http://bad.test/ x main"',
+        'files."/etc/apt/sources.list.d/bad.list".contents = "deb http://bad.test/ x main"',
     ],
 )
 def test_the_owners_packages_and_commands_follow_the_vendors_failure(node, programs, entry):
     user = '[settings.provision]\npackages.install.nginx = true\ncommands.b.run = ["mine"]'
     gather(node, user, f"settings.provision.{entry}")
+    node.run("ebc-apply")
     run.run(only="commands")
     assert any(each.endswith("install nginx") for each in programs)
     assert programs[-1] == "mine"

@@ -39,9 +39,10 @@ _CONFIGS = {
     "appending": """write_files:
 - {path: /etc/issue, content: more, append: true}
 - {path: /srv/a, content: one, permissions: '0600'}
-- {path: /srv/a, content: two, append: true}
+- {path: /srv/a, content: two, append: true, permissions: '0640'}
 - {path: /srv/b, content: new, append: yes}""",
     "a linked folder": "write_files: [{path: /lib/a, content: a}]",
+    "writing to a link": "write_files: [{path: /etc/sysctl.d/99-sysctl.conf, content: '# a'}]",
     "appending to a link": "write_files: [{path: /etc/os-release, content: A=b, append: true}]",
     "owners": """write_files:
 - {path: /srv/n/e/w, owner: 'www-data:adm'}

@@ -126,10 +126,11 @@ def test_proxmox(new_guest, private, tmp_path):
 
 
 def test_cluster_api(new_guest, tmp_path):
-    """kubeadm is a stand-in."""
+    """kubeadm and chronyd are stand-ins."""
     meta_data = "instance-id: i-7\nlocal-hostname: cp-1.example.test\n"
     disc = seed(tmp_path, {"meta-data": meta_data, "user-data": CLUSTER_API})
-    guest = new_guest("nocloud", "cloud", files={"/usr/bin/kubeadm": KUBEADM}, disks={"etcd": 64})
+    tools = {"/usr/bin/kubeadm": KUBEADM, "/usr/sbin/chronyd": "#!/bin/sh\n"}
+    guest = new_guest("nocloud", "cloud", files=tools, disks={"etcd": 64})
     boot = guest.boot(
         f"""{WAIT}
         section trace; cat /trace /run/cluster-api/done

@@ -63,6 +63,7 @@ class _Commands:
             "uid": {user.uid for user in accounts.users.values()},
             "gid": {group.gid for group in accounts.groups.values()},
         }
+        self._first_free_uid = self._uids.free(accounts.defaults.id_range("UID", system=False))
         self._memberships: dict[str, set[str]] = {}
         for group, row in self._group.rows.items():
             for member in row[3].split(","):
@@ -161,14 +162,18 @@ class _Commands:
         ids.set(name, wanted)
         return wanted
 
-    def _sparing_fixed(self, kind: str, system: bool) -> int | None:
-        """Return the id to ask for, if the tools would hand out one that a later account needs."""
+    def _sparing_fixed(self, kind: str, system: bool, start: int | None = None) -> int | None:
+        """Return the id to ask for, if the tools would hand out one that a later account needs.
+
+        With `start`, it is the first free id from there on, whatever higher ones are in use.
+        """
         ids, fixed = self._uids if kind == "uid" else self._gids, self._fixed[kind]
         allowed = self._accounts.defaults.id_range(kind.upper(), system)
-        if (first := ids.free(allowed)) is None or first not in fixed:
+        if (usual := ids.free(allowed)) is None or (usual not in fixed and start is None):
             return None
-        rest = allowed[allowed.index(first) :]
-        return next((n for n in rest if n not in fixed and not ids.holder(n)), None)
+        rest = allowed[allowed.index(usual if start is None else start) :]
+        found = next((n for n in rest if n not in fixed and not ids.holder(n)), None)
+        return None if found == usual else found
 
     def _check_entry(self, database: Database, name: str) -> None:
         if database.elsewhere(name):
@@ -246,7 +251,8 @@ class _Commands:
 
     def _creation(self, name: str, user: User, joining: list[str]) -> Command:
         defaults, primary = self._accounts.defaults, user.primary_group
-        uid = self._sparing_fixed("uid", user.system) if user.uid is None else user.uid
+        start = self._first_free_uid if name in self._accounts.implied and not user.system else None
+        uid = self._sparing_fixed("uid", user.system, start) if user.uid is None else user.uid
         options = _options(uid, user, None) + (["-d", user.home_dir] if user.home_dir else [])
         uid = self._claim("uid", name, uid, user.system)
         if primary is None and self._has_group(name) and not user.no_user_group:

@@ -50,6 +50,11 @@ class Accounts:
         self.users, self.groups = provision.users, provision.groups
         default = provision.default_user
         self._default_name = logins.default_name(default) if default and default.enabled else None
+        names = list(self.users)
+        # The default user and the platform's, who come after those that the settings list.
+        self.implied = (
+            names[names.index(self._default_name) :] if self._default_name in names else []
+        )
         self.once = Once()
         self.forget(tree)
         self.repairs: list[Command] = []  # They come before all other commands.

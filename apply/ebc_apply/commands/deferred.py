@@ -69,7 +69,7 @@ def _apply(job: Job, late: Provision, may_bring_owners: bool) -> list[Action]:
                 journal.end()
         if is_real:
             live.prepare(journal.pending)
-            live.activate(journal.pending)
+            live.activate(journal.pending, enabler.to_disable)
             journal.activated()
         return [Action(change.action, change.path) for change in changes] + postponed
 

@@ -14,11 +14,12 @@ from ebc_apply.job import Action, Job
 from ebc_apply.steps import process, runner
 from ebc_apply.steps.process import ProgramFailed
 from ebc_apply.steps.runner import Step
-from ebc_core.runtime import log, tools
+from ebc_core.runtime import log, systemd, tools
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.sections.commands import Power
 from ebc_core.sections.packages import Apt, Dnf, Packages
+from ebc_core.state import needed_packages
 from ebc_core.state.phases import COMMANDS
 
 _APT_OPTIONS = (
@@ -42,6 +43,7 @@ _PASSING_TROUBLE = {
     ),
 }
 _LONGEST_PAUSE = 10
+_TIME_SERVICES = {"chrony": "chronyd.service", "systemd-timesyncd": "systemd-timesyncd.service"}
 _REBOOT_MARKERS = ("/run/reboot-required", "/run/reboot-needed")
 
 
@@ -61,6 +63,30 @@ def steps(job: Job) -> Iterator[Step]:
         yield Step(
             "reboot for packages", wanted, plan, partial(_reboot_if_required, job), reboots=True
         )
+
+
+def steps_for_settings(job: Job) -> Iterator[Step]:
+    """Yield a step that installs what `locale` and `ntp` need, if the image still lacks that."""
+    given = job.settings.provision
+    client = given.ntp.client if given.ntp and given.ntp.enabled else None
+    if client == "auto" and "chrony" in given.packages.install:
+        client = None
+    lacking = (needed_packages.for_locale(given.locale), needed_packages.for_ntp(client))
+    if names := [name for name in lacking if name and name not in given.packages.install]:
+        plan = [Action("install", f"package {name}") for name in names]
+        take = partial(_install_for_settings, job, names)
+        yield Step(
+            "packages for locale and ntp", names, plan, take, "continue", is_safe_to_repeat=True
+        )
+
+
+def _install_for_settings(job: Job, names: list[str]) -> None:
+    manager = _Manager(job)
+    manager.update()
+    manager.install(Packages(install=names, on_failure="continue"))
+    if not manager.is_apt and systemd.is_running():  # apt starts a new service by itself.
+        for package in _TIME_SERVICES.keys() & names:
+            systemd.run("enable", "--now", _TIME_SERVICES[package])
 
 
 def _needs_index(wanted: Packages) -> bool:

@@ -24,10 +24,14 @@ def apply(job: Job) -> list[Action]:
 def _steps(job: Job) -> Iterator[Step]:
     """Lazy, since a package or a deferred file may put a script into a folder."""
     given = job.settings.provision
-    if given.has("packages") or any(file.defer for file in given.files.values()):
-        from ebc_apply.commands import deferred, packages  # These are slow to load.
+    may_need_packages = given.has("packages") or given.locale or given.ntp
+    if may_need_packages or any(file.defer for file in given.files.values()):
+        from ebc_apply import vendor_data  # These are slow to load.
+        from ebc_apply.commands import deferred, packages
 
-        yield from _sparing_the_owner(job, packages.steps, "packages")
+        added = vendor_data.ADDED_TO_REPOSITORIES
+        yield from _sparing_the_owner(job, packages.steps, "packages", *added)
+        yield from _sparing_the_owner(job, packages.steps_for_settings, "locale", "ntp")
         yield from _sparing_the_owner(job, deferred.steps, "files", "units")
     yield from user_commands.from_script_folders(job)
     yield from user_commands.from_settings(job, COMMANDS)
@@ -45,7 +49,7 @@ def _sparing_the_owner(
         if not (step := next((each for each in steps(job) if each.name == name), None)):
             return []
         choice = job.vendor_choice() if name == "packages" else None
-        with vendor_data.repositories_restored_on_failure(choice):
+        with vendor_data.attempt_at_packages(choice, job.settings.provision.files):
             done = step.take()
         return step.plan if done is None else done
 

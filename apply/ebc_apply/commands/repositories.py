@@ -71,7 +71,7 @@ def _replace_mirrors(apt: Apt, fetch: Fetch) -> None:
         except Failure as failure:
             raise Failure(f"{place('packages', 'apt', kind)}: {failure}") from None
     for name, text in apt_mirrors.replaced(mirrors).items() if mirrors else ():
-        _write_text(name, text, os.stat(node.path(name)).st_mode & 0o777)
+        _write_text(name, text)
 
 
 def _with_keys_named(
@@ -157,8 +157,9 @@ def _expanded(source: str, key_file: str | None) -> str:
     return _VARIABLE.sub(value, textwrap.dedent(source).strip())
 
 
-def _write_text(name: str, text: str, mode: int = 0o644) -> None:
-    """Write a file of sources or options, for root alone if it holds a login or a token."""
+def _write_text(name: str, text: str) -> None:
+    """Write sources or options, with the mode that the file has, or 0600 for a login or token."""
+    mode = os.stat(node.path(name)).st_mode & 0o777 if state.exists(name) else 0o644
     is_secret = _LOGIN.search(text) or any(map(_has_token, _URL.findall(text)))
     _write(name, text.encode(errors="surrogateescape"), 0o600 if is_secret else mode)
 

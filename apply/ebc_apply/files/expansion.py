@@ -7,8 +7,8 @@ from ebc_apply.accounts import logins
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.provision import Provision, place
 from ebc_core.schema.settings import Settings
-from ebc_core.sections.fetch import Fetch, Resource
-from ebc_core.sections.files import File
+from ebc_core.sections.fetch import Fetch
+from ebc_core.sections.files import Download, File
 from ebc_core.settings import index, platform
 
 
@@ -43,7 +43,7 @@ def for_downloads(provision: Provision) -> Fetch:
 
 
 def rendered(path: str, file: File, facts: platform.Facts) -> File:
-    def render(part: str | Resource) -> str | Resource:
+    def render(part: str | Download) -> str | Download:
         return platform.render(part, facts) if isinstance(part, str) else part
 
     if not file.template:

@@ -25,7 +25,7 @@ def prepare(changed: Sequence[str]) -> None:
         tools.run("systemd-sysext", "refresh")
 
 
-def activate(changed: Sequence[str]) -> None:
+def activate(changed: Sequence[str], to_disable: Iterable[str]) -> None:
     units = _under(changed, UNITS)
     selinux.relabel(units)
     if "/etc/hostname" in changed and os.path.exists("/etc/hostname"):
@@ -45,7 +45,7 @@ def activate(changed: Sequence[str]) -> None:
         return
     if units or _has_extension(changed):
         systemd.run("daemon-reload")
-        _cycle([posixpath.relpath(path, UNITS) for path in units if path != UNITS])
+        _cycle([posixpath.relpath(path, UNITS) for path in units if path != UNITS], to_disable)
     if _under(changed, "/etc/systemd/network"):
         _queue("try-reload-or-restart", ["systemd-networkd.service"])
     # NetworkManager does not watch its keyfiles, and reloading its unit does not read them.
@@ -78,7 +78,7 @@ def _set_hostname() -> None:
         )
 
 
-def _cycle(changed: Sequence[str]) -> None:
+def _cycle(changed: Sequence[str], to_disable: Iterable[str]) -> None:
     """Stop, restart and start units. `changed` is relative to the units folder."""
     masked, edited, links = set(), set(), set()
     for path in changed:
@@ -94,10 +94,12 @@ def _cycle(changed: Sequence[str]) -> None:
             # An enabled unit that was masked or missing is not part of this boot yet.
             for suffix in DEPENDENCIES.values():
                 links.update(glob.glob(f"*{suffix}/{glob.escape(first)}", root_dir=UNITS))
-    _queue("stop", masked)
+    unlinked = {link.partition("/")[2] for link in links if not os.path.lexists(f"{UNITS}/{link}")}
+    disabled = set(filter(_is_unwanted, unlinked & set(to_disable)))
+    _queue("stop", masked | disabled)
     # Restarting a target or a slice would restart all that requires it, this program included.
     # The reload has updated a slice, and starting a target again brings in what it now wants.
-    edited -= masked
+    edited -= masked | disabled
     targets = {unit for unit in edited if unit.endswith(".target")}
     _queue("try-restart", (unit for unit in edited - targets if not unit.endswith(".slice")))
     _queue("start", filter(_is_in_boot, targets))
@@ -106,6 +108,14 @@ def _cycle(changed: Sequence[str]) -> None:
     in_boot = {owner for owner in {owner for owner, _ in pairs} if _is_in_boot(owner)}
     starting = {unit for owner, unit in pairs if owner in in_boot and not Name.of(unit).is_template}
     _queue("start", starting - masked)
+
+
+def _is_unwanted(unit: str) -> bool:
+    """Tell whether a boot would now leave this unit out. Stopping it then stops no other."""
+    if Name.of(unit).is_template:
+        return False
+    shown = systemd.show(unit, "WantedBy", "RequiredBy", "BoundBy", "UpheldBy")
+    return not any(map(_is_in_boot, " ".join(shown.values()).split()))
 
 
 def _is_alias(name: str) -> bool:

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from ebc_apply import sections
 from ebc_apply.accounts.lookup import Accounts, Command
 from ebc_apply.files import desired_state, expansion, live, steering
 from ebc_apply.job import Action, Job
+from ebc_apply.planning.host_files import HostFiles
 from ebc_apply.planning.planner import Planner
 from ebc_apply.tree import commit, history, preflight, unmounted
 from ebc_apply.tree.content import Span
@@ -26,6 +28,7 @@ from ebc_core.state import host_key_owner
 def apply(job: Job) -> list[Action]:
     settings, origin, dry_run = job.settings, job.origin, job.dry_run
     provision = settings.provision
+    first = [] if dry_run else _write_resolver_files(job)
     fetched = _download(provision, beside_targets=not dry_run)
     with job.lock():
         settings = expansion.expand(settings)
@@ -43,7 +46,7 @@ def apply(job: Job) -> list[Action]:
             return planner.finish()
 
         tree, commands = planned(), _account_commands(accounts)
-        actions = [Action(command.action, command.what) for command in commands]
+        actions = first + [Action(command.action, command.what) for command in commands]
         if dry_run:
             if commands and planning.is_on():
                 from ebc_apply.accounts import rehearsal  # No boot needs it.
@@ -89,7 +92,7 @@ def apply(job: Job) -> list[Action]:
         with enabler.recording():
             actions += _commit(job, tree.changes(), journal)
         if node.is_live():
-            live.activate(journal.pending)
+            live.activate(journal.pending, enabler.to_disable)
             journal.activated()
         return actions
 
@@ -111,6 +114,20 @@ def _account_commands(accounts: Accounts) -> list[Command]:
     from ebc_apply.accounts import commands  # Slow to load, and many settings have no account.
 
     return commands.plan(accounts)
+
+
+def _write_resolver_files(job: Job) -> list[Action]:
+    """Write /etc/hosts and /etc/resolv.conf now, if a download may depend on them."""
+    if not (settings := steering.for_downloads(job.settings)):
+        return []
+    fetched = _download(settings.provision, beside_targets=True)
+    with job.lock(), log.errors_only():  # They are planned again with the rest, and warned of then.
+        planner = Planner(Tree(), Accounts(Provision()), journal := Journal(), fetched)
+        desired_state.plan_paths(settings.provision, planner)
+        if settings.provision.hosts:
+            sections.load("host_names").plan(settings, HostFiles(planner, job.origin))
+        preflight.check(changes := planner.finish().changes())
+        return _commit(job, changes, journal) if changes else []
 
 
 def _commit_ahead(

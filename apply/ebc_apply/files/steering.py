@@ -17,7 +17,8 @@ from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.once import Once
 from ebc_apply.tree.view import Tree
 from ebc_core.schema.provision import Provision
-from ebc_core.sections.files import Directory, File, Link
+from ebc_core.schema.settings import Settings
+from ebc_core.sections.files import Directory, Download, File, Link
 from ebc_core.settings.tree import clean_path
 
 _Entry = TypeVar("_Entry", File, Directory, Link)
@@ -27,6 +28,37 @@ DATABASES = [f"/etc/{n}" for n in ("passwd", "shadow", "group", "gshadow", "subu
 # These decide how a password is locked. They are only read ahead, since `ssh` adds lines to them.
 SSHD = ["/etc/ssh/sshd_config", "/etc/ssh/sshd_config.d"]
 _FOR_ACCOUNTS = [*DATABASES, *SSHD, "/etc/login.defs", "/etc/default/useradd", "/etc/skel"]
+_FOR_DOWNLOADS = ["/etc/hosts", "/etc/resolv.conf"]
+
+
+def for_downloads(settings: Settings) -> Settings | None:
+    """Return the settings that decide where a name leads, if there is something to download."""
+    provision = settings.provision
+    chosen = entries_at(provision, _FOR_DOWNLOADS)
+    downloaded = _downloaded(provision)
+    users = (*provision.users.values(), provision.default_user)
+    if not (downloaded or any(user and user.ssh_import_ids for user in users)):
+        return None
+    late = {path for path, file in chosen.files.items() if file.template or path in downloaded}
+    chosen = without(chosen, late)
+    if provision.hosts and provision.hosts.entries and "/etc/hosts" not in map(_normal, late):
+        chosen = chosen.replace(
+            hosts=provision.hosts,
+            hostname=provision.hostname,
+            platform_hostname=provision.platform_hostname,
+        )
+    is_needed = chosen.files or chosen.links or chosen.hosts
+    return replace(settings, provision=chosen) if is_needed else None
+
+
+def _downloaded(provision: Provision) -> set[str]:
+    """Return the paths of the files that this phase gets from the network."""
+    return {
+        path
+        for path, file in provision.files.items()
+        for part in (file.contents, *file.append)
+        if isinstance(part, Download) and not (file.defer or part.source.startswith("data:"))
+    }
 
 
 def for_accounts(provision: Provision, journal: Journal, fetched: Mapping[int, Span]) -> Provision:

@@ -6,20 +6,23 @@ import resource as rlimits
 import tempfile
 import threading
 from collections.abc import Iterator
+from functools import partial
 from typing import IO
 
 from ebc_apply.tree.content import Span
 from ebc_apply.tree.view import Tree, ancestors
 from ebc_core.net import resource
 from ebc_core.net.client import Client
-from ebc_core.runtime import node
+from ebc_core.runtime import log, node
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.schema.provision import place
 from ebc_core.sections.fetch import Fetch, Resource
+from ebc_core.sections.files import Download
 from ebc_core.settings.tree import KeyPath
 
 _AT_ONCE = 32
+_SECONDS_BEFORE_FALLBACK = 30
 
 
 def fetch_all(
@@ -35,12 +38,17 @@ def fetch_all(
     def fetch(path: KeyPath, part: Resource) -> Span:
         folder = _nearest_directory(tree, str(path[1])) if beside_targets else None
         file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - it lasts as long as the run
-        wanted = part.for_download()
         if resource.is_inline(part.source):
-            return _store(
-                file, resource.unpacked(io.BytesIO(resource.payload(part.source)), wanted)
-            )
-        return client.stream(wanted, lambda chunks: _store(file, chunks), Deadline())
+            return _store(file, _inline(part))
+        fallback = part.fallback if isinstance(part, Download) else None
+        seconds = None if fallback is None else min(node.timeout(), _SECONDS_BEFORE_FALLBACK)
+        try:
+            return client.stream(part.for_download(), partial(_store, file), Deadline(seconds))
+        except Failure as failure:
+            if fallback is None:
+                raise
+            log.warn(f"{place(*path)}: its fallback is used: {failure}")
+            return _store(file, _inline(fallback))
 
     def work() -> None:
         for path, part in waiting:
@@ -60,6 +68,12 @@ def fetch_all(
             raise result
         fetched.append(result)
     return dict(fetched)
+
+
+def _inline(part: str | Resource) -> Iterator[bytes]:
+    if isinstance(part, str):
+        return iter([part.encode()])
+    return resource.unpacked(io.BytesIO(resource.payload(part.source)), part.for_download())
 
 
 def _nearest_directory(tree: Tree, path: str) -> str:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import stat
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -18,6 +19,17 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.sections.fetch import Resource
 from ebc_core.sections.files import Directory, File, Link, Owned, WithMode
 
+# What is written here is lost at the next boot, or belongs to a package.
+_NOT_FOR_SETTINGS = ("/dev/", "/proc/", "/run/", "/sys/", "/lib/", "/usr/")
+
+# These hold keys and passwords in forms that the text does not give away. Only root reads them.
+_FOLDERS_FOR_SECRETS = (
+    "/etc/NetworkManager/system-connections/",
+    "/etc/netplan/",
+    "/etc/wireguard/",
+)
+_USERS_LOGINS = ("/.docker/config.json", "/.git-credentials", "/.my.cnf", "/.netrc", "/.pgpass")
+
 
 class Planner:
     def __init__(
@@ -27,6 +39,7 @@ class Planner:
         self.journal, self._fetched = journal, fetched
         self._guarded: list[str] = []
         self._without_contents: dict[str, File] = {}
+        self._reached_by_links: set[str] = set()
         journal.marks.clear()
 
     def finish(self) -> Tree:
@@ -37,7 +50,7 @@ class Planner:
 
     def file(self, path: str, file: File) -> None:
         self.tree.now_planning(("provision", "files", path))
-        path = self._unclaimed(self.tree.resolve(path, follow=True) if file.follows_link else path)
+        path = self._place_of(path, file)
         if not file.should_exist:
             self._remove(path)
             return
@@ -45,7 +58,7 @@ class Planner:
             folder = self._owned(path, Item("directory"), file)._replace(mode=0o755)
             self._make_parents(path, folder)
         if file.contents is not None:
-            item = Item("file", 0o644, content=(self._part(file.contents),))
+            item = self._successor(path, file)._replace(content=(self._part(file.contents),))
             self._replace(path, self._amended(path, item, file), file.overwrite)
             return
         self._without_contents[path] = file
@@ -56,6 +69,38 @@ class Planner:
             before, after = appends.split(path, content.size(item.content), earlier)
             item = item._replace(content=before)
         self.tree.put(path, self._amended(path, item, file, after))
+
+    def _place_of(self, given: str, file: File) -> str:
+        """Return the resolved path to write. Of a link's entry and its target's, the later wins."""
+        if file.follows_link is True:
+            return self._unclaimed(self.tree.resolve(given, follow=True))
+        path = self.tree.resolve(given)
+        if file.follows_link == "auto":
+            if path in self._reached_by_links:
+                return path
+            if target := self._lasting_target(path):
+                self._reached_by_links.add(target)
+                return target
+        return self._unclaimed(given)
+
+    def _lasting_target(self, path: str) -> str | None:
+        """Return the file that a link at this path leads to, if it is one to write through to."""
+        with suppress(Failure):  # A link that a user could have planted is replaced.
+            target = self.tree.resolve(path, follow=True)
+            if target != path and not target.startswith(_NOT_FOR_SETTINGS):
+                item = self.tree.get(target)
+                return target if item is None or item.kind == "file" else None
+        return None
+
+    def _successor(self, path: str, file: File) -> Item:
+        """Return the empty file to put here. Without a mode, it is as private as the one before."""
+        old = self.tree.on_disk(path)
+        if file.mode is not None or not old or old.kind != "file" or old.mode & stat.S_IROTH:
+            return Item("file", 0o644)
+        folder = self.tree.get(posixpath.dirname(path))
+        if folder and folder.mode & stat.S_IWOTH:  # Anyone may have put the old file there.
+            return Item("file", 0o600)
+        return Item("file", old.mode & 0o777, old.uid, old.gid)
 
     def _remove(self, path: str) -> None:
         if (old := self.tree.get(path)) and old.kind == "directory" and self.tree.names(path):
@@ -225,7 +270,11 @@ class Planner:
             )
         given = added if file.contents is None else (*item.content, *added)
         is_open = file.mode is None and item.mode & 0o004
-        if is_open and holds_private_key(content.chunks(given)):
+        if (
+            is_open
+            and given
+            and (_is_for_secrets(path, file) or holds_private_key(content.chunks(given)))
+        ):
             item = item._replace(mode=0o600)
         return self._owned(path, item._replace(content=(*item.content, *added, *after)), file)
 
@@ -239,6 +288,12 @@ class Planner:
             uid=item.uid if entry.user is None else self.accounts.uid(entry.user, path),
             gid=item.gid if entry.group is None else self.accounts.gid(entry.group, path),
         )
+
+
+def _is_for_secrets(path: str, file: File) -> bool:
+    """Tell whether the path is one for secrets, and the file's owner is the one who needs them."""
+    is_the_owners = file.user is not None or path.startswith("/root/")
+    return path.startswith(_FOLDERS_FOR_SECRETS) or (is_the_owners and path.endswith(_USERS_LOGINS))
 
 
 def _fingerprint(item: Item) -> str:

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 from ebc_apply.job import Action, Job
 from ebc_apply.network import first
-from ebc_apply.safe_mode import granting, notices, revoking, saved
+from ebc_apply.safe_mode import granting, image_keys, notices, revoking, saved
 from ebc_apply.sections import host_keys
 from ebc_apply.tree import history
 from ebc_apply.tree.view import Tree
@@ -31,7 +31,7 @@ def enter(choice: Choice) -> list[Action]:
             return []
         if not (access := _saved_access(now.gather, choice)):
             log.debug("safe mode is off")
-            return []
+            return image_keys.remove(now.gather, choice)
         step = now.obstacle() or now.next_step() or Step(FILES.name, "due")
         with _going_on_without("its record"):
             state.request_first_boot()

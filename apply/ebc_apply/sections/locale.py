@@ -9,6 +9,7 @@ from ebc_core.runtime import log, tools
 from ebc_core.schema.provision import place
 from ebc_core.schema.settings import Settings
 from ebc_core.sections.files import File
+from ebc_core.state import needed_packages
 
 _TO_GENERATE = "/etc/locale.gen"
 _SUPPORTED = "/usr/share/i18n/SUPPORTED"
@@ -21,6 +22,16 @@ def plan(settings: Settings, files: HostFiles) -> None:
     path = tree.resolve("/etc/default/locale" if is_debian else "/etc/locale.conf", follow=True)
     planner.lines(path, [f"LANG={locale}"], File(), outdated=r"\s*LANG=")
     if locale.partition(".")[0] in ("C", "POSIX"):
+        return
+    if package := needed_packages.for_locale(locale):
+        if package == "locales":  # It generates what the file lists, as it is installed.
+            name, _, charset = locale.partition(".")
+            line = (
+                f"{name}.UTF-8 UTF-8"
+                if _plain(locale).endswith(".utf8")
+                else f"{locale} {charset or 'ISO-8859-1'}"
+            )
+            planner.lines(_TO_GENERATE, [line], File())
         return
     if tree.read(_TO_GENERATE) is None:
         if _plain(locale) not in map(_plain, tree.names("/usr/lib/locale")):
@@ -35,7 +46,8 @@ def plan(settings: Settings, files: HostFiles) -> None:
 
 
 def activate(changed: Sequence[str]) -> None:
-    tools.run_or_warn("locale-gen", "--keep-existing")
+    if tools.find("locale-gen"):
+        tools.run_or_warn("locale-gen", "--keep-existing")
 
 
 def _plain(locale: str) -> str:

@@ -14,6 +14,7 @@ from ebc_core.schema.settings import Settings
 from ebc_core.sections.files import File
 from ebc_core.sections.ntp import Ntp
 from ebc_core.sections.units import Unit
+from ebc_core.state import needed_packages
 
 _CHRONY_FILES = ("/etc/chrony/chrony.conf", "/etc/chrony.conf")  # Debian's, and Red Hat's.
 _CHRONY_SOURCES = "/etc/chrony/sources.d/early-boot-config.sources"
@@ -33,8 +34,9 @@ def expand(settings: Settings) -> Settings:
     ntp, units, disk = settings.provision.ntp, settings.provision.units, Tree()
     if ntp is None or not ntp.enabled:
         return settings
-    if not (name := _unit(client := _client(ntp, disk), disk)):
-        log.warn(f"{place('ntp')} takes effect only once {client} is installed")
+    if not (name := _unit(client := _client(ntp, settings, disk), disk)):
+        if not needed_packages.for_ntp(ntp.client):
+            log.warn(f"{place('ntp')} takes effect only once {client} is installed")
     elif (given := units.get(name, Unit())).enabled is None and not given.mask:
         units = units | {name: replace(given, enabled=True)}
     return replace(settings, provision=settings.provision.replace(units=units))
@@ -54,7 +56,7 @@ def plan(settings: Settings, files: HostFiles) -> None:
         lines = [f"server {name} iburst" for name in ntp.servers]
         lines += [f"pool {name} iburst" for name in ntp.pools]
         main = next((path for path in _CHRONY_FILES if tree.read(path) is not None), None)
-        if _client(ntp, Tree()) != "chrony":
+        if _client(ntp, settings, Tree()) != "chrony":
             timesyncd = f"[Time]\nNTP=\nNTP={' '.join([*ntp.servers, *ntp.pools])}\n"
         elif main is None and distribution.identify(tree).is_debian:
             sources = "".join(f"{line}\n" for line in lines)  # The package will bring the rest.
@@ -65,11 +67,12 @@ def plan(settings: Settings, files: HostFiles) -> None:
     files.keep(place("ntp"), _CHRONY_SOURCES, sources)
 
 
-def _client(ntp: Ntp, tree: Tree) -> str:
+def _client(ntp: Ntp, settings: Settings, tree: Tree) -> str:
     if ntp.client != "auto":
         return ntp.client
     has_chrony = _unit("chrony", tree) or any(tree.read(path) for path in _CHRONY_FILES)
-    return "chrony" if has_chrony else "systemd-timesyncd"
+    is_coming = "chrony" in (*settings.provision.packages.install, needed_packages.for_ntp("auto"))
+    return "chrony" if has_chrony or is_coming else "systemd-timesyncd"
 
 
 def _unit(client: str, tree: Tree) -> str | None:

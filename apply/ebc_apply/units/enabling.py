@@ -47,6 +47,7 @@ class Enabler:
         self._packages_follow = provision.has("packages") and bool(provision.packages.install)
         units = provision.units.items()
         self._wishes = {name: unit.enabled for name, unit in units if unit.enabled is not None}
+        self.to_disable = [name for name, is_enabled in self._wishes.items() if not is_enabled]
         self._stored = (
             state.read_struct(state.UNIT_LINKS, _Record) if self._wishes else None
         ) or _Record()

@@ -31,7 +31,7 @@ class Resource(Closed, frozen=True):
     """HTTP headers for the request. They are dropped on a redirect."""
 
     def for_download(self) -> options.Resource:
-        return options.Resource(**msgspec.structs.asdict(self))
+        return options.Resource(**{key: getattr(self, key) for key in Resource.__struct_fields__})
 
 
 class Fetch(Closed, frozen=True):

@@ -55,19 +55,26 @@ class WithMode(Owned, frozen=True):
         return int(self.mode.replace("o", ""), 8) if isinstance(self.mode, str) else self.mode
 
 
+class Download(Resource, frozen=True):
+    """A source, and what to write if it cannot be downloaded."""
+
+    fallback: str | Resource | None = None
+    """The text, or a source with a data URL, to use if the download fails."""
+
+
 class File(WithMode, frozen=True):
     """Without contents, a file that exists is kept."""
 
-    contents: str | Resource | None = None
+    contents: str | Download | None = None
     """The text, or `{ source = "URL" }`. Without it, a file that exists is kept."""
-    append: list[str | Resource] = []
+    append: list[str | Download] = []
     """Texts or sources to add at the end. A later run replaces what it added before."""
     defer: bool | Literal["for-owner"] = False
     """Write it after the packages. With for-owner, only if the image lacks its user or group."""
     owns_parents: bool = False
     """The directories that have to be made for the file get its user and group."""
-    follows_link: bool = False
-    """If the path is a symbolic link, the entry is for the file that it leads to."""
+    follows_link: bool | Literal["auto"] = False
+    """A symbolic link at the path stands for its target. With auto, not one in /run or /usr."""
     template: bool = False
     """Replace each {platform.NAME} in the text of `contents` and `append` with that fact."""
     should_exist: bool = True
@@ -112,6 +119,16 @@ def check(provision: Provision) -> None:
     file_rules.check(provision)
     _check_templates(provision)
     check_sources(sources(provision))
+    check_sources(_fallbacks(provision))
+
+
+def _fallbacks(provision: Provision) -> Iterator[tuple[KeyPath, Resource]]:
+    for path, part in sources(provision):
+        if isinstance(part, Download) and isinstance(part.fallback, Resource):
+            key = (*path, "fallback")
+            if not part.fallback.source.startswith("data:"):
+                raise invalid(f"{place(*key)} must be text, or have a data URL as its source", key)
+            yield key, part.fallback
 
 
 def _check_templates(provision: Provision) -> None:

@@ -8,6 +8,7 @@ from ebc_core.runtime import node
 from ebc_core.settings import index, network_layers
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
+from ebc_core.state import needed_packages
 
 _HOST_SETTINGS = (("network", "hostname"), ("kernel", "sysctl"), ("kernel", "modules"))
 SCRIPT_FOLDERS = "/var/lib/cloud/scripts"
@@ -72,7 +73,15 @@ def _has_late_work(settings: Table) -> bool:
         or _has_keys(settings, "commands", but=("commands", "packages"))
         or any(value for _, value in entries(settings, "provision", "packages"))
         or any(lookup(file, "defer") for _, file in entries(settings, "provision", "files"))
+        or _lacks_packages(settings)
     )
+
+
+def _lacks_packages(settings: Table) -> bool:
+    locale, ntp = (lookup(settings, "provision", key) for key in ("locale", "ntp"))
+    is_on = isinstance(ntp, dict) and ntp.get("enabled", True)
+    client = str(lookup(ntp, "client") or "auto") if is_on else None
+    return bool(needed_packages.for_locale(str(locale or "")) or needed_packages.for_ntp(client))
 
 
 def _has_files(settings: Table) -> bool:

@@ -4,7 +4,6 @@ import base64
 import posixpath
 import re
 
-from ebc_core.logins.keys import holds_private_key
 from ebc_core.runtime.encoding import from_base64
 from ebc_core.settings.tree import Table, clean_path
 from ebc_core.userdata import deferral
@@ -39,8 +38,7 @@ def _add(fields: Fields, out: Translation) -> None:
     content = _content(fields, out)
     if fields["append"].flag():
         file.setdefault("append", []).append(content)
-        if "contents" not in file:
-            file["follows-link"] = True
+        file.setdefault("follows-link", True)
     elif fields["content"].is_given or fields["source"].is_given:
         if file:
             fields["path"].warn(
@@ -48,11 +46,17 @@ def _add(fields: Fields, out: Translation) -> None:
                 "replaces that; to keep both, add `append: true`"
             )
         file.clear()
-        file["contents"] = content
-    # Each entry sets the mode and the owner anew, even one that appends.
-    file["mode"] = _mode(fields["permissions"])
-    if not fields["permissions"].text().strip() and _may_be_private(file):
-        del file["mode"]  # ebc-apply chooses it, once it has seen what the file holds.
+        file |= {"contents": content, "follows-link": "auto"}
+    # Without a mode, ebc-apply chooses one from the file that is there and from what it will hold.
+    if has_mode := bool(fields["permissions"].text().strip()):
+        file["mode"] = _mode(fields["permissions"])
+    if has_mode or fields["owner"].text().strip():
+        _set_owner(path, file, fields, out)
+    if fields["defer"].flag():
+        file["defer"] = True
+
+
+def _set_owner(path: str, file: Table, fields: Fields, out: Translation) -> None:
     user, _, group = (name.strip() for name in fields["owner"].text().partition(":"))
     for key, name in zip(_OWNERS, (user, group), strict=True):
         file.pop(key, None)
@@ -60,18 +64,8 @@ def _add(fields: Fields, out: Translation) -> None:
             file[key] = int(name) if re.fullmatch("[0-9]{1,10}", name) else name
             file["owns-parents"] = True
             out.sources["files", path, key] = fields["owner"]
-        elif "contents" not in file:
+        elif "contents" not in file or (name == "root" and "mode" not in file):
             file[key] = "root"
-    if fields["defer"].flag():
-        file["defer"] = True
-
-
-def _may_be_private(file: Table) -> bool:
-    """Tell whether a file holds a private key, or content that is not known yet."""
-    parts = [*([file["contents"]] if "contents" in file else []), *file.get("append", ())]
-    return not parts or any(
-        not isinstance(part, str) or holds_private_key([part.encode()]) for part in parts
-    )
 
 
 def _path(value: Value) -> str:
@@ -82,12 +76,19 @@ def _path(value: Value) -> str:
 
 
 def _content(fields: Fields, out: Translation) -> str | Table:
+    if not fields["source"].is_given:
+        return _inline(fields, out)
+    source = fields["source"].fields("uri", "headers")
+    download: Table = {"source": source.required("uri").text()}
+    if headers := {name: value.text() for name, value in source["headers"].entries().items()}:
+        download["headers"] = headers
+    if fields["content"].is_given:
+        download["fallback"] = _inline(fields, out)
+    return download
+
+
+def _inline(fields: Fields, out: Translation) -> str | Table:
     content = fields["content"]
-    if fields["source"].is_given:
-        source = fields["source"].fields("uri", "headers")
-        content.ignore("a download that fails is an error, and has no fallback")
-        headers = {name: value.text() for name, value in source["headers"].entries().items()}
-        return {"source": source.required("uri").text()} | ({"headers": headers} if headers else {})
     if content.is_mapping or content.is_list:
         raise content.error("must be text; write `content: |`, and indent the text below it")
     data, encoding = content.binary(), fields["encoding"].text().strip().lower()
@@ -109,7 +110,7 @@ def _content(fields: Fields, out: Translation) -> str | Table:
 
 
 def _mode(value: Value) -> int | str:
-    text = value.text().strip() or "0644"
+    text = value.text().strip()
     digits = re.fullmatch(r"(?:0o|0*)([0-7]{1,4})", text)
     if type(value.raw) is int and not text.startswith("0"):
         # Programs that write YAML give 0644 as 420. People who write 644 mean 0644.
