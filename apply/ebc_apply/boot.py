@@ -4,6 +4,7 @@ ebc-apply.service, `early-boot-config boot` and `rerun` all take them from here.
 imported only once the gather has been let go, so that the two processes load side by side.
 """
 
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from ebc_apply.job import Action
 
 Gather = Callable[[], AbstractContextManager[partner.FirstNetwork]]
+_MOST_KILLS = 10  # As by the kernel, when a command has taken all memory.
 # Nearly every first boot needs these, and we have to wait for the gather anyway.
 _NEEDED_SOON = (
     *("delivered", "files.phase", "files.gifts", "accounts.commands", "accounts.shadow_tools"),
@@ -44,7 +46,10 @@ def as_a_unit() -> None:
     if not is_in_order:
         raise SystemExit(1)
     # A failed command must not fail the unit, or no unit that requires it could start any more.
-    boot.run_commands()
+    for _ in range(_MOST_KILLS if COMMANDS.is_due() else 0):
+        if child.wait(child.fork(boot.run_commands)) != -signal.SIGKILL:
+            break
+        log.warn("the commands phase was killed, and goes on from where it was")
 
 
 class Boot:
@@ -75,7 +80,8 @@ class Boot:
         """Run the phases up to the files. The cluster's state is mounted just before those."""
         from ebc_apply import delivered, job
 
-        self._delivered = given = delivered.load(report_in=FILES)
+        is_first = FILES.is_due()
+        self._delivered = given = delivered.load(report_in=FILES if is_first else COMMANDS)
         if given is None:
             return
         actions: list[Action] = []
@@ -88,7 +94,8 @@ class Boot:
                     actions += given.run(phase)
         finally:
             with suppress(OSError):  # The terminal of a `rerun` may be gone.
-                job.show_changes(actions)
+                if actions or is_first:
+                    job.show_changes(actions)
 
     def give_safe_mode(self) -> None:
         if not state.exists(state.APPLIED):

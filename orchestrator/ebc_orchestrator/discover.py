@@ -46,8 +46,8 @@ class Provider:
     @cached_property
     def launcher(self) -> str | None:
         """The launcher to fork and call, or None for a provider that has to be executed."""
-        if launchers.is_launcher(path := self._own_copy or self.target):
-            return path if launchers.are_installed() else None
+        if self._own_copy or launchers.is_launcher(self.target):
+            return (self._own_copy or self.target) if launchers.are_installed() else None
         return None
 
     @property

@@ -86,14 +86,16 @@ def of_the_unit(listener: socket.socket, offline: bool) -> Iterator[FirstNetwork
     """Lead the gather in early-boot-config.service. The block ends when the gather has."""
     start = _mount_discs(Choice(), offline)
     listener.settimeout(_SECONDS_BETWEEN_CHECKS)
+    end = time.monotonic() + node.timeout()
     with ExitStack() as stack:
         while True:
             with suppress(TimeoutError):
                 connection = stack.enter_context(listener.accept()[0])
                 first_network = stack.enter_context(_leading(Channel(connection), start))
                 break
-            if not _is_busy(systemd.GATHER):
-                log.debug(f"{systemd.GATHER} is not going to run")
+            if is_late := time.monotonic() > end:  # It may be ordered after logins.
+                log.error(f"{systemd.GATHER} has not started; see `systemctl list-jobs`")
+            if is_late or not _is_busy(systemd.GATHER):
                 first_network = list
                 break
         listener.close()

@@ -200,8 +200,9 @@ done
 %disable_on_removal %{name}.target %{name}.service
 
 %post apply
-# Release 0.2.0 enabled units that are gone.
-rm -f %{_sysconfdir}/systemd/system/*.wants/ebc-apply-*.service %{_sysconfdir}/systemd/system/*.wants/ebc-summary.service
+# Release 0.2.0 made these links, for units and a dependency that are gone.
+find %{_sysconfdir}/systemd/system -type l \( -path '*.wants/ebc-apply-*.service' -o -path '*.wants/ebc-summary.service' \
+    -o -path '*/ebc-apply.service.requires/ebc-cluster-prepare.service' \) -delete 2>/dev/null || :
 %systemd_post ebc-apply.service %{login_units}
 # A machine that is running keeps its SSH host keys at its next boot.
 if [ -d /run/systemd/system ]; then
@@ -258,6 +259,7 @@ fi
 %dir %{_prefix}/lib/%{name}/user-data.d
 %{_prefix}/lib/%{name}/user-data.d/10-cloud.toml
 %{_unitdir}/ebc-apply.service.d/
+%{_unitdir}/%{name}-files.target
 
 %files cluster
 %command_files ebc-cluster ebc_cluster

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import socket
 
 import pytest
@@ -150,3 +151,19 @@ def test_no_command_comes_between_the_steps_of_a_rerun(image, command):
             other.communicate(timeout=60)
     assert (rerun.returncode, other.returncode) == (0, 0)
     assert (image / "/etc/app.conf").exists() and not (image / state.APPLIED).exists()
+
+
+def test_damaged_settings_do_not_undo_a_first_boot_that_worked(image):
+    image.write(USER_DATA, 'settings.provision.commands.a = { run = ["true"], every-boot = true }')
+    image.ebc("boot")
+    image.write(state.SETTINGS, '{"provision": {"timezone": 7}}')
+    assert "is damaged" in image.ebc("boot", code=1).stderr
+    assert (image / MARKER).exists() and (image / state.APPLIED).exists()
+    assert not (image / state.SAFE_MODE).exists()
+
+
+def test_a_variants_providers_are_forked(node):
+    node.write(USER_DATA, OK)
+    command = shutil.which("early-boot-config", path=node.environment(None)["PATH"])
+    node.run(command, "--variant", "metal", env={"PATH": "/nonexistent"})
+    assert node.settings()

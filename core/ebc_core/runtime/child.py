@@ -41,9 +41,14 @@ def fork(
 
 
 def wait(pid: int) -> int:
-    """Wait for a child, and return its exit code. If we are interrupted, so is the child."""
+    """Wait for a child, and return its exit code. It gets the signals that ask us to stop."""
+    before = {
+        each: signal.signal(each, lambda number, _: os.kill(pid, number))
+        for each in (signal.SIGINT, signal.SIGTERM)
+    }
     try:
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    except KeyboardInterrupt:
-        os.kill(pid, signal.SIGINT)
-        return wait(pid)
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)  # Its pid is not free for reuse yet.
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])

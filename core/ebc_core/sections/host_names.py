@@ -4,10 +4,12 @@ import re
 
 from ebc_core.schema.base import Closed
 from ebc_core.schema.host import Host, Hostname
+from ebc_core.schema.provision import Provision, invalid, place
 
 PHASE = "files"
 ENTRIES = ("hosts.entries",)
 WRITES = {"hostname.short": "/etc/hostname", "hostname.fqdn": "/etc/hostname"}
+_NO_ADDRESS = 'each key of entries must be an IP address, as in "192.0.2.7" = ["db"]'
 
 
 class HostNames(Closed, frozen=True):
@@ -33,12 +35,8 @@ class Hosts(Closed, frozen=True):
 
             try:
                 ipaddress.ip_address(address)
-                if not re.fullmatch(r"[^%]+(%[\w.-]+)?", address):  # A zone could be any text.
-                    raise ValueError
             except ValueError:
-                raise ValueError(
-                    'each key of entries must be an IP address, as in "192.0.2.7" = ["db"]'
-                ) from None
+                raise ValueError(_NO_ADDRESS) from None
 
 
 class Keys(Closed, frozen=True):
@@ -48,3 +46,10 @@ class Keys(Closed, frozen=True):
     """The short and the full host name. `settings.network.hostname` wins over them."""
     hosts: Hosts | None = None
     """Lines for /etc/hosts."""
+
+
+def check_new(provision: Provision) -> None:
+    """Refuse an IPv6 zone that is no link's name, since it could add any text to /etc/hosts."""
+    for address in provision.hosts.entries if provision.hosts else ():
+        if not re.fullmatch(r"[^%]+(%[\w.-]+)?", address):
+            raise invalid(f"{place('hosts')}: {_NO_ADDRESS}", ("hosts", "entries", address))
