@@ -63,7 +63,7 @@ SAME = {
     "a hash over gzip": {
         "files": [file("/a", packed(b"x") | {"verification": {"hash": digest("x")}})]
     },
-    "overwrite": {"files": [file("/etc/old", "x", **NEW)]},
+    "overwrite": {"files": [file("/etc/old", "x", mode=0o644, **NEW)]},
     "overwrite a link": {"files": [file("/etc/link", "x", **NEW)]},
     "overwrite a directory": {"files": [file("/srv", "x", **NEW)]},
     "keep a file": {"files": [file("/etc/old")]},

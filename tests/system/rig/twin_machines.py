@@ -51,12 +51,12 @@ for stage in ("init --local", "init", "modules --mode config", "modules --mode f
 END
 """
 _OUR_BOOT = """
-export PYTHONPATH=/opt/core:/opt/providers:/opt/orchestrator:/opt/apply
+export PYTHONPATH=/opt/core:/opt/providers:/opt/orchestrator:/opt/apply:/opt/cli
 apply() { python3 -c 'from ebc_apply.main import main; main()' "$@"; }
 if [ -e /var/lib/early-boot-config/settings.json ]; then
     apply --phase early
 else
-    python3 -c 'from ebc_orchestrator.main import main; main()'
+    python3 -c 'from ebc_cli.main import main; main()'
     apply
 fi
 apply --phase commands || true  # The inputs have commands that fail on purpose.
