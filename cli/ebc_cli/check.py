@@ -48,7 +48,7 @@ def check_files(files: Sequence[str], fetch: bool, strict: bool, as_json: bool) 
 
 
 def _usable(merged: Table, fetch: bool, origin: Origin) -> Table:
-    """The settings without what is at fault. The faults are added to `origin.errors`."""
+    """Return the settings without what is at fault. The faults are added to `origin.errors`."""
     found, settings = faults.find_all(merged)
     parsed = parse(settings)
     try:

@@ -40,7 +40,10 @@ def convert_files(files: Sequence[str], form: str, fetch: bool) -> None:
 
 
 def _as_provider(files: Sequence[str], fetch: bool) -> None:
-    """As a built-in provider would: the gather validates, once it has every layer."""
+    """Print the files as a built-in provider would.
+
+    The gather validates, once it has every layer.
+    """
     _, layers = named_files.read_layers(files, fetch, Origin(on_node=True))
     desc = " and ".join(layer.name for layer in layers)
     parts = {n: each for x in layers for n, each in (x.parts or {x.name: x.settings}).items()}

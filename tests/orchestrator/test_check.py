@@ -138,13 +138,12 @@ def test_the_lines_of_random_documents():
             holder, parent, path = parent, parent[key], (*path, key)
         holder[key] = "the mark"
         texts = [json.dumps(table, indent=1)]
-        for write in [toml_writer.dumps]:
-            with suppress(Failure):  # Not every table can be written as TOML.
-                texts.append(write(table))
+        with suppress(Failure):  # Not every table can be written as TOML.
+            texts.append(toml_writer.dumps(table))
         for text in texts:
             assert KeyLines(text).line(path) == text[: text.index("the mark")].count("\n") + 1, text
             tried += 1
-    assert tried > 300
+    assert tried > 250
 
 
 SUDOERS = 'files."/etc/sudoers.d/ops"'

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from ebc_core import state
-from ebc_core.state import RUN_REPORT
+from ebc_core.state import REPORTS
 from support.node import REPOSITORY
 from support.platforms import PLATFORMS, URL
 from system.rig.cache import unpacked
@@ -108,7 +108,7 @@ def test_ds_identify_agrees(node, serve, ds_identify, platform, cmdline, label, 
     # A provider that takes the machine for its own has data, or asks this server and fails.
     env = {URL: serve(lambda _: (400, "")).url, "AWS_EC2_METADATA_DISABLED": ""}
     node.ebc("--variant", "generic", env=env, code=None)
-    runs = json.loads((node / RUN_REPORT).read_text())["providers"]
+    runs = json.loads((node / REPORTS["gather"]).read_text())["providers"]
     active = [run["name"] for run in runs if run["outcome"] != "no data"]
     ours = {name[3:-6] for name in active if name.endswith("-facts")}
     assert ours == {NAMES[name] for name in theirs if name in NAMES} == {platform} - {None}

@@ -28,7 +28,10 @@ _SECONDS_BEFORE_FALLBACK = 30
 def fetch_all(
     jobs: list[tuple[KeyPath, Resource]], options: Fetch, beside_targets: bool
 ) -> dict[int, Span]:
-    """Each Resource's verified content, by the Resource's id. The first failure ends all."""
+    """Download and verify each Resource, and return the contents by its id.
+
+    The first failure ends all.
+    """
     _, most_files = rlimits.getrlimit(rlimits.RLIMIT_NOFILE)
     rlimits.setrlimit(rlimits.RLIMIT_NOFILE, (most_files, most_files))
     client, tree = Client(options.for_download()), Tree()
@@ -77,7 +80,10 @@ def _inline(part: str | Resource) -> Iterator[bytes]:
 
 
 def _nearest_directory(tree: Tree, path: str) -> str:
-    """/tmp may be memory, so a download waits on the filesystem that it is meant for."""
+    """Return the folder in which a download waits.
+
+    It is on the target's filesystem, since /tmp may be memory.
+    """
     for folder in ancestors(tree.resolve(path)):
         if (item := tree.get(folder)) and item.kind == "directory":
             return node.path(folder)

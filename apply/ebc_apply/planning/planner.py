@@ -111,7 +111,7 @@ class Planner:
             self.journal.record(path, kind, [])
 
     def gives_contents(self, path: str) -> bool:
-        """Whether an entry says all that is to be at this resolved path."""
+        """Tell whether an entry says all that is to be at this resolved path."""
         return path in self.tree.planned and path not in self._without_contents
 
     def withdraw(self, path: str) -> None:
@@ -172,7 +172,7 @@ class Planner:
                 self.tree.put_empty(parent, like)
 
     def foresee(self, path: str, link: Link) -> None:
-        """Called for every link before files are planned."""
+        """Note a link that is to be made, before any file is planned."""
         if link.hard:
             with suppress(Failure):  # `link` reports it, unless a planned entry clears the way.
                 path = self.tree.resolve(path)
@@ -203,7 +203,7 @@ class Planner:
         self._replace(path, item, link.overwrite)
 
     def setting(self, name: str, path: str, item: Item) -> Item:
-        """A file or link that a setting implies, as it will be written.
+        """Plan a file or link that a setting implies, and return it as it will be written.
 
         It wins over an entry for the same path. A file entry without contents is no rival: its
         mode, owner and appends apply to the setting's text.
@@ -223,7 +223,10 @@ class Planner:
         return self.tree.resolve(posixpath.join(posixpath.dirname(path), link.target))
 
     def _unclaimed(self, given: str) -> str:
-        """The real path. Links and `..` can hide from the schema that two entries share one."""
+        """Return the real path, unless another entry has it.
+
+        Links and `..` can hide that from the schema.
+        """
         path = self.tree.resolve(given)
         if path in self.tree.planned or path in self.tree.parents:
             raise Failure(f"{given} clashes with another entry at or under {path}; keep one")
@@ -245,7 +248,9 @@ class Planner:
         self.tree.put(path, item)
 
     def _our_own(self, path: str) -> list[str]:
-        """The fingerprints of what earlier runs wrote here, for an entry or for a host setting."""
+        """Return the fingerprints of what earlier runs wrote here, for an entry or for a host
+        setting.
+        """
         digests = (mark.partition(":")[0] for mark in self.journal.recorded(path, "setting"))
         return [*self.journal.earlier(path), *(f"file:{digest}" for digest in digests)]
 
@@ -258,7 +263,7 @@ class Planner:
         return item
 
     def _amended(self, path: str, item: Item, file: File, after: Content = ()) -> Item:
-        """The item with the entry's mode, owner and appends, and then the text `after`."""
+        """Return the item with the entry's mode, owner and appends, and then the text `after`."""
         added = tuple(map(self._part, file.append))
         size, start = content.size(added), content.size(item.content)
         marks = [str(Appended(start, size, content.digest(added)))] if size else []

@@ -51,5 +51,8 @@ def activate(changed: Sequence[str]) -> None:
 
 
 def _plain(locale: str) -> str:
-    """The C library takes en_US.UTF-8 and en_US.utf8 for one name."""
+    """Return one spelling of a locale's name.
+
+    The C library takes en_US.UTF-8 and en_US.utf8 for one name.
+    """
     return re.sub(r"\..*", lambda charset: charset[0].lower().replace("-", ""), locale)

@@ -62,7 +62,10 @@ class Enabler:
                     self._earlier[name] = dict.fromkeys(paths, unit.path)
 
     def plan(self, tree: Tree) -> None:
-        """Links are removed first, so that an alias can pass from one unit to another."""
+        """Plan the links.
+
+        Removals come first, so that an alias can pass from one unit to another.
+        """
         if not self._wishes:
             return
         seen = set(self._wishes)  # A unit's own `enabled` beats another's `Also=`.
@@ -97,7 +100,10 @@ class Enabler:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """Around the commit. Until it ends, the old links and the new ones may both exist."""
+        """Record the links around the commit.
+
+        Until it ends, the old links and the new ones may both exist.
+        """
         self._save(
             self._earlier | {n: self._earlier.get(n, {}) | new for n, new in self._made.items()}
         )
@@ -154,7 +160,7 @@ class Enabler:
         return ours
 
     def _warn_of_vendor_links(self, disabled: dict[str, set[str]], tree: Tree) -> None:
-        """Links outside /etc are the image's, and disabling cannot remove them."""
+        """Warn of links outside /etc. They are the image's, and disabling cannot remove them."""
         starters: dict[str, str] = {}
         for folder in SEARCHED[1:]:
             for path, _ in _links_under(folder, tree):
@@ -176,7 +182,7 @@ def _key(unit: str) -> Key:
 
 
 def _with_also(asked: str, tree: Tree, seen: set[str]) -> Iterator[tuple[str, UnitFile | None]]:
-    """The unit, and all that its `Also=` leads to and that is not in `seen` yet."""
+    """Yield the unit, and all that its `Also=` leads to and that is not in `seen` yet."""
     waiting = [asked]
     while waiting:
         unit = find(name := waiting.pop(), tree)
@@ -221,7 +227,7 @@ def _unlink(names: set[str], kept: set[str], tree: Tree) -> None:
 
 
 def _links_under(folder: str, tree: Tree) -> Iterator[tuple[str, str]]:
-    """The path and target of each link in a folder of units, and in its dependency folders."""
+    """Yield the path and target of each link in a folder of units and in its dependency folders."""
     entries = tree.names(folder)
     inner = [entry for entry in entries if entry.endswith(tuple(DEPENDENCIES.values()))]
     for entry in entries + [f"{f}/{name}" for f in inner for name in tree.names(f"{folder}/{f}")]:
@@ -231,7 +237,7 @@ def _links_under(folder: str, tree: Tree) -> Iterator[tuple[str, str]]:
 
 
 def _known_as(link: str, tree: Tree) -> set[str]:
-    """The names of the units that a link stands for."""
+    """Return the names of the units that a link stands for."""
     own = posixpath.basename(link)
     names = {own, Name.of(own).template}
     with suppress(Failure):  # A loop of links leads to no unit.
@@ -240,7 +246,7 @@ def _known_as(link: str, tree: Tree) -> set[str]:
 
 
 def _enabled_by_preset(journal: Journal) -> set[str]:
-    """The units that an earlier run enabled, going by the preset lines that it wrote."""
+    """Return the units that an earlier run enabled, going by the preset lines that it wrote."""
     lines = [mark.split() for mark in journal.earlier(PRESET) if mark.startswith("line:enable ")]
     return {
         str(Name.of(unit)._replace(instance=instance))

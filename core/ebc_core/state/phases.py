@@ -44,7 +44,10 @@ class Phase(NamedTuple):
         return state.exists(self.due_marker) or bool(has_scripts)
 
     def mark_done(self, settings: Table) -> None:
-        """What was only listed under --root stays due, and so do commands for every boot."""
+        """Record that the phase is no longer due.
+
+        It stays due if it was only listed under --root, or has commands for every boot.
+        """
         if self.name == "files":
             state.mark(state.APPLIED)
         elif (self.runs_commands or self.name == "disks") and not node.is_live():
