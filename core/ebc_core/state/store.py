@@ -72,9 +72,9 @@ def stored_files(lifetime: str) -> list[str]:
 
 def files_in(folder: str) -> list[str]:
     """Return the paths of the files in a folder of the node, at any depth."""
-    top = node.path(folder)
+    top = node.path(folder := folder.removesuffix("/"))
     inside = (f"{place[len(top) :]}/{name}" for place, _, names in os.walk(top) for name in names)
-    return [folder.removesuffix("/") + each for each in sorted(inside)]
+    return [folder + each for each in sorted(inside)]
 
 
 def request_first_boot() -> None:
