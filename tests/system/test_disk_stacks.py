@@ -182,6 +182,7 @@ def assert_no_wipe_was_repeated(boot):
 
 
 TABLES = r"""
+section tables
 apply() { printf '[settings.provision]\n%b' "$1" | ebc-apply --phase disks - 2>/dev/null; }
 table() { section $1; partx --raw --noheadings --output NR,SIZE,NAME $2; }
 A=/dev/disk/by-id/virtio-gpt B=/dev/disk/by-id/virtio-mbr
