@@ -27,8 +27,9 @@ Gather = Callable[[], AbstractContextManager[partner.FirstNetwork]]
 _MOST_KILLS = 10  # As by the kernel, when a command has taken all memory.
 # Nearly every first boot needs these, and we have to wait for the gather anyway.
 _NEEDED_SOON = (
-    *("delivered", "files.phase", "files.gifts", "accounts.commands", "accounts.shadow_tools"),
-    "summary",
+    *("ebc_apply.delivered", "ebc_apply.files.phase", "ebc_apply.files.gifts", "ebc_apply.summary"),
+    *("ebc_apply.accounts.commands", "ebc_apply.accounts.shadow_tools", "hashlib"),
+    *("ebc_apply.sections.accounts", "ebc_apply.sections.ssh", "ebc_apply.sections.host_names"),
 )
 
 
@@ -130,7 +131,7 @@ class Boot:
     def _lead(self, gather: Gather) -> None:
         with gather() as first_network:
             for module in _NEEDED_SOON:
-                import_module(f"ebc_apply.{module}")
+                import_module(module)
             if layers := first_network():
                 from ebc_apply import job
                 from ebc_apply.network import first
