@@ -4,7 +4,6 @@ import posixpath
 from collections.abc import Sequence
 
 from ebc_core import state
-from ebc_core.runtime import drop_ins, limits, log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.merge import merge
 from ebc_core.settings.setting_files import entries
@@ -83,20 +82,6 @@ def _access_of_the_image(settings: Table) -> Table:
         if folder in _ACCESS_FOLDERS or posixpath.basename(folder) == ".ssh":
             kept.setdefault("files", {})[path] = file
     return merge([{"platform": settings.get("platform"), "provision": kept or None}])
-
-
-def _readable_drop_ins() -> list[Table]:
-    """Decode each drop-in by itself, so that a broken one cannot turn safe mode off."""
-    from ebc_core.userdata.decode import decode  # Slow to load, and only needed after a failure.
-
-    tables = []
-    for path in drop_ins.user_data_files():
-        try:
-            with log.errors_only():  # The provider has said it all.
-                tables.append(decode(limits.read_node_file(path) or b"", path, fetch=False) or {})
-        except (Failure, OSError):
-            log.debug(f"safe mode goes without {path}")
-    return tables
 
 
 def _saved_earlier() -> dict[str, Table]:
