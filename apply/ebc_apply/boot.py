@@ -100,11 +100,10 @@ class Boot:
 
     def give_safe_mode(self) -> None:
         if not state.exists(state.APPLIED):
-            from ebc_apply import job
-            from ebc_apply.safe_mode import switch
+            from ebc_apply import delivered, job
 
             with self._step():
-                if actions := switch.enter(self._choice):
+                if actions := delivered.give_a_way_in(self._choice):
                     job.show_changes(actions)
 
     def run_commands(self) -> bool:

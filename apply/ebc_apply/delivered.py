@@ -1,16 +1,17 @@
 """Running the phases on the delivered settings, with the reports and markers that they leave."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
-from ebc_apply.job import Action, EndedWithFailures, Job, run_phase
+from ebc_apply.job import Action, EndedWithFailures, Job, run_phase, sparing_the_owner
 from ebc_core import state
 from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.parsing import parse
-from ebc_core.state import command_records
+from ebc_core.state import command_records, in_force
 from ebc_core.state.phases import COMMANDS, FILES, Phase
 from ebc_core.state.progress import progress
+from ebc_orchestrator.discover import Choice
 
 
 class Delivered:
@@ -23,6 +24,7 @@ class Delivered:
         except Failure as failure:  # The gather has validated what it wrote.
             raise state.damaged(state.SETTINGS, str(failure)) from None
         self.job = Job(parsed, state.SETTINGS, dry_run, retry)
+        self._rehearsed: Job | None = None
         self.have_changed = False  # Whether one of the user's commands has replaced them.
 
     def run(self, phase: Phase) -> list[Action]:
@@ -35,15 +37,28 @@ class Delivered:
                     f"the {phase.name} phase is not run, since the {step.title} has not "
                     "succeeded; see `early-boot-config status`, mend the cause and run `ebc-apply`"
                 )
+            if phase not in (FILES, COMMANDS) and in_force.is_being_replaced():
+                self._rehearse()
             with _first_boot_again_on_failure(phase):
                 if phase.runs_commands:
                     return self._run_commands(phase)
                 with state.recording(phase.report):
                     actions = (
-                        files_phase(self.job) if phase == FILES else run_phase(phase, self.job)
+                        files_phase(self._rehearsed or self.job)
+                        if phase == FILES
+                        else run_phase(phase, self.job)
                     )
                 phase.mark_done(self.settings)
                 return actions
+
+    def _rehearse(self) -> None:
+        """Fetch and plan the files before an earlier phase changes a machine that is in order."""
+        from ebc_apply.files.phase import rehearse  # A later boot has no files phase.
+
+        if self._rehearsed is None:
+            with _failing(FILES):
+                earlier = parse(state.read_json(in_force.name_of(state.SETTINGS)) or {})
+                self._rehearsed = sparing_the_owner(self.job, lambda job: rehearse(job, earlier))
 
     def _run_commands(self, phase: Phase) -> list[Action]:
         """Run a phase with commands. If one gathers again or resets, the outcome is dropped."""
@@ -85,17 +100,29 @@ def load(report_in: Phase, dry_run: bool = False, retry: bool = False) -> Delive
     if not state.exists(state.SETTINGS):
         log.info(f"nothing to do: there is no {node.path(state.SETTINGS)}")
         return None
-    try:
+    with nullcontext() if dry_run else _failing(report_in):
         return Delivered(dry_run, retry)
+
+
+@contextmanager
+def _failing(phase: Phase) -> Iterator[None]:
+    """Report a failure of the block as the phase's, although that has not begun."""
+    try:
+        yield
     except (Failure, OSError):
-        if dry_run:
+        with state.turn(), _first_boot_again_on_failure(phase), state.recording(phase.report):
             raise
-        with (
-            state.turn(),
-            _first_boot_again_on_failure(report_in),
-            state.recording(report_in.report),
-        ):
-            raise
+
+
+def give_a_way_in(choice: Choice, for_good: bool = True) -> list[Action]:
+    """After a failure, go back to the earlier settings or, without any, enter safe mode."""
+    from ebc_apply import rollback  # Only a failure needs these.
+    from ebc_apply.safe_mode import switch
+
+    can_go_back = in_force.is_being_replaced() and not command_records.is_reboot_pending()
+    if can_go_back and (actions := rollback.restore(for_good)) is not None:
+        return actions
+    return switch.enter(choice)
 
 
 def files_phase(job: Job) -> list[Action]:

@@ -1,9 +1,10 @@
 """What each phase is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from fnmatch import fnmatchcase
 from importlib import import_module
+from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ebc_core import state
@@ -17,6 +18,7 @@ from ebc_core.state import command_records
 from ebc_core.state.phases import DISKS, FILES, NETWORK, Phase, keys_of
 
 if TYPE_CHECKING:
+    from ebc_apply.tree.content import Span
     from ebc_core.schema.vendor_entries import Choice
 
 _Result = TypeVar("_Result")
@@ -33,6 +35,7 @@ class Job(NamedTuple):
     # A plan has no delivery to find the vendor's entries in, and parses in its own way.
     planned_choice: "Choice | None" = None
     parse: Callable[[Table], Settings] = parsing.parse
+    fetched: "Mapping[int, Span]" = MappingProxyType({})  # By a rehearsal; by the source's id.
 
     def vendor_choice(self) -> "Choice | None":
         """Return these settings with and without vendor data, or None if they have none."""

@@ -13,7 +13,7 @@ from ebc_core.schema.parsing import parse
 from ebc_core.schema.settings import Settings
 from ebc_core.schema.validation import ACTED_ON
 from ebc_core.settings.tree import Table, dotted
-from ebc_core.state import command_records
+from ebc_core.state import command_records, in_force
 from ebc_core.state.phases import BEFORE_LOGINS, COMMANDS, PHASES, Phase
 
 
@@ -52,12 +52,12 @@ def run(
         log.info("packages, deferred files and commands are left to `ebc-apply --phase commands`")
 
 
-def enter_safe_mode() -> None:
-    from ebc_apply.safe_mode import switch  # Only a failed boot needs it.
+def enter_safe_mode(for_good: bool = True) -> None:
+    from ebc_apply.delivered import give_a_way_in  # Files of user data need neither.
     from ebc_orchestrator.discover import Choice
 
     with log.without_repeats():
-        if actions := switch.enter(Choice()):
+        if actions := give_a_way_in(Choice(), for_good):
             output_changes(report.columns(actions))
 
 
@@ -87,8 +87,9 @@ def _apply_delivered(
                 return given.settings, _unrecorded(phases, given.settings, given.job)
             return given.settings, [action for phase in phases for action in given.run(phase)]
     except (Failure, OSError):
-        if len(phases) > 1 and not dry_run and state.exists(state.ACCESS):
-            enter_safe_mode()
+        has_safe_mode = len(phases) > 1 and state.exists(state.ACCESS)
+        if not dry_run and (has_safe_mode or in_force.is_being_replaced()):
+            enter_safe_mode(for_good=False)
         raise
 
 

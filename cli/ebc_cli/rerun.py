@@ -8,7 +8,7 @@ from ebc_cli import units
 from ebc_core import state
 from ebc_core.runtime import child, log
 from ebc_core.runtime.errors import BadUsage, Failure
-from ebc_core.state import command_records, consumers
+from ebc_core.state import command_records, consumers, in_force
 from ebc_core.state.phases import COMMANDS, PHASES
 from ebc_core.state.progress import progress
 from ebc_orchestrator.discover import Choice
@@ -57,7 +57,7 @@ def _gather_and_apply(choice: Choice, gather: Callable[[], None], has_units: boo
         except (Failure, OSError):
             if state.exists(state.APPLIED):
                 log.info("the settings that were applied before stay in force")
-            elif state.exists(state.ACCESS):
+            elif state.exists(state.ACCESS) or in_force.is_being_replaced():
                 steps.give_safe_mode()
             raise
     if has_units:

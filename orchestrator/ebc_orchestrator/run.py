@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from ebc_core.schema.validation import validated
 from ebc_core.settings import network_layers, platform
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table, lookup
-from ebc_core.state import consumers, delivered, host_key_owner, phases
+from ebc_core.state import consumers, delivered, host_key_owner, in_force, phases
 from ebc_orchestrator import access, gather
 from ebc_orchestrator.discover import Choice, discover
 
@@ -52,8 +52,10 @@ def gather_and_deliver(
             if problem:  # A disc that cannot be mounted must not pass for no disc.
                 raise Failure(problem)
             layers = gather.layers(runs)
-            if state.exists(state.APPLIED):
-                _check_platform_is_still_there(runs)
+            if state.exists(state.APPLIED) or in_force.is_being_replaced():
+                from ebc_orchestrator import silence  # A first boot has nothing to lose.
+
+                silence.refuse(runs)
             deliver(layers, socket_path)
         state.mark(state.GATHERED)
 
@@ -86,20 +88,6 @@ def _send_network(partner: "Channel", layers: list[Layer]) -> None:
     if names:
         log.info(f"the first network is from {', '.join(names)}")
     partner.send(tables)
-
-
-def _check_platform_is_still_there(runs: Sequence[gather.Run]) -> None:
-    """Fail if facts have stopped coming. The machine would lose its keys and its network."""
-    before = delivered.Delivery({}, [])
-    with suppress(Failure):  # The gather is about to replace the damaged record.
-        before = delivered.read_delivery()
-    gave_data = set() if before.has_moved() else {layer.name for layer in before.layers}
-    for run in runs:
-        if run.provider.role == "facts" and run.provider.name in gave_data and not run.layer:
-            raise Failure(
-                f"{run.provider.name} gave this machine's facts before, and gives none now; "
-                "attach its disc again, or run `early-boot-config reset` to go on without it"
-            )
 
 
 def deliver(layers: Sequence[Layer], socket_path: str | None) -> None:
@@ -135,6 +123,7 @@ def _store(layers: Sequence[Layer], settings: Table, sent_to_api: bool) -> None:
         from ebc_core.state import given  # A first gather has no settings to replace.
 
         given.before_settings_go()
+    in_force.keep()
     phases.start_over(settings)
     stored = [layer._asdict() for layer in layers]
     record = {"machine": delivered.machine(), "layers": stored, "sent_to_api": sent_to_api}

@@ -76,19 +76,6 @@ def test_broken_user_data_leaves_a_way_in_until_it_is_mended(node):
 
 
 @pytest.mark.slow
-def test_a_node_in_order_is_left_alone_by_a_failed_gather_and_loses_no_key_to_a_failed_apply(node):
-    node.write(USER_DATA, f"{GOOD}default-user.enabled = false")
-    node.ebc("rerun")
-    node.write(USER_DATA, "oops")
-    assert "stay in force" in node.ebc("rerun", code=1).stderr
-    assert keys(node) == {OWNER} and (node / MARKER).exists()
-
-    node.write(USER_DATA, CANNOT_BE_APPLIED)
-    assert "failed in the files phase" in node.ebc("rerun", code=1).stderr
-    assert keys(node) == {OWNER, FLEET, PLATFORM} and not (node / MARKER).exists()
-
-
-@pytest.mark.slow
 def test_neither_a_broken_drop_in_nor_an_outage_costs_the_keys(node):
     node.write(USER_DATA, GOOD)
     node.ebc()
@@ -104,7 +91,8 @@ def test_neither_a_broken_drop_in_nor_an_outage_costs_the_keys(node):
 def test_access_is_gathered_when_the_gather_has_saved_none(node, verb):
     node.write(USER_DATA, GOOD)
     if verb == "finish":
-        node.write(state.REPORTS["gather"], '{"version": 1, "outcome": "unfinished"}')
+        begun = {"version": 1, "outcome": "unfinished", "started": "", "seconds": 0, "error": None}
+        node.write(state.REPORTS["gather"], json.dumps(begun))
     assert "failed in the gather" in node.run("ebc-apply", "--safe-mode").stderr
     assert f"gather: it did not {verb}" in (node / state.SAFE_MODE).read_text()
     assert keys(node) == {PLATFORM, FLEET}
@@ -164,7 +152,7 @@ def test_the_network_of_the_user_data_is_withdrawn_and_comes_back_with_it(node):
 def test_a_platform_that_has_gone_does_not_take_the_keys_with_it(node):
     node.ebc("rerun")
     node.shell_provider("35-acme-facts", "exit 0")
-    assert "attach its disc again" in node.ebc("rerun", code=1).stderr
+    assert "gives none now" in node.ebc("rerun", code=1).stderr
     assert keys(node) == {PLATFORM, FLEET}
 
 

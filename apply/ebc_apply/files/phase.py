@@ -1,6 +1,6 @@
 """The order of the work: download, plan, and only then change anything."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -19,17 +19,19 @@ from ebc_apply.units import enabling
 from ebc_core import state
 from ebc_core.runtime import log, node, planning
 from ebc_core.schema.provision import Provision
+from ebc_core.schema.settings import Settings
 from ebc_core.sections.fetch import Resource
 from ebc_core.sections.files import sources as file_parts
 from ebc_core.settings import platform
-from ebc_core.state import host_key_owner
+from ebc_core.state import host_key_owner, in_force
+from ebc_core.state.phases import keys_of
 
 
 def apply(job: Job) -> list[Action]:
     settings, origin, dry_run = job.settings, job.origin, job.dry_run
     provision = settings.provision
     first = [] if dry_run else _write_resolver_files(job)
-    fetched = _download(provision, beside_targets=not dry_run)
+    fetched = _download(provision, not dry_run, job.fetched)
     with job.lock():
         settings = expansion.expand(settings)
         journal, once = Journal(), Once()
@@ -70,6 +72,8 @@ def apply(job: Job) -> list[Action]:
             enabler.plan(tree)
         with_unit_links = tree.changes() if provision.units else changes
         preflight.check(with_unit_links, journal.size(_to_activate(with_unit_links)))
+        if origin == state.SETTINGS and in_force.is_being_replaced():
+            state.mark(in_force.FILES_BEGUN)
         enabler.remember()
         if commands:
             from ebc_apply.accounts import shadow_tools
@@ -95,6 +99,27 @@ def apply(job: Job) -> list[Action]:
             live.activate(journal.pending, enabler.to_disable)
             journal.activated()
         return actions
+
+
+def rehearse(job: Job, earlier: Settings) -> Job:
+    """Download and plan without changing anything, and return the job with its downloads.
+
+    What depends on a step that differs from the `earlier` settings is left for its turn.
+    """
+    new, old = job.settings.provision, earlier.provision
+    names, old_names = (steering.for_downloads(each) for each in (job.settings, earlier))
+    if names and not (old_names and vars(names.provision) == vars(old_names.provision)):
+        return job
+    job = job._replace(fetched=_download(new, beside_targets=True))
+    if _before_the_files(new) == _before_the_files(old):
+        with log.errors_only():  # The real run warns.
+            apply(job._replace(dry_run=True))
+    return job
+
+
+def _before_the_files(provision: Provision) -> list[object]:
+    early = [command for command in provision.commands.values() if command.when == "early"]
+    return [early, *(getattr(provision, key.replace("-", "_")) for key in keys_of("disks"))]
 
 
 def write_ahead(job: Job, paths: Iterable[str]) -> list[Action]:
@@ -143,14 +168,16 @@ def _commit_ahead(
     return _listed(changes)
 
 
-def _download(provision: Provision, beside_targets: bool) -> dict[int, Span]:
+def _download(
+    provision: Provision, beside_targets: bool, known: Mapping[int, Span] = {}
+) -> dict[int, Span]:
     jobs = [(path, part) for path, part in file_parts(provision) if isinstance(part, Resource)]
     jobs = [(path, part) for path, part in jobs if not provision.files[str(path[1])].defer]
-    if not jobs:
-        return {}
+    if not (jobs := [(path, part) for path, part in jobs if id(part) not in known]):
+        return dict(known)
     from ebc_apply.planning.downloads import fetch_all  # The HTTP client is slow to load.
 
-    return fetch_all(jobs, expansion.for_downloads(provision), beside_targets)
+    return {**known, **fetch_all(jobs, expansion.for_downloads(provision), beside_targets)}
 
 
 def _to_activate(changes: list[Change]) -> list[str]:

@@ -35,11 +35,11 @@ def for_downloads(settings: Settings) -> Settings | None:
     """Return the settings that decide where a name leads, if there is something to download."""
     provision = settings.provision
     chosen = entries_at(provision, _FOR_DOWNLOADS)
-    downloaded = _downloaded(provision)
+    remote = downloaded(provision)
     users = (*provision.users.values(), provision.default_user)
-    if not (downloaded or any(user and user.ssh_import_ids for user in users)):
+    if not (remote or any(user and user.ssh_import_ids for user in users)):
         return None
-    late = {path for path, file in chosen.files.items() if file.template or path in downloaded}
+    late = {path for path, file in chosen.files.items() if file.template or path in remote}
     chosen = without(chosen, late)
     if provision.hosts and provision.hosts.entries and "/etc/hosts" not in map(_normal, late):
         chosen = chosen.replace(
@@ -51,7 +51,7 @@ def for_downloads(settings: Settings) -> Settings | None:
     return replace(settings, provision=chosen) if is_needed else None
 
 
-def _downloaded(provision: Provision) -> set[str]:
+def downloaded(provision: Provision) -> set[str]:
     """Return the paths of the files that this phase gets from the network."""
     return {
         path

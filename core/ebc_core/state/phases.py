@@ -8,7 +8,7 @@ from ebc_core.runtime import node
 from ebc_core.settings import index, network_layers
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
-from ebc_core.state import needed_packages
+from ebc_core.state import in_force, needed_packages
 
 _HOST_SETTINGS = (("network", "hostname"), ("kernel", "sysctl"), ("kernel", "modules"))
 SCRIPT_FOLDERS = "/var/lib/cloud/scripts"
@@ -50,6 +50,7 @@ class Phase(NamedTuple):
         """
         if self.name == "files":
             state.mark(state.APPLIED)
+            in_force.forget()
         elif (self.runs_commands or self.name == "disks") and not node.is_live():
             return
         elif not any(lookup(each, "every-boot") for each in _commands(settings, self.name)):

@@ -128,6 +128,8 @@ class Progress:
             found.append(f"{state.SETTINGS} is gone; run `early-boot-config` to gather again.")
         found += [f"{text[0].upper()}{text[1:]}." for text in self.missing_packages]
         found += self._problems_of_phases()
+        if state.exists(state.ROLLED_BACK):
+            found.append(_why_rolled_back())
         if self.delivery.has_moved():
             found.append(
                 "This disk has moved to another machine since its settings were delivered. "
@@ -151,6 +153,15 @@ class Progress:
         elif due:
             found.append("The latest settings have not been applied; run `ebc-apply`.")
         return found
+
+
+def _why_rolled_back() -> str:
+    lines = ["The latest user data has failed, so the settings before it stay in force."]
+    with suppress(Failure, KeyError):  # A full disk leaves the record empty.
+        record = state.read_record(state.ROLLED_BACK) or {}
+        lines.append(f"  {record['step']}: {record['reason']}")
+        lines.append("  " + "; ".join(f"{name}: {fate}" for name, fate in record["phases"].items()))
+    return "\n".join([*lines, "Correct the cause and run `early-boot-config rerun`."])
 
 
 def label(phase: str) -> str:

@@ -34,6 +34,12 @@ DELIVERY = _stored(
     "Each layer with its parts, the machine's DMI identity, and whether the API was used",
 )
 ACCESS = _stored("access.json", RESET, "The logins and the network for safe mode, by provider")
+IN_FORCE = _stored(
+    "in-force/", RESET, "The files of the applied settings, until new ones have been applied too"
+)
+ROLLED_BACK = _stored(
+    "rolled-back.json", RESET, "Why the latest settings failed, and which phases they went through"
+)
 
 # The outcome of each step of a boot, by the step's name.
 REPORTS = {

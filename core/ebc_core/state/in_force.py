@@ -1,0 +1,67 @@
+"""Keeping the settings that are in force, so that a machine can go back to them if new ones fail.
+
+Their files get a second name, and no copy. So going back works on a full disk too.
+"""
+
+import os
+from contextlib import suppress
+
+from ebc_core import state
+from ebc_core.runtime import files, node
+
+_PHASES = [name for name in state.REPORTS if name != "gather"]
+_KEPT = (
+    *(state.SETTINGS, state.DELIVERY, state.PLATFORM_ENV, state.SUMMARY_DUE),
+    *(state.REPORTS[name] for name in _PHASES),
+    *(f"{state.DUE}/{name}" for name in _PHASES),
+)
+FILES_BEGUN = f"{state.IN_FORCE}/files-begun"  # The new settings have changed an account or a file.
+
+
+def name_of(stored_file: str) -> str:
+    return f"{state.IN_FORCE}/{os.path.basename(stored_file)}"
+
+
+def is_being_replaced() -> bool:
+    """Tell whether the machine was in order, and has new settings that are not applied yet."""
+    return not state.exists(state.APPLIED) and state.exists(name_of(state.SETTINGS))
+
+
+def keep() -> None:
+    """Keep the present settings, if they have been applied. A gather is about to replace them."""
+    if state.exists(state.APPLIED):
+        forget()
+        for name in filter(state.exists, _KEPT):
+            _link(name, name_of(name))
+    state.remove(state.ROLLED_BACK)
+
+
+def go_back() -> None:
+    """Make the kept settings the delivered ones again. After a kill, the next boot gathers."""
+    state.remove(state.GATHERED)
+    for name in _KEPT:
+        if state.exists(name_of(name)):
+            _link(name_of(name), name)
+        else:
+            state.remove(name)
+    state.mark(state.APPLIED)
+    state.mark(state.GATHERED)
+    forget()
+
+
+def forget() -> None:
+    for name in (name_of(state.SETTINGS), *state.files_in(state.IN_FORCE)):
+        state.remove(name)
+
+
+def _link(old: str, new: str) -> None:
+    folder, name = os.path.split(target := node.path(new, follow=False))
+    temporary = os.path.join(folder, files.temporary_name(name))
+    files.make_directory(folder, 0o700)
+    with suppress(FileNotFoundError):
+        os.unlink(temporary)
+    os.link(node.path(old), temporary)
+    os.replace(temporary, target)
+    with suppress(FileNotFoundError):  # A rename does nothing if both names are of one file.
+        os.unlink(temporary)
+    files.sync_directory(folder)

@@ -1,0 +1,60 @@
+"""Refusing a gather in which a platform has fallen silent, and would take the way in with it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+
+from ebc_core import state
+from ebc_core.logins.keys import key_fault
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings import network_layers, platform
+from ebc_core.settings.setting_files import entries
+from ebc_core.settings.tree import Table, lookup
+from ebc_core.state import in_force
+from ebc_core.state.delivered import Delivery
+from ebc_orchestrator.gather import Run
+
+_LOGINS = ("ssh-authorized-keys", "ssh-import-ids", "password-hash")
+
+
+def refuse(runs: Sequence[Run]) -> None:
+    """Fail if a source gave this machine's facts, keys or network before, and gives none now."""
+    earlier = _layers_in_force()
+    for run in runs:
+        name, role = run.provider.name, run.provider.role
+        had = list(_essentials(earlier.get(name, {})))
+        if role == "facts":
+            has = list(_essentials(run.layer.settings if run.layer else {}))
+            lost = [what for what in had if what not in has]
+        else:  # User data that is there says what its owner wants, and so does a deleted file.
+            is_silent = not (run.layer and run.layer.settings) and "-local-" not in name
+            lost = had if is_silent and role is None else []
+        if lost:
+            raise Failure(
+                f"{name} gave this machine's {lost[0]} before, and gives none now; try again when "
+                "its disc or service is back, or run `early-boot-config reset` to go on without it"
+            )
+
+
+def _layers_in_force() -> dict[str, Table]:
+    name = in_force.name_of(state.DELIVERY) if in_force.is_being_replaced() else state.DELIVERY
+    with suppress(Failure):  # The gather is about to replace the damaged record.
+        if (delivery := state.read_struct(name, Delivery)) and not delivery.has_moved():
+            return {layer.name: layer.settings for layer in delivery.layers}
+    return {}
+
+
+def _essentials(settings: Table) -> Iterator[str]:
+    facts = platform.read(settings.get("platform"))
+    accounts = [user for _, user in entries(settings, "provision", "users")]
+    accounts.append(lookup(settings, "provision", "default-user"))
+    if settings.get("platform"):
+        yield "facts"
+    if "instance-id" in facts.values:
+        yield "instance id"
+    if not all(map(key_fault, chain(facts.ssh_keys, *facts.users.values()))):
+        yield "SSH keys"
+    if any(lookup(each, key) for each in accounts for key in _LOGINS):
+        yield "logins"
+    if network_layers.keys(settings):
+        yield "network"

@@ -1,0 +1,122 @@
+"""New settings that fail on a machine that was in order cost nothing."""
+
+import json
+import os
+
+import pytest
+
+from ebc_core import state
+from support.network import NETWORKD, add_manager, rendered
+from support.node import MARKER, USER_DATA
+from support.servers import Server
+
+FIRST, SECOND, PLATFORM = (f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{x * 43} {x}" for x in "ABP")
+KEYS = "/home/core/.ssh/authorized_keys"
+IMAGE = """[settings.provision]
+safe-mode = true
+network.fallback = true
+default-user = { enabled = true, name = "core" }
+"""
+FACTS = {"platform": {"instance-id": "i-1", "ssh-keys": [PLATFORM]}}
+CANNOT_BE_APPLIED = 'files."/etc/passwd/x".contents = ""'
+EARLY = 'commands.a = { run = ["true"], when = "early" }\n'
+
+
+def user_data(key, address, more=""):
+    return f"""[settings.provision]
+users.core.ssh-authorized-keys = ["{key}"]
+network.ethernets.eth0.addresses = ["{address}/24"]
+files."/etc/app.conf".contents = "{address}"
+{more}"""
+
+
+def answer(node, name, settings):
+    node.shell_provider(name, f"echo '{json.dumps({'json': settings})}'" if settings else "true")
+
+
+@pytest.fixture
+def healthy(node):
+    node.write("/etc/passwd", f"core:x:{os.getuid()}:{os.getgid()}::/home/core:/bin/sh\n")
+    node.write("/etc/group", f"core:x:{os.getgid()}:\n")
+    node.write("/etc/shadow", "core:*:1::::::\n")
+    node.write("/etc/early-boot-config/user-data.d/10-image.toml", IMAGE)
+    add_manager(node, NETWORKD)
+    answer(node, "35-acme-facts", FACTS)
+    node.link_providers("05-local-drop-ins", "20-local-user-data")
+    node.write(USER_DATA, user_data(FIRST, "192.0.2.7"))
+    node.ebc("boot")
+    return node
+
+
+def way_in(node):
+    return rendered(node), (node / KEYS).read_text(), (node / "/etc/app.conf").read_text()
+
+
+def test_a_download_is_tried_once_and_before_anything_changes(healthy):
+    before, settings, pages = way_in(healthy), healthy.settings(), {}
+    network_file = next((healthy / "/etc/systemd/network").iterdir())
+    inode = network_file.stat().st_ino
+    with Server(lambda request: pages.pop(request.path, (404, ""))) as server:
+        more = f'files."/etc/new".contents.source = "{server.url}/new"'
+        healthy.write(USER_DATA, user_data(SECOND, "192.0.2.8", more))
+        assert "404" in healthy.ebc("rerun", code=1).stderr
+        assert (way_in(healthy), healthy.settings()) == (before, settings)
+        assert network_file.stat().st_ino == inode and not (healthy / state.SAFE_MODE).exists()
+        said = healthy.ebc("status", code=1).stdout
+        assert "404" in said and "network: not applied" in said
+        assert (healthy / MARKER).exists() and (healthy / state.APPLIED).exists()
+
+        pages["/new"] = (200, "served once")
+        healthy.ebc("rerun")
+    assert (healthy / "/etc/new").read_text() == "served once" and SECOND in way_in(healthy)[1]
+    assert not state.files_in(state.IN_FORCE)
+    healthy.ebc("status")
+
+
+@pytest.mark.parametrize("commands", [["rerun"], [None, "boot"]])
+def test_a_failure_after_the_new_network_brings_the_old_one_back(healthy, commands):
+    before = way_in(healthy)
+    healthy.write(USER_DATA, user_data(SECOND, "192.0.2.8", EARLY + CANNOT_BE_APPLIED))
+    for command in commands:
+        healthy.ebc(*filter(None, [command]), code=1 if command else 0)
+    assert way_in(healthy) == before and not (healthy / state.SAFE_MODE).exists()
+    said = healthy.ebc("status", code=1).stdout
+    assert "network: undone" in said and "early: applied" in said and "files: not applied" in said
+
+
+def test_ebc_apply_by_hand_keeps_the_new_settings_for_another_try(healthy):
+    before = way_in(healthy)
+    more = 'files."/srv/a/b".contents = ""\n' + EARLY
+    healthy.write(USER_DATA, user_data(SECOND, "192.0.2.8", more))
+    blocker = healthy.write("/srv/a", "")
+    healthy.ebc()
+    healthy.run("ebc-apply", code=1)
+    assert way_in(healthy) == before and not (healthy / state.SAFE_MODE).exists()
+    blocker.unlink()
+    healthy.run("ebc-apply")
+    assert "192.0.2.8" in str(way_in(healthy)[0]) and SECOND in way_in(healthy)[1]
+
+
+@pytest.mark.parametrize(
+    "now",
+    [
+        None,
+        {"platform": {"name": "acme"}},
+        {"platform": {"instance-id": "i-1"}},
+        {"platform": {"instance-id": "i-1", "ssh-keys": ["<html>Bad Gateway</html>"]}},
+    ],
+)
+def test_a_platform_that_answers_with_nothing_or_nonsense_takes_no_key(healthy, now):
+    before = way_in(healthy)
+    answer(healthy, "35-acme-facts", now)
+    assert "35-acme-facts gave this machine's" in healthy.ebc("rerun", code=1).stderr
+    assert way_in(healthy) == before
+
+
+def test_user_data_that_falls_silent_takes_no_key(healthy):
+    users = {"core": {"ssh-authorized-keys": [SECOND]}}
+    answer(healthy, "40-acme", {"provision": {"users": users}})
+    healthy.ebc("rerun")
+    answer(healthy, "40-acme", None)
+    assert "40-acme gave this machine's logins" in healthy.ebc("rerun", code=1).stderr
+    assert SECOND in way_in(healthy)[1]
