@@ -1,4 +1,4 @@
-"""Running a real command, and killing it at its Nth change to the disk."""
+"""Running a real command, and killing it or filling the disk at its Nth change to the disk."""
 
 import itertools
 import signal
@@ -7,8 +7,8 @@ import sys
 from support.node import BIN
 
 _KILLER = """
-import os, runpy, signal, sys
-left = int(sys.argv.pop(1))
+import errno, os, runpy, signal, sys
+left, full_folder = int(sys.argv.pop(1)), sys.argv.pop(1)
 def audit(event, arguments):
     global left
     is_write = event == "open" and arguments[2] & os.O_CREAT
@@ -17,19 +17,29 @@ def audit(event, arguments):
         "os.symlink", "sqlite3.connect",
     ):
         left -= 1
-        if left < 0:
+        if left < 0 and not full_folder:
             os.kill(os.getpid(), signal.SIGKILL)
+        # A name without a folder is that of a file outside the state.
+        path = str(arguments[0]) if str(arguments[0]).startswith("/") else "/"
+        if left < 0 and is_write and path.startswith(full_folder):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
 sys.dont_write_bytecode = True
 sys.addaudithook(audit)
 runpy.run_path(sys.argv.pop(1), run_name="__main__")
 """
 
 
+def cut_short(node, count, command, *arguments, full_folder=""):
+    """After `count` changes, kill each process, or let it make no more files in `full_folder`."""
+    program = (sys.executable, "-c", _KILLER, count, full_folder, BIN / command)
+    return node.run(*program, *arguments, code=None)
+
+
 def killed_runs(make_node, command, *arguments, step=1):
     """For each write in turn, a fresh node whose run was killed just before that write."""
     for count in itertools.count(0, step):
         node = make_node(count)
-        done = node.run(sys.executable, "-c", _KILLER, count, BIN / command, *arguments, code=None)
+        done = cut_short(node, count, command, *arguments)
         if done.returncode != -signal.SIGKILL:
             assert count, done.stderr
             return

@@ -13,7 +13,6 @@ NETWORK = f"""version: 2
 ethernets:
   lan: {{match: {{macaddress: "52:54:00:00:00:01"}}, addresses: [{ADDRESS}/24]}}
 """
-BROKEN = "#cloud-config\nusers: [default\n"
 MENDED = """#cloud-config
 users:
 - default
@@ -22,6 +21,9 @@ ssh_deletekeys: true
 write_files: [{{path: /etc/app.conf, content: mended}}]
 runcmd: [sleep 2, echo ran >>/srv/commands]
 """
+TYPO = ">>/srv/commands]", ">>/srv/commands"
+# The early command keeps the fault from being foreseen, so the new address is put in force first.
+FAILS_LATE = "#cloud-config\nbootcmd: ['true']\nwrite_files: [{path: /etc/passwd/x}]\n"
 WORKLOAD = """[Unit]
 Requires=early-boot-config.service ebc-apply.service
 After=early-boot-config.target
@@ -54,9 +56,11 @@ class Owner:
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", folder.name, "-f", folder / "key")
         self.key = (folder / "key.pub").read_text().strip()
 
-    def seed(self, name, user_data):
-        meta_data = f"instance-id: {self._folder.name}\npublic-keys: [{self.key}]\n"
-        files = {"meta-data": meta_data, "user-data": user_data, "network-config": NETWORK}
+    def seed(self, name, user_data, address=ADDRESS, has_key=True):
+        meta_data = f"instance-id: {self._folder.name}\n"
+        meta_data += f"public-keys: [{self.key}]\n" if has_key else ""
+        network = NETWORK.replace(ADDRESS, address)
+        files = {"meta-data": meta_data, "user-data": user_data, "network-config": network}
         return iso(self._folder / f"{name}.iso", files, "-V", "cidata", "-J", "-r")
 
     def openstack(self):
@@ -102,15 +106,18 @@ def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, 
     private.add_tap("192.0.2.1/24")
     builder, monitor = Owner(tmp_path / "builder", private), tmp_path / "monitor"
     rerun = "sudo early-boot-config rerun && sudo early-boot-config status --wait"
+    mended = MENDED.format(key=builder.key)
     workload = "systemctl is-active -q workload && systemctl show -P MainPID workload"
     identity, identities = "cat /etc/machine-id /etc/ssh/ssh_host_*.pub", []
 
     def mend_and_seal():
-        assert "SAFE MODE" in builder.ssh("debian", "-tt", stdin="exit\n")
-        assert "40-nocloud" in builder.ssh("debian", "sudo early-boot-config status --wait", code=1)
-        identities.append(builder.ssh("debian", identity))
-        replace_disc(monitor, builder.seed("mended", MENDED.format(key=builder.key)))
-        assert "safe mode has ended" in builder.ssh("debian", rerun)
+        assert "SAFE MODE" in builder.ssh("builder", "-tt", stdin="exit\n")
+        assert "40-nocloud" in builder.ssh("builder", "sudo early-boot-config status", code=1)
+        public = builder.ssh("builder", "early-boot-config status --wait", code=1)
+        assert "safe mode" in public.splitlines()[0] and "YAML" not in public
+        identities.append(builder.ssh("builder", identity))
+        replace_disc(monitor, builder.seed("mended", mended))
+        assert "safe mode has ended" in builder.ssh("builder", rerun)
         assert "SAFE MODE" not in builder.ssh("debian", "-tt", stdin="exit\n")
         assert (
             builder.ssh("debian", "systemctl list-units --failed --no-legend 'ebc-*' 'early-*'")
@@ -118,7 +125,12 @@ def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, 
         )
         first_process = builder.ssh("debian", workload)
 
-        changed = MENDED.format(key=builder.key).replace("app.conf", "renamed.conf")
+        replace_disc(monitor, builder.seed("failing", FAILS_LATE, address="192.0.2.9"))
+        session = "sudo early-boot-config rerun; sudo early-boot-config status; echo connected"
+        said = builder.ssh("builder", session)
+        assert "network: undone" in said and said.endswith("connected\n")
+
+        changed = mended.replace("app.conf", "renamed.conf")
         replace_disc(monitor, builder.seed("changed", changed))
         assert 'files."/etc/app.conf".should-exist = false' in builder.ssh("debian", rerun)
         assert builder.ssh("debian", workload) == first_process
@@ -130,7 +142,7 @@ def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, 
 
     boot = guest.boot(
         IN_SAFE_MODE,
-        cdroms=[builder.seed("broken", BROKEN)],
+        cdroms=[builder.seed("broken", mended.replace(*TYPO), has_key=False)],
         network=private,
         qemu_args=["-monitor", f"unix:{monitor},server,nowait"],
         while_up=mend_and_seal,
