@@ -19,6 +19,20 @@ packages.apt.sources.local.key = {signer}
 files."/etc/greeter.conf".contents = "ours\\n"
 files."/srv/late" = {{ user = "greeter", defer = true }}
 units."greeter.service".enabled = true
+units."waits.service".enabled = true
+units."waits.service".contents = '''[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=greeter
+[Install]
+WantedBy=multi-user.target'''
+units."retried.service".enabled = true
+units."retried.service".contents = '''[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/bin/sh -c greeter
+[Install]
+WantedBy=multi-user.target'''
 power.mode = "reboot"
 
 [settings.provision.commands]
@@ -38,6 +52,9 @@ early-always = {{ script = "echo early-always >>/trace", when = "early", every-b
 """
 FIRST_BOOT = """
 while [ ! -e /run/waiting ]; do sleep 1; done
+section units
+for n in $(seq 60); do systemctl -q is-active retried && break; sleep 1; done
+systemctl is-active waits retried || true
 section system; systemctl is-system-running || true
 section timeout; early-boot-config status --wait --timeout 1 2>&1 || echo "exit $?"
 section journal; journalctl -b -o cat
@@ -57,6 +74,9 @@ section retry; touch /mended; ebc-apply --phase commands --retry; early-boot-con
 section retried; cat /trace
 section later; echo 'settings.provision.power = { mode = "poweroff", delay = 30 }' |
     ebc-apply --phase commands -; cat /run/systemd/shutdown/scheduled; shutdown -c
+section failed; systemctl stop waits; mv "$(command -v greeter)" /run/
+systemctl start waits || true
+early-boot-config status 2>&1 || echo "exit $?"
 section never; early-boot-config reset; early-boot-config status --wait 2>&1 || echo "exit $?"
 """
 
@@ -78,6 +98,8 @@ def test_the_run_goes_on_through_kills_and_reboots_and_nothing_waits_for_it(new_
 
     first = guest.boot(FIRST_BOOT, reboots=True)
     assert (first.section("system"), first.section("login")) == ("running", "core")
+    assert first.section("units").split() == ["active", "active"]
+    assert "waits.service: Failed" not in first.section("journal")
     assert first.section("timeout").endswith("before the end of the commands phase.\nexit 1")
     assert "hunter2" in first.section("journal") and "hunter2" not in first.console
     guest.boot("touch /run/go", reboots=True)  # The final reboot.
@@ -95,6 +117,8 @@ def test_the_run_goes_on_through_kills_and_reboots_and_nothing_waits_for_it(new_
     assert third.section("code") == "1"
     assert "a command cannot wait for the first boot" in third.section("refusal")
     assert third.section("retried").split() == ["killed", "reboots"]
+    assert "waits.service has failed" in third.section("failed")
+    assert third.section("failed").endswith("exit 1")
     assert "MODE=poweroff" in third.section("later")
     assert "nothing is running the gather" in third.section("never")
     assert third.section("never").endswith("exit 1")

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support.node import USER_DATA
 from support.platforms import URL as URL_VARIABLE
 from system.rig import wires
 from system.rig.guest import iso
@@ -43,7 +44,8 @@ def test_a_seeds_network_carries_an_include_and_a_download_and_lasts(new_guest, 
     assert second.section("started") == ""
     changed = second.section("changed").split()
     assert {"uplink", "192.0.2.8/24"} <= set(changed), second.output
-    assert not {"lan0", "192.0.2.7/24", "bond0", "vlan100"} & set(changed)
+    assert not {"lan0", "192.0.2.7/24"} & set(changed)
+    assert {"bond0", "vlan100"} <= set(changed)  # Another origin gave these.
 
 
 def test_the_fallback_reaches_a_service_whose_network_then_takes_over(new_guest, private, tmp_path):
@@ -76,3 +78,23 @@ def test_the_fallback_reaches_a_service_whose_network_then_takes_over(new_guest,
     clients = {line.split()[6]: line.split()[0] for line in log if '"GET' in line}
     assert clients["/openstack/latest/user_data"] == "192.0.2.50"
     assert clients["/payload"] == "192.0.2.9"
+
+
+def test_the_fallback_carries_a_network_file_and_then_yields_to_it(new_guest, private, tmp_path):
+    tap = private.add_tap(f"{wires.HOST}/24")
+    wires.add_peer(private, tmp_path, "dhcp", tap, wires.HOST, "192.0.2.50")
+    static = f"[Match]\nMACAddress={private.taps[tap]}\n[Network]\nAddress=192.0.2.7/24\n"
+    wires.serve_files(private, tmp_path, {"static": static})
+    entry = 'settings.provision.files."/etc/systemd/network/20-static.network"'
+    files = {USER_DATA: f'{entry}.contents.source = "{wires.URL}/static"'}
+    boot = new_guest("metal", "cloud", files=files).boot(
+        """
+        for n in $(seq 30); do ip -4 address | grep -q 192.0.2.7/ && break; sleep 1; done
+        section files; ls /etc/systemd/network
+        section addresses; ip -brief -4 address
+        """,
+        network=private,
+    )
+    assert boot.section("files") == "20-static.network", boot.output
+    assert "192.0.2.7/24" in boot.section("addresses")
+    assert "192.0.2.50" not in boot.section("addresses")

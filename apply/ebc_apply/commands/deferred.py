@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from ebc_apply.accounts.lookup import Accounts
-from ebc_apply.files import expansion, live
+from ebc_apply.files import expansion, handover, live
 from ebc_apply.job import LISTED, Action, Job
 from ebc_apply.planning.planner import Planner
 from ebc_apply.steps.runner import Step
@@ -14,8 +14,9 @@ from ebc_apply.tree import commit, history, preflight
 from ebc_apply.tree.content import Span
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
+from ebc_apply.units import starting
 from ebc_apply.units.enabling import Enabler
-from ebc_core.runtime import log, node, planning
+from ebc_core.runtime import log, node, planning, systemd
 from ebc_core.schema.provision import Provision
 from ebc_core.sections.fetch import Resource
 from ebc_core.sections.files import File
@@ -27,7 +28,7 @@ def steps(job: Job) -> Iterator[Step]:
     given = job.settings.provision
     files = {path: file for path, file in given.files.items() if file.defer}
     wishes = {name: unit for name, unit in given.units.items() if unit.enabled is not None}
-    if files or (wishes and given.packages.install):
+    if files or (given.packages.install and (wishes or handover.is_needed(given))):
         late = Provision(files=files, units=wishes, links=given.links, fetch=given.fetch)
         content = (files, wishes, given.packages.install)
         is_early = (command.when == "early" for command in given.commands.values())
@@ -35,6 +36,14 @@ def steps(job: Job) -> Iterator[Step]:
         take = partial(_apply, job, late, may_bring_owners)
         name = "deferred files and units"
         yield Step(name, content, [], take, is_safe_to_repeat=True, only_writes_files=True)
+
+
+def start_units(job: Job) -> None:
+    """Start the enabled units that waited for the packages and the files, or failed before them."""
+    given = job.settings.provision
+    if given.units and systemd.is_running() and not job.dry_run:
+        systemd.run("daemon-reload")  # Not every package does so for the units that it brings.
+        live.start_what_is_down(starting.enabled(given))
 
 
 def _apply(job: Job, late: Provision, may_bring_owners: bool) -> list[Action]:
@@ -69,9 +78,11 @@ def _apply(job: Job, late: Provision, may_bring_owners: bool) -> list[Action]:
                 journal.end()
         if is_real:
             live.prepare(journal.pending)
+            live.restart_readers(late, journal.pending)
             live.activate(journal.pending, enabler.to_disable)
             journal.activated()
-        return [Action(change.action, change.path) for change in changes] + postponed
+    actions = [Action(change.action, change.path) for change in changes] + postponed
+    return actions + handover.after_files(job, has_packages=is_real)
 
 
 def _download(late: Provision, beside_targets: bool) -> dict[int, Span]:

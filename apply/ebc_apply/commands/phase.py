@@ -33,6 +33,7 @@ def _steps(job: Job) -> Iterator[Step]:
         yield from _sparing_the_owner(job, packages.steps, "packages", *added)
         yield from _sparing_the_owner(job, packages.steps_for_settings, "locale", "ntp")
         yield from _sparing_the_owner(job, deferred.steps, "files", "units")
+        deferred.start_units(job)
     yield from user_commands.from_script_folders(job)
     yield from user_commands.from_settings(job, COMMANDS)
     yield from power.steps(job)

@@ -3,12 +3,15 @@
 import glob
 import os
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 
 from ebc_apply import sections
+from ebc_apply.units import starting
 from ebc_apply.units.unit_install import DEPENDENCIES, UNITS, Name
 from ebc_core.runtime import log, selinux, systemd, tools
-from ebc_core.runtime.errors import describe_error
+from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.schema.provision import Provision
 from ebc_core.settings import index
 
 _EXTENSIONS = ("/etc/extensions", "/run/extensions", "/var/lib/extensions")
@@ -25,7 +28,8 @@ def prepare(changed: Sequence[str]) -> None:
         tools.run("systemd-sysext", "refresh")
 
 
-def activate(changed: Sequence[str], to_disable: Iterable[str]) -> None:
+def activate(changed: Sequence[str], to_disable: Iterable[str], held: Collection[str] = ()) -> None:
+    """Put the changes in force. The units in `held` are not started yet."""
     units = _under(changed, UNITS)
     selinux.relabel(units)
     if "/etc/hostname" in changed and os.path.exists("/etc/hostname"):
@@ -45,7 +49,8 @@ def activate(changed: Sequence[str], to_disable: Iterable[str]) -> None:
         return
     if units or _has_extension(changed):
         systemd.run("daemon-reload")
-        _cycle([posixpath.relpath(path, UNITS) for path in units if path != UNITS], to_disable)
+        inside = [posixpath.relpath(path, UNITS) for path in units if path != UNITS]
+        _cycle(inside, to_disable, held)
     if _under(changed, "/etc/systemd/network"):
         _queue("try-reload-or-restart", ["systemd-networkd.service"])
     # NetworkManager does not watch its keyfiles, and reloading its unit does not read them.
@@ -53,6 +58,41 @@ def activate(changed: Sequence[str], to_disable: Iterable[str]) -> None:
         "NetworkManager.service"
     ):
         tools.run_or_warn("nmcli", "connection", "reload")
+
+
+def activate_before_packages(
+    changed: Sequence[str], to_disable: Iterable[str], provision: Provision
+) -> None:
+    """Put the changes in force, except for units that need the packages or the deferred files."""
+    held = starting.waiting(provision) if provision.units and systemd.is_running() else set()
+    for unit in sorted(held):
+        log.info(f"{unit} is started after the packages and the deferred files")
+    activate(changed, to_disable, held)
+    # The changes may have mended a unit that an earlier run enabled.
+    new = {posixpath.basename(path) for path in changed if path.startswith(f"{UNITS}/")}
+    start_what_is_down([name for name in starting.enabled(provision) if name not in held | new])
+
+
+def start_what_is_down(units: list[str]) -> None:
+    """Start those of these units that have failed, or that this boot wants and has never run."""
+    if not systemd.is_running():
+        return
+    properties = (*systemd.FAILURE_PROPERTIES, "InactiveExitTimestampMonotonic", "Job")
+    for unit, shown in systemd.show_each(units, *properties).items():
+        is_new = shown["InactiveExitTimestampMonotonic"] == "0" and not shown["Job"]
+        if systemd.has_failed(shown) and not unit.startswith(_OURS):
+            with suppress(Failure):
+                systemd.run("reset-failed", "--", unit)  # It may have reached its start limit.
+            _queue("start", [unit])
+        elif is_new and shown["SubState"] == "dead" and not _is_unwanted(unit):
+            _queue("start", [unit])
+
+
+def restart_readers(provision: Provision, changed: Collection[str]) -> None:
+    """Restart the enabled services that are running, and that name one of these paths."""
+    if systemd.is_running():
+        units = starting.naming(provision, changed)
+        _queue("try-restart", (unit for unit in units if unit.endswith(".service")))
 
 
 def _under(paths: Iterable[str], folder: str) -> list[str]:
@@ -78,7 +118,7 @@ def _set_hostname() -> None:
         )
 
 
-def _cycle(changed: Sequence[str], to_disable: Iterable[str]) -> None:
+def _cycle(changed: Sequence[str], to_disable: Iterable[str], held: Collection[str]) -> None:
     """Stop, restart and start units. `changed` is relative to the units folder."""
     masked, edited, links = set(), set(), set()
     for path in changed:
@@ -106,8 +146,8 @@ def _cycle(changed: Sequence[str], to_disable: Iterable[str]) -> None:
     wanted = [link.split("/") for link in links if os.path.exists(f"{UNITS}/{link}")]
     pairs = [(each[0].rpartition(".")[0], each[1]) for each in wanted if len(each) == 2]
     in_boot = {owner for owner in {owner for owner, _ in pairs} if _is_in_boot(owner)}
-    starting = {unit for owner, unit in pairs if owner in in_boot and not Name.of(unit).is_template}
-    _queue("start", starting - masked)
+    needed = {unit for owner, unit in pairs if owner in in_boot and not Name.of(unit).is_template}
+    _queue("start", needed - masked - set(held))
 
 
 def _is_unwanted(unit: str) -> bool:

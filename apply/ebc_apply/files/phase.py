@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ebc_apply import sections
 from ebc_apply.accounts.lookup import Accounts, Command
-from ebc_apply.files import desired_state, expansion, live, steering
+from ebc_apply.files import desired_state, expansion, handover, live, steering
 from ebc_apply.job import Action, Job
 from ebc_apply.planning.host_files import HostFiles
 from ebc_apply.planning.planner import Planner
@@ -65,7 +65,7 @@ def apply(job: Job) -> list[Action]:
             preflight.check(changes, dry_run=True)
             if planning.is_on():
                 journal.end()
-            return actions + _listed(changes)
+            return actions + _listed(changes) + handover.after_files(job)
         changes = tree.changes()
         unmounted.check(provision, changes)
         with log.errors_only():  # The units are planned again below, and warned of then.
@@ -96,9 +96,9 @@ def apply(job: Job) -> list[Action]:
         with enabler.recording():
             actions += _commit(job, tree.changes(), journal)
         if node.is_live():
-            live.activate(journal.pending, enabler.to_disable)
+            live.activate_before_packages(journal.pending, enabler.to_disable, provision)
             journal.activated()
-        return actions
+        return actions + handover.after_files(job)
 
 
 def rehearse(job: Job, earlier: Settings) -> Job:

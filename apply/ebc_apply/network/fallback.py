@@ -1,114 +1,117 @@
-"""The fallback: whether the image configures a link itself, and if not, which link gets DHCP."""
+"""The fallback: whether the machine needs it, and which link then gets DHCP."""
 
 import re
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from collections.abc import Collection
 
-from ebc_apply.network import managers
+from ebc_apply.network import foreign_files, links, live, managers
+from ebc_apply.network.fitting import Fitted
+from ebc_apply.network.foreign_files import File
 from ebc_apply.network.links import Link
+from ebc_apply.tree import history
 from ebc_apply.tree.view import Tree
-from ebc_core.runtime import network_files, node
-from ebc_core.sections.network_model import Ethernet, Match
+from ebc_core.runtime import log, network_files, node
+from ebc_core.sections.network_model import Device, Ethernet, Match, lower_links
 
 KEY = "fallback"
-_WIRED_PROFILE = r"(?m)^type\s*=\s*(ethernet|802-3-ethernet|bond|bridge|vlan|team|infiniband)\s*$"
-_MAC = r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}"
+PATHS = (
+    f"{network_files.NETWORKD_PREFIX}{KEY}.network",
+    f"{network_files.LATE_NETWORKD_PREFIX}{KEY}.network",
+    f"{network_files.NETWORK_MANAGER_PREFIX}{KEY}.nmconnection",
+)
 
 
-def candidates(links: list[Link]) -> list[Link]:
-    """The best first: those with a carrier, then eth0, then by name with eth2 before eth10."""
+class Rivals:
+    """What configures the machine's links, apart from the fallback."""
 
-    def rank(link: Link) -> tuple[bool, bool, str]:
-        padded = re.sub(r"[0-9]+", lambda number: number[0].zfill(15), link.name)
-        return not link.has_carrier, link.name != "eth0", padded
+    def __init__(self, fitted: Fitted, kept: Collection[str], tree: Tree) -> None:
+        """`kept` has the paths of our files that other settings gave."""
+        self._tree, self._present = tree, links.present()
+        present = self._present or []
+        self.given: list[File] = []  # The settings wrote these, and their manager reads them.
+        self.unread: list[File] = []  # The settings wrote these for a link, in vain.
+        self._image = None
+        for file in foreign_files.found(tree):
+            is_for_a_link = bool(file.links(present))
+            if not history.is_written(file.path, tree):
+                if is_for_a_link and managers.may_read(file, tree):
+                    self._image = file.path
+            elif managers.reads(file, tree):
+                self.given.append(file)
+            elif is_for_a_link:
+                self.unread.append(file)
+        ours = [foreign_files.ours(p, tree) for p in kept if not p.endswith((".link", ".netdev"))]
+        files = [*self.given, *ours]
+        direct = [file for file in files if file.links(present)]
+        self._taken = {link.name for found in fitted.found.values() for link in found}
+        self._taken.update(*(file.links(present) for file in direct))
+        routing = files if any(file.builds_on_links() for file in direct) else direct
+        self._has_route = _has_route(fitted) or any(f.gives_route(present) for f in routing)
 
-    free = (link for link in links if not link.is_member and not link.name.startswith("veth"))
-    return sorted(free, key=rank)
+    def entry(self, acts_now: bool) -> Ethernet | None:
+        """Return the fallback's entry, or None if it is not needed or has no link."""
+        if self._has_route:
+            return None
+        if self._present is None:
+            log.info("the fallback's link is chosen at boot, since this root has no /sys")
+            return None
+        words = set(node.kernel_arguments()) - {"ip=off", "ip=none"}
+        has_ip = any(word.startswith("ip=") for word in words)
+        if source := "ip= on the kernel command line" if has_ip else self._image:
+            log.info(f"the fallback is not needed: {source} configures a link")
+            return None
+        if not (link := self._link(acts_now)):
+            if not self._taken:
+                log.warn("the fallback finds no Ethernet link; is its driver in the image?")
+            return None
+        # A further link may have no DHCP server, and must not hold up network-online.target.
+        is_further = any(_order(name) < _order(link.name) for name in self._taken)
+        return Ethernet(match=_match(link), dhcp4=True, dhcp6=True, optional=is_further)
+
+    def _link(self, acts_now: bool) -> Link | None:
+        candidates = self._candidates(self._present or [])
+        earlier = "".join(self._tree.read(path) or "" for path in PATHS)
+        if kept := next((link for link in candidates if f"={link.mac}\n" in earlier), None):
+            return kept
+        if acts_now and len(candidates) > 1 and not candidates[0].has_carrier:
+            live.wait_for_a_carrier(candidates)
+            candidates = self._candidates(links.present() or []) or candidates
+        return next(iter(candidates), None)
+
+    def _candidates(self, present: list[Link]) -> list[Link]:
+        """Return the links that nothing configures, those with a carrier first."""
+        free = (link for link in present if not link.is_member and link.name not in self._taken)
+        usable = (link for link in free if not link.name.startswith("veth"))
+        return sorted(usable, key=lambda link: (not link.has_carrier, _order(link.name)))
 
 
-def entry(link: Link) -> Ethernet:
+def _order(name: str) -> tuple[bool, str]:
+    """Sort eth0 first, and eth2 before eth10."""
+    return name != "eth0", re.sub(r"[0-9]+", lambda number: number[0].zfill(15), name)
+
+
+def _match(link: Link) -> Match:
     # A container's link has no driver, and no permanent address to be found by.
-    is_in_container = not link.driver and node.is_live()
+    if not link.driver and node.is_live():
+        return Match(name=link.name)
     # On Hyper-V an accelerated link with the same address may appear, and must be left alone.
-    driver = link.driver if link.driver == "hv_netvsc" else None
-    match = Match(name=link.name) if is_in_container else Match(link.mac, driver=driver)
-    return Ethernet(match=match, dhcp4=True, dhcp6=True)
+    return Match(link.mac, driver=link.driver if link.driver == "hv_netvsc" else None)
 
 
-def image_configuration(links: list[Link], tree: Tree) -> str | None:
-    """Something other than our own files that configures one of these links."""
-    for word in node.kernel_arguments():
-        if word.startswith("ip=") and word not in ("ip=off", "ip=none"):
-            return "ip= on the kernel command line"
-    return next(_image_files(links, tree), None)
+def _has_route(fitted: Fitted) -> bool:
+    """Tell whether an entry gives DHCP or a default route to a link that this machine has."""
+    devices = {key: device for _, key, device in fitted.network.devices()}
+    there = {key for key, found in fitted.found.items() if found}
+    while above := {k for k in devices.keys() - there if there & set(lower_links(devices[k]))}:
+        there |= above
+    return any(_leads_out(devices[key]) for key in there & devices.keys())
 
 
-def _image_files(links: list[Link], tree: Tree) -> Iterator[str]:
-    if managers.is_enabled(managers.NETWORKD, tree):
-        for path, text in _files(tree, _layered("systemd/network"), "*.network"):
-            if any(_networkd_configures(text, link) for link in links):
-                yield path
-    if managers.is_enabled(managers.NETWORK_MANAGER, tree):
-        for path, text in _files(tree, _layered("NetworkManager/system-connections"), "*"):
-            if re.search(_WIRED_PROFILE, text) and _keyfile_configures(text, links):
-                yield path
-    for path, text in _files(tree, ["/etc/sysconfig/network-scripts"], "ifcfg-*"):
-        if _names_one_of(links, f"{text} {path.rpartition('ifcfg-')[2]}"):
-            yield path
-    for path, text in _files(tree, _layered("netplan"), "*.yaml"):
-        is_pattern = re.search(r"\bdriver\W*:|\bname\W*:.*[*?[]", text)
-        if "ethernets" in text and (is_pattern or _names_one_of(links, text)):
-            yield path
-    own, included = ["/etc/network"], ["/etc/network/interfaces.d", "/run/network/interfaces.d"]
-    for path, text in (*_files(tree, own, "interfaces"), *_files(tree, included, "*")):
-        if re.search(r"(?m)^\s*iface\s+(?!lo\b)", text) and _names_one_of(links, text):
-            yield path
-
-
-def _layered(folder: str) -> list[str]:
-    return [f"{top}/{folder}" for top in ("/lib", "/usr/lib", "/run", "/etc")]
-
-
-def _files(tree: Tree, folders: list[str], pattern: str) -> Iterator[tuple[str, str]]:
-    """Without their comments. A file in a later folder hides one of the same name."""
-    paths = {name: f"{folder}/{name}" for folder in folders for name in tree.names(folder)}
-    for name, path in sorted(paths.items()):
-        text = tree.read(path) if fnmatchcase(name, pattern) else None
-        if text and not text.startswith(network_files.HEADER):
-            yield path, re.sub(r"(?m)^[ \t]*[#;].*", "", text)
-
-
-def _names_one_of(links: list[Link], text: str) -> bool:
-    """A file with MAC addresses but none of these is left from the machine that built the image."""
-    if macs := set(re.findall(rf"(?i:macaddress|hwaddr)\W+({_MAC})", text.lower())):
-        return any(link.mac in macs for link in links)
-    words = set(re.findall(r"[\w-]+", text))
-    return any(link.name in words for link in links)
-
-
-def _keyfile_configures(text: str, links: list[Link]) -> bool:
-    values = dict(re.findall(r"(?m)^([\w-]+)[ \t]*=[ \t]*(.*\S)", text))
-    names = values.get("interface-name", "*").split(";")
-    return values.get("autoconnect") != "false" and any(
-        values.get("mac-address", link.mac).lower() == link.mac
-        and any(fnmatchcase(link.name, name) for name in names)
-        for link in links
+def _leads_out(device: Device) -> bool:
+    routes = (r for r in device.routes if r.type == "unicast" and r.table in (None, 254))
+    return bool(
+        (device.dhcp4 and device.dhcp4_overrides.use_routes)
+        or (device.dhcp6 and not device.dhcp4)
+        or device.gateway4
+        or device.gateway6
+        or any(route.destination.endswith("/0") for route in routes)
     )
-
-
-def _networkd_configures(text: str, link: Link) -> bool:
-    """A key of [Match] that cannot be judged here is taken to hold."""
-    if re.search(r"(?mi)^\s*Unmanaged\s*=\s*(yes|true|on|1)\s*$", text):
-        return False
-    facts = {"Name": link.name, "Driver": link.driver, "Type": "ether", "Kind": ""}
-    facts |= {"MACAddress": link.mac, "PermanentMACAddress": link.mac}
-    section = "".join(re.findall(r"(?m)^\[Match\]([\s\S]*?)(?=^\[|\Z)", text))
-    given: dict[str, list[str]] = {}
-    for key, value in re.findall(r"(?m)^[ \t]*(\w+)[ \t]*=(.*)", section):
-        given.setdefault(key, []).extend((value.lower() if "MAC" in key else value).split())
-    for key in facts.keys() & given.keys():
-        is_negated = "".join(given[key]).startswith("!")
-        patterns = (each.removeprefix("!") for each in given[key])
-        if (bool(facts[key]) and any(fnmatchcase(facts[key], p) for p in patterns)) == is_negated:
-            return False
-    return True

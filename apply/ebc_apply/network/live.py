@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ebc_apply.network import links, managers, network_manager, networkd
+from ebc_apply.network.foreign_files import File
 from ebc_apply.network.links import Link
-from ebc_apply.tree.view import Change
+from ebc_apply.tree.view import Change, Tree
 from ebc_core.runtime import log, selinux, systemd, tools
 from ebc_core.runtime.errors import Failure, describe_error
 
@@ -105,6 +106,23 @@ def activate(
         profiles = [path for path in wanted if path.startswith(network_manager.PREFIX)]
         changed = [path for path in profiles if path in paths or is_resumed]
         _reload_network_manager(changed, start=manager == managers.NETWORK_MANAGER)
+
+
+def hand_over(files: Sequence[File]) -> None:
+    """Have the managers of these files take the link that the fallback has left."""
+    if not systemd.is_running():
+        return
+    kinds = {file.kind for file in files}
+    if "netplan" in kinds:
+        tools.run_or_warn("netplan", "apply")
+    if "networkd" in kinds:
+        _reload_networkd(start=True)
+    if "ifupdown" in kinds:
+        systemd.queue("restart", managers.IFUPDOWN)
+    if "ifcfg" in kinds and managers.has_network_scripts(Tree()):
+        systemd.queue("restart", "network.service")
+    elif profiles := [file.path for file in files if file.kind in ("keyfile", "ifcfg")]:
+        _reload_network_manager(profiles, start=True)
 
 
 def wait_for_addresses(addresses: list[str]) -> None:

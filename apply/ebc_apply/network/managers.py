@@ -1,17 +1,22 @@
 """Which network manager the node has, and enabling it."""
 
+import re
+
+from ebc_apply.network.foreign_files import File
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
 from ebc_apply.units import unit_install
 from ebc_apply.units.enabling import Enabler
-from ebc_core.runtime import log
+from ebc_core.runtime import log, planning, systemd, tools
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.provision import Provision
 from ebc_core.sections.units import Unit
 
 NETWORKD = "systemd-networkd.service"
 NETWORK_MANAGER = "NetworkManager.service"
+IFUPDOWN = "networking.service"
 _BY_RENDERER = {"NetworkManager": NETWORK_MANAGER, "networkd": NETWORKD}
+_NETPLAN = ("/usr/sbin/netplan", "/usr/bin/netplan")
 _TARGETS = ("multi-user.target", "network.target", "sysinit.target")
 # netplan enables systemd-networkd from a generator.
 _FOLDERS = (*unit_install.SEARCHED, "/run/systemd/generator", "/run/systemd/generator.late")
@@ -31,6 +36,51 @@ def is_enabled(unit: str, tree: Tree) -> bool:
 
 def has_resolved(tree: Tree) -> bool:
     return is_enabled("systemd-resolved.service", tree)
+
+
+def may_read(file: File, tree: Tree) -> bool:
+    """Tell whether a file of the image counts. Its builder is trusted to have added its manager."""
+    unit = {"networkd": NETWORKD, "keyfile": NETWORK_MANAGER}.get(file.kind)
+    return unit is None or is_enabled(unit, tree)
+
+
+def reads(file: File, tree: Tree) -> bool:
+    """Tell whether a manager of this machine will put the file in force."""
+    if file.kind == "keyfile":  # NetworkManager ignores one that others can read.
+        item = tree.get(tree.resolve(file.path, follow=True))
+        return bool(item and not item.mode & 0o077) and is_enabled(NETWORK_MANAGER, tree)
+    if file.kind == "ifcfg":
+        return has_network_scripts(tree) or (
+            is_enabled(NETWORK_MANAGER, tree) and _has_ifcfg_plugin(tree)
+        )
+    if file.kind == "ifupdown":
+        main = tree.read("/etc/network/interfaces") or ""
+        is_included = "interfaces.d" not in file.path or "interfaces.d" in main
+        is_automatic = re.search(r"(?m)^\s*(auto|allow-\w+)\s+(?!lo\s*$)", f"{main}\n{file.text}")
+        return is_included and bool(is_automatic) and is_enabled(IFUPDOWN, tree)
+    if file.kind == "netplan":
+        return any(tree.get(tree.resolve(path)) for path in _NETPLAN) and _netplan_accepts()
+    return is_enabled(NETWORKD, tree)
+
+
+def has_network_scripts(tree: Tree) -> bool:
+    return bool(tree.get(tree.resolve("/etc/rc.d/init.d/network")))
+
+
+def _has_ifcfg_plugin(tree: Tree) -> bool:
+    top = "/usr/lib64/NetworkManager"
+    plugins = (f"{top}/{version}/libnm-settings-plugin-ifcfg-rh.so" for version in tree.names(top))
+    return any(tree.get(tree.resolve(path)) for path in plugins)
+
+
+def _netplan_accepts() -> bool:
+    """Tell whether netplan accepts its files. One fault makes it ignore them all."""
+    if systemd.is_running() and not planning.is_on():
+        try:
+            tools.run("netplan", "get")
+        except Failure:
+            return False
+    return True
 
 
 def choose(renderer: str | None, tree: Tree) -> str:

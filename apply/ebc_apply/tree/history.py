@@ -1,11 +1,13 @@
 """Keeping track of what the phases change: on the node for `blame`, or in memory for `plan`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ebc_apply.job import Job
 from ebc_apply.tree import content, view
 from ebc_apply.tree.view import Change
 from ebc_core.runtime import planning
+from ebc_core.runtime.errors import Failure
 from ebc_core.state import given
 from ebc_core.state.given import Written
 
@@ -32,3 +34,14 @@ def _as_written(change: Change, origin: str | None) -> Written:
         return Written("removed", "", 0, 0, 0, keys, origin)
     digest = content.digest(item.content or (item.target.encode(errors="surrogateescape"),))
     return Written(item.kind, digest, item.mode, item.uid, item.gid, keys, origin)
+
+
+def is_written(path: str, tree: view.Tree) -> bool:
+    """Tell whether settings wrote this path, or the file that it leads to."""
+    plan = planning.current()
+    paths = {tree.resolve(path), tree.resolve(path, follow=True)}
+    with suppress(Failure, OSError):
+        if not paths.isdisjoint(plan.memory(view.Foreseen).items if plan else ()):
+            return True
+        return not paths.isdisjoint(given.read().paths)
+    return False

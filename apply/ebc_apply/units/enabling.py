@@ -23,9 +23,9 @@ from ebc_core import state
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.provision import Provision
+from ebc_core.state import enabled_units
 
-# Ignition's file. The links are made as well, since systemd reads presets before we run.
-PRESET = "/etc/systemd/system-preset/20-ignition.preset"
+PRESET = enabled_units.PRESET
 _Links = dict[str, str]  # The target of each link, by the link's resolved path.
 
 
@@ -247,9 +247,4 @@ def _known_as(link: str, tree: Tree) -> set[str]:
 
 def _enabled_by_preset(journal: Journal) -> set[str]:
     """Return the units that an earlier run enabled, going by the preset lines that it wrote."""
-    lines = [mark.split() for mark in journal.earlier(PRESET) if mark.startswith("line:enable ")]
-    return {
-        str(Name.of(unit)._replace(instance=instance))
-        for _, unit, *instances in lines
-        for instance in instances or [""]
-    }
+    return set(enabled_units.named_in(journal.recorded(PRESET, "line")))

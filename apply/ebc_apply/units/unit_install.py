@@ -67,7 +67,8 @@ class UnitFile:
     def __init__(self, name: Name, path: str, text: str, tree: Tree) -> None:
         self.name, self.path, self._tree = name, path, tree
         self.is_masked = not text
-        self._install = _install([text, *_dropins(name, tree)]) if text else {}
+        self.texts = [text, *_dropins(name, tree)] if text else []
+        self._install = _install(self.texts)
         # The name that is enabled, which for a template is its default instance.
         self.enabled_name = name
         if name.is_template and (default := self._install.get("DefaultInstance")):

@@ -134,7 +134,10 @@ def _units(changes: Sequence[PathChange], settings: Table) -> list[Entry]:
 def _notes(settings: Table) -> list[str]:
     notes = []
     if lookup(settings, "provision", "network", "fallback"):
-        notes.append("If nothing configures a link, the boot starts DHCP on one.")
+        notes.append(
+            "Unless the image configures a link, or the settings give DHCP or a default route, "
+            "the boot starts DHCP on one link that nothing else configures."
+        )
     if "cluster" in settings:
         notes.append("settings.cluster is left to ebc-cluster, and is not in this plan.")
     return notes

@@ -7,13 +7,15 @@ from ebc_core.runtime import node
 # A file is ours to replace or remove only if its path starts with a prefix, and its text with this.
 HEADER = "# Written by early-boot-config from provision.network. Edits will be lost.\n"
 NETWORKD_PREFIX = "/etc/systemd/network/10-early-boot-config-"
+LATE_NETWORKD_PREFIX = "/etc/systemd/network/99-early-boot-config-"
 NETWORK_MANAGER_PREFIX = "/etc/NetworkManager/system-connections/early-boot-config-"
+PREFIXES = (NETWORKD_PREFIX, LATE_NETWORKD_PREFIX, NETWORK_MANAGER_PREFIX)
 
 
 def written() -> list[str]:
     """The paths on the node of those that exist."""
     found = []
-    for prefix in (NETWORKD_PREFIX, NETWORK_MANAGER_PREFIX):
+    for prefix in PREFIXES:
         folder = os.path.dirname(prefix)
         names = os.listdir(node.path(folder)) if os.path.isdir(node.path(folder)) else []
         paths = (f"{folder}/{name}" for name in sorted(names))

@@ -11,6 +11,7 @@ TARGET = "early-boot-config.target"
 REBOOT_COMMAND = ("systemctl", "reboot")
 # A plain restart would also restart every workload that requires the unit.
 ALONE = "--job-mode=ignore-requirements"
+FAILURE_PROPERTIES = ("SubState", "Result")
 _NO_SUCH_UNIT = 5
 
 
@@ -41,8 +42,25 @@ def queue_if_up(verb: str, *names: str) -> None:
 
 def show(unit: str, *names: str) -> dict[str, str]:
     """Return these properties of a unit. One that systemd does not give is empty."""
-    lines = run("show", f"--property={','.join(names)}", "--", unit).splitlines()
-    return dict.fromkeys(names, "") | dict(line.partition("=")[::2] for line in lines)
+    return _properties(run("show", f"--property={','.join(names)}", "--", unit), names)
+
+
+def show_each(units: list[str], *names: str) -> dict[str, dict[str, str]]:
+    """Return these properties of each unit, with one call. A template has none, and is left out."""
+    if not (units := [unit for unit in units if "@." not in unit]):
+        return {}
+    blocks = run("show", f"--property={','.join(names)}", "--", *units).split("\n\n")
+    return {unit: _properties(block, names) for unit, block in zip(units, blocks, strict=False)}
+
+
+def _properties(text: str, names: tuple[str, ...]) -> dict[str, str]:
+    return dict.fromkeys(names, "") | dict(line.partition("=")[::2] for line in text.splitlines())
+
+
+def has_failed(shown: dict[str, str]) -> bool:
+    """Tell from `FAILURE_PROPERTIES` whether a unit has failed, even if it is to be restarted."""
+    is_waiting = shown["SubState"].startswith("auto-restart")
+    return shown["SubState"] == "failed" or (is_waiting and shown["Result"] != "success")
 
 
 def value(unit: str, name: str) -> str:

@@ -10,6 +10,7 @@ from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted
 from ebc_core.userdata.formats.network.fields import Warn
 
 _MOST_FAULTS = 50  # Each costs one more validation of the whole.
+_NEEDED_BY_A_ROUTE = ("to", "via", "from", "table", "type", "scope", "on-link")
 _ABOVE = len(("settings", "provision", "network"))
 
 
@@ -54,4 +55,6 @@ def _what_to_remove(network: Table, path: KeyPath) -> KeyPath:
     if path[2] == "addresses" and not (link.get("dhcp4") or link.get("dhcp6")):
         # The fallback is better than a link with no address.
         return path[:4] if len(path) > 3 and len(link["addresses"]) > 1 else path[:2]
+    if path[2] == "routes" and len(path) == 5 and path[4] not in _NEEDED_BY_A_ROUTE:
+        return path
     return path[:4] if path[2] in ("routes", "routing-policy") else path

@@ -20,4 +20,4 @@ def translate(document: object, warn: Warn) -> Table:
     version = given.get("version") or ("1" if "config" in given else "2")
     if version not in ("1", "2"):
         raise Failure("network.version must be 1 or 2")
-    return version2.translate(version1.translate(given, warn) if version == "1" else given)
+    return version2.translate(version1.translate(given, warn) if version == "1" else given, warn)

@@ -8,7 +8,8 @@ from msgspec import inspect
 
 from ebc_core.sections.network_model import NetworkConfig
 from ebc_core.settings.network_layers import KINDS
-from ebc_core.settings.tree import Table
+from ebc_core.settings.tree import Table, dotted
+from ebc_core.userdata.formats.network.fields import Warn
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "y", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "no", "off", "n", "0"), False)
@@ -20,7 +21,7 @@ _OTHER_SPELLINGS = {
 }
 
 
-def translate(given: Table) -> Table:
+def translate(given: Table, warn: Warn) -> Table:
     """`given` has text for values. What fits no type is kept, for the validation to name."""
     network = {key: value for key, value in given.items() if key != "version"}
     for kind in KINDS:
@@ -30,8 +31,20 @@ def translate(given: Table) -> Table:
                 if isinstance(table, dict) and isinstance(table.get("renderer"), str):
                     network.setdefault("renderer", table.pop("renderer"))
             network[kind] = {key: {} if each is None else each for key, each in entries.items()}
+            for key, entry in entries.items():
+                _drop_address_options(entry, dotted((kind, key, "addresses")), warn)
     typed: Table = _typed(network, _schema())
     return typed
+
+
+def _drop_address_options(entry: Any, where: str, warn: Warn) -> None:
+    """Keep an address that netplan's longer form gives with a label or a lifetime."""
+    addresses = entry.get("addresses") if isinstance(entry, dict) else None
+    for number, item in enumerate(addresses if isinstance(addresses, list) else ()):
+        if isinstance(item, dict) and len(item) == 1 and "/" in (address := next(iter(item))):
+            if item[address] not in (None, {}, {"lifetime": "forever"}):
+                warn(f"{where}[{number}]: the options of an address have no effect")
+            entry["addresses"][number] = address
 
 
 @functools.cache
