@@ -8,6 +8,7 @@ from ebc_apply import plan
 from ebc_apply.run import run
 from ebc_core.userdata.formats.network import repair, translate
 from support.network import MAC, NETWORK_MANAGER, NETWORKD, OTHER_MAC, add_link, add_manager
+from support.seeds import MEDIA, write_files
 
 FALLBACK = "network.fallback = true\n"
 UNIT = "/etc/systemd/network/20-a.network"
@@ -119,6 +120,20 @@ def test_it_carries_the_packages_before_a_deferred_file(apply):
     given = f'{FALLBACK}{file(UNIT, STATIC.format("eth0") + GATEWAY)}files."{UNIT}".defer = true'
     assert apply(given) == "eth0"
     assert apply(given, only="commands") is None
+
+
+@pytest.mark.parametrize("is_ignition", [False, True])
+def test_a_boot_ends_without_it(node, apply, is_ignition):
+    text = STATIC.format("eth0") + GATEWAY
+    units = [{"name": "20-a.network", "contents": text}]
+    ignition = json.dumps({"ignition": {"version": "2.2.0"}, "networkd": {"units": units}})
+    cloud_config = f"#cloud-config\nwrite_files: [{json.dumps({'path': UNIT, 'content': text})}]"
+    seed = {"meta-data": "", "user-data": ignition if is_ignition else cloud_config}
+    write_files(node, f"{MEDIA}/cidata", seed)
+    node.write("/etc/early-boot-config/user-data.d/a.toml", f"[settings.provision]\n{FALLBACK}")
+    done = node.ebc("--variant", "nocloud", "boot")
+    assert "fallback.network" in done.stdout + done.stderr
+    assert [path.name for path in (node / UNIT).parent.iterdir()] == ["20-a.network"]
 
 
 def test_a_plan_shows_that_it_goes(apply):
