@@ -133,11 +133,9 @@ def files_phase(job: Job) -> list[Action]:
         actions = switch.leave_through(lambda: run_phase(FILES, job), job)
     else:
         actions = run_phase(FILES, job)
-    if not job.dry_run:
-        from ebc_apply.files import gifts  # A later boot has no files phase.
+    from ebc_apply.files import gifts  # A later boot has no files phase.
 
-        gifts.note(job.settings)
-    return actions
+    return actions + gifts.note(job)
 
 
 @contextmanager

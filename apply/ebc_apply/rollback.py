@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ebc_apply.files import gifts, phase, steering
+from ebc_apply.files import gifts, phase, steering, taking_back
 from ebc_apply.job import Action, Job
 from ebc_apply.network import first
 from ebc_core import state
@@ -75,7 +75,7 @@ def _restore_files() -> list[Action]:
     provision = steering.without(earlier.provision, steering.downloaded(earlier.provision))
     with given.changing() as record:
         record.unlisted.append(state.read_settings() or {})
+    taking_back.undo_passwords()
     local = replace(earlier, provision=provision)
     actions = phase.apply(Job(local, state.SETTINGS, dry_run=False))
-    gifts.note(earlier)
-    return actions
+    return actions + gifts.note(Job(earlier, state.SETTINGS, dry_run=False))

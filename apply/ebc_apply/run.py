@@ -14,7 +14,7 @@ from ebc_core.schema.settings import Settings
 from ebc_core.schema.validation import ACTED_ON
 from ebc_core.settings.tree import Table, dotted
 from ebc_core.state import command_records, in_force
-from ebc_core.state.phases import BEFORE_LOGINS, COMMANDS, PHASES, Phase
+from ebc_core.state.phases import BEFORE_LOGINS, COMMANDS, FILES, PHASES, Phase
 
 
 def run(
@@ -103,6 +103,11 @@ def _unrecorded(phases: Sequence[Phase], settings: Table, job: Job) -> list[Acti
             else nullcontext()
         ):
             actions += run_phase(phase, job)
+        if phase == FILES and job.origin:
+            from ebc_apply.files import gifts  # It is loaded with its phase.
+
+            with job.lock():
+                actions += gifts.note(job)
     return actions
 
 

@@ -85,7 +85,7 @@ def examine(tree: Tree) -> tuple[list[Login], list[str]]:
             keys, permit = 0, "no"
             if not password:
                 continue
-        takes_password = permit == sshd.first("PasswordAuthentication", "yes") == "yes"
+        takes_password = permit == "yes" and sshd.takes_passwords()
         over_ssh = takes_password and hashes.is_password_hash(account.password)
         sudo = rules.in_force(name, account.groups) if name != "root" else []
         found.append(Login(name, keys, password, over_ssh, sudo))

@@ -146,6 +146,7 @@ class _Commands:
         now = self._memberships.get(name, set()) if self._passwd.get(name) else set()
         kept = sorted(now) if user.groups is None else map(self._group_name, user.groups)
         names = list(dict.fromkeys([*kept, *map(self._group_name, self._joins[name])]))
+        self._accounts.once.joined |= {f"{name}:{each}" for each in names if each not in now}
         return [] if set(names) == now else [f"--groups={','.join(names)}"]
 
     def _claim(self, kind: str, name: str, wanted: int | None, system: bool) -> int:

@@ -66,6 +66,11 @@ class _Logins:
         name = default_name(default)
         user = User(**{field: getattr(default, field) for field in User.__struct_fields__})
         self._add_administrator(name, replace(user, ssh_authorized_keys=keys))
+        user = self._users[name]
+        is_usual = user.sudo is True and user.groups is None
+        if is_usual if default.admin_group is None else default.admin_group:
+            admins = list(filter(self._is_staying_group, ("sudo", "wheel")))[:1]
+            self._users[name] = replace(user, extra_groups=[*user.extra_groups, *admins])
         return name
 
     def add_named(self, named: dict[str, list[str]], default: DefaultUser) -> None:
@@ -148,6 +153,9 @@ class _Logins:
         if not row and not given.home_dir and (home in homes or is_taken):
             return f"{home} is another user's home"
         return None
+
+    def _is_staying_group(self, name: str) -> bool:
+        return name in self._group.rows and self._groups.get(name, Group()).should_exist
 
     def _is_system(self, row: list[str] | None, kind: str) -> bool:
         return row is not None and int(row[2]) not in self._defaults.id_range(kind, system=False)

@@ -1,5 +1,7 @@
 """Groups and users: who exists on the node, and who will once the settings are applied."""
 
+from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -9,9 +11,13 @@ from ebc_apply.accounts.databases import Database, Defaults
 from ebc_apply.tree.once import Once
 from ebc_apply.tree.view import Key, Tree
 from ebc_core import state
+from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
+from ebc_core.schema.parsing import parse
 from ebc_core.schema.provision import Provision
-from ebc_core.sections.accounts import Account
+from ebc_core.sections.accounts import Account, User
+from ebc_core.settings import platform
+from ebc_core.state import given
 
 _NOT_YET = 2**32 - 2  # Stands for the id of an account that is still to be made.
 
@@ -59,6 +65,8 @@ class Accounts:
         self.forget(tree)
         self.repairs: list[Command] = []  # They come before all other commands.
         self.expected = ExpectedIds({}, {}, {})  # Set when the commands are planned.
+        self.password_fields: dict[str, str] = {}  # Likewise, for /etc/shadow.
+        self.are_restored = False  # Then `provision` is no settings, but undoes what some gave.
         self.half_made: Step | None = None
         if (self.users or self.groups) and (
             step := state.read_struct(state.UNFINISHED_ACCOUNT, Step)
@@ -70,6 +78,15 @@ class Accounts:
         names = ("passwd", "group", "shadow", "gshadow")
         self.passwd, self.group, self.shadow, self.gshadow = (Database(n, tree) for n in names)
         self.tree, self.defaults = tree or Tree(), Defaults(tree)
+
+    @cached_property
+    def before_the_upgrade(self) -> dict[str, User]:
+        """The users in the settings that release 0.2.0 applied last. It recorded no passwords."""
+        with suppress(Failure), log.errors_only():
+            if table := given.applied_before_the_upgrade():
+                old = parse(table)
+                return logins.expand(old.provision, platform.read(old.platform)).users
+        return {}
 
     def _resume(self, step: Step) -> None:
         """An account that is in only some of the databases is removed, and then made again."""

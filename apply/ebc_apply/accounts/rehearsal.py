@@ -52,7 +52,7 @@ def _users(accounts: Accounts) -> tuple[_Rows, _Rows]:
         if user:
             row[5:7] = accounts.home_and_gid(name)[0], user.shell or row[6]
             secret = shadow.setdefault(name, [name, passwords.NO_PASSWORD, *[""] * 7])
-            secret[1] = passwords.wanted_field(user, secret[1], accounts.tree)
+            secret[1] = accounts.password_fields.get(name, secret[1])
             secret[7] = str(user.expiry_day()) if user.expires else secret[7]
     return passwd, shadow
 

@@ -27,6 +27,7 @@ def run(commands: list[Command], accounts: Accounts, journal: Journal) -> None:
         )
     for lock in checks.stale_locks():
         files.remove(lock)
+    accounts.once.begin()
     for command in commands:
         try:
             _carry_out(command, journal)

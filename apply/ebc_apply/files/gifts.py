@@ -1,25 +1,34 @@
-"""Working out what the settings gave, and what earlier settings have left behind."""
+"""Working out what the settings gave, and what earlier settings gave and these do not."""
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from ebc_apply.accounts import access
 from ebc_apply.accounts.databases import Database, Defaults
 from ebc_apply.files import expansion
+from ebc_apply.job import Action, Job
 from ebc_apply.sections import ssh_keys, sudoers
+from ebc_apply.tree import content, once
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
 from ebc_apply.units import enabling
 from ebc_apply.units.unit_install import UNITS
+from ebc_core import state
+from ebc_core.logins.hashes import is_usable
+from ebc_core.logins.sshd_config import SshdConfig
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.schema.parsing import parse
 from ebc_core.schema.provision import Provision, place
 from ebc_core.schema.settings import Settings
-from ebc_core.settings.tree import clean_path, quote
+from ebc_core.sections.accounts import User
+from ebc_core.settings.tree import Table, clean_path, quote
 from ebc_core.state import given
-from ebc_core.state.given import Gift, Kind
+from ebc_core.state.given import Gift, Given, Kind
 
+_ACCESS = ("SSH key", "password", "sudo", "membership")
+_SHAREABLE: tuple[Kind, ...] = ("SSH key", "password", "membership")  # Sudo rules have one origin.
 # For each kind, the table and the assignment that remove it. The other kinds are paths.
 _REMEDIES = {
     "SSH key": ("users", ".ssh-authorized-keys = []"),
@@ -33,25 +42,110 @@ _REMEDIES = {
 }
 
 
-def note(settings: Settings) -> None:
-    """Record what the applied settings gave, and which earlier gifts they no longer mention."""
+def note(job: Job) -> list[Action]:
+    """Record what the applied settings gave, and take back the access that they no longer give.
+
+    The other gifts of earlier delivered settings are kept as leftovers, for `status`.
+    """
+    if (origin := job.origin) is None:  # A stream has no earlier self.
+        return []
+    try:
+        record = given.read()
+    except Failure:
+        record = Given()  # `changing` warns of it.
+    is_delivered = origin == state.SETTINGS
+    try:
+        now = _expanded(job.settings)
+        earlier, older = record.by_files.get(origin, []), list[Gift]()
+        joined = set(once.Once().stored.joined)
+        if is_delivered:
+            earlier, older = _earlier(record, joined)
+        joined |= _memberships([*earlier, *older])
+        if is_delivered and record.by_settings is None and state.exists(state.APPLIED):
+            joined |= _memberships(list(_accounts(now)))  # Release 0.2.0 has applied these.
+        paths = _paths_of(now) if earlier or older else set()
+        unique = {(each.kind, each.name, each.item): each for each in (*older, *earlier)}.values()
+        dropped = [x for x in unique if not _is_mentioned(x, now, paths) and x.is_there()]
+        ours, others = set(earlier), record.by_others_than(origin)
+        shared = {(x.kind, x.name, x.item) for x in others if x.kind in _SHAREABLE}
+        due = [x for x in dropped if x.kind in _ACCESS and x in ours]
+        due = [x for x in due if (x.kind, x.name, x.item) not in shared]
+        actions, put_off = _take_back(due, now, job)
+        if job.dry_run:
+            return actions
+        dropped = [each for each in dropped if each.is_there()]
+        gifts = [x for x in _given_by(now, joined) if not _is_anothers_key(x, now, shared)]
+        dropped = list(dict.fromkeys(_with_remedy(each, dropped) for each in dropped))
+    except (Failure, OSError) as error:
+        log.warn(f"what earlier settings gave stays, and is not listed: {describe_error(error)}")
+        gifts, actions = None, []
+    if job.dry_run:
+        return actions
     with given.changing() as record:
-        try:
-            with log.errors_only():  # Each of these has had its warnings.
-                now, *unlisted = (
-                    expansion.expand_logins(each, import_keys=False)
-                    for each in (settings, *map(parse, record.unlisted))
-                )
-            earlier = [*record.dropped, *(record.by_settings or ())]
-            earlier += [gift for old in unlisted for gift in _given_by(old)]
-            unique = {(each.kind, each.name, each.item): each for each in earlier}.values()
-            paths = _paths_of(now) if earlier else set()
-            dropped = [x for x in unique if not _is_mentioned(x, now, paths) and x.is_there()]
-            record.dropped = [_with_remedy(each, dropped) for each in dropped]
-            record.by_settings = list(_given_by(now))
-        except (Failure, OSError) as error:
-            log.warn(f"`status` cannot list what earlier settings left: {describe_error(error)}")
-        record.unlisted = []
+        if is_delivered:
+            record.forget_replaced_settings()
+            if gifts is not None:
+                record.dropped, record.by_settings = dropped, gifts + put_off
+        elif gifts is not None:
+            record.by_files.pop(origin, None)
+            if own := [each for each in (*gifts, *put_off) if each.kind in _ACCESS]:
+                record.by_files[origin] = own
+    if is_delivered:
+        once.settle()
+    return actions
+
+
+def _expanded(settings: Settings) -> Provision:
+    with log.errors_only():  # They have had their warnings.
+        return expansion.expand_logins(settings, import_keys=False)
+
+
+def _earlier(record: Given, joined: set[str]) -> tuple[list[Gift], list[Gift]]:
+    """Return the gifts of the settings before these, and those that were dropped before that."""
+
+    def of(tables: list[Table], joined: set[str] | None) -> list[Gift]:
+        return [x for each in tables for x in _given_by(_expanded(parse(each)), joined)]
+
+    # Release 0.2.0 did not record which of the memberships in its settings it had to add.
+    earlier = of(record.applied_at_the_upgrade, None)
+    earlier += [*of(record.unlisted, joined), *(record.by_settings or ())]
+    earlier += [gift for gift in of(record.failed, joined) if gift.kind in _ACCESS]
+    return earlier, [*record.dropped, *of(record.replaced_before_the_upgrade, None)]
+
+
+def _memberships(gifts: list[Gift]) -> set[str]:
+    return {f"{each.name}:{each.item}" for each in gifts if each.kind == "membership"}
+
+
+def _is_anothers_key(gift: Gift, now: Provision, shared: set[tuple[Kind, str, str]]) -> bool:
+    if gift.kind != "SSH key" or (gift.kind, gift.name, gift.item) not in shared:
+        return False
+    return gift.item not in map(str.strip, now.users[gift.name].ssh_authorized_keys)
+
+
+def _take_back(due: list[Gift], now: Provision, job: Job) -> tuple[list[Action], list[Gift]]:
+    """Return what was done, and the gifts that are left for the next run to take back."""
+    if not due:
+        return [], []
+    from ebc_apply.files import taking_back  # A first boot has no use for it.
+
+    meant = {
+        name
+        for name, user in now.users.items()
+        if user.should_exist
+        and (user.ssh_authorized_keys or user.ssh_import_ids or _has_password(user))
+    }
+    try:
+        if meant and not job.dry_run and meant.isdisjoint(x.name for x in access.logins(Tree())):
+            raise Failure("none of the logins in the new settings works")
+        return [*taking_back.from_files(due, job), *taking_back.from_accounts(due, now, job)], []
+    except (Failure, OSError) as error:
+        log.warn(f"the access that earlier settings gave stays for now: {describe_error(error)}")
+        return [], due
+
+
+def _has_password(user: User) -> bool:
+    return is_usable(user.password_hash or "") and not user.lock_password
 
 
 def _with_remedy(gift: Gift, dropped: list[Gift]) -> Gift:
@@ -62,12 +156,15 @@ def _with_remedy(gift: Gift, dropped: list[Gift]) -> Gift:
         table, assignment = "users", f".groups = [{', '.join(kept)}]"
     else:
         table, assignment = _REMEDIES.get(gift.kind, ("files", ".should-exist = false"))
-    return replace(gift, remove_with=place(table, gift.name) + assignment)
+    item = "" if gift.kind == "password" else gift.item  # `status` shows it.
+    return replace(gift, item=item, remove_with=place(table, gift.name) + assignment)
 
 
-def _given_by(provision: Provision) -> Iterator[Gift]:
-    if provision.users or provision.groups:
-        yield from _accounts(provision)
+def _given_by(provision: Provision, joined: set[str] | None) -> Iterator[Gift]:
+    """`joined` has the memberships that were added by us, as USER:GROUP, if that is known."""
+    for gift in _accounts(provision) if provision.users or provision.groups else ():
+        if gift.kind != "membership" or joined is None or _memberships([gift]) <= joined:
+            yield gift
     for path, file in provision.files.items():
         if file.should_exist and (file.contents is not None or file.append):
             yield _at_path("appended text" if file.contents is None else "file", path)
@@ -89,21 +186,26 @@ def _at_path(kind: Kind, path: str) -> Gift:
 def _accounts(provision: Provision) -> Iterator[Gift]:
     passwd, defaults, tree, journal = Database("passwd"), Defaults(), Tree(), Journal()
     uids, gids = passwd.ids(), Database("group").ids()
+    sshd, names = SshdConfig(tree), {gid: name for name, gid in gids.items()}
     for name, user in provision.users.items():
         if not user.should_exist or name not in uids:
             continue
-        home = passwd.rows[name][5]
-        for key in ssh_keys.written_earlier(home, tree, journal):
-            yield Gift("SSH key", name, ssh_keys.path_in(home), key)
-        if user.password_hash:
-            yield Gift("password", name, "/etc/shadow")
+        row = passwd.rows[name]
+        for path in dict.fromkeys(
+            [ssh_keys.path_in(row[5]), sshd.own_key_file(name, row[2], row[5])]
+        ):
+            for key in ssh_keys.written_in(path, tree, journal):
+                yield Gift("SSH key", name, path, key)
+        if hashed := (user.password_hash or "").lstrip("!*"):
+            yield Gift("password", name, "/etc/shadow", content.digest((hashed.encode(),)))
         if user.sudo:
             yield Gift("sudo", name, sudoers.path_of(name))
         # The system's own accounts, such as root, were only adjusted.
         if user.create and (user.system or uids[name] in defaults.id_range("UID", system=False)):
             yield Gift("user", name, "/etc/passwd")
-        for each in (*map(str, user.groups or ()), *user.extra_groups):
-            yield Gift("membership", name, "/etc/group", each)
+        for each in (*(user.groups or ()), *user.extra_groups):
+            group_name = names.get(each, "") if isinstance(each, int) else each
+            yield Gift("membership", name, "/etc/group", group_name)
     for name, group in provision.groups.items():
         yield from (Gift("membership", member, "/etc/group", name) for member in group.members)
         is_ordinary = gids.get(name, 0) in defaults.id_range("GID", system=False)

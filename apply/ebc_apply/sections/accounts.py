@@ -9,4 +9,4 @@ AFTER = ("ssh", "units")
 
 def plan(settings: Settings, files: HostFiles) -> None:
     sudoers.plan(settings.provision.users, files)
-    ssh_keys.plan(settings.provision.users, files.planner)
+    ssh_keys.plan(settings.provision.users, files.planner, files.origin)

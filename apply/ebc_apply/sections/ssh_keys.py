@@ -1,14 +1,20 @@
-"""Each user's `~/.ssh/authorized_keys`."""
+"""Each user's keys, in `~/.ssh/authorized_keys` or wherever else sshd looks for them."""
 
+import posixpath
 from contextlib import suppress
 
+from ebc_apply.accounts.databases import Database
 from ebc_apply.planning.planner import Planner
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
+from ebc_core.logins.sshd_config import SshdConfig
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.provision import place
 from ebc_core.sections.accounts import User
 from ebc_core.sections.files import Directory, File
+from ebc_core.state import given as gifts
+
+_FIELDS = ("ssh-authorized-keys", "ssh-import-ids")
 
 
 def path_in(home: str) -> str:
@@ -16,13 +22,22 @@ def path_in(home: str) -> str:
 
 
 def written_earlier(home: str, tree: Tree, journal: Journal) -> list[str]:
-    """Return the keys that earlier runs added in this home, and that are still there."""
-    ours = journal.recorded(tree.resolve(path := path_in(home)), "line")
+    """Return the keys that earlier runs added for this home's user, and that are still there."""
+    sshd, paths = SshdConfig(tree), [path_in(home)]
+    if sshd.own_key_file("a", "1", "/a") != path_in("/a"):
+        rows = (row for row in Database("passwd", tree).lines if row[5] == home)
+        paths += [sshd.own_key_file(row[0], row[2], home) for row in rows]
+    return [key for path in dict.fromkeys(paths) for key in written_in(path, tree, journal)]
+
+
+def written_in(path: str, tree: Tree, journal: Journal) -> list[str]:
+    """Return the keys that earlier runs added to this file, and that are still there."""
+    ours = journal.recorded(tree.resolve(path), "line")
     present = set((tree.read(path) or "").split("\n")) if ours else set()
     return [key for key in ours if key in present]
 
 
-def plan(users: dict[str, User], planner: Planner) -> None:
+def plan(users: dict[str, User], planner: Planner, origin: str | None) -> None:
     if not users:
         return
     tree, accounts = planner.tree, planner.accounts
@@ -30,11 +45,19 @@ def plan(users: dict[str, User], planner: Planner) -> None:
     for name, home in accounts.homes().items():
         with suppress(Failure, OSError):
             residents.setdefault(tree.resolve(home, follow=True), []).append(name)
+    sshd, of_others = SshdConfig(tree), _given_by_others(origin, planner)
     keys: dict[str, dict[str, list[str]]] = {}  # By home, and then by user.
     for name, user in users.items():
         if user.should_exist:
             home = tree.resolve(accounts.home_and_gid(name)[0], follow=True)
             own = [key.strip() for key in user.ssh_authorized_keys if key.strip()]
+            own += of_others.get(name, ())
+            path = sshd.own_key_file(name, str(accounts.uid(name, "")), home)
+            if not path.startswith(f"{home.rstrip('/')}/"):
+                tree.now_planning(*accounts.keys_of(name, *_FIELDS))
+                if own or planner.has_lines(path):  # sshd reads it as the user.
+                    planner.lines(path, own, File(mode=0o644))
+                own = []
             keys.setdefault(home, {})[name] = own
     names = accounts.names_by_uid()
     for home, given in keys.items():
@@ -46,9 +69,22 @@ def plan(users: dict[str, User], planner: Planner) -> None:
                     f"account the keys would open; give {name} another home-dir"
                 )
         if ours := [name for name in given if name in owners]:
-            fields = ("ssh-authorized-keys", "ssh-import-ids")
-            tree.now_planning(*(key for name in ours for key in accounts.keys_of(name, *fields)))
-            _keys(ours[0], home, [key for name in ours for key in given[name]], planner)
+            tree.now_planning(*(key for name in ours for key in accounts.keys_of(name, *_FIELDS)))
+            path = sshd.own_key_file(ours[0], str(accounts.uid(ours[0], "")), home)
+            if path != path_in(home):
+                _keys(ours[0], home, path_in(home), [], planner)
+            if path.startswith(f"{home.rstrip('/')}/"):
+                _keys(ours[0], home, path, [key for name in ours for key in given[name]], planner)
+
+
+def _given_by_others(origin: str | None, planner: Planner) -> dict[str, list[str]]:
+    """Return, by user, the keys that settings of another origin gave and that are still there."""
+    found: dict[str, list[str]] = {}
+    with suppress(Failure):  # A damaged record must not cost the logins.
+        for gift in gifts.read().by_others_than(origin) if planner.journal.has_any("line") else ():
+            if gift.kind == "SSH key" and gift.is_there():
+                found.setdefault(gift.name, []).append(gift.item)
+    return found
 
 
 def _owners(
@@ -72,13 +108,12 @@ def _owners(
     return residents[:1]
 
 
-def _keys(name: str, home: str, keys: list[str], planner: Planner) -> None:
-    home, gid = home.rstrip("/"), planner.accounts.home_and_gid(name)[1]
-    path = path_in(home)
-    for folder in (home or "/", f"{home}/.ssh") if keys else ():
+def _keys(name: str, home: str, path: str, keys: list[str], planner: Planner) -> None:
+    gid, parent = planner.accounts.home_and_gid(name)[1], posixpath.dirname(path)
+    for folder in (home, parent) if keys else ():
         found = planner.tree.get(folder)
         if found is None or found.kind != "directory" or folder in planner.tree.implied:
             planner.directory(folder, Directory(user=name, group=gid, mode=0o700))
-    folder_item = planner.tree.get(f"{home}/.ssh")
+    folder_item = planner.tree.get(parent)
     if keys or (folder_item and folder_item.kind == "directory" and planner.has_lines(path)):
         planner.lines(path, keys, File(user=name, group=gid, mode=0o600))

@@ -23,7 +23,7 @@ def seal(users: Sequence[str], dry_run: bool, as_json: bool) -> None:
             for removal in removals:
                 removal.carry_out()
             with given.changing() as record:
-                record.by_settings, record.dropped, record.unlisted = None, [], []
+                record.forget_settings()
                 record.by_safe_mode, record.platform_keys = [], []
     _report(removals, left, dry_run, as_json)
 

@@ -17,6 +17,7 @@ _KEY_FIELDS = {
 }
 _OPTIONS = r'(?:[^\s"]|"(?:[^"\\]|\\.)*")+'
 _LONGEST_KEY = 16_384
+_HAS_PASSPHRASE = "has a passphrase, which sshd cannot give; remove it with `ssh-keygen -p`"
 # Private keys as PEM, OpenPGP, PuTTY and age write them, and the files of kubectl and aws.
 _PRIVATE = (
     *(b"PRIVATE KEY-----", b"PRIVATE KEY BLOCK-----", b"PuTTY-User-Key-File-", b"AGE-SECRET-KEY-1"),
@@ -86,6 +87,30 @@ def key_fault(line: str) -> str | None:
     if len(fields) != 1 + _KEY_FIELDS[kind] or ("ed25519" in kind and len(fields[1]) != 32):
         return "is cut short or garbled; copy it again, as one line"
     return None
+
+
+def private_key_fault(text: str) -> str | None:
+    """Return why sshd could not load this private key, as the end of a sentence."""
+    lines = "\n".join(map(str.strip, text.strip().splitlines()))
+    found = re.search(r"(?ms)^-----BEGIN ([A-Z ]*PRIVATE KEY)-----\n(.*)\n-----END \1-----$", lines)
+    if not found:
+        return "lacks a BEGIN or END line of its own; in YAML, give it after `|`, and not `>`"
+    if "ENCRYPTED" in found[1] or "Proc-Type:" in found[2]:
+        return _HAS_PASSPHRASE
+    try:
+        data = binascii.a2b_base64("".join(found[2].split()), strict_mode=True)
+    except ValueError:
+        data = b""
+    if found[1] == "OPENSSH PRIVATE KEY":
+        # The cipher, the KDF and its options, the number of keys, the public and the private part.
+        rest = data.removeprefix(b"openssh-key-v1\0")
+        if rest != data and not rest.startswith(b"\0\0\0\4none"):
+            return _HAS_PASSPHRASE
+        is_whole = len(_fields(rest[24:])) == 2
+    else:  # One DER sequence, whose length may take further bytes.
+        more = max(0, int.from_bytes(data[1:2]) - 0x80)
+        is_whole = len(data) == 2 + more + int.from_bytes(data[2 : 2 + more] or data[1:2])
+    return None if is_whole else "is cut short or garbled; copy it again"
 
 
 def _fields(data: bytes) -> list[bytes]:

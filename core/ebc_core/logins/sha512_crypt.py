@@ -26,6 +26,11 @@ def crypt(password: bytes, random: bytes) -> str:
     return f"$6${salt.decode()}${_encoded(digest)}"
 
 
+def matches(password: bytes, hashed: str) -> bool:
+    """Tell whether `crypt` gave this hash for this password."""
+    return crypt(password, bytes(_ALPHABET.find(each) % 64 for each in hashed[3:19])) == hashed
+
+
 def _stretched(digest: bytes, size: int) -> bytes:
     return (digest * (size // len(digest) + 1))[:size]
 

@@ -11,20 +11,24 @@ FOLDER = "/etc/ssh"
 MAIN = f"{FOLDER}/sshd_config"
 _VENDORS = "/usr/etc/ssh/sshd_config"
 _DEEPEST_INCLUDE = 4
+_ALIASES = {"challengeresponseauthentication": "kbdinteractiveauthentication"}
 _USUAL_KEY_FILES = [".ssh/authorized_keys", ".ssh/authorized_keys2"]
 
 
 def directives(text: str) -> Iterator[tuple[str, list[str]]]:
     """Yield each keyword in lower case, with its arguments."""
     for keyword, rest in re.findall(r"(?m)^[ \t]*(\w+)[ \t=]+([^#\n]*)", text):
-        yield keyword.lower(), [word.strip('"') for word in rest.split()]
+        yield (
+            _ALIASES.get(keyword.lower(), keyword.lower()),
+            [word.strip('"') for word in rest.split()],
+        )
 
 
 class SshdConfig:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._values: dict[str, list[str]] = {}
-        self._key_files_anywhere = list(_USUAL_KEY_FILES)
+        self._anywhere: dict[str, list[str]] = {}  # Also in Match blocks.
         text = files.read(MAIN)
         text = files.read(_VENDORS) if text is None else text
         self.exists = text is not None
@@ -43,9 +47,30 @@ class SshdConfig:
         With `for_anyone`, add the usual files, and those that only a Match block names.
         """
         own = self.all("AuthorizedKeysFile") or _USUAL_KEY_FILES
-        patterns = self._key_files_anywhere if for_anyone else own
+        anywhere = [*_USUAL_KEY_FILES, *self._anywhere.get("authorizedkeysfile", ())]
+        patterns = anywhere if for_anyone else own
         filled = (x.replace("%h", home).replace("%u", name).replace("%U", uid) for x in patterns)
         return [posixpath.join(home or "/", path) for path in filled]
+
+    def own_key_file(self, name: str, uid: str, home: str) -> str:
+        """Return the file for a user's keys: the usual one if sshd reads it, or else the first.
+
+        A file that all users share is passed over, since its keys would open every account.
+        """
+        usual = posixpath.join(home or "/", _USUAL_KEY_FILES[0])
+        files, anothers = self.key_files(name, uid, home), self.key_files("\0", "\0", "/\0")
+        own = [posixpath.normpath(x) for x in files if x not in anothers]
+        is_off = self.first("AuthorizedKeysFile", "") == "none"
+        return usual if is_off or not own or posixpath.normpath(usual) in own else own[0]
+
+    def requires(self, method: str) -> bool:
+        """Tell whether AuthenticationMethods names this method, for anyone."""
+        return any(method in each for each in self._anywhere.get("authenticationmethods", ()))
+
+    def takes_passwords(self) -> bool:
+        """PAM asks for the password by keyboard-interactive too."""
+        by_pam = self.first("UsePAM", "no"), self.first("KbdInteractiveAuthentication", "yes")
+        return by_pam == ("yes", "yes") or self.first("PasswordAuthentication", "yes") == "yes"
 
     def refuses_keys_when_locked(self) -> bool:
         """Without PAM, sshd refuses every login to an account whose hash starts with `!`."""
@@ -65,8 +90,7 @@ class SshdConfig:
         for keyword, arguments in directives(text):
             if not (in_match := in_match or keyword == "match"):
                 self._values.setdefault(keyword, []).extend(arguments)
-            if keyword == "authorizedkeysfile":
-                self._key_files_anywhere += arguments
+            self._anywhere.setdefault(keyword, []).extend(arguments)
             for pattern in arguments if keyword == "include" and depth else ():
                 folder, glob = posixpath.split(posixpath.join(FOLDER, pattern))
                 for name in fnmatch.filter(self._files.names(folder), glob):

@@ -107,6 +107,9 @@ class DefaultUser(User, frozen=True):
     """Make the default user, and the users that the platform names."""
     name: Name | None = None
     """The default is the distribution's usual name, such as debian, ubuntu or ec2-user."""
+    admin_group: bool | None = None
+    """Join the image's group sudo, or else wheel. The default is to, unless `groups` is given or
+    `sudo` allows less than everything."""
 
 
 class Keys(Closed, frozen=True):

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
+from ebc_core.logins.keys import private_key_fault
 from ebc_core.schema.base import Closed
+from ebc_core.schema.provision import Provision, invalid, place
 
 PHASE = "files"
 ENTRIES = ("ssh.host-keys",)
@@ -24,8 +26,9 @@ class HostKey(Closed, frozen=True):
 
 
 class Ssh(Closed, frozen=True):
-    password_login: bool | None = None
-    """Whether sshd accepts passwords. The default is the image's choice."""
+    password_login: bool | Literal["if-asked"] | None = None
+    """Whether sshd accepts passwords. With if-asked it does not, unless a file in the settings or
+    the image's AuthenticationMethods asks for them. The default is the image's choice."""
     root_keys: Literal["allow", "refuse"] | None = None
     """Give root the keys of the platform and of `default-user`. With refuse, they only print
     which user to log in as."""
@@ -40,3 +43,11 @@ class Ssh(Closed, frozen=True):
 class Keys(Closed, frozen=True):
     ssh: Ssh | None = None
     """The SSH server's password login and host keys."""
+
+
+def check_new(provision: Provision) -> None:
+    """Refuse a host key that sshd could not load."""
+    for kind, key in provision.ssh.host_keys.items() if provision.ssh else ():
+        if fault := private_key_fault(key.private):
+            path = ("ssh", "host-keys", kind, "private")
+            raise invalid(f"{place(*path)} {fault}", path)

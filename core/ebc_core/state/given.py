@@ -1,6 +1,6 @@
 """given.json: the one record of what the settings, the platform and safe mode have given the node.
 
-Safe mode takes its gifts back by it, `status` lists the leftovers, `blame` looks up a path, and
+Access is taken back by it, `status` lists the leftovers, `blame` looks up a path, and
 `seal` finds the platform's keys.
 """
 
@@ -31,7 +31,7 @@ class Gift(Struct, frozen=True, omit_defaults=True):
     kind: Kind
     name: str  # The account, the unit or the path.
     path: str = ""  # Where it is on the node.
-    item: str = ""  # A key's line, a group that was joined, or safe mode's password or shell.
+    item: str = ""  # A key's line, a group that was joined, a password's digest, or a shell.
     remove_with: str = ""  # A setting that would remove it, as TOML.
     before: str = ""  # The password or the shell that safe mode replaced.
 
@@ -69,9 +69,25 @@ class Given(Struct):
     by_safe_mode: list[Gift] = []
     platform_keys: list[str] = []  # Those in settings that have been replaced or reset.
     paths: dict[str, Written] = {}  # By resolved path.
-    # Replaced settings whose gifts the next apply is to work out. An earlier release applied them,
-    # or their apply was killed.
+    # Replaced settings whose gifts the next apply is to work out. Their apply did not end.
     unlisted: list[dict[str, Any]] = []
+    failed: list[dict[str, Any]] = []  # Likewise, but only the access that they gave counts.
+    applied_at_the_upgrade: list[dict[str, Any]] = []  # The last ones that release 0.2.0 applied.
+    replaced_before_the_upgrade: list[dict[str, Any]] = []  # Their gifts are only listed.
+    by_files: dict[str, list[Gift]] = {}  # The access that `ebc-apply FILE` gave, by origin.
+
+    def forget_settings(self) -> None:
+        self.by_settings, self.dropped, self.by_files = None, [], {}
+        self.forget_replaced_settings()
+
+    def forget_replaced_settings(self) -> None:
+        self.unlisted, self.failed = [], []
+        self.applied_at_the_upgrade, self.replaced_before_the_upgrade = [], []
+
+    def by_others_than(self, origin: str | None) -> list[Gift]:
+        """Return what the settings of every other origin gave."""
+        origins = self.by_files | {state.SETTINGS: self.by_settings or []}
+        return [gift for each, gifts in origins.items() if each != origin for gift in gifts]
 
     def leftovers(self) -> list[Gift]:
         """Return the dropped gifts that nobody has removed since."""
@@ -111,8 +127,23 @@ def before_settings_go() -> None:
     with changing() as record, suppress(Failure):  # Damage is a good reason to replace them.
         record.platform_keys = platform_keys(record)
         outcome = (state.read_record(state.REPORTS["files"]) or {}).get("outcome")
-        if outcome == "unfinished" or (outcome == "ok" and record.by_settings is None):
+        if outcome == "ok" and record.by_settings is None:
+            record.applied_at_the_upgrade = [state.read_settings() or {}]
+        elif outcome == "unfinished":
             record.unlisted.append(state.read_settings() or {})
+        elif outcome == "failed" and (settings := state.read_settings() or {}) not in record.failed:
+            record.failed.append(settings)
+
+
+def applied_before_the_upgrade() -> dict[str, Any] | None:
+    """Return the settings that an earlier release applied last, until this one has applied any."""
+    if (record := read()).by_settings is not None:
+        return None
+    if state.exists(state.APPLIED):
+        return state.read_settings()
+    return next(
+        iter([*record.applied_at_the_upgrade, *reversed(record.replaced_before_the_upgrade)]), None
+    )
 
 
 def platform_keys(record: Given) -> list[str]:

@@ -12,7 +12,7 @@ _FILES = (
     (f"{state.DIRECTORY}/written.json", "paths", "paths"),
     (f"{state.DIRECTORY}/leftovers.json", "leftovers", "dropped"),
     (f"{state.DIRECTORY}/platform-keys.json", "keys", "platform_keys"),
-    (state.OLD_SETTINGS, "settings", "unlisted"),
+    (state.OLD_SETTINGS, "settings", "replaced_before_the_upgrade"),
 )
 
 

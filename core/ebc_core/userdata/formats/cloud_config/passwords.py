@@ -1,11 +1,17 @@
 """Passwords. One in plain text is hashed here, and goes no further."""
 
 import re
+from contextlib import suppress
+from functools import lru_cache
 
+from ebc_core import state
 from ebc_core.logins import hashes
 from ebc_core.runtime import limits
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings.tree import Table, lookup
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
+from ebc_core.userdata.origin import Origin
 
 _NO_PASSWORD = r"[!*]+"
 _LONGEST = 511  # In bytes. libxcrypt refuses to check a longer one.
@@ -119,11 +125,35 @@ def _hashed(text: str, source: Value, path: _Path, out: Translation) -> str | No
     out.context.passwords += 1
     if out.context.passwords > limits.PLAIN_PASSWORDS:
         raise source.error(f"is over the limit of {limits.PLAIN_PASSWORDS} plain-text passwords")
+    for earlier in _delivered_hashes(path, out):
+        if sha512_crypt.matches(password, earlier):
+            return earlier  # Another hash would count as a new password, and replace the user's.
     # Reading the same document again must give the same settings, so the salt cannot be random.
     # It comes from the document and the account, by a way that is too slow to help a guesser.
     account = "/".join(path).encode(errors="replace")
     salt = hashlib.pbkdf2_hmac("sha512", source.part.digest, account, _SALT_ROUNDS)
     return sha512_crypt.crypt(password, salt)
+
+
+@lru_cache(maxsize=1)
+def _delivered(origin: Origin) -> Table:
+    """Return `provision` as the node has it now. It is read once for all passwords of a source."""
+    with suppress(Failure, OSError):
+        return lookup((origin.on_node and state.read_settings()) or {}, "provision") or {}
+    return {}
+
+
+def _delivered_hashes(path: _Path, out: Translation) -> list[str]:
+    """Return the hashes that this account may have in the settings which the node has now.
+
+    The default user can be named in two ways, so without a hash at `path` the other way counts.
+    """
+    provision = _delivered(out.context.origin)
+    if own := lookup(provision, *path, "password-hash"):
+        return [own]
+    users = provision.get("users", {}).values()
+    others = [provision.get("default-user", {})] if path[0] == "users" else users
+    return [each["password-hash"] for each in others if "password-hash" in each]
 
 
 AFTER = ("users",)

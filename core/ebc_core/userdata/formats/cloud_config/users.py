@@ -117,6 +117,8 @@ def _user(fields: Fields, path: _Path, out: Translation) -> None:
     if "sudo" in fields:  # Even a null takes sudo from the default user.
         user["sudo"] = _sudo_rules(fields["sudo"]) or False
         out.sources[*path, "sudo"] = fields["sudo"]
+        if path == _DEFAULT and fields["sudo"].raw is None and "groups" not in fields:
+            user["admin-group"] = True  # That leaves it sudo with its password.
     _keys(fields, path, out)
     passwords.of_user(fields, path, out)
     for field in _REFUSED:
