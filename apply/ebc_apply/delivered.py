@@ -130,12 +130,22 @@ def files_phase(job: Job) -> list[Action]:
     if state.exists(state.SAFE_MODE):
         from ebc_apply.safe_mode import switch  # Only a boot after a failed one needs it.
 
-        actions = switch.leave_through(lambda: run_phase(FILES, job), job)
+        actions = switch.leave_through(lambda: _with_a_usable_key(job), job)
     else:
-        actions = run_phase(FILES, job)
+        actions = _with_a_usable_key(job)
     from ebc_apply.files import gifts  # A later boot has no files phase.
 
     return actions + gifts.note(job)
+
+
+def _with_a_usable_key(job: Job) -> list[Action]:
+    """Run the files phase, and fail it if none of the keys that it was to give is usable."""
+    from ebc_apply.files import usable_keys  # A later boot has no files phase.
+
+    actions = run_phase(FILES, job)
+    if not job.dry_run:
+        usable_keys.check(job.settings)
+    return actions
 
 
 @contextmanager

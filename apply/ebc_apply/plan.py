@@ -10,6 +10,7 @@ from ebc_apply.accounts import access
 from ebc_apply.accounts.databases import Database
 from ebc_apply.job import LISTED, Action, Job, run_phase
 from ebc_apply.plan_report import PathChange, PathState, PhasePlan, Step
+from ebc_apply.safe_mode import switch
 from ebc_apply.tree import content
 from ebc_apply.tree.view import Change, Foreseen, Item, Tree, ancestors
 from ebc_core import state
@@ -20,6 +21,7 @@ from ebc_core.schema.vendor_entries import Choice
 from ebc_core.sections.files import Download
 from ebc_core.settings.tree import Table
 from ebc_core.state.phases import FILES, PHASES, Phase
+from ebc_core.state.safe_mode import SavedAccess
 
 _LONGEST_TEXT = 1 << 17
 _SSH_SERVERS = ("/usr/sbin/sshd", "/usr/bin/sshd", "/usr/sbin/dropbear")
@@ -36,9 +38,19 @@ def describe(table: Table, fetch: bool, choice: Choice | None) -> plan_report.Re
         foreseen = plan.memory(Foreseen).changes
         phases = [_plan(p, job, foreseen) for p in PHASES if p == FILES or p.has_work(table)]
         found, obstacles = access.examine(Tree())
-    logins = [plan_report.Login(*each, each.can_use_sudo(), str(each)) for each in sorted(found)]
     caveats = [*_caveats(parse(table), fetch, plan.unreadable), *map(_text, obstacles)]
-    return plan_report.Report(phases, logins, caveats)
+    return plan_report.Report(phases, _described(found), caveats)
+
+
+def logins_in_safe_mode(saved: SavedAccess) -> list[plan_report.Login]:
+    """Return who could log in if the boot failed before it had changed an account."""
+    with planning.started(), log.errors_only():
+        switch.give_logins(saved)
+        return _described(access.logins(Tree()))
+
+
+def _described(logins: list[access.Login]) -> list[plan_report.Login]:
+    return [plan_report.Login(*each, each.can_use_sudo(), str(each)) for each in sorted(logins)]
 
 
 def _plan(phase: Phase, job: Job, changes: list[Change]) -> PhasePlan:

@@ -60,6 +60,8 @@ def _usable(merged: Table, fetch: bool, origin: Origin) -> Table:
     places = findings.Places(origin.parts)
     for doubt in (*lockouts.find(settings, parsed.provision), *mistakes.find(settings)):
         log.warn(places.before(doubt))
+    if not found and not origin.errors and (risk := lockouts.after_a_failure(parsed.provision)):
+        log.warn(risk)
     found += url_check.failures(parsed.provision) if fetch else []
     origin.errors += [Failure(places.before(fault)) for fault in found]
     return settings

@@ -8,7 +8,7 @@ from ebc_core.schema.validation import validated
 from ebc_core.settings import settings_json, toml_writer
 from ebc_core.settings.merge import merge
 from ebc_core.settings.tree import Table, lookup
-from ebc_core.userdata import named_files
+from ebc_core.userdata import hand_over, named_files
 from ebc_core.userdata.origin import Origin
 
 
@@ -44,7 +44,8 @@ def _as_provider(files: Sequence[str], fetch: bool) -> None:
 
     The gather validates, once it has every layer.
     """
-    _, layers = named_files.read_layers(files, fetch, Origin(on_node=True))
+    with hand_over.on_failure():
+        _, layers = named_files.read_layers(files, fetch, Origin(on_node=True))
     desc = " and ".join(layer.name for layer in layers)
     parts = {n: each for x in layers for n, each in (x.parts or {x.name: x.settings}).items()}
     if settings := merge(layer.settings for layer in layers):

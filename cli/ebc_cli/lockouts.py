@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from ebc_cli import masking, url_check
 from ebc_core.logins import sudoers
+from ebc_core.logins.hashes import is_usable
 from ebc_core.logins.keys import holds_private_key, key_fault
 from ebc_core.schema.provision import Provision, invalid, place
 from ebc_core.sections.files import File
@@ -15,6 +16,7 @@ from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, clean_path
 
 _ACCOUNTS = ("users.*", "default-user")
 _MOST = 100
+_KEY_FILE = r"/authorized_keys2?$"
 
 
 def find(settings: Table, provision: Provision) -> Iterator[InvalidSetting]:
@@ -24,6 +26,22 @@ def find(settings: Table, provision: Provision) -> Iterator[InvalidSetting]:
     )
     for path, predicate in itertools.islice(doubts, _MOST):
         yield invalid(f"{place(*path)} {predicate}", path)
+
+
+def after_a_failure(provision: Provision) -> str | None:
+    """Return a warning if the settings give logins, and safe mode would take none of them."""
+    users = [x for x in (*provision.users.values(), provision.default_user) if x and x.should_exist]
+    keys = (key for user in users for key in user.ssh_authorized_keys)
+    if any(user.ssh_import_ids for user in users) or not all(map(key_fault, keys)):
+        return None
+    has_password = any(is_usable(x.password_hash or "") and not x.lock_password for x in users)
+    files = (path for path, file in provision.files.items() if file.should_exist)
+    if not (has_password or any(re.search(_KEY_FILE, path) for path in files)):
+        return None
+    return (
+        "if the boot fails, nobody can log in unless the platform or the image has a key: safe "
+        "mode takes no password, and no key from a file; give a user an SSH key"
+    )
 
 
 def _of_accounts(settings: Table) -> Iterator[tuple[KeyPath, str]]:
@@ -62,7 +80,7 @@ def _of_files(provision: Provision) -> Iterator[tuple[KeyPath, str]]:
         found: list[str] = []
         if path == "/etc/sudoers" or posixpath.dirname(path) == "/etc/sudoers.d":
             found += _of_sudoers(path, file, text)
-        elif re.search(r"/authorized_keys2?$", path):
+        elif re.search(_KEY_FILE, path):
             found += _of_authorized_keys(file, text)
         is_closed = holds_private_key([text.encode(errors="replace")])
         is_open = bool(file.contents) and not is_closed if mode is None else mode & 0o004

@@ -1,10 +1,11 @@
-"""Saving the way in for safe mode: accounts and network, from the image and the platform alone."""
+"""Saving the way in for safe mode: the accounts and the network, from all that can be read."""
 
 import posixpath
 from collections.abc import Sequence
 
 from ebc_core import state
 from ebc_core.runtime.errors import Failure
+from ebc_core.settings import way_in
 from ebc_core.settings.merge import merge
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
@@ -13,46 +14,49 @@ from ebc_orchestrator import gather
 from ebc_orchestrator.discover import Choice, discover
 
 _ACCESS_KEYS = ("safe-mode", "users", "groups", "default-user", "ssh", "network", "fetch")
-# An Ignition config has no other way to give sudo or a network than files in these folders.
-_ACCESS_FOLDERS = (
-    *("/etc/sudoers.d", "/etc/ssh/sshd_config.d"),
-    *("/etc/systemd/network", "/etc/NetworkManager/system-connections"),
-)
 
 
 def save(runs: Sequence[gather.Run]) -> None:
     """Store the access that these runs give, if safe mode is on. Any of them may have failed."""
     layers = {run.provider.name: _access_in(run) for run in runs}
-    runs = [run for run in runs if run.provider.role]
-    failed = [run.provider.name for run in runs if run.error]
-    if failed:
-        layers |= {name: old for name, old in _saved_earlier().items() if name in failed}
-    if not _is_on(layers):
+    failed = [run.provider.name for run in runs if run.error and run.provider.role]
+    # User data that could not be fetched has not given up its keys either.
+    silent = [run.provider.name for run in runs if run.error and not layers[run.provider.name]]
+    if failed or silent:
+        layers |= {name: old for name, old in _saved_earlier().items() if name in failed + silent}
+    if not is_on(layers):
         state.remove(state.ACCESS)
         return
     record = {
         "machine": delivered.machine(),
         "layers": {name: layer for name, layer in layers.items() if layer},
         "missing": [name for name in failed if not layers[name]],
+        "user_data": [run.provider.name for run in runs if not run.provider.role],
     }
     state.write_record(state.ACCESS, record)
 
 
+def keeps_host_keys(runs: Sequence[gather.Run]) -> bool:
+    """Tell whether what could be read asks to keep the image's host keys."""
+    return lookup(merge(map(_access_in, runs)), "provision", "ssh", "delete-host-keys") is False
+
+
 def gather_alone(choice: Choice, budget: float | None = None) -> None:
-    """Run only the providers that safe mode needs, and save their access.
+    """Run the providers only to save their access. Unless safe mode is on, only the image's run.
 
     This is for a gather that never started, was killed, or could not reach the platform.
     """
     providers = discover(choice)
     with state.turn():
         runs = gather.run_all([each for each in providers if each.role == "image"], budget)
-        save(runs)
-        if state.exists(state.ACCESS):
-            runs += gather.run_all([each for each in providers if each.role == "facts"], budget)
-            save(sorted(runs, key=lambda run: providers.index(run.provider)))
+        if is_on({run.provider.name: _access_in(run) for run in runs}) or state.exists(
+            state.ACCESS
+        ):
+            runs += gather.run_all([each for each in providers if each.role != "image"], budget)
+        save(sorted(runs, key=lambda run: providers.index(run.provider)))
 
 
-def _is_on(layers: dict[str, Table]) -> bool:
+def is_on(layers: dict[str, Table]) -> bool:
     return lookup(merge(layers.values()), "provision", "safe-mode") is True
 
 
@@ -61,25 +65,28 @@ def _access_in(run: gather.Run) -> Table:
         # Slow to load. One broken drop-in must not cost the one that turns safe mode on.
         from ebc_core.userdata.image_drop_ins import readable_drop_ins
 
-        return _access_of_the_image(merge(readable_drop_ins()))
+        whole = access_in(merge(readable_drop_ins()), "image")
+        return merge([way_in.of_user_data(run.salvaged), whole])
     if run.layer is None:
-        return {}
-    if run.provider.role == "image":
-        return _access_of_the_image(run.layer.settings)
-    if run.provider.role != "facts":
-        # Deleted keys cannot be brought back, so user data keeps its say in that.
-        wish = lookup(run.layer.settings, "provision", "ssh", "delete-host-keys")
-        return {"provision": {"ssh": {"delete-host-keys": wish}}} if type(wish) is bool else {}
-    network = lookup(run.layer.settings, "provision", "network")
-    facts = {"platform": run.layer.settings.get("platform"), "provision": {"network": network}}
-    return merge([facts])
+        return way_in.of_user_data(run.salvaged)
+    return access_in(run.layer.settings, run.provider.role)
+
+
+def access_in(settings: Table, role: str | None) -> Table:
+    """Return what safe mode takes from the settings of a provider with this role."""
+    if role == "image":
+        return _access_of_the_image(settings)
+    if role != "facts":
+        return way_in.of_user_data(settings)
+    network = lookup(settings, "provision", "network")
+    return merge([{"platform": settings.get("platform"), "provision": {"network": network}}])
 
 
 def _access_of_the_image(settings: Table) -> Table:
     kept = {key: value for key, value in entries(settings, "provision") if key in _ACCESS_KEYS}
     for path, file in entries(settings, "provision", "files"):
         folder = posixpath.dirname(path)
-        if folder in _ACCESS_FOLDERS or posixpath.basename(folder) == ".ssh":
+        if way_in.is_needed(path) or folder.endswith(("/.ssh", "/etc/ssh/sshd_config.d")):
             kept.setdefault("files", {})[path] = file
     return merge([{"platform": settings.get("platform"), "provision": kept or None}])
 

@@ -18,6 +18,7 @@ _TICK = 0.1
 _SECONDS_BETWEEN_STARTS = 0.2
 _SECONDS_OF_SILENCE_TO_REPORT = 5.0
 _SECONDS_OFFLINE = 60.0
+_SECONDS_TO_SALVAGE = 30.0
 
 
 class Run:
@@ -31,6 +32,7 @@ class Run:
         self.provider = provider
         self.layer: Layer | None = None
         self.error: str | None = None
+        self.salvaged: Table = {}  # What it could read, although it has failed.
         self.skipped: str | None = None  # Why it was not started.
         self.seconds = 0.0
         self.is_offline = False
@@ -67,7 +69,7 @@ class Run:
             f"it timed out after {budget:g} s (see --timeout)",
         )
         if code is None:
-            if spent > budget + GRACE:
+            if spent > budget + GRACE + _SECONDS_TO_SALVAGE * process.is_salvaging():
                 raise process.stop(timed_out)
             if now - process.last_heard > _SECONDS_OF_SILENCE_TO_REPORT:
                 log.info(f"waiting for {self.provider.name} ({now - self._started:.0f} s)")
@@ -80,6 +82,7 @@ class Run:
             self.layer = settings_json.loads(self.provider.name, bytes(process.stdout))
             self._end(None, is_whole=is_ours and not is_partial)
         elif code != conditions.NOT_YET:
+            self.salvaged = settings_json.loads_salvaged(bytes(process.stdout)) or {}
             raise process.failure(code)
         elif spent + _SECONDS_BETWEEN_STARTS > budget:
             raise Failure(f"{timed_out}, still not ready (exit {code}){process.last_log_line()}")

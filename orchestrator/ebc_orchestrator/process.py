@@ -74,6 +74,10 @@ class Process:
         self._pass_on_log(len(self._stderr))
         return Failure(f"stopped: {reason}{self.last_log_line()}")
 
+    def is_salvaging(self) -> bool:
+        """Tell whether it has failed, and is reading its data again for safe mode."""
+        return self.stdout.startswith(b'{"salvaged"')
+
     def log_lines(self) -> list[str]:
         return self._stderr.decode(errors="replace").splitlines()
 

@@ -48,6 +48,8 @@ def gather_and_deliver(
             )
             runs = gather.run_all(providers, after_offline_pass=tell)
             details["providers"] = list(map(_row, runs))
+            if access.keeps_host_keys(runs):
+                details["keeps_host_keys"] = True
             access.save(runs)
             if problem:  # A disc that cannot be mounted must not pass for no disc.
                 raise Failure(problem)

@@ -49,7 +49,7 @@ def _keys_of(source: str, name: str, client: Client) -> list[str]:
     earlier = []
     try:
         shown = log.printable(resource.shown(address))
-        earlier = [key for key in _installed(name) if key.endswith(f" # from {shown}")]
+        earlier = [key for key in installed(name) if key.endswith(f" # from {shown}")]
         keys = _download(client, address)
     except Failure as failure:
         is_gone = isinstance(failure, Refused) and failure.status in (404, 410)
@@ -69,6 +69,6 @@ def _download(client: Client, address: str) -> list[str]:
     return [line for line in lines if re.match(START, line) and line.isprintable()]
 
 
-def _installed(name: str) -> list[str]:
+def installed(name: str) -> list[str]:
     row = Database("passwd").get(name)
     return ssh_keys.written_earlier(row[5], Tree(), Journal()) if row else []

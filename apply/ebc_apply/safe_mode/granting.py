@@ -1,5 +1,6 @@
 """Giving the image's accounts their access. This only adds, and notes first what it will add."""
 
+import time
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
 from ebc_core import state
 from ebc_core.logins.hashes import is_usable
-from ebc_core.runtime import log
+from ebc_core.runtime import log, planning
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.schema.provision import Provision
 from ebc_core.schema.settings import Settings
@@ -23,11 +24,12 @@ from ebc_core.sections.files import File
 from ebc_core.state import given
 from ebc_core.state.given import Gift, Kind
 
-_REPLACING: tuple[Kind, ...] = ("password", "shell")
+_REPLACING: tuple[Kind, ...] = ("password", "shell", "expiry")
+_NO_END = "9999-12-31"
 
 
 def grant(settings: Settings) -> list[Action]:
-    saved = expansion.expand_logins(settings)
+    saved = expansion.expand_logins(settings, import_keys=not planning.is_on())
     whole = Provision(
         users={name: user for name, user in saved.users.items() if user.should_exist},
         groups={name: group for name, group in saved.groups.items() if group.should_exist},
@@ -50,7 +52,7 @@ def grant(settings: Settings) -> list[Action]:
 
 
 def _pieces(whole: Provision) -> Iterator[tuple[str, *tuple[Provision, ...]]]:
-    """Each part by itself, so that one fault costs no other login. A user gets a second try."""
+    """Each part by itself, so that one fault costs no other login. A user gets three tries."""
     for name, group in whole.groups.items():
         yield f"the group {name}", Provision(groups={name: replace(group, members=[])})
     for name, user in whole.users.items():
@@ -61,9 +63,11 @@ def _pieces(whole: Provision) -> Iterator[tuple[str, *tuple[Provision, ...]]]:
             password_hash=user.password_hash,
             lock_password=user.lock_password,
             shell=user.shell,
+            expires=user.expires,
             sudo=True if user.sudo is True else None,
         )
-        yield f"the user {name}", Provision(users={name: user}), Provision(users={name: bare})
+        plain = replace(bare, sudo=user.sudo, groups=user.groups, extra_groups=user.extra_groups)
+        yield f"the user {name}", *(Provision(users={name: x}) for x in (user, plain, bare))
     for path, file in whole.files.items():
         yield path, Provision(files={path: file})
     if whole.ssh:
@@ -91,9 +95,10 @@ def _apply(provision: Provision) -> list[Action]:
     groups = {name: replace(each, members=[]) for name, each in provision.groups.items()}
     groups = {name: each for name, each in groups.items() if not before.group.get(name)}
     files = {path: file for path, file in provision.files.items() if not before.has(path)}
-    _record([*gifts, *(Gift("file", path) for path in files)])
+    if not planning.is_on():
+        _record([*gifts, *(Gift("file", path) for path in files)])
     added = provision.replace(users=users, groups=groups, files=files)
-    return phase.apply(Job(Settings(provision=added), state.ACCESS, dry_run=False))
+    return phase.apply(Job(Settings(provision=added), state.ACCESS, dry_run=planning.is_on()))
 
 
 def _record(gifts: list[Gift]) -> None:
@@ -123,11 +128,19 @@ class _Before:
         names |= {group.gid: each for each, group in provision.groups.items() if group.gid}
         listed = [names.get(x, "") if isinstance(x, int) else x for x in user.groups or ()]
         groups = list(filter(None, dict.fromkeys([*listed, *user.extra_groups, *joins])))
+        # A group or a shell may come with a package, and safe mode installs none.
+        known = {*self.group.rows, *provision.groups, *provision.users}
+        groups = [each for each in groups if each in known]
         user = replace(user, groups=None, extra_groups=groups, ssh_import_ids=[])
+        if user.shell and self.has("/bin/sh") and not self.has(user.shell):
+            user = replace(user, shell=None if self.passwd.get(name) else "/bin/sh")
         if not self.passwd.get(name):
             return user
+        last_day, expires = self._last_day(name), None
+        if user.ssh_authorized_keys and last_day and int(last_day) * 86400 <= time.time():
+            expires = user.expires or _NO_END
         keys = [*self._our_keys(name), *user.ssh_authorized_keys]
-        user = replace(user, uid=None, home_dir=None, primary_group=None, expires=None)
+        user = replace(user, uid=None, home_dir=None, primary_group=None, expires=expires)
         user = replace(user, ssh_authorized_keys=keys, sudo=user.sudo or None)
         # A password from earlier user data stays. One left from building the image does not.
         was_set_up = self._our_keys(name) or self.has(sudoers.path_of(name))
@@ -148,6 +161,12 @@ class _Before:
             yield Gift("password", name, item=field, before=old)
         if row and user.shell not in (None, row[6]):
             yield Gift("shell", name, item=str(user.shell), before=row[6])
+        if row and user.expires:
+            yield Gift("expiry", name, item=str(user.expiry_day()), before=self._last_day(name))
+
+    def _last_day(self, name: str) -> str:
+        row = self._shadow.rows.get(name)
+        return row[7] if row and row[7].isdecimal() else ""
 
     def _our_keys(self, name: str) -> list[str]:
         row = self.passwd.get(name)

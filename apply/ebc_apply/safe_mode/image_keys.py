@@ -1,10 +1,13 @@
 """Removing the image's SSH host keys after a failed first boot, where safe mode is off."""
 
+from contextlib import suppress
+
 from ebc_apply.files import phase
 from ebc_apply.job import Action, Job
 from ebc_apply.sections import host_keys
 from ebc_apply.tree.view import Tree
 from ebc_core import state
+from ebc_core.runtime.errors import Failure
 from ebc_core.schema.provision import Provision
 from ebc_core.schema.settings import Settings
 from ebc_core.sections.ssh import Ssh
@@ -21,6 +24,9 @@ def remove(gather: Step, choice: Choice) -> list[Action]:
     """Remove the keys if `delete-host-keys` is set. sshd starts after a failed boot too."""
     if host_key_owner.is_this_machine() or not host_keys.on_disk(Tree()):
         return []
+    with suppress(Failure):  # Deleted keys cannot be brought back, so failed user data has a say.
+        if (state.read_record(state.REPORTS["gather"]) or {}).get("keeps_host_keys"):
+            return []
     settings = state.read_settings() if gather.outcome == "ok" else _of_the_image(choice)
     if lookup(settings, "provision", "ssh", "delete-host-keys") is not True:
         return []

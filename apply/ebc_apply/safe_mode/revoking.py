@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Callable
+from datetime import date, timedelta
 
 from msgspec.structs import replace
 
@@ -106,6 +107,8 @@ def _restored(name: str, gifts: list[Gift], wanted: Provision) -> User:
             user = replace(user, password_hash=gift.before)
         elif gift.kind == "shell" and row[6] == gift.item and given.shell is None:
             user = replace(user, shell=gift.before)
+        elif gift.kind == "expiry" and shadow and shadow[7] == gift.item and not given.expires:
+            user = replace(user, expires=str(date(1970, 1, 1) + timedelta(int(gift.before))))
     memberships = {gift.item for gift in gifts if gift.kind == "membership"}
     asked = {*given.extra_groups, *(g for g, each in wanted.groups.items() if name in each.members)}
     if given.groups is None and (unasked := memberships - asked):

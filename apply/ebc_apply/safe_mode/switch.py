@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from ebc_apply.accounts.access import logins
 from ebc_apply.job import Action, Job
 from ebc_apply.network import first
 from ebc_apply.safe_mode import granting, image_keys, notices, revoking, saved
@@ -12,6 +13,8 @@ from ebc_apply.tree.view import Tree
 from ebc_core import state
 from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.settings.merge import merge
+from ebc_core.settings.tree import Table, lookup
 from ebc_core.state import command_records, given
 from ebc_core.state.phases import FILES, NETWORK
 from ebc_core.state.progress import Step, progress
@@ -34,21 +37,36 @@ def enter(choice: Choice) -> list[Action]:
             return image_keys.remove(now.gather, choice)
         step = now.obstacle() or now.next_step() or Step(FILES.name, "due")
         with _going_on_without("its record"):
-            state.request_first_boot()
+            with suppress(OSError):  # The folder may be read-only.
+                state.request_first_boot()
             with given.changing():  # This saves what an earlier release noted in the next file.
                 pass
             state.write_record(state.SAFE_MODE, {"reason": f"{step.title}: {step.reason}"})
-        actions = _withdraw_network(access)
-        if actions and access.missing:  # The network of the user data may be why they failed.
-            access = _gathered_again(choice) or access
-            actions += _withdraw_network(access)
+        actions, missing = [], access.missing
+        if missing:  # The network of the user data may be why they failed.
+            actions += _set_network(saved.layers(access, with_user_data=False))
+            access = (actions and _gathered_again(choice)) or access
+        actions += _set_network(saved.layers(access, with_user_data=access.missing == missing))
         with _going_on_without("the accounts"):
-            actions += granting.grant(saved.usable(list(access.layers.values())))
+            actions += give_logins(access)
         with _going_on_without("noting its host keys"):
             host_keys.claim_those_to_come()
         with _going_on_without("its notices"):
             notices.post(step.title)
     log.warn(notices.text(step.title).removeprefix("early-boot-config: "))
+    return actions
+
+
+def give_logins(access: SavedAccess) -> list[Action]:
+    """Give the saved logins. If no key then opens the machine, the user data's wishes yield."""
+    actions = granting.grant(saved.usable(layers := saved.layers(access)))
+    own = saved.layers(access, with_user_data=False)
+    if own != layers and not any(login.ssh_keys for login in logins(Tree())):
+        # They still decide on the host keys, which cannot be brought back.
+        wish = lookup(merge(layers), "provision", "ssh", "delete-host-keys")
+        actions += granting.grant(
+            saved.usable([*own, {"provision": {"ssh": {"delete-host-keys": wish}}}])
+        )
     return actions
 
 
@@ -78,7 +96,7 @@ def _saved_access(gather: Step, choice: Choice) -> SavedAccess | None:
     """Return the access that the gather saved. If it did not get that far, gather it now."""
     with suppress(Failure):  # A damaged record is no reason to give up.
         access = state.read_struct(state.ACCESS, SavedAccess)
-        if access or (gather.outcome in ("ok", "failed") and not gather.damage):
+        if access or (gather.outcome == "ok" and state.exists(state.GATHERED)):
             return access
     return _gathered_again(choice)
 
@@ -89,9 +107,8 @@ def _gathered_again(choice: Choice) -> SavedAccess | None:
     return state.read_struct(state.ACCESS, SavedAccess)
 
 
-def _withdraw_network(access: SavedAccess) -> list[Action]:
-    """Apply the image's and the platform's network, in place of the user data's."""
-    layers = list(access.layers.values())
+def _set_network(layers: list[Table]) -> list[Action]:
+    """Apply the network of these layers. User data's is passed over if it cannot be applied."""
     if any(map(NETWORK.must_run, layers)):
         with _going_on_without("its network"):
             return first.apply_what_works(layers)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from ebc_apply.plan import describe
-from ebc_apply.plan_report import Report
+from ebc_apply.plan import describe, logins_in_safe_mode
+from ebc_apply.plan_report import Login, Report
 from ebc_cli import lockouts, mistakes
 from ebc_cli.plan import document, layers, text
 from ebc_core.runtime import log, report
@@ -18,6 +18,8 @@ from ebc_core.schema.vendor_entries import Choice
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table
 from ebc_core.state import consumers
+from ebc_core.state.safe_mode import SavedAccess
+from ebc_orchestrator import access
 from ebc_orchestrator.discover import Provider
 
 
@@ -36,8 +38,23 @@ def plan(
     ):
         log.warn(warning)
     whole = document.build(found, settings, _ask_apply(settings, fetch, found), reveal)
-    output(report.as_json(msgspec.to_builtins(whole)) if as_json else text.render(whole))
+    after_failure = _after_a_failure(found, providers)
+    if as_json:
+        extra = {"safe_mode_logins": msgspec.to_builtins(after_failure)}
+        output(report.as_json(msgspec.to_builtins(whole) | extra))
+    else:
+        output(text.render(whole, after_failure))
     return whole.changes > 0
+
+
+def _after_a_failure(found: Sequence[Layer], providers: Sequence[Provider]) -> list[Login] | None:
+    """Return who could log in to safe mode, or None if that is off."""
+    roles = {each.name: each.role for each in providers} | {layers.EXAMPLE_FACTS: "facts"}
+    saved = {each.name: access.access_in(each.settings, roles.get(each.name)) for each in found}
+    if not access.is_on(saved):
+        return None
+    user_data = [name for name in saved if not roles.get(name)]
+    return logins_in_safe_mode(SavedAccess({}, saved, user_data=user_data))
 
 
 def _ask_apply(settings: Table, fetch: bool, found: Sequence[Layer]) -> Report:

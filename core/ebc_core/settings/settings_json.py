@@ -66,6 +66,21 @@ def loads(name: str, output: bytes) -> Layer | None:
     return Layer(name, to_json_value(desc, ("desc",)), settings, parts, vendor)
 
 
+def dumps_salvaged(settings: Table) -> str:
+    """Return the line with which a provider that fails gives safe mode what it could read."""
+    return json.dumps({"salvaged": settings})
+
+
+def loads_salvaged(output: bytes) -> Table | None:
+    """Return the settings in the last such line of a failed provider's stdout, if it has one."""
+    line = output.rstrip().rpartition(b"\n")[2]
+    try:
+        found = to_json_value(json.loads(line)["salvaged"])
+    except (Failure, ValueError, LookupError, TypeError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
+
+
 def _vendor(given: object) -> list[tuple[Sequence[str], Any]]:
     if given == []:
         return []

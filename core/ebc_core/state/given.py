@@ -22,8 +22,8 @@ from ebc_core.state.safe_mode import SavedAccess
 
 # What opens the machine comes first.
 Kind = Literal[
-    "SSH key", "password", "sudo", "membership", "shell", "user", "group", "enabled unit",
-    "masked unit", "file", "appended text", "link", "directory",
+    "SSH key", "password", "sudo", "membership", "shell", "expiry", "user", "group",
+    "enabled unit", "masked unit", "file", "appended text", "link", "directory",
 ]  # fmt: skip
 
 
@@ -33,7 +33,7 @@ class Gift(Struct, frozen=True, omit_defaults=True):
     path: str = ""  # Where it is on the node.
     item: str = ""  # A key's line, a group that was joined, a password's digest, or a shell.
     remove_with: str = ""  # A setting that would remove it, as TOML.
-    before: str = ""  # The password or the shell that safe mode replaced.
+    before: str = ""  # The password, shell or last day that safe mode replaced.
 
     def is_there(self) -> bool:
         if self.kind == "SSH key":

@@ -67,6 +67,8 @@ def _inside(item: Piece | Reference, context: Context) -> Sequence[Item]:
     if item.depth > limits.NESTING:
         raise Failure(f"{item.name}: {limits.TOO_DEEP}")
     read, origin = kinds.reader_for(item, context), context.origin
+    if origin.salvage:
+        return origin.salvage(read, item, context)
     try:
         return read(item, context)
     except Failure as failure:

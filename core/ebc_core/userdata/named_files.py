@@ -10,6 +10,7 @@ from ebc_core.schema.validation import validated
 from ebc_core.settings.merge import merge
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table
+from ebc_core.userdata import hand_over
 from ebc_core.userdata.decode import decode
 from ebc_core.userdata.origin import Facts, Origin
 
@@ -44,6 +45,7 @@ def read_layers(
         earlier = len(origin.parts)
         try:
             name, data = _read(given)
+            hand_over.note({name: data}, origin)
             settings = decode(data, name, fetch, origin) or {}
         except (Failure, OSError) as error:
             if not origin.finds_all_errors:

@@ -39,6 +39,9 @@ class Origin:
         self.finds_all_errors = finds_all_errors  # Then the decoder goes on after one.
         # Whether to skip an application's data. It is None where all data is meant for us.
         self.skips_application_data: Callable[[], bool] | None = None
+        # For safe mode, this is called in place of each reader, with that reader first.
+        self.salvage: Callable[..., list[Any]] | None = None
+        self.answers: dict[str, bytes | None] = {}  # What each URL gave, or None if it failed.
         # What the decoder has found so far:
         self.errors: list[Failure] = []
         self.parts: list[Part] = []  # Lowest priority first.

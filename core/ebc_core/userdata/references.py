@@ -3,11 +3,14 @@
 from ebc_core.net import resource
 from ebc_core.net.options import Resource
 from ebc_core.runtime import log, offline
+from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.pieces import Context, Piece, Reference
 
 # Some servers, such as OpenShift's, choose the Ignition spec from this header.
 ACCEPT = "application/vnd.coreos.ignition+json;version=3.6.0, */*;q=0.1"
+_SECONDS_TO_SALVAGE = 5
+_LARGEST_KEPT = 1 << 16
 
 
 def follow(reference: Reference, context: Context) -> list[Piece]:
@@ -40,4 +43,16 @@ def follow(reference: Reference, context: Context) -> list[Piece]:
 def _download(wanted: Resource, context: Context) -> bytes:
     from ebc_core.net.client import Client  # It loads ssl, which data URLs do not need.
 
-    return Client(context.fetch_options, ACCEPT).read(wanted, context.budget, context.deadline)
+    answers, key = context.origin.answers, repr(wanted)
+    if context.origin.salvage and key in answers:  # A URL may answer only once, or only slowly.
+        if (data := answers[key]) is None:
+            raise Failure("it has failed before")
+        context.budget.charge(len(data), "")
+        return data
+    answers[key] = None
+    deadline = Deadline(_SECONDS_TO_SALVAGE) if context.origin.salvage else context.deadline
+    data = Client(context.fetch_options, ACCEPT).read(wanted, context.budget, deadline)
+    answers[key] = data
+    if len(data) > _LARGEST_KEPT:
+        del answers[key]
+    return data

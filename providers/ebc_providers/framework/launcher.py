@@ -49,8 +49,12 @@ def _provide(source: str, hint: str) -> None:
         log.info("; ".join(filter(None, [f"no data: {reason}", hint])))
     elif not source.startswith(_BESIDE_CLOUD_INIT) and cloud_init.is_enabled():
         log.info("no data: cloud-init is enabled, so this platform is left to it")
-    elif found := _load(source)():
-        entry.output(str(found))
+    else:
+        from ebc_core.userdata import hand_over  # Like the source, only once there is work.
+
+        with hand_over.on_failure():
+            if found := _load(source)():
+                entry.output(str(found))
     if offline.skipped and conditions.STARTED_VARIABLE in os.environ:
         raise SystemExit(conditions.NOT_YET)  # The gather then runs it again, with the network.
 

@@ -8,6 +8,7 @@ from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.settings import settings_json
 from ebc_core.settings.merge import lost_additions, merge
 from ebc_core.settings.tree import Table
+from ebc_core.userdata import hand_over
 from ebc_core.userdata.decode import decode
 from ebc_core.userdata.image_drop_ins import skip_application_data
 from ebc_core.userdata.origin import Facts as Facts
@@ -32,6 +33,7 @@ def from_bytes(data: bytes | None, desc: str, origin: Origin | None = None) -> F
     if data:
         log.debug(f"read {len(data)} bytes from {desc}")
         origin = origin or Origin(at_boot=True)
+        hand_over.note({desc: data}, origin)
         earlier = len(origin.parts)
         if (settings := decode(data, desc, origin=origin)) is not None:
             return Found(settings, desc, origin.parts_since(earlier, desc))
@@ -45,7 +47,7 @@ def from_file(name: str) -> Found | None:
 
 def from_documents(documents: dict[str, bytes], desc: str) -> Found | None:
     """Several documents of one source, merged in order. `desc` names the place if it is empty."""
-    origin = Origin(at_boot=True)
+    hand_over.note(documents, origin := Origin(at_boot=True))
     found = [each for name, data in documents.items() if (each := from_bytes(data, name, origin))]
     return _merged(found) if documents else from_bytes(None, desc)
 
@@ -62,6 +64,7 @@ def from_platform(
     that `optional` names may be meant for an application, whatever the image says.
     """
     user, found = Origin(facts, at_boot=True), list[Found]()
+    hand_over.note(user_data, user)
     for name, data in user_data.items():
         user.skips_application_data = (lambda: True) if name == optional else skip_application_data
         found += filter(None, [from_bytes(data, name, user)])

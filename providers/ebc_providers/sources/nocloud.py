@@ -1,7 +1,9 @@
 """NoCloud, as Proxmox, libvirt, KubeVirt, Multipass and IBM Cloud use it."""
 
 from ebc_core.runtime import log
+from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
+from ebc_core.userdata import hand_over
 from ebc_providers.framework import platform_network, seeds
 from ebc_providers.framework.facts import yaml_object
 from ebc_providers.framework.results import Facts, Found, from_platform
@@ -36,7 +38,12 @@ def facts() -> Found | None:
         log.info("no data: there is no NoCloud seed")
         return None
     name, data = seeds.first([*followed, *local], "network-config")
-    found = Found({"platform": _facts(pointer, [*local, *followed]).platform}, "NoCloud meta-data")
+    try:
+        platform = _facts(pointer, [*local, *followed]).platform
+    except Failure:
+        hand_over.give(platform_network.added(Found({}, ""), name, lambda: data).settings)
+        raise
+    found = Found({"platform": platform}, "NoCloud meta-data")
     return platform_network.added(found, name, lambda: data)
 
 

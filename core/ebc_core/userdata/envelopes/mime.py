@@ -7,7 +7,8 @@ length of a header. Here every line is used, warned about or refused, in linear 
 import binascii
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from ebc_core.runtime import limits, log
@@ -29,6 +30,7 @@ _HARMLESS = re.compile(r"content-.*|number-attachments|from|to|date|subject")
 _LOOKS_LIKE_DATA = re.compile(rb"[=:{\[]|#!|#cloud-|#include")
 _LONGEST_BOUNDARY = 200  # The standard allows 70.
 _BLANK_LINE_FIX = "a MIME part needs a blank line between its headers and its content"
+_Guard = Callable[[], AbstractContextManager[None]]
 
 
 class _Header(NamedTuple):
@@ -36,9 +38,10 @@ class _Header(NamedTuple):
     parameters: dict[str, str]
 
 
-def read(piece: Piece, _: Context) -> list[Piece]:
+def read(piece: Piece, context: Context) -> list[Piece]:
     """The parts in order."""
     source = piece.name
+    past_damage: _Guard = context.going_on_after_error if context.origin.salvage else nullcontext
     if b"\r" in piece.data.rstrip() and b"\n" not in piece.data.rstrip():
         raise Failure(f"{source}: its lines end in CR alone; save it with LF or CRLF line endings")
     found: list[Piece] = []
@@ -50,28 +53,30 @@ def read(piece: Piece, _: Context) -> list[Piece]:
         text, depth = pending.pop()
         if depth > limits.NESTING:
             raise Failure(f"{source}: {limits.TOO_DEEP}")
-        headers, body = _split_headers(text, source)
-        kind, parameters = headers.get("content-type", ("text/plain", {}))
-        if kind.startswith("multipart/"):
-            inner = []
-            for each in _split_parts(body, parameters.get("boundary", "").rstrip(), source):
-                if (room := room - 1) < 0:
-                    raise Failure(f"{source}: over the limit of {limits.MIME_PARTS} MIME parts")
-                inner.append((each, depth + 1))
-            pending += reversed(inner)
-        elif kind == "message/rfc822":
-            pending.append((body, depth + 1))
-        else:
-            name = f"{source}, MIME part {len(found) + 1} ({kind[:100]})"
-            part = piece.inner(_decoded(bytes(body), headers, source), name, max(1, depth))
-            disposition = headers.get("content-disposition", ("", {}))[1]
-            found.append(
-                part._replace(
-                    declared_type=kind[:100],
-                    filename=disposition.get("filename") or parameters.get("name", ""),
-                    merge_type=headers.get("merge-type", ("", {}))[0],
+        inner = []
+        with past_damage():
+            headers, body = _split_headers(text, source)
+            kind, parameters = headers.get("content-type", ("text/plain", {}))
+            if kind.startswith("multipart/"):
+                boundary = parameters.get("boundary", "").rstrip()
+                for each in _split_parts(body, boundary, source, past_damage):
+                    if (room := room - 1) < 0:
+                        raise Failure(f"{source}: over the limit of {limits.MIME_PARTS} MIME parts")
+                    inner.append((each, depth + 1))
+            elif kind == "message/rfc822":
+                inner.append((body, depth + 1))
+            else:
+                name = f"{source}, MIME part {len(found) + 1} ({kind[:100]})"
+                part = piece.inner(_decoded(bytes(body), headers, source), name, max(1, depth))
+                disposition = headers.get("content-disposition", ("", {}))[1]
+                found.append(
+                    part._replace(
+                        declared_type=kind[:100],
+                        filename=disposition.get("filename") or parameters.get("name", ""),
+                        merge_type=headers.get("merge-type", ("", {}))[0],
+                    )
                 )
-            )
+        pending += reversed(inner)
     return found
 
 
@@ -124,7 +129,9 @@ def _parse_header(name: str, text: str, source: str) -> _Header:
     return _Header(first[1].lower(), parameters)
 
 
-def _split_parts(body: memoryview, boundary: str, source: str) -> Iterator[memoryview]:
+def _split_parts(
+    body: memoryview, boundary: str, source: str, past_damage: _Guard
+) -> Iterator[memoryview]:
     if not boundary:
         raise _broken(source, "its Content-Type names no boundary")
     if len(boundary) > _LONGEST_BOUNDARY:
@@ -134,7 +141,8 @@ def _split_parts(body: memoryview, boundary: str, source: str) -> Iterator[memor
     marker = re.escape(f"--{boundary}".encode())
     for line in re.finditer(rb"%s(?<![^\n]%s)(--)?[ \t\r]*(?:\n|\Z)" % (marker, marker), body):
         if start is None:
-            _check_outside(body[: line.start()], source)
+            with past_damage():
+                _check_outside(body[: line.start()], source)
         else:  # The line break before a boundary belongs to the boundary.
             end = line.start() - (2 if body[line.start() - 2] == ord("\r") else 1)
             yield body[start:end]
@@ -148,7 +156,9 @@ def _split_parts(body: memoryview, boundary: str, source: str) -> Iterator[memor
     if rest := bytes(body[start:]).rstrip():
         part, _, last_line = rest.rpartition(b"\n")
         if not last_line.startswith(f"--{boundary}".encode()):
-            raise _broken(source, "it has no closing boundary; was it cut short?")
+            with past_damage():
+                raise _broken(source, "it has no closing boundary; was it cut short?")
+            part = bytes(body[start:]).rpartition(b"\n")[0]  # Its whole lines.
         yield memoryview(part.removesuffix(b"\r"))
 
 

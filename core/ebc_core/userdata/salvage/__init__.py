@@ -1,0 +1,1 @@
+"""Reading the logins and the network out of user data that has failed. No other boot loads this."""
