@@ -76,18 +76,16 @@ def test_any_setting_outside_provision_is_noticed(node, key):
 
 def test_status_the_summary_and_the_check_in_agree(node):
     def verdicts():
-        status = node.ebc("status", code=None).stdout.splitlines()[-1]
-        return status, node.run("ebc-apply", "--summary").stdout.split(";")[0], first_boot.failure()
+        status = node.ebc("status", code=None).stdout.splitlines()[0]
+        assert f"verdict: {status}" in node.run("ebc-apply", "--summary").stdout
+        return status, first_boot.failure()
 
     node.write(USER_DATA, OK)
     node.ebc(*METAL)
-    status, summary, check_in = verdicts()
-    assert "not been applied" in status and "not finished" in summary and "files" in check_in
+    status, check_in = verdicts()
+    assert status == "failed: the files phase has not run" and "files" in check_in
     node.run("ebc-apply")
+    assert verdicts() == ("ok", None)
     node.write(USER_DATA, "settings.oops = ")
     node.ebc(*METAL, code=1)
-    assert verdicts() == (
-        "The last gather has not succeeded.",
-        "early-boot-config: first boot ok, but a later gather has failed",
-        None,
-    )
+    assert verdicts() == ("failed: the gather has failed", None)  # The first boot did succeed.

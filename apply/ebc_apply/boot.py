@@ -42,15 +42,24 @@ def as_a_unit() -> None:
         is_in_order = boot.open_logins(lambda: partner.of_the_unit(listener, offline=True))
     if is_in_order:
         notifier.ready()
-    if state.exists(state.SUMMARY_DUE) or not is_in_order:
-        import_module("ebc_apply.summary").show_on_the_console()
+    from ebc_apply import summary
+
+    has_commands, waiter = is_in_order and COMMANDS.is_due(), None
+    if has_summary := state.exists(state.SUMMARY_DUE) or not is_in_order:
+        waiter = summary.show_on_the_console(is_the_end=not has_commands)
     if not is_in_order:
+        with suppress(OSError):
+            state.mark(state.VERDICT_SHOWN)
         raise SystemExit(1)
     # A failed command must not fail the unit, or no unit that requires it could start any more.
-    for _ in range(_MOST_KILLS if COMMANDS.is_due() else 0):
+    for _ in range(_MOST_KILLS if has_commands else 0):
         if child.wait(child.fork(boot.run_commands)) != -signal.SIGKILL:
             break
         log.warn("the commands phase was killed, and goes on from where it was")
+    if has_commands and waiter:
+        child.wait(waiter)
+    if has_commands or not has_summary:
+        log.write(summary.verdict(has_ended=True))
 
 
 class Boot:
@@ -71,6 +80,7 @@ class Boot:
             with self._step():
                 self.apply_what_is_due(partial(self.run_cluster, "prepare"))
             self.give_safe_mode()
+            state.publish()  # Making keys takes long enough for a kill to fall into it.
             try:
                 import_module("ebc_apply.sections.host_keys").generate_missing()
             except (Failure, OSError) as error:

@@ -2,7 +2,8 @@
 
 import click
 
-from ebc_core.runtime import options
+from ebc_core import state
+from ebc_core.runtime import options, systemd
 from ebc_core.state.phases import PHASES
 
 
@@ -24,7 +25,7 @@ from ebc_core.state.phases import PHASES
 @click.option(
     "--summary",
     is_flag=True,
-    help="Only show the first boot's outcome, the addresses, who can log in, and the host keys.",
+    help="Only show the addresses, who can log in, the host keys and the verdict.",
 )
 @click.option(
     "--boot", is_flag=True, help="Do what ebc-apply.service does, beside the gather's unit."
@@ -32,7 +33,7 @@ from ebc_core.state.phases import PHASES
 @click.option(
     "--installed",
     is_flag=True,
-    help="Only note that a running machine's host keys are its own, as the packages do.",
+    help="Only do what the packages do: note whose the host keys are, and publish the verdict.",
 )
 @options.report_format
 @options.root
@@ -65,6 +66,7 @@ def cli(
         from ebc_core.state.host_key_owner import claim_if_booted
 
         claim_if_booted()
+        state.publish()
     if boot:
         from ebc_apply.boot import as_a_unit
 
@@ -72,7 +74,13 @@ def cli(
     if safe_mode:
         from ebc_apply.run import enter_safe_mode
 
-        enter_safe_mode()
+        try:
+            enter_safe_mode()
+        finally:  # A boot that was killed has told the console nothing.
+            if systemd.is_running() and not state.exists(state.VERDICT_SHOWN):
+                from ebc_apply.summary import show_on_the_console
+
+                show_on_the_console(is_the_end=True)
     if host_keys:
         from ebc_apply.sections.host_keys import generate_missing
 

@@ -1,8 +1,9 @@
-"""What the console shows after a first boot: the outcome, the addresses and the way in."""
+"""What the console shows of a boot: the addresses, the way in and, at the end, the verdict."""
 
 import ipaddress
 import re
 import time
+from contextlib import suppress
 
 from ebc_apply.accounts import access
 from ebc_apply.sections import host_keys
@@ -15,60 +16,63 @@ from ebc_core.state.progress import progress
 
 _ADDRESS_WAIT = 10  # Seconds. DHCP may be slower than a first boot from local sources.
 _MOST_ROWS = 8
-_ADVICE = "see `early-boot-config status`"
 
 
 def show() -> None:
-    output(_text())
+    output(f"{logins()}\n{verdict()}")
 
 
-def show_on_the_console() -> None:
-    """Log the summary at a boot. If it must wait for an address, it does so in the background."""
+def verdict(has_ended: bool = False) -> str:
+    """Return the first line of `status`, as the console shows it."""
+    try:
+        now = progress()
+        line = now.headline(now.verdict(has_ended))
+    except (Failure, OSError):
+        line = "failed: a stored file cannot be read"
+    advice = "" if line == "ok" else "; see `early-boot-config status`"
+    return f"early-boot-config: verdict: {line}{advice}"
+
+
+def show_on_the_console(is_the_end: bool) -> int | None:
+    """Log that logins are open and, if the boot ends here, the verdict.
+
+    If that must wait for an address, it does so in the background, and the pid is returned.
+    """
 
     def wait_and_show(seconds: float) -> None:
         end = time.monotonic() + seconds
-        while time.monotonic() < end and not _addresses():
-            time.sleep(0.25)
-        log.write(_text(indent=""))
-        if node.is_live():
-            state.remove(state.SUMMARY_DUE)
+        try:
+            while time.monotonic() < end and not _addresses():
+                time.sleep(0.25)
+            log.write(logins(indent=""))
+            if node.is_live():
+                state.remove(state.SUMMARY_DUE)
+        except (Failure, OSError) as error:  # The commands are still to come.
+            log.warn(f"there is no summary: {describe_error(error)}")
+        if is_the_end:
+            log.write(verdict(has_ended=True))
 
-    try:
+    with suppress(Failure, OSError):
         if systemd.is_running() and not _addresses():
-            child.fork(lambda: wait_and_show(_ADDRESS_WAIT))
-        else:
-            wait_and_show(0)
-    except (Failure, OSError) as error:  # The commands are still to come.
-        log.warn(f"there is no summary: {describe_error(error)}")
+            return child.fork(lambda: wait_and_show(_ADDRESS_WAIT))
+    wait_and_show(0)
+    return None
 
 
-def _text(indent: str = "  ") -> str:
+def logins(indent: str = "  ") -> str:
     tree = Tree()
     rows = [
         *_rows("addresses", _addresses(), "none yet"),
         *_rows("logins", list(map(str, access.logins(tree))), "nobody can log in"),
         *_rows("host keys", list(host_keys.fingerprints(tree)), "none"),
     ]
-    return f"early-boot-config: {_outcome()}\n{report.columns(rows, indent)}"
+    return f"early-boot-config: logins open\n{report.columns(rows, indent)}"
 
 
 def _rows(label: str, values: list[str], if_none: str) -> list[tuple[str, str]]:
     if len(values) > _MOST_ROWS:
         values = [*values[: _MOST_ROWS - 1], f"and {len(values) - _MOST_ROWS + 1} more"]
     return [("" if index else label, value) for index, value in enumerate(values or [if_none])]
-
-
-def _outcome() -> str:
-    """Say how the steps before logins went. The later ones may still be running."""
-    now = progress()
-    in_safe_mode = "SAFE MODE: " if now.in_safe_mode else ""
-    if (step := now.obstacle()) and step.outcome != "due":
-        return f"{in_safe_mode}first boot FAILED in the {step.title}; {_ADVICE}"
-    if step or in_safe_mode:
-        return f"{in_safe_mode}first boot not finished; {_ADVICE}"
-    if now.gather.outcome != "ok":
-        return f"first boot ok, but a later gather has failed; {_ADVICE}"
-    return "first boot ok"
 
 
 def _addresses() -> list[str]:

@@ -5,6 +5,7 @@ from functools import partial
 
 from ebc_core import state
 from ebc_core.runtime import log, node
+from ebc_core.runtime.entry import output
 from ebc_core.runtime.errors import Failure
 from ebc_core.state import consumers
 from ebc_core.state.progress import progress
@@ -32,9 +33,10 @@ def _gather_and_apply(choice: Choice) -> None:
     steps, is_first = Boot(choice), not state.exists(state.APPLIED)
     is_in_order = steps.open_logins(partial(partner.of_a_child, choice, gather_and_deliver, True))
     if is_first:
-        summary.show()
+        output(summary.logins())
     if is_in_order:
         if "cluster" in (progress().settings or {}):
             with suppress(Failure):  # It has said why, and the units go on too.
                 steps.run_cluster("reconcile")
         steps.run_commands()
+    output(summary.verdict())

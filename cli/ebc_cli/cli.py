@@ -185,14 +185,16 @@ def providers(as_json: bool) -> None:
 @click.option(
     "--timeout", metavar="SECONDS", help="Give up --wait after this long (default never)."
 )
+@click.option("--strict", is_flag=True, help="Exit 1 for degraded too.")
+@click.option("--all", "in_full", is_flag=True, help="List every warning, provider and command.")
 @options.report_format
 @options.root
 @options.common
-def status(wait: bool, timeout: str | None, as_json: bool) -> None:
-    """Tell how the last run went, and how long each phase took.
+def status(wait: bool, timeout: str | None, strict: bool, in_full: bool, as_json: bool) -> None:
+    """Give the verdict: running, ok, degraded, failed or safe mode.
 
-    Exits 0 only if this machine's latest settings have been gathered and, where they need it,
-    applied.
+    Then come the problems, the warnings and each step. Exits 0 for ok, and for degraded, where
+    something that was asked for is left out. Without root, it shows nothing private.
     """
     from ebc_cli import status, waiting
 
@@ -202,8 +204,8 @@ def status(wait: bool, timeout: str | None, as_json: bool) -> None:
     limit = click.get_current_context().meta.get("--timeout") if timeout is None else timeout
     unfinished = waiting.wait(None if limit is None else node.seconds(limit)) if wait else None
     found = status.collect(gave_up_on=unfinished)
-    output(status.as_json(found) if as_json else status.as_text(found))
-    if found.problems:
+    output(status.as_json(found) if as_json else status.as_text(found, in_full))
+    if found.problems or (strict and found.verdict == "degraded"):
         raise SystemExit(1)
 
 

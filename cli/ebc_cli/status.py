@@ -1,5 +1,7 @@
 """`status`: what earlier runs left on the node."""
 
+from collections.abc import Sequence
+
 import msgspec
 from msgspec.structs import replace
 
@@ -7,11 +9,17 @@ from ebc_core.logins import keys as ssh_keys
 from ebc_core.runtime import log, report
 from ebc_core.state import command_records, given
 from ebc_core.state.phases import FILES, PHASES
-from ebc_core.state.progress import label, progress
+from ebc_core.state.progress import Verdict, label
+from ebc_core.state.public import PublicProgress, visible_progress
 from ebc_core.state.reports import Report, StepRecord
+
+_MOST_ROWS = 5  # Of each list, so that the whole fits a screen.
 
 
 class Status(msgspec.Struct):
+    verdict: Verdict
+    headline: str
+    warnings: list[dict[str, str | bool]]
     gather: Report | None
     apply: Report | None  # The files phase.
     phases: dict[str, Report]  # Each phase that has run, in the order of a boot.
@@ -25,25 +33,34 @@ class Status(msgspec.Struct):
 
 def collect(gave_up_on: str | None = None) -> Status:
     """Read the node's state. `gave_up_on` is what --wait was waiting for when its time ran out."""
-    now = progress()
-    problems = now.problems()
+    now = visible_progress()
+    problems, verdict, is_public = now.problems(), now.verdict(), isinstance(now, PublicProgress)
     if gave_up_on:
         problems.append(f"The wait timed out before the end of {gave_up_on}.")
+        verdict = "running" if verdict in ("ok", "degraded") else verdict
     phases = {step.name: replace(step.report, boot="") for step in now.phases if step.report}
     for phase in PHASES:
-        if (run := phases.get(phase.name)) and run.outcome == "unfinished":
+        if (run := phases.get(phase.name)) and run.outcome == "unfinished" and not is_public:
             run.steps = command_records.begun(phase)
     fields = ("kind", "name", "remove_with", "path", "item")
+    leftovers = [] if is_public else given.read().leftovers()
+    is_harmless = not now.is_degraded()
     return Status(
+        verdict=verdict,
+        headline=now.headline(verdict),
+        warnings=[
+            {"step": step, "message": text, "advice": is_harmless or log.is_advice(text)}
+            for step, text in now.warnings()
+        ],
         gather=now.gather.report,
         apply=phases.get(FILES.name),
         phases=phases,
         done=now.is_gathered and not problems,
-        moved=now.delivery.has_moved(),
-        next_boot_gathers=not now.is_gathered,
+        moved=now.checks.has_moved(),
+        next_boot_gathers=now.next_boot_gathers,
         safe_mode=now.in_safe_mode,
         problems=problems,
-        leftovers=[{key: getattr(x, key) for key in fields} for x in given.read().leftovers()],
+        leftovers=[{key: getattr(x, key) for key in fields} for x in leftovers],
     )
 
 
@@ -51,25 +68,37 @@ def as_json(status: Status) -> str:
     return report.as_json(msgspec.to_builtins(status))
 
 
-def as_text(status: Status) -> str:
-    lines = [_headline("gather", status.gather)]
+def as_text(status: Status, in_full: bool) -> str:
+    def table(rows: Sequence[Sequence[str]]) -> list[str]:
+        shown = rows if in_full or len(rows) <= _MOST_ROWS + 1 else rows[:_MOST_ROWS]
+        rest = [f"  and {len(rows) - len(shown)} more; see --all"] if shown != rows else []
+        return [report.columns(shown, "  "), *rest] if rows else []
+
+    lines = [status.headline, *status.problems]
+    if warnings := sorted(status.warnings, key=lambda each: bool(each["advice"])):
+        lines += ["Warnings:", *table([(str(x["step"]), str(x["message"])) for x in warnings])]
+    lines.append(_headline("gather", status.gather))
     if status.gather:
         providers = status.gather.providers or []
-        rows = [(p.name, p.outcome, f"{p.seconds:.2f} s", p.detail()) for p in providers]
-        lines += [report.columns(rows, "  ")] if rows else []
+        if not in_full:
+            started = (each for each in providers if not each.skipped)
+            providers = sorted(started, key=lambda each: not each.error)
+        lines += table([(p.name, p.outcome, f"{p.seconds:.2f} s", p.detail()) for p in providers])
         if status.gather.error and not any(p.error for p in providers):
             lines.append(f"  {status.gather.error}")
     for phase in PHASES:
         if (run := status.phases.get(phase.name)) or phase == FILES:
             lines.append(_headline(label(phase.name), run))
-            steps = list(map(_step_row, run.steps)) if run else []
-            lines += [report.columns(steps, "  ")] if steps else []
+            steps = run.steps if run else []
+            if not in_full and len(steps) > _MOST_ROWS + 1:
+                steps = sorted(steps, key=lambda step: step.outcome == "ok")
+            lines += table(list(map(_step_row, steps)))
             lines += [f"  {run.error}"] if run and run.error else []
     if status.leftovers:
         lines.append("No longer in the settings, but still there, with what would remove it:")
-        lines.append(report.columns(list(map(_leftover_row, status.leftovers)), "  "))
+        lines += table(list(map(_leftover_row, status.leftovers)))
     verb = "reads" if status.next_boot_gathers else "does not read"
-    return log.printable("\n".join([*lines, f"The next boot {verb} user data.", *status.problems]))
+    return log.printable("\n".join([*lines, f"The next boot {verb} user data."]))
 
 
 def _leftover_row(leftover: dict[str, str]) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from ebc_core.runtime import log, mounts, systemd, tools
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.systemd import ALONE, APPLY, GATHER
 from ebc_core.state.phases import COMMANDS
+from ebc_core.state.progress import progress
 from ebc_orchestrator import partner
 
 _PREPARE = "ebc-cluster-prepare.service"
@@ -37,7 +38,7 @@ def gather() -> None:
             _pass_on_log(since)
             if systemd.value(GATHER, "ActiveState") == "failed":
                 raise Failure(f"{GATHER} has failed; see `journalctl -u {GATHER}`")
-            if not state.exists(state.GATHERED):
+            if not progress().is_gathered:
                 raise Failure(
                     f"{GATHER} was skipped; is early-boot-config=off on the kernel command line?"
                 )

@@ -5,15 +5,15 @@ that neither a failure from the boot before nor a unit that will never start mis
 """
 
 import time
-from contextlib import suppress
 
 from ebc_core import state
-from ebc_core.runtime import files, log, node, systemd
+from ebc_core.runtime import log
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.state import command_records
 from ebc_core.state.phases import PHASES
-from ebc_core.state.progress import progress
+from ebc_core.state.progress import are_units_busy
+from ebc_core.state.public import visible_progress
 
 _POLL = 0.25
 _LONGEST_GAP = 5.0  # Seconds between two steps that are run by hand or by a script.
@@ -34,14 +34,15 @@ def wait(limit: float | None) -> str | None:
     deadline = None if limit is None else Deadline(limit)
     announced, last_movement = None, time.monotonic()
     while True:
-        is_busy, step = _are_units_busy(), progress().next_step()
-        if not is_busy and (step is None or step.outcome == "failed"):
+        is_busy, now = are_units_busy(), visible_progress()
+        step, is_locked = now.next_step(), now.is_locked()
+        if not (is_busy or is_locked) and (step is None or step.outcome == "failed"):
             return None
         is_rebooting = state.exists(state.REBOOT_PENDING)
         name = "the reboot" if is_rebooting else f"the {step.title if step else 'boot'}"
         is_due = step is not None and step.outcome == "due"
         # Without systemd, there is no telling whether a step is going to be started.
-        if is_busy or is_rebooting or _is_locked() or (is_busy is None and is_due):
+        if is_busy or is_rebooting or is_locked or (is_busy is None and is_due):
             last_movement = time.monotonic()
         elif time.monotonic() - last_movement > (_LONGEST_GAP if is_due else 2 * _POLL):
             log.warn(f"nothing is running {name}, so the wait ends")
@@ -52,17 +53,3 @@ def wait(limit: float | None) -> str | None:
             log.info(f"waiting for {name}")
             announced = name
         time.sleep(_POLL)
-
-
-def _is_locked() -> bool:
-    return files.is_locked(node.path(state.DIRECTORY)) or any(
-        map(command_records.is_running, PHASES)
-    )
-
-
-def _are_units_busy() -> bool | None:
-    """Tell whether one of the boot's units is queued or at work. None if systemd cannot say."""
-    with suppress(Failure):  # As while systemd restarts itself after an upgrade.
-        if systemd.is_running():
-            return any(map(systemd.is_busy, (systemd.GATHER, systemd.APPLY)))
-    return None

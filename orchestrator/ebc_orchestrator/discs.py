@@ -64,7 +64,7 @@ def mount_discs(choice: Choice) -> None:
             with log.if_slow("waiting for udev"):
                 tools.run("udevadm", "settle", "--timeout=60")
     except Failure as failure:
-        log.warn(f"a drive whose driver is still loading will be missed: {failure}")
+        log.advise(f"a drive whose driver is still loading will be missed: {failure}")
     for disc in choose(_volumes(), labels):
         try:
             _mount(disc)
@@ -72,7 +72,7 @@ def mount_discs(choice: Choice) -> None:
             problem = f"cannot mount the disc '{disc.folder}' in {disc.volume.device}"
             if disc.named:
                 raise Failure(f"{problem}; replace or detach it: {describe_error(error)}") from None
-            log.warn(f"{problem}, which no provider names: {describe_error(error)}")
+            log.advise(f"{problem}, which no provider names: {describe_error(error)}")
 
 
 def labels_wanted(choice: Choice) -> set[str]:

@@ -131,11 +131,13 @@ def _leading(channel: Channel, start: Table) -> Iterator[FirstNetwork]:
 
 def _mount_discs(choice: Choice, offline: bool) -> Table:
     """Mount the discs, and return the message that lets the gather begin."""
-    try:
-        discs.mount_discs(choice)
-    except (Failure, OSError) as error:
-        return {"offline": offline, "error": describe_error(error)}
-    return {"offline": offline, "error": None}
+    problem = None
+    with log.collecting_warnings() as warnings:
+        try:
+            discs.mount_discs(choice)
+        except (Failure, OSError) as error:
+            problem = describe_error(error)
+    return {"offline": offline, "error": problem, "warnings": warnings}
 
 
 @contextmanager

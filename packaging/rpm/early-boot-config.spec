@@ -171,7 +171,7 @@ for launcher in providers/bin/*; do rm -f "%{buildroot}%{_bindir}/${launcher##*/
 
 install -d %{buildroot}%{provider_bin} \
     %{buildroot}{%{_datadir},%{_libexecdir},%{_sysconfdir}}/%{name}/data-providers.d \
-    %{buildroot}%{_sharedstatedir}/{%{name},bottlerocket}
+    %{buildroot}%{_sharedstatedir}/{%{name},%{name}-public,bottlerocket}
 # generated: install
 install -p -t %{buildroot}%{_libexecdir}/%{name} orchestrator/bin/mount-discs
 %{python3} packaging/isolate_launchers.py %{python3} %{buildroot}%{_prefix}
@@ -204,7 +204,7 @@ done
 find %{_sysconfdir}/systemd/system -type l \( -path '*.wants/ebc-apply-*.service' -o -path '*.wants/ebc-summary.service' \
     -o -path '*/ebc-apply.service.requires/ebc-cluster-prepare.service' \) -delete 2>/dev/null || :
 %systemd_post ebc-apply.service %{login_units}
-# A machine that is running keeps its SSH host keys at its next boot.
+# A machine that is running keeps its SSH host keys at its next boot, and `status` needs no root.
 if [ -d /run/systemd/system ]; then
     ebc-apply --installed
 fi
@@ -245,6 +245,7 @@ fi
 %dir %{_sysconfdir}/%{name}
 %dir %{_sysconfdir}/%{name}/data-providers.d
 %dir %attr(0700,root,root) %{_sharedstatedir}/%{name}
+%dir %attr(0755,root,root) %{_sharedstatedir}/%{name}-public
 %dir %attr(0700,root,root) %{_sharedstatedir}/bottlerocket
 
 # generated: files

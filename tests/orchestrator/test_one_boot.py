@@ -50,7 +50,8 @@ def test_two_interpreters_do_a_first_boot_and_load_only_what_it_needs(image):
     image.write(USER_DATA, FILE + 'settings.provision.commands.a.run = ["true"]')
     *codes, log, heard = as_units(image, {"PYTHONPROFILEIMPORTTIME": "1"})
     assert (codes, heard) == ([0, 0], b"READY=1"), log
-    assert (image / "/etc/app.conf").read_text() == "x" and "first boot ok" in log
+    assert (image / "/etc/app.conf").read_text() == "x" and "logins open" in log
+    assert log.count("verdict: ") == 1 and "verdict: ok" in log.partition("logins open")[2]
     assert image.ebc("status").stdout.count(": ok") == 3
     imported = re.findall(r"(?m)import time:.*\| +(\S+)$", log)
     assert imported.count("site") == 2
@@ -67,7 +68,7 @@ def test_a_failed_gather_fails_both_units_and_leaves_a_way_in(image):
     image.write(USER_DATA, "settings.oops = ")
     *codes, log, heard = as_units(image)
     assert (codes, heard) == ([1, 1], b"nothing")
-    assert "SAFE MODE: first boot FAILED in the gather" in log
+    assert "verdict: safe mode: the gather has failed" in log
     assert KEY in (image / KEYS).read_text()
     image.write(USER_DATA, FILE)
     (image / state.APPLY_RUNTIME / "socket").unlink()  # As a reboot does.
@@ -86,7 +87,7 @@ def test_the_gathers_unit_goes_on_without_a_partner(image, earlier_partner):
 
 def test_a_later_boot_reads_nothing_and_changes_nothing(image):
     image.write(USER_DATA, FILE)
-    assert "first boot ok" in image.ebc("boot").stdout
+    assert image.ebc("boot").stdout.endswith("verdict: ok\n")
     image.write(USER_DATA, "settings.oops = ")
     image.write("/etc/app.conf", "edited")
     assert image.ebc("boot").stdout == ""
@@ -147,7 +148,7 @@ def test_no_command_comes_between_the_steps_of_a_rerun(image, command):
         with image.start("early-boot-config", command) as other:
             assert "waiting for another run" in other.stderr.readline()
             go.touch()
-            assert "first boot ok" in rerun.communicate(timeout=60)[0]
+            assert "logins open" in rerun.communicate(timeout=60)[0]
             other.communicate(timeout=60)
     assert (rerun.returncode, other.returncode) == (0, 0)
     assert (image / "/etc/app.conf").exists() and not (image / state.APPLIED).exists()

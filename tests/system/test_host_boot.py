@@ -104,7 +104,7 @@ def test_a_cloud_image_comes_up_with_its_settings_and_keys_of_its_own(new_guest,
     fingerprints = boot.section("keys").split()
     assert len(fingerprints) == 3
     assert run("ssh-keygen", "-lf", tmp_path / "key.pub").split()[1] not in fingerprints
-    for text in ("first boot ok", "debian (1 SSH key, sudo without a password)", *fingerprints):
+    for text in ("logins open", "debian (1 SSH key, sudo without a password)", *fingerprints):
         assert text in boot.console
 
     again = guest.boot(SECOND_BOOT)

@@ -79,7 +79,7 @@ class Homes:
                 self._gone.add(home)
                 return home
             reason = "it holds another user's files"
-        log.warn(f"{given}, which was the home of {name}, is left where it is: {reason}")
+        log.advise(f"{given}, which was the home of {name}, is left where it is: {reason}")
         return ""
 
     def to_move(self, name: str, old: str, new: str) -> tuple[str, str]:

@@ -69,4 +69,4 @@ def _wait_for_network() -> None:
         try:
             systemd.run("start", "network-online.target")
         except Failure as failure:
-            log.warn(f"going on, although the network may not be online: {failure}")
+            log.advise(f"going on, although the network may not be online: {failure}")

@@ -29,7 +29,7 @@ def perform(plan: Sequence[steps.Step], memory: Memory) -> list[Action]:
             message = f"{step.action or 'prepare'} {step.what}: {describe_error(error)}"
             if not step.optional:
                 raise Failure(message) from None
-            log.warn(f"{message}; it is optional, so the boot goes on")
+            log.advise(f"{message}; it is optional, so the boot goes on")
         else:
             done += [step.listed()] if step.action else []
     return done
@@ -87,7 +87,7 @@ def _mount(mount: steps.MountAt) -> None:
         return  # systemd has acted on the new line of /etc/fstab.
     files.make_directory(mount.point)
     if os.listdir(mount.point):
-        log.warn(f"the mount hides what the image has in {mount.point}")
+        log.advise(f"the mount hides what the image has in {mount.point}")
     # With nofail, mount reports success for a device that is not there.
     words = [word for word in ",".join(mount.options).split(",") if word not in ("", "nofail")]
     try:

@@ -41,7 +41,7 @@ def store(key: Key, path: str) -> None:
         if (earlier := _read(path)) == secret:
             return
         files.write(kept := f"{path}.replaced-{os.urandom(4).hex()}", earlier, 0o400)
-        log.warn(f"{path} held another key, which is now in {kept}")
+        log.advise(f"{path} held another key, which is now in {kept}")
     files.make_directory(folder := os.path.dirname(path), 0o700)
     files.write(path, secret, 0o400)
     selinux.relabel([folder, path])

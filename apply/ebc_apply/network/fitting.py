@@ -88,7 +88,9 @@ def _overridden(
     for key in network.ethernets.keys() - set(strict):
         if shared := identities(key) & taken.keys():
             winner = place("network", "ethernets", taken[min(shared)])
-            log.warn(f"the platform's entry {key} is left out, since {winner} is for the same link")
+            log.advise(
+                f"the platform's entry {key} is left out, since {winner} is for the same link"
+            )
             overridden.add(key)
     return overridden
 

@@ -133,7 +133,7 @@ def wait_for_addresses(addresses: list[str]) -> None:
     end = time.monotonic() + _SECONDS_FOR_ADDRESSES
     while systemd.is_running() and (addresses := [x for x in addresses if not _is_assigned(x)]):
         if time.monotonic() > end:
-            log.warn(f"going on before {', '.join(addresses[:5])} is up; has the link a carrier?")
+            log.advise(f"going on before {', '.join(addresses[:5])} is up; has the link a carrier?")
             return
         time.sleep(0.05)
 

@@ -50,7 +50,7 @@ def fetch_all(
         except Failure as failure:
             if fallback is None:
                 raise
-            log.warn(f"{place(*path)}: its fallback is used: {failure}")
+            log.advise(f"{place(*path)}: its fallback is used: {failure}")
             return _store(file, _inline(fallback))
 
     def work() -> None:

@@ -96,4 +96,4 @@ def _take_back(name: str, path: str, withdrawn: str, planner: Planner, origin: s
             tree.put(path, found._replace(content=(b"".join(kept),)) if kept else None)
             return
     if digests:
-        log.warn(f"{path} stays, although {name} no longer asks for it: it has been edited since")
+        log.advise(f"{path} stays, although {name} no longer asks for it: it has been edited since")

@@ -269,7 +269,7 @@ class Planner:
         marks = [str(Appended(start, size, content.digest(added)))] if size else []
         self.journal.record(path, "append", marks)
         if size and appends.lacks_line_break((*item.content, *added), len(item.content)):
-            log.warn(
+            log.advise(
                 f"{path}: appended text continues a line that has no final newline; "
                 "to start a new line, begin the text with one"
             )

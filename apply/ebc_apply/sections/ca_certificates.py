@@ -43,7 +43,7 @@ def plan(settings: Settings, files: HostFiles) -> None:
         _remove_defaults(tree, is_red_hat)
     if wanted and (wanted.trusted or wanted.remove_defaults) and not node.is_live():
         tool = "update-ca-trust" if is_red_hat else "update-ca-certificates"
-        log.warn(f"{where}: under --root the bundle is not rebuilt; run {tool} in the image")
+        log.advise(f"{where}: under --root the bundle is not rebuilt; run {tool} in the image")
 
 
 def for_downloads(provision: Provision) -> Fetch:

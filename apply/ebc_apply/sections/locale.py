@@ -36,7 +36,7 @@ def plan(settings: Settings, files: HostFiles) -> None:
     if tree.read(_TO_GENERATE) is None:
         if _plain(locale) not in map(_plain, tree.names("/usr/lib/locale")):
             package = "locales" if is_debian else f"glibc-langpack-{locale.partition('_')[0]}"
-            log.warn(f"{place('locale')}: the image may lack {locale}; it comes with {package}")
+            log.advise(f"{place('locale')}: the image may lack {locale}; it comes with {package}")
         return
     supported = (tree.read(_SUPPORTED) or "").splitlines()
     if lines := [line for line in supported if _plain(line.partition(" ")[0]) == _plain(locale)]:

@@ -36,7 +36,7 @@ def expand(settings: Settings) -> Settings:
         return settings
     if not (name := _unit(client := _client(ntp, settings, disk), disk)):
         if not needed_packages.for_ntp(ntp.client):
-            log.warn(f"{place('ntp')} takes effect only once {client} is installed")
+            log.advise(f"{place('ntp')} takes effect only once {client} is installed")
     elif (given := units.get(name, Unit())).enabled is None and not given.mask:
         units = units | {name: replace(given, enabled=True)}
     return replace(settings, provision=settings.provision.replace(units=units))

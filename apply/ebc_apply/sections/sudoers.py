@@ -54,6 +54,6 @@ def _prepare(files: HostFiles) -> None:
         planner.directory(FOLDER, Directory(mode=0o750))
     main = planner.tree.read(MAIN)
     if main is None and not planner.tree.get(planner.tree.resolve("/usr/bin/sudo")):
-        log.warn("sudo is not installed, so its rules take effect only once it is")
+        log.advise("sudo is not installed, so its rules take effect only once it is")
     elif main is not None and not includes_the_folder(main):
         planner.lines(MAIN, [f"#includedir {FOLDER}"], File())

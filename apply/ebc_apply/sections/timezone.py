@@ -17,7 +17,7 @@ def plan(settings: Settings, files: HostFiles) -> None:
     tree, where, target = files.planner.tree, place("timezone"), f"{_ZONES}/{zone}"
     found = tree.get(tree.resolve(target, follow=True))
     if not tree.names(_ZONES):
-        log.warn(f"{where} takes effect only once the package tzdata is installed")
+        log.advise(f"{where} takes effect only once the package tzdata is installed")
     elif found is None or found.kind != "file":
         area = zone.rpartition("/")[0]
         near = [f"{area}/{name}".lstrip("/") for name in tree.names(f"{_ZONES}/{area}")]

@@ -25,9 +25,9 @@ _PR_SET_PDEATHSIG = 1
 
 
 class ProgramFailed(Failure):
-    def __init__(self, message: str, code: int | None = None) -> None:
+    def __init__(self, message: str, code: int | None = None, tail: bytes = b"") -> None:
         super().__init__(message)
-        self.code = code
+        self.code, self.tail = code, tail
 
 
 class Result(NamedTuple):
@@ -36,9 +36,11 @@ class Result(NamedTuple):
 
     def check(self, prefix: str = "") -> None:
         if self.code < 0:
-            raise ProgramFailed(f"{prefix}killed by signal {-self.code}", 128 - self.code)
+            raise ProgramFailed(
+                f"{prefix}killed by signal {-self.code}", 128 - self.code, self.tail
+            )
         if self.code:
-            raise ProgramFailed(f"{prefix}exit code {self.code}", self.code)
+            raise ProgramFailed(f"{prefix}exit code {self.code}", self.code, self.tail)
 
 
 def run(
@@ -63,7 +65,9 @@ def run(
                     _end(child, output)
                 elif limit and now > started + limit:
                     _end(child, output)
-                    raise ProgramFailed(f"it did not finish in {limit:g} s, and was stopped")
+                    raise ProgramFailed(
+                        f"it did not finish in {limit:g} s, and was stopped", tail=output.tail
+                    )
             output.finish()
     if stop and child.returncode:
         raise Interrupted(f"stopped during {title}")

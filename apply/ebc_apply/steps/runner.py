@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -79,6 +79,7 @@ class _Runner:
     def take(self, step: Step) -> list[Action]:
         actions: list[Action] = []
         if record := self._earlier(step):
+            log.keep((state.read_record(self._place(step)) or {}).get("warnings", ()))
             if record.outcome == "started":
                 record.outcome = "cut off"
                 record.error = None if step.reboots else "it did not finish"
@@ -86,7 +87,7 @@ class _Runner:
         else:
             record, actions = self._attempt(step)
         if record.problem() and self._is_the_vendors(step):
-            log.warn(f"{record.problem()}; going on, since it is the vendor data's")
+            log.advise(f"{record.problem()}; going on, since it is the vendor data's")
             self._report(msgspec.structs.replace(record, outcome="passed over"))
             return actions
         self._report(record)
@@ -117,7 +118,8 @@ class _Runner:
         self._store(step, StepRecord(step.name, "started"))
         started = time.monotonic()
         try:
-            done = step.take()
+            with log.collecting_warnings() as warnings:
+                done = step.take()
             record, actions = StepRecord(step.name, "ok"), step.plan if done is None else done
         except Rebooted:
             self._store(step, StepRecord(step.name, "cut off"))  # With no error, the run goes on.
@@ -125,18 +127,27 @@ class _Runner:
         except (Failure, OSError) as error:
             code = error.code if isinstance(error, process.ProgramFailed) else None
             record, actions = StepRecord(step.name, "failed", code, describe_error(error)), []
+            self._show_output(step, error.tail if isinstance(error, process.ProgramFailed) else b"")
         record.seconds = round(time.monotonic() - started, 3)
         if state.exists(self._place(step)):  # Unless the step itself has run `reset`.
-            self._store(step, record)
+            self._store(step, record, warnings)
         return record, actions
+
+    def _show_output(self, step: Step, tail: bytes) -> None:
+        console = self._job.settings.provision.console
+        if console and (count := console.failed_output_lines) and tail.strip():
+            lines = tail.decode(errors="replace").splitlines()[-count:]
+            log.write("\n".join([f"the output of {step.name} ends with:", *lines]))
 
     def _place(self, step: Step) -> str:
         identity = msgspec.msgpack.encode((step.name, _as_given(step.content)))
         folder = command_records.folder(self._phase, for_this_boot=step.every_boot)
         return f"{folder}/{hashlib.sha256(identity).hexdigest()}.json"
 
-    def _store(self, step: Step, record: StepRecord) -> None:
-        state.write_record(self._place(step), msgspec.to_builtins(record))
+    def _store(self, step: Step, record: StepRecord, warnings: Sequence[str] = ()) -> None:
+        """Store a step's record. A later run skips the step, and takes its warnings from here."""
+        kept = {"warnings": warnings} if warnings else {}
+        state.write_record(self._place(step), msgspec.to_builtins(record) | kept)
 
     def _report(self, record: StepRecord) -> None:
         self.records.append(record)

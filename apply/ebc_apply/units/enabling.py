@@ -171,7 +171,7 @@ class Enabler:
         for name, names in disabled.items():
             for each in sorted(names & starters.keys()):
                 if (unit := find(each, tree)) and not unit.is_masked:
-                    log.warn(
+                    log.advise(
                         f"{name} is disabled, but {starters[each]} still starts {each}; "
                         "set mask = true for it to keep it from starting"
                     )

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from ebc_core.runtime.errors import BadUsage
@@ -19,6 +19,8 @@ _CONTROLS = (
 _collected: list[list[str]] = []
 _silences: list[bool] = []
 _warned: list[set[str]] = []
+_advising: list[bool] = []
+_ADVICE = " (only advice)"
 
 
 def level() -> str:
@@ -97,7 +99,7 @@ def without_repeats() -> Iterator[None]:
 
 @contextmanager
 def collecting_warnings() -> Iterator[list[str]]:
-    """They are still logged, and are collected whether the level shows them or not."""
+    """Collect the warnings of a block. They are still logged, if the level shows them."""
     _collected.append([])
     try:
         yield _collected[-1]
@@ -109,9 +111,37 @@ def error(message: str) -> None:
     write(f"error: {message}")
 
 
-def warn(message: str) -> None:
-    for warnings in _collected:
-        warnings.append(message)
+@contextmanager
+def only_advice() -> Iterator[None]:
+    """Give each warning of a block as advice."""
+    _advising.append(True)
+    try:
+        yield
+    finally:
+        _advising.pop()
+
+
+def advise(message: str) -> None:
+    """Warn of something that costs the owner nothing that they asked for."""
+    warn(message + _ADVICE)
+
+
+def is_advice(warning: str) -> bool:
+    return warning.endswith(_ADVICE)
+
+
+def keep(warnings: Iterable[str]) -> None:
+    """Collect warnings that another process or an earlier run has logged."""
+    for warning in () if _silences else warnings:
+        for collected in _collected:
+            collected.append(warning)
+
+
+def warn(message: str, is_kept: bool = True) -> None:
+    """Warn that something which was asked for is left out. That makes a boot degraded."""
+    if _advising and not is_advice(message):
+        message += _ADVICE
+    keep([message] if is_kept else [])
     if _warned and not _silences:
         if message in _warned[0]:
             return

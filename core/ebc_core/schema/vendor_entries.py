@@ -69,7 +69,7 @@ class Choice(NamedTuple):
                 error = next_error
             else:
                 for warning in warnings:
-                    log.warn(warning)
+                    log.advise(warning)
                 return result
         raise error
 

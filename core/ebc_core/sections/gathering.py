@@ -11,5 +11,7 @@ class Keys(Closed, frozen=True):
     """After a failed first boot, still give a way in. Only the image's own layers can set this."""
     skip_application_data: bool = False
     """Pass over user data that is meant for an application. Only a drop-in can set this."""
+    expect_source: bool = False
+    """A first boot that finds no platform and no user data is degraded, and the next asks again."""
     required_providers: list[str] = []
     """Providers that must give data, such as 40-ec2-imds. Without it, the gather fails."""

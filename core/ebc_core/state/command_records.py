@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, suppress
 from ebc_core import state
 from ebc_core.runtime import files, node
 from ebc_core.runtime.errors import Failure
+from ebc_core.state import activity
 from ebc_core.state.phases import Phase
 from ebc_core.state.reports import StepRecord
 
@@ -32,7 +33,10 @@ def is_inside_a_command() -> bool:
 
 def is_inside(phase: Phase) -> bool:
     """Tell whether the phase waits for this process, so that waiting for it would never end."""
-    return is_running(phase) and _enclosing_phase() == phase.name
+    try:
+        return _enclosing_phase() == phase.name and is_running(phase)
+    except PermissionError:  # The command has dropped root.
+        return activity.is_shown()
 
 
 def _enclosing_phase() -> str | None:

@@ -45,7 +45,8 @@ def go_back() -> None:
         else:
             state.remove(name)
     state.mark(state.APPLIED)
-    state.mark(state.GATHERED)
+    if not state.exists(state.NO_SOURCE):
+        state.mark(state.GATHERED)
     forget()
 
 

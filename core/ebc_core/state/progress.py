@@ -4,8 +4,10 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from ebc_core import state
-from ebc_core.runtime import node
+from ebc_core.runtime import files, log, node, systemd
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
 from ebc_core.state import command_records, consumers
@@ -14,13 +16,40 @@ from ebc_core.state.phases import COMMANDS, FILES, PHASES, Phase
 from ebc_core.state.reports import Report
 
 GATHER = "gather"
+Outcome = Literal["ok", "failed", "unfinished", "due"]
+Verdict = Literal["running", "ok", "degraded", "failed", "safe mode"]
+
+
+class Checks(Struct):
+    """What must be looked at anew each time, since it can change while none of our code runs.
+
+    Any user can read these fields, and make the checks.
+    """
+
+    machine: dict[str, str] = {}
+    needs_cluster: bool = False
+
+    def has_moved(self) -> bool:
+        return Delivery(self.machine, []).has_moved()
+
+    def missing_packages(self) -> list[str]:
+        return consumers.missing({"cluster": {}}, False) if self.needs_cluster else []
+
+    def problems(self) -> list[str]:
+        found = list(map(_sentence, self.missing_packages()))
+        if self.has_moved():
+            found.append(
+                "This disk has moved to another machine since its settings were delivered. "
+                "To use this machine's user data, run `early-boot-config reset` and reboot."
+            )
+        return found
 
 
 class Step(NamedTuple):
     """The gather, or a phase. One that is unfinished is still running, or was killed."""
 
     name: str
-    outcome: Literal["ok", "failed", "unfinished", "due"]
+    outcome: Outcome
     report: Report | None = None
     damage: Failure | None = None  # Why its report cannot be read. It then counts as failed.
 
@@ -46,7 +75,8 @@ def progress(settings: Table | None = None) -> "Progress":
 
 class Progress:
     def __init__(self, settings: Table | None) -> None:
-        self.is_gathered = state.exists(state.GATHERED)
+        self.next_boot_gathers = not state.exists(state.GATHERED)
+        self.is_gathered = not self.next_boot_gathers or state.exists(state.NO_SOURCE)
         self.is_applied = state.exists(state.APPLIED)
         self.in_safe_mode = state.exists(state.SAFE_MODE)
         if settings is not None:
@@ -63,6 +93,10 @@ class Progress:
     @cached_property
     def missing_packages(self) -> list[str]:
         return consumers.missing(self.settings or {}, self.delivery.sent_to_api)
+
+    @cached_property
+    def checks(self) -> Checks:
+        return Checks(self.delivery.machine, "cluster" in (self.settings or {}))
 
     @cached_property
     def gather(self) -> Step:
@@ -115,8 +149,49 @@ class Progress:
                 return step
         return None
 
+    def verdict(self, has_ended: bool = False) -> Verdict:
+        """Judge the boot. Its own process passes `has_ended`, so as not to count itself as busy."""
+        if not self.problems():
+            return "degraded" if self.is_degraded() else "ok"
+        if not has_ended and self._is_moving():
+            return "running"
+        return "safe mode" if self.in_safe_mode else "failed"
+
+    def headline(self, verdict: Verdict) -> str:
+        """Return the verdict with the step that it is about. This holds nothing private."""
+        if verdict == "degraded":
+            return "degraded: something that was asked for is left out"
+        if verdict == "ok" or not (step := self.next_step()):
+            return verdict
+        if verdict == "running":
+            return f"running: the {step.title}"
+        fate = {"failed": "has failed", "due": "has not run"}.get(step.outcome, "did not finish")
+        return f"{verdict}: the {step.title} {fate}"
+
+    def _is_moving(self) -> bool:
+        if not (self.next_step() or self.in_safe_mode):
+            return False
+        return self.is_locked() or state.exists(state.REBOOT_PENDING) or bool(are_units_busy())
+
+    def is_locked(self) -> bool:
+        """Tell whether one of our commands is changing the node."""
+        is_held = files.is_locked(node.path(state.DIRECTORY))
+        return is_held or any(map(command_records.is_running, PHASES))
+
+    def warnings(self) -> list[tuple[str, str]]:
+        """Return each warning of the latest runs, after the name of its step."""
+        steps = (self.gather, *self.phases)
+        return [(step.name, text) for step in steps if step.report for text in step.report.warnings]
+
+    def is_degraded(self) -> bool:
+        return not all(log.is_advice(text) for _, text in self.warnings())
+
     def problems(self) -> list[str]:
         """Return a sentence for each reason why this machine's latest settings are not in force."""
+        return [*self.stored_problems(), *self.checks.problems()]
+
+    def stored_problems(self) -> list[str]:
+        """Return the problems that follow from the stored files alone."""
         if damage := next((s.damage for s in (self.gather, *self.phases) if s.damage), None):
             raise damage
         found = []
@@ -126,15 +201,11 @@ class Progress:
             found.append("The last gather has not succeeded.")
         elif self.settings is None:
             found.append(f"{state.SETTINGS} is gone; run `early-boot-config` to gather again.")
-        found += [f"{text[0].upper()}{text[1:]}." for text in self.missing_packages]
+        lacking = self.checks.missing_packages()
+        found += [_sentence(text) for text in self.missing_packages if text not in lacking]
         found += self._problems_of_phases()
         if state.exists(state.ROLLED_BACK):
             found.append(_why_rolled_back())
-        if self.delivery.has_moved():
-            found.append(
-                "This disk has moved to another machine since its settings were delivered. "
-                "To use this machine's user data, run `early-boot-config reset` and reboot."
-            )
         if self.in_safe_mode:
             found.append(
                 "This machine is in safe mode. Correct the cause and run `early-boot-config rerun`."
@@ -153,6 +224,18 @@ class Progress:
         elif due:
             found.append("The latest settings have not been applied; run `ebc-apply`.")
         return found
+
+
+def are_units_busy() -> bool | None:
+    """Tell whether one of the boot's units is queued or at work. None if systemd cannot say."""
+    with suppress(Failure):  # As while systemd restarts itself after an upgrade.
+        if systemd.is_running():
+            return any(map(systemd.is_busy, (systemd.GATHER, systemd.APPLY)))
+    return None
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def _why_rolled_back() -> str:

@@ -44,3 +44,4 @@ class Report(Struct, omit_defaults=True):
     providers: list[ProviderReport] | None = None  # Only the gather has these.
     steps: list[StepRecord] = []  # Only the phases that run commands have these two.
     boot: str = ""
+    warnings: list[str] = []

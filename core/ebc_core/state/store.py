@@ -5,16 +5,27 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, TypeVar
 
 from ebc_core.runtime import files, log, node, planning, report
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.state.table import APPLIED, DIRECTORY, GATHERED, REPORTS, SETTINGS, TABLE
+from ebc_core.state import activity
+from ebc_core.state.table import (
+    APPLIED,
+    DIRECTORY,
+    GATHERED,
+    PUBLIC,
+    REPORTS,
+    SAFE_MODE,
+    SETTINGS,
+    TABLE,
+)
 
 _Struct = TypeVar("_Struct")
 
 
+_MOST_WARNINGS, _LONGEST_WARNING = 500, 2000
 _DEEPEST = 100  # Above the limit on user data's nesting, and far below Python's on recursion.
 
 
@@ -31,10 +42,29 @@ def turn() -> Iterator[None]:
     if is_new := os.getpid() not in _turns:
         _turns[os.getpid()] = files.take_lock(node.path(DIRECTORY))
     try:
-        yield
+        with _in_public() if is_new else nullcontext():
+            yield
     finally:
         if is_new and os.getpid() in _turns:
             os.close(_turns.pop(os.getpid()))
+
+
+@contextmanager
+def _in_public() -> Iterator[None]:
+    """Let every user see that the node is being changed and, afterwards, with what outcome."""
+    with activity.shown():
+        try:
+            yield
+        finally:
+            publish()
+
+
+def publish() -> None:
+    """Bring up to date what `status` shows without root."""
+    if exists(REPORTS["gather"]) or exists(PUBLIC) or exists(SAFE_MODE):
+        from ebc_core.state import public  # It is built on this module.
+
+        public.publish()
 
 
 @contextmanager
@@ -150,22 +180,32 @@ def write_struct(name: str, struct: Any) -> None:
 
 @contextmanager
 def recording(name: str, **details: Any) -> Iterator[dict[str, Any]]:
-    """Keep a step's outcome for `status`, with details that the step may fill in."""
+    """Keep a step's outcome and warnings for `status`, with details that the step may fill in."""
     started, clock = report.timestamp(), time.monotonic()
 
     def record(outcome: str, error: str | None = None) -> None:
         seconds = round(time.monotonic() - clock, 3)
         summary = {"outcome": outcome, "started": started, "seconds": seconds, "error": error}
-        write_record(name, summary | details)
+        write_record(name, summary | details | ({"warnings": _kept(warnings)} if warnings else {}))
 
-    record("unfinished")  # What `status` finds after a kill or a power cut.
-    try:
-        yield details
-        record("ok")
-    except (Failure, OSError) as error:
-        with suppress(OSError):  # A full disk must not hide the first error.
-            record("failed", describe_error(error))
-        raise
+    with log.collecting_warnings() as warnings:
+        record("unfinished")  # What `status` finds after a kill or a power cut.
+        publish()
+        try:
+            yield details
+            record("ok")
+        except (Failure, OSError) as error:
+            with suppress(OSError):  # A full disk must not hide the first error.
+                record("failed", describe_error(error))
+            raise
+
+
+def _kept(warnings: list[str]) -> list[str]:
+    """Return each warning once, within the limits. Advice comes last, so it is dropped first."""
+    kept = sorted(dict.fromkeys(warnings), key=log.is_advice)[:_MOST_WARNINGS]
+    half = _LONGEST_WARNING // 2
+    short = (x if len(x) <= _LONGEST_WARNING else f"{x[:half]}...{x[-half:]}" for x in kept)
+    return [text.encode(errors="backslashreplace").decode() for text in short]
 
 
 def is_plain(settings: dict[str, Any]) -> bool:
@@ -206,7 +246,7 @@ def delivered_settings() -> dict[str, Any] | None:
     except Failure:
         stale = False  # A damaged report is no reason to hold back good settings.
     if settings is not None and stale:
-        log.warn(
+        log.advise(
             "the last gather did not succeed, so the settings delivered before it are used; "
             "see `early-boot-config status`"
         )

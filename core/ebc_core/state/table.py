@@ -24,6 +24,12 @@ GATHERED = _stored(
 )
 APPLIED = _stored("apply.ran", RESET, "Empty. While it exists, a boot skips the files phase.")
 DUE = _stored("due/", RESET, "An empty file for each other phase that the next boot is to run")
+NO_SOURCE = _stored("no-source", RESET, "Empty. No source was found, so the next boot asks again.")
+PUBLIC = _stored(
+    f"{DIRECTORY}-public/status.json",
+    RESET,
+    "What `status` shows without root, for anyone",
+)
 SUMMARY_DUE = _stored("summary.due", RESET, "Empty. The console has yet to show the summary.")
 
 SETTINGS = _stored("settings.json", RESET, "The merged table as plain JSON, with no wrapper")
@@ -98,6 +104,7 @@ CLUSTER_LOGS = _stored("cluster/logs/", SEAL, "The output of those commands")
 MEDIA = _stored(f"{_RUN}/media/", REBOOT, "Configuration discs, mounted by label")
 STEPS_OF_THIS_BOOT = _stored(f"{_RUN}/once/", REBOOT, "The records of every-boot commands")
 REBOOT_PENDING = _stored(f"{_RUN}/reboot-pending", REBOOT, "Empty. The machine is going down.")
+VERDICT_SHOWN = _stored(f"{_RUN}/verdict-shown", REBOOT, "Empty. The console knows of the failure.")
 APPLY_RUNTIME = _stored(f"{_RUN}/apply/", REBOOT, "The socket between `ebc-apply` and the gather")
 GATHER_RUNTIME = _stored(f"{_RUN}/gather/", REBOOT, "Empty. It marks the gather's unit.")
 

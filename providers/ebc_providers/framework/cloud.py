@@ -86,7 +86,7 @@ def json_at(session: Session, path: str, headers: Headers | None = None) -> Tabl
 def required(session: Session, path: str, headers: Headers | None = None) -> bytes | None:
     """An item that every machine should have. If the service says otherwise, that is a warning."""
     if not (data := session.get(path, headers)):
-        log.warn(f"{session.name} has no {path}, so the facts in it are left out")
+        log.advise(f"{session.name} has no {path}, so the facts in it are left out")
     return data
 
 

@@ -96,7 +96,7 @@ def _ec2_items(tree: Tree) -> Table:
     try:
         return {name: tree.ec2_item(name) for name in _EC2_ITEMS}
     except Failure as failure:
-        log.warn(f"the platform's instance type and addresses are left out: {failure}")
+        log.advise(f"the platform's instance type and addresses are left out: {failure}")
         return {}
 
 
@@ -105,11 +105,11 @@ def _vendor_parts(data: bytes | None, desc: str) -> list[bytes]:
     try:
         value = json_reader.loads(data) if data and data.strip() else None
     except Failure as failure:
-        log.warn(f"skipping vendor data: {desc}: {failure}")
+        log.advise(f"skipping vendor data: {desc}: {failure}")
         return []
     while isinstance(value, dict):
         value = value.get("cloud-init")
     items = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str | None) for item in items):
-        log.warn(f"skipping what is not text in the vendor data {desc}")
+        log.advise(f"skipping what is not text in the vendor data {desc}")
     return [item.encode(errors="replace") for item in items if isinstance(item, str)]

@@ -12,4 +12,6 @@ def failure() -> str | None:
         return f"early-boot-config could not gather the user data; {_ADVICE}"
     if step:
         return f"ebc-apply did not finish its {step.title}; {_ADVICE}"
+    if now.missing_packages:
+        return f"the image lacks a package that the settings need; {_ADVICE}"
     return f"the machine is in safe mode; {_ADVICE}" if now.in_safe_mode else None

@@ -35,7 +35,7 @@ def user_data() -> Found | None:
     except ForCloudInit:
         if not any(discs.folded(name) in ("meta_data", "meta_dat") for name in discs.names(folder)):
             raise
-        log.warn(f"no data: {folder} is a NoCloud disc, and its user data is for cloud-init")
+        log.advise(f"no data: {folder} is a NoCloud disc, and its user data is for cloud-init")
         return None
 
 

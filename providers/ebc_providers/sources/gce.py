@@ -30,7 +30,9 @@ def _key_lines(session: Session) -> list[str]:
 
     os_login = attribute(_INSTANCE, "enable-oslogin") or attribute(_PROJECT, "enable-oslogin")
     if os_login.lower() in _TRUE:
-        log.warn("OS Login is on, so no key from the metadata is used; Google's agent provides it")
+        log.advise(
+            "OS Login is on, so no key from the metadata is used; Google's agent provides it"
+        )
         return []
     # The deprecated sshKeys blocks the project's keys too.
     lists = [attribute(_INSTANCE, "ssh-keys"), deprecated := attribute(_INSTANCE, "sshKeys")]
@@ -48,7 +50,7 @@ def _users(lines: list[str]) -> dict[str, list[str]]:
         if not colon or " " in name.strip():
             log.warn("a line of GCE's ssh-keys is left out: it must look like USER:KEY")
         elif "google-ssh" in key.split():
-            log.warn(
+            log.advise(
                 f"a key for {quote(name[:40])} is left out: it expires, and would stay for good"
             )
         else:

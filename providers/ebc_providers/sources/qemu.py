@@ -30,7 +30,7 @@ def _entry(key: str) -> bytes | None:
     if size and size > limits.USER_DATA:
         raise Failure(f"fw_cfg {key}: {limits.TOO_LARGE}")
     if size and size > _SLOW:
-        log.warn(f"fw_cfg {key} has {size} bytes, and will be slow to read; gzip it")
+        log.advise(f"fw_cfg {key} has {size} bytes, and will be slow to read; gzip it")
     data = limits.read_node_file(f"{folder}/raw")
     if data is None or len(data) < (size or 0):
         raise Failure(f"fw_cfg {key} is cut short: {folder}/raw gave {len(data or b'')} bytes")

@@ -30,7 +30,7 @@ def _settings(text: str, source: str) -> Table | None:
     if not isinstance(document["settings"], dict):
         raise Failure("`settings` must be a table; write [settings]")
     if re.match(r"(?i)\s*## *template: *jinja", text):
-        log.warn(f"{source}: TOML is never rendered, so its `## template` line is only a comment")
+        log.advise(f"{source}: TOML is never rendered, so its `## template` line is only a comment")
     if len(document) > 1:
         log.warn(f"{source}: ignoring {others}: only what is under `settings` is used")
     settings: Table = to_json_value(document["settings"])

@@ -64,7 +64,7 @@ def _script(value: Value) -> str:
 def _line(item: Value) -> str:
     text = item.text()
     if item.spelling:
-        item.warn("is a number or a boolean to YAML, and is run as written; put quotes around it")
+        item.advise("is a number or a boolean to YAML, and is run as written; put quotes around it")
     if re.match(r"(sudo )?cloud-init ", text):
         item.warn("calls cloud-init itself, which is not what runs it; remove the line")
     if comment := item.comment():
@@ -83,7 +83,7 @@ def _words(item: Value) -> list[str]:
         if not word.is_given:
             raise word.error("is null to YAML; put quotes around it")
         if word.spelling and word.spelling != str(word.raw):
-            word.warn("is passed as written, though cloud-init changes it; put quotes around it")
+            word.advise("is passed as written, though cloud-init changes it; put quotes around it")
     return [word.text() for word in words]
 
 

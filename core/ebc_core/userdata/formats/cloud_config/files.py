@@ -34,7 +34,7 @@ def _add(fields: Fields, out: Translation) -> None:
     path = _path(fields.required("path"))
     file = out.table(fields["path"], "files", path)
     if fields["defer"].flag() and file and "defer" not in file:
-        fields["defer"].warn("also defers the earlier entries for this path")
+        fields["defer"].advise("also defers the earlier entries for this path")
     content = _content(fields, out)
     if fields["append"].flag():
         file.setdefault("append", []).append(content)
@@ -71,7 +71,9 @@ def _set_owner(path: str, file: Table, fields: Fields, out: Translation) -> None
 def _path(value: Value) -> str:
     path = value.text()
     if not path.startswith("/"):
-        value.warn("is taken to start at /, and ~ and $HOME are not expanded; write the whole path")
+        value.advise(
+            "is taken to start at /, and ~ and $HOME are not expanded; write the whole path"
+        )
     return posixpath.normpath(clean_path(f"/{path}"))
 
 

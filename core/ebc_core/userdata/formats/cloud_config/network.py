@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import KeyPath
 from ebc_core.userdata.formats.cloud_config.translation import Translation
@@ -34,7 +35,8 @@ def network(config: Fields, out: Translation) -> None:
     except Failure as failure:
         raise Failure(f"{source.place}: {failure}") from None
     if table:
-        warn("this is applied, though cloud-init ignores it in user data; remove it if it is stale")
+        with log.only_advice():
+            warn("this is applied, though cloud-init ignores it in user data; remove it if stale")
         out.put(source, "network", to=table)
         _note_lines(source, ("network",), out)
 

@@ -38,7 +38,7 @@ def _package(item: Value) -> str:
     if len(words) > 2:
         raise item.error("must be a name, or [NAME, VERSION]; give each package its own `- `")
     if words and re.match(r"[^@].*[\s,]", words[0]):
-        item.warn("has a space or a comma, but is one name; give each package its own `- `")
+        item.advise("has a space or a comma, but is one name; give each package its own `- `")
     return "=".join(filter(None, words))
 
 

@@ -47,7 +47,7 @@ def chpasswd(config: Fields, out: Translation) -> None:
             if not colon or not re.fullmatch(r"[\w.@-]{1,32}\$?", name):
                 raise item.error("must have the form NAME:PASSWORD on each line")
             if text.startswith(" "):
-                item.warn("has a space after its colon, which is part of the password")
+                item.advise("has a space after its colon, which is part of the password")
             changes.append((item, ("users", name), _of_any_kind(text, item, ("users", name), out)))
     password = config["password"]
     if changes:

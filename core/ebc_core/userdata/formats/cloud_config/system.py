@@ -38,7 +38,7 @@ def _host_name(value: Value) -> str:
         value.ignore("a host name has only letters, digits, hyphens and dots")
         return ""
     if "_" in name:
-        value.warn("cannot have an underscore, so it gets a hyphen in its place; write that")
+        value.advise("cannot have an underscore, so it gets a hyphen in its place; write that")
     return name.replace("_", "-")
 
 

@@ -85,7 +85,7 @@ def _listed(config: Fields) -> list[tuple[str, Fields]]:
             continue
         fields = _fields(entry, config)
         if "name" not in fields:
-            entry.warn("has no name, so it describes the default user; is its `- ` one too many?")
+            entry.advise("has no name, so it describes the default user; is its `- ` one too many?")
         found.append((fields.required("name").text() if "name" in fields else "default", fields))
     return found
 

@@ -110,6 +110,10 @@ class Value:
     def warn(self, predicate: str) -> None:
         self.part.warn(self._sentence(predicate))
 
+    def advise(self, predicate: str) -> None:
+        with log.only_advice():
+            self.warn(predicate)
+
     def note(self, predicate: str) -> None:
         """For what is no mistake, and so must not fail `check --strict`."""
         log.info(self._sentence(predicate))

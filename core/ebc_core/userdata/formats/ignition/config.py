@@ -149,7 +149,7 @@ def _refuse_initramfs(document: Table, source: str) -> None:
         if is_replaced or str(mount.get("device")) in made:
             found.append(f"storage.filesystems[{index}], the root,")
         else:
-            log.warn(f"{source}: storage.filesystems[{index}]: the root is used as it is")
+            log.advise(f"{source}: storage.filesystems[{index}]: the root is used as it is")
             entry.clear()
     if found:
         raise Failure(

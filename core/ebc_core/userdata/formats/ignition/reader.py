@@ -23,7 +23,7 @@ def items(config: Config, piece: Piece, context: Context) -> list[Document | Ref
     own = [Document(config, translate.BY_GENERATION[config.generation])]
     if lookup(section, "replace", "source"):
         if children or not is_empty(config.body | {"ignition": None}):
-            log.warn(f"{config.source}: ignition.config.replace discards the rest of it")
+            log.advise(f"{config.source}: ignition.config.replace discards the rest of it")
         own, children = [], [section["replace"]]
     resources = (translate.as_resource(entries.resource(child)) for child in children)
     return [*own, *(Reference(piece._replace(data=b""), each) for each in resources)]
