@@ -8,6 +8,7 @@ from ebc_apply.units import starting
 from ebc_core.runtime import systemd
 from ebc_core.schema.parsing import parse
 from ebc_core.state import enabled_units
+from ebc_core.state.progress import progress
 
 RAN = {"InactiveExitTimestampMonotonic": "5", "Result": "success", "WantedBy": "up.target"}
 STATES = {
@@ -72,3 +73,4 @@ def test_the_failed_ones_are_those_that_the_settings_enable(node, tmp_path, monk
     run(str(path))
     boot_systemd(monkeypatch)
     assert enabled_units.failed() == ["failed@a.service"]
+    assert "The unit failed@a.service has failed" in progress().problems()[-1]

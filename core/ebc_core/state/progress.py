@@ -10,7 +10,7 @@ from ebc_core import state
 from ebc_core.runtime import files, log, node, systemd
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
-from ebc_core.state import command_records, consumers
+from ebc_core.state import command_records, consumers, enabled_units
 from ebc_core.state.delivered import Delivery, read_delivery
 from ebc_core.state.phases import COMMANDS, FILES, PHASES, Phase
 from ebc_core.state.reports import Report
@@ -37,6 +37,8 @@ class Checks(Struct):
 
     def problems(self) -> list[str]:
         found = list(map(_sentence, self.missing_packages()))
+        for unit in enabled_units.failed():
+            found.append(f"The unit {unit} has failed; see `systemctl status {unit}`.")
         if self.has_moved():
             found.append(
                 "This disk has moved to another machine since its settings were delivered. "
