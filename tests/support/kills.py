@@ -19,10 +19,10 @@ def audit(event, arguments):
         left -= 1
         if left < 0 and not full_folder:
             os.kill(os.getpid(), signal.SIGKILL)
-        # A name without a folder is that of a file outside the state.
-        path = str(arguments[0]) if str(arguments[0]).startswith("/") else "/"
-        if left < 0 and is_write and path.startswith(full_folder):
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
+        if left < 0 and is_write and isinstance(path := arguments[0], str):
+            # Only files outside the state are opened by a relative name.
+            if os.path.join("/", path).startswith(full_folder) and not path.startswith("/dev/"):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
 sys.dont_write_bytecode = True
 sys.addaudithook(audit)
 runpy.run_path(sys.argv.pop(1), run_name="__main__")
