@@ -81,6 +81,8 @@ class Run:
         if code == 0 or is_partial:
             self.layer = settings_json.loads(self.provider.name, bytes(process.stdout))
             self._end(None, is_whole=is_ours and not is_partial)
+            if self.has_ended:
+                log.keep(f"{self.provider.name}: {text}" for text in process.warnings())
         elif code != conditions.NOT_YET:
             self.salvaged = settings_json.loads_salvaged(bytes(process.stdout)) or {}
             raise process.failure(code)
@@ -110,7 +112,7 @@ def run_all(
     names = "/".join(os.path.basename(run.provider.target) for run in active)
     environment = {
         node.ROOT_VARIABLE: node.root(),
-        log.VARIABLE: log.level(),
+        log.VARIABLE: max(log.level(), "warn", key=log.LEVELS.index),  # Warnings are always kept.
         conditions.STARTED_VARIABLE: names,
         offline.VARIABLE: "",
     }

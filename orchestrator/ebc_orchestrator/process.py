@@ -1,6 +1,7 @@
 """One provider's process: starting it, reading its output, and keeping it within its bounds."""
 
 import os
+import re
 import signal
 import time
 from contextlib import suppress
@@ -81,6 +82,10 @@ class Process:
     def log_lines(self) -> list[str]:
         return self._stderr.decode(errors="replace").splitlines()
 
+    def warnings(self) -> list[str]:
+        """Return each entry of its log that starts with `warn: `, with its indented lines."""
+        return re.findall(r"(?m)^warn: (.*(?:\n  .*)*)", self._stderr.decode(errors="replace"))
+
     def last_log_line(self) -> str:
         lines = self._stderr[-2000:].decode(errors="replace").strip().splitlines()
         return f": {lines[-1].removeprefix('error: ')}" if lines else ""
@@ -97,7 +102,9 @@ class Process:
 
     def _pass_on_log(self, end: int) -> None:
         for line in self._stderr[self._relayed : end].decode(errors="replace").splitlines():
-            if line not in self._said:
+            if line not in self._said and not (
+                line.startswith("warn: ") and log.level() == "error"
+            ):
                 log.write(f"[{self._name}] {line}")
                 self.last_heard = time.monotonic()
         self._relayed = max(self._relayed, end)

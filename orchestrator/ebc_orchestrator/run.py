@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 from ebc_core import state
 from ebc_core.runtime import files, log, node, systemd
 from ebc_core.runtime.errors import Failure
+from ebc_core.schema.passed_on import near_misses
 from ebc_core.schema.validation import validated
 from ebc_core.settings import network_layers, platform
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table, lookup
 from ebc_core.state import consumers, delivered, host_key_owner, in_force, phases
-from ebc_orchestrator import access, gather
+from ebc_orchestrator import access, gather, no_source
 from ebc_orchestrator.discover import Choice, discover
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ def gather_and_deliver(
         with state.recording(state.REPORTS["gather"], providers=[]) as details:
             if state.exists(state.APPLIED) or state.exists(state.OLD_SETTINGS):
                 host_key_owner.claim()  # The marker is about to go, and the keys are in service.
+            log.keep(start["warnings"] if start else ())
             problem = start["error"] if start else _have_discs_mounted(choice) if is_in_unit else ""
             providers = [each for each in discover(choice) if each.role or not problem]
             tell = (
@@ -50,6 +52,7 @@ def gather_and_deliver(
             details["providers"] = list(map(_row, runs))
             if access.keeps_host_keys(runs):
                 details["keeps_host_keys"] = True
+            no_source.end_if_found(runs)
             access.save(runs)
             if problem:  # A disc that cannot be mounted must not pass for no disc.
                 raise Failure(problem)
@@ -58,8 +61,20 @@ def gather_and_deliver(
                 from ebc_orchestrator import silence  # A first boot has nothing to lose.
 
                 silence.refuse(runs)
-            deliver(layers, socket_path)
-        state.mark(state.GATHERED)
+            settings = validated(layers)
+            for warning in near_misses(settings):
+                log.warn(warning)
+            no_source.note(runs, settings)
+            if not (start and start["offline"] and _is_nothing_new(settings)):
+                deliver(layers, settings, socket_path)
+        if not state.exists(state.NO_SOURCE):
+            state.mark(state.GATHERED)
+
+
+def _is_nothing_new(settings: Table) -> bool:
+    """Tell whether a boot has asked again in vain. It must then be like any other reboot."""
+    is_waiting = state.exists(state.NO_SOURCE) and state.exists(state.APPLIED)
+    return is_waiting and settings == state.read_settings()
 
 
 def _is_in_the_unit() -> bool:
@@ -92,8 +107,7 @@ def _send_network(partner: "Channel", layers: list[Layer]) -> None:
     partner.send(tables)
 
 
-def deliver(layers: Sequence[Layer], socket_path: str | None) -> None:
-    settings = validated(layers)
+def deliver(layers: Sequence[Layer], settings: Table, socket_path: str | None) -> None:
     if silent := gather.missing_required(settings, (layer.name for layer in layers)):
         raise Failure(
             f"{', '.join(silent)} gave no data, but is in provision.required-providers; "
@@ -115,9 +129,9 @@ def deliver(layers: Sequence[Layer], socket_path: str | None) -> None:
             "set it in the image, in a file under /etc/early-boot-config/user-data.d"
         )
     for warning in consumers.missing(settings, sent_to_api):
-        log.warn(warning)
+        log.warn(warning, is_kept=False)  # `status` looks for itself.
     if not sent_to_api and (hint := platform.unused_keys_hint(settings)):
-        log.warn(hint)
+        log.advise(hint)
 
 
 def _store(layers: Sequence[Layer], settings: Table, sent_to_api: bool) -> None:

@@ -8,6 +8,7 @@ import pytest
 from ebc_apply.run import run
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.network_files import NETWORKD_PREFIX
+from ebc_core.schema.validation import validated
 from support.network import (
     MAC,
     NETWORK_MANAGER,
@@ -62,7 +63,7 @@ def deliver(node, capfd):
 
         layers = [Layer("35", "", {"platform": {}, "provision": {"network": platform}})]
         layers += [Layer("40", "", {"provision": {"network": user}})] if user else []
-        deliver(layers, None)
+        deliver(layers, validated(layers), None)
         run(only="network")
         return capfd.readouterr().err
 

@@ -94,7 +94,7 @@ def test_a_provider_whose_conditions_do_not_hold_is_not_started(node):
     node.ebc()
     assert node.settings() == HI
     reason = "not started: DMI does not show sys_vendor=Other*"
-    status = node.ebc("status", code=1).stdout  # The motd has not been applied.
+    status = node.ebc("status", "--all", code=1).stdout  # The motd has not been applied.
     assert re.search(rf"20-other +no data .*{re.escape(reason)}", status)
     assert [reason in line for line in node.ebc("providers").stdout.splitlines()] == [False, True]
     malformed = node.shell_provider("30-typo", "# ebc-when: dmi Acme")
@@ -164,7 +164,7 @@ def test_every_failure_is_named_and_nothing_is_delivered(node, serve):
     for name, (script, _) in failures.items():
         node.shell_provider(name, script)
     error = node.ebc(code=1).stderr
-    status = node.ebc("status", code=1).stdout
+    status = node.ebc("status", "--all", code=1).stdout
     for name, (_, message) in failures.items():
         assert f"{name}: {message}" in error
         assert message in status

@@ -188,3 +188,17 @@ def test_bootstrap_waits_for_the_commands(machine):
     machine.sh(f"""early-boot-config --variant metal && ebc-apply
     ebc-cluster bootstrap 2>/said & {AGAIN} && wait $! || ! cat /said""")
     assert machine.trace() == ["a", "init"]
+
+
+@pytest.mark.parametrize("lines", [0, 2])
+def test_the_console_ends_with_the_verdict_and_may_show_a_failed_commands_output(machine, lines):
+    machine.provision(f"""
+    console.failed-output-lines = {lines}
+    commands.a.script = "seq 3; exit 7"
+    """)
+    said = machine.sh("early-boot-config --variant metal && ebc-apply --boot 2>&1")
+    assert ("command a ends with:\n  2\n  3\n" in said) == bool(lines)
+    assert said.index("logins open") < said.index("exit code 7") and said.count("verdict: ") == 1
+    assert "verdict: failed: the commands phase has failed" in said.splitlines()[-1]
+    public = "setpriv --reuid=65534 --regid=65534 --clear-groups early-boot-config status --wait"
+    assert machine.sh(public, code=1).startswith("failed: the commands phase has failed")

@@ -56,7 +56,7 @@ def _documents(whole: Piece, context: Context) -> Iterator[Document | Part]:
         except Failure as failure:
             if not context.origin.is_vendor_data or context.budget.is_spent():
                 raise
-            log.warn(f"skipping vendor data: {failure}")
+            log.advise(f"skipping vendor data: {failure}")
 
 
 def _inside(item: Piece | Reference, context: Context) -> Sequence[Item]:
@@ -85,7 +85,9 @@ def _inside(item: Piece | Reference, context: Context) -> Sequence[Item]:
                 "early-boot-config-cloud, or sets provision.skip-application-data in a drop-in"
             )
             raise Failure(f"{failure}; {hint}") from None
-        log.warn(f"{item.name} is in none of our formats, and is left to the application it is for")
+        log.advise(
+            f"{item.name} is in none of our formats, and is left to the application it is for"
+        )
         return []
 
 

@@ -21,7 +21,7 @@ def follow(reference: Reference, context: Context) -> list[Piece]:
         name = resource.shown(wanted.source)
         parent.check_reference(wanted.source, name)
         if resource.is_plain_http(wanted.source) and not (wanted.hash or context.origin.on_node):
-            log.warn(
+            log.advise(
                 f"{parent.name}: {name} comes over plain http with no hash, so anyone on the "
                 "network can replace it; use https"
             )

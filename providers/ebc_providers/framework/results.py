@@ -71,7 +71,7 @@ def from_platform(
     if not user.wants_vendor_data:
         log.info("vendor data is left out, as the user data asks")
         return _merged(found)
-    with deadline.at_most(min(_VENDOR_SECONDS, node.timeout() / 3)):
+    with deadline.at_most(min(_VENDOR_SECONDS, node.timeout() / 3)), log.only_advice():
         below = _usable_vendor_data(vendor_data, user, found)
     whole = _merged([*below, *found])
     if not (whole and below):
