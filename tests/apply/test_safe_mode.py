@@ -52,7 +52,7 @@ def test_broken_user_data_leaves_a_way_in_until_it_is_mended(node):
     node.write(USER_DATA, f"{GOOD}oops\\")
     node.ebc(code=1)
     assert "SAFE MODE" in node.run("ebc-apply", code=1).stderr
-    assert keys(node) == {PLATFORM, FLEET} and (node / SUDO).exists()
+    assert keys(node) == {PLATFORM, FLEET, OWNER} and (node / SUDO).exists()
     assert (node / "/etc/sudoers.d/ops").exists()
     for path in (
         "/etc/app.conf",
@@ -84,7 +84,7 @@ def test_neither_a_broken_drop_in_nor_an_outage_costs_the_keys(node):
     node.ebc(code=1)
     assert "no user data is applied" in node.run("ebc-apply", "--phase=files", code=1).stderr
     node.run("ebc-apply", "--safe-mode")
-    assert keys(node) == {PLATFORM, FLEET} and not (node / "/etc/app.conf").exists()
+    assert keys(node) == {PLATFORM, FLEET, OWNER} and not (node / "/etc/app.conf").exists()
 
 
 @pytest.mark.parametrize("verb", ["start", pytest.param("finish", marks=pytest.mark.slow)])
@@ -95,7 +95,7 @@ def test_access_is_gathered_when_the_gather_has_saved_none(node, verb):
         node.write(state.REPORTS["gather"], json.dumps(begun))
     assert "failed in the gather" in node.run("ebc-apply", "--safe-mode").stderr
     assert f"gather: it did not {verb}" in (node / state.SAFE_MODE).read_text()
-    assert keys(node) == {PLATFORM, FLEET}
+    assert keys(node) == {PLATFORM, FLEET, OWNER}
 
 
 @pytest.mark.slow
@@ -128,7 +128,7 @@ def test_a_fault_in_the_images_settings_costs_only_itself(fault):
 
 
 @pytest.mark.slow
-def test_the_network_of_the_user_data_is_withdrawn_and_comes_back_with_it(node):
+def test_the_network_of_the_user_data_stays_unless_it_cannot_be_applied(node):
     def addresses():
         text = "".join(path.read_text() for path in (node / "/etc/systemd/network").iterdir())
         return set(re.findall(r"Address=(.*)/24", text))
@@ -142,6 +142,12 @@ def test_the_network_of_the_user_data_is_withdrawn_and_comes_back_with_it(node):
     node.ebc()
     assert "create  /etc/systemd/network" in node.run("ebc-apply", "--phase=network").stdout
     node.run("ebc-apply", code=1)
+    assert addresses() == {"192.0.2.2", "192.0.2.3"}
+    node.write(USER_DATA, GOOD + lan % ("eth0", 2) + "network.ethernets.eth0.nameservers = 7")
+    node.ebc("rerun", code=1)
+    assert addresses() == {"192.0.2.2"}
+    node.write(USER_DATA, GOOD + lan % ("eth0", 256))
+    node.ebc("rerun", code=1)
     assert addresses() == {"192.0.2.1"}
     node.write(USER_DATA, GOOD + lan % ("eth0", 2) + lan % ("eth1", 3))
     node.ebc("rerun")

@@ -64,7 +64,8 @@ def keys_by_user(data):
         f'{TOML}{COMMAND}script = """\necho\n',
         f'{IGNITION}"systemd": {{"units": [{{"name": 7,}}]}}, {PASSWD},}}',
         f'{IGNITION}"kernelArguments": {{"shouldExist": ["a"]}} {PASSWD}, "storage": {{"fi',
-        f'{{"settings": {{"provision": {{"users": {{"alice": {{"ssh-authorized-keys": ["{A}"]}}}}, x',
+        f'{{"settings": {{"provision": {{"users": {{"alice": '
+        f'{{"ssh-authorized-keys": ["{A}"]}}}}, x',
         f"{MIME}--B\nContent-Transfer-Encoding: base64\n\n*\n--B\n\n{CC}{ALICE}--B--\n",
         f"{MIME}--B\n\n{TOML}\n--B\n\n{CC}runcmd: [\n",
         f"{MIME}--B\n\n{CC}{ALICE}runcm",
@@ -83,6 +84,7 @@ def test_a_fault_elsewhere_costs_no_key(data):
         f"{CC}users:\n  - name: alice\n    groups: [a]\n  name: bob\n{BOB}",
         f"{CC}users:\n  - name: alice\n    groups: [a]\n  name bob\n{BOB}",
         f"{CC}users:\n  - name: bob: x\n{BOB}",
+        f"{CC}users:\n  - nmae: bob\n{BOB}",
         f"{CC}users:\n  - name bob\n{BOB}",
         f"{CC}users:\n  - name:bob\n{BOB}",
         f"{CC}user: {{name: bob\nssh_authorized_keys: [{B}]\n",
@@ -99,7 +101,8 @@ def test_a_fault_elsewhere_costs_no_key(data):
         f'{COMMAND}script = """\n[settings.provision.files.a]\ncontents = """\n{TOML_BOB}"""\n',
         f'{COMMAND}script = "cat\n{TOML_BOB}"\n',
         f'[settings.provision.default-user]\nname = bob\nssh-authorized-keys = ["{B}"]\n',
-        f'{IGNITION}"passwd": {{"users": [{{"name": "alice", "name": "bob", "sshAuthorizedKeys": ["{B}"]}}]}}}}',
+        f'{IGNITION}"passwd": {{"users": [{{"name": "alice", "name": "bob", '
+        f'"sshAuthorizedKeys": ["{B}"]}}]}}}}',
     ],
 )
 def test_a_key_whose_user_is_in_doubt_is_given_to_nobody(data):
@@ -151,6 +154,20 @@ def test_includes_that_answer_count_beside_one_that_fails(machine):
     machine.write(USER_DATA, "#include\n/srv/absent\n/srv/users\n")
     machine.ebc("boot", code=1)
     assert installed(machine) == {"core": [A]}
+
+
+def test_a_nocloud_seed_gives_its_key_and_network_although_both_other_files_are_broken(machine):
+    add_manager(machine, NETWORKD)
+    machine.link_providers("35-nocloud-facts", "40-nocloud")
+    seed = "/var/lib/cloud/seed/nocloud"
+    machine.write(f"{seed}/meta-data", "instance-id: [")
+    machine.write(f"{seed}/user-data", f"{CC}ssh_authorized_keys: [{A}]\nruncmd: [echo note: done]")
+    network = "{version: 2, ethernets: {eth0: {addresses: [192.0.2.7/24]}}}"
+    machine.write(f"{seed}/network-config", network)
+    machine.ebc("boot", code=1)
+    assert installed(machine)["usual"] == [A, PLATFORM]
+    files = (machine / "/etc/systemd/network").iterdir()
+    assert "Address=192.0.2.7/24" in "".join(path.read_text() for path in files)
 
 
 def test_any_provider_can_hand_over_what_it_could_read(machine):

@@ -179,7 +179,8 @@ RULE = 'contents = "%ops ALL=(ALL) ALL\\n"'
 def test_warnings_of_lock_outs(check, setting, warning):
     report = check(given=f"[settings.provision]\n{setting}")
     assert report["valid"] and "canary" not in json.dumps(report)
-    found = [(each["line"], warning in each["message"]) for each in report["warnings"]]
+    warnings = [each for each in report["warnings"] if "if the boot fails" not in each["message"]]
+    found = [(each["line"], warning in each["message"]) for each in warnings]
     assert found == ([(2, True)] if warning else [])
 
 

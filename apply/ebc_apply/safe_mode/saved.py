@@ -51,10 +51,10 @@ def of_user_data(layer: Table) -> Table:
         )
     except InvalidSetting:  # Its keys would go to the user of the usual name.
         del provision["default-user"]
-    for path, file in list(entries(provision, "files")):
+    for name, file in list(entries(provision, "files")):
         text = lookup(file, "contents")
-        if "sudoers" in path and not (isinstance(text, str) and not first_bad_line(text)):
-            del provision["files"][path]  # It could take sudo from everyone.
+        if "sudoers" in name and not (isinstance(text, str) and not first_bad_line(text)):
+            del provision["files"][name]  # It could take sudo from everyone.
     while "network" in provision:
         try:
             parse_network(without_withdrawn(layer)["provision"]["network"])

@@ -27,7 +27,7 @@ _SECONDS_FOR_FACTS = 60  # Logins wait for this.
 
 def enter(choice: Choice) -> list[Action]:
     """Give the saved access, unless the settings have been applied or safe mode is off."""
-    with state.turn():
+    with state.turn(), state.in_memory_if_unwritable():
         now = progress()
         if now.is_applied or command_records.is_reboot_pending():
             log.debug("safe mode is not needed")

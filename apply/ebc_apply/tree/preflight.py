@@ -87,7 +87,7 @@ class _Preflight:
 
     def check_space(self, changes: Sequence[Change], record_size: int) -> None:
         space = Space()
-        if record_size:
+        if record_size and not state.may_stay_in_memory():
             folder = node.path(state.DIRECTORY)
             # The record is rewritten before and after the changes, beside its old copy.
             for _ in range(2):

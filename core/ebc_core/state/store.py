@@ -1,5 +1,6 @@
 """Reading and writing the stored files, and the lock under which commands change them."""
 
+import errno
 import json
 import os
 import re
@@ -31,6 +32,7 @@ _DEEPEST = 100  # Above the limit on user data's nesting, and far below Python's
 
 # By process, since a forked child has no turn: the descriptor that holds the lock.
 _turns: dict[int, int] = {}
+_unwritten: list[dict[str, str]] = []  # For each `in_memory_if_unwritable`: the texts, by path.
 
 
 @contextmanager
@@ -40,7 +42,7 @@ def turn() -> Iterator[None]:
     The caller may have its turn already.
     """
     if is_new := os.getpid() not in _turns:
-        _turns[os.getpid()] = files.take_lock(node.path(DIRECTORY))
+        _turns[os.getpid()] = _take_lock()
     try:
         with _in_public() if is_new else nullcontext():
             yield
@@ -67,6 +69,15 @@ def publish() -> None:
         public.publish()
 
 
+def _take_lock() -> int:
+    try:
+        return files.take_lock(node.path(DIRECTORY))
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EROFS):
+            raise
+        return files.take_lock(node.root())  # The folder cannot be made, and safe mode must run.
+
+
 @contextmanager
 def out_of_turn() -> Iterator[None]:
     """Let other commands in for a while, since a user's command may call one of ours."""
@@ -76,11 +87,27 @@ def out_of_turn() -> Iterator[None]:
         yield
     finally:
         if held is not None:
-            _turns[os.getpid()] = files.take_lock(node.path(DIRECTORY))
+            _turns[os.getpid()] = _take_lock()
+
+
+@contextmanager
+def in_memory_if_unwritable() -> Iterator[None]:
+    """Let the block go on with any JSON file that cannot be written. It is lost afterwards."""
+    _unwritten.append({})
+    try:
+        yield
+    finally:
+        if lost := _unwritten.pop():
+            names = ", ".join(map(os.path.basename, lost))
+            log.warn(f"{node.path(DIRECTORY)} is full or read-only, so there is no new {names}")
+
+
+def may_stay_in_memory() -> bool:
+    return bool(_unwritten)
 
 
 def exists(name: str) -> bool:
-    return os.path.exists(node.path(name))
+    return any(name in each for each in _unwritten) or os.path.exists(node.path(name))
 
 
 def mark(marker: str) -> None:
@@ -89,6 +116,8 @@ def mark(marker: str) -> None:
 
 def remove(name: str) -> bool:
     """Remove a file of the node, and tell whether it was there."""
+    if _unwritten and _unwritten[-1].pop(name, None) and not exists(name):
+        return True
     return files.remove(node.path(name, follow=False))
 
 
@@ -115,6 +144,8 @@ def request_first_boot() -> None:
 
 def read_json(name: str) -> dict[str, Any] | None:
     """Return the JSON object in a file of the node, or None if there is no such file."""
+    if _unwritten and name in _unwritten[-1]:
+        return dict(json.loads(_unwritten[-1][name]))
     path = node.path(name)
     try:
         with open(path, "rb") as file:
@@ -131,11 +162,23 @@ def read_json(name: str) -> dict[str, Any] | None:
     return content
 
 
-def write_json(name: str, content: dict[str, Any]) -> None:
+def _write_json(name: str, content: dict[str, Any]) -> None:
     if name.startswith(DIRECTORY):
         files.make_directory(node.path(DIRECTORY), 0o700)
     text = json.dumps(content, indent=2, ensure_ascii=False)
     files.write(node.path(name, follow=False), text.encode(errors="backslashreplace") + b"\n")
+
+
+def write_json(name: str, content: dict[str, Any]) -> None:
+    try:
+        _write_json(name, content)
+    except OSError:
+        if not _unwritten:
+            raise
+        _unwritten[-1][name] = json.dumps(content)
+    else:
+        if _unwritten:
+            _unwritten[-1].pop(name, None)
 
 
 def read_record(name: str, version: int = 1) -> dict[str, Any] | None:

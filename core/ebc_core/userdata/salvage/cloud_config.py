@@ -26,6 +26,8 @@ def items(piece: Piece, text: str, context: Context) -> list[Document]:
     if isinstance(files := given.get("write_files"), list):
         files = (x for x in files if isinstance(x, dict) and way_in.is_needed(str(x.get("path"))))
         given["write_files"] = [x for x in files if trials.passes({"write_files": [x]})]
+    if isinstance(users := given.get("users"), list):  # `name` may be what is misspelt.
+        given["users"] = [user for user in users if not isinstance(user, dict) or "name" in user]
     for key in given.keys() & {*_DIVISIBLE, *_WHOLE}:
         if key in _DIVISIBLE:
             value = trials.pruned(_without_passwords(given[key]), lambda x, key=key: {key: x})  # type: ignore[misc]

@@ -20,7 +20,7 @@ _WITHOUT_HEADER = r"(?:\s*+(?:#(?!!).*+|---))*+\s*+[\w-]++:\s"
 
 
 def salvage(documents: Mapping[Origin, Mapping[str, bytes]], fetch: bool) -> Table:
-    """Return the way in that these documents give. They are by the origin of their first reading."""
+    """Return the way in that these documents give. Each is under the origin that first read it."""
     tables = []
     with log.errors_only(), deadline.at_most(_SECONDS_FOR_DOWNLOADS):
         for failed, name, data in ((x, *each) for x in documents for each in documents[x].items()):
