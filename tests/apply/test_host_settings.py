@@ -133,6 +133,7 @@ def content(path):
             "ssh.password-login = false",
             {
                 SSHD: "# Set by early-boot-config:\nPasswordAuthentication no\n"
+                "KbdInteractiveAuthentication no\n"
                 "# End of early-boot-config's lines.\nPasswordAuthentication yes\n"
             },
         ),

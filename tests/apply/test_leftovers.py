@@ -39,13 +39,13 @@ def test_each_leftover_is_listed_until_its_setting_removes_it(node):
     (node / "/etc/by-hand.conf").unlink()
     leftovers = rerun(node, SECOND.replace('"y"', '"z"'))
     assert [(each["kind"], each["name"]) for each in leftovers] == [
-        *(("SSH key", "core"), ("sudo", "core")),
         *(("enabled unit", "app.service"), ("masked unit", "other.service")),
         *(("file", "/etc/old one.conf"), ("file", "/etc/systemd/system/app.service")),
         *(("appended text", "/etc/hosts"), ("link", "/etc/link"), ("directory", "/srv/empty")),
     ]
-    first = node.ebc("status").stdout.partition("remove it:\n")[2].splitlines()[0]
-    assert first.endswith(" alice  settings.provision.users.core.ssh-authorized-keys = []")
+    assert 'settings.provision.units."app.service".enabled = false' in node.ebc("status").stdout
+    assert (node / "/home/core/.ssh/authorized_keys").read_text() == ""
+    assert not list((node / "/etc/sudoers.d").iterdir())
 
     assert rerun(node, "\n".join(each["remove_with"] for each in leftovers)) == [
         {
@@ -56,7 +56,7 @@ def test_each_leftover_is_listed_until_its_setting_removes_it(node):
             "item": "",
         }
     ]
-    emptied = {"/home/core/.ssh/authorized_keys": "", "/etc/hosts": "127.0.0.1 localhost\n"}
+    emptied = {"/etc/hosts": "127.0.0.1 localhost\n"}
     for path in (each["path"] for each in leftovers):
         if path in emptied:
             assert (node / path).read_text() == emptied[path]

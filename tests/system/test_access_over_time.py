@@ -141,6 +141,21 @@ def test_the_old_access_stays_until_the_new_one_works(node):
     assert (node / KEYS).read_text() == ""
 
 
+def test_a_key_stays_until_the_one_that_replaces_it_is_usable(node):
+    for key, is_there in ((KEY, True), (OTHER_KEY[:40], True), (OTHER_KEY, False)):
+        node.write(USER_DATA, f'settings.provision.users.ann.ssh-authorized-keys = ["{key}"]')
+        node.ebc("rerun")
+        assert (KEY in (node / KEYS).read_text()) == is_there
+
+
+def test_a_plan_foresees_what_is_taken_back(node):
+    rerun(node, f"users: [{ANN}]")
+    (node / USER_DATA).unlink()
+    text = node.ebc("plan", "-", stdin=f"#cloud-config\nusers: [{BOB}]").stdout
+    assert SUDO in text and "bob (1 SSH key" in text and "ann (" not in text
+    assert (node / SUDO).exists() and shadow(node)[0] == ONE
+
+
 def test_what_was_dropped_under_the_last_release_is_only_listed(node):
     rerun(node, f"users: [{ANN}]")
     forget_what_the_last_release_did_not_record(node)

@@ -102,9 +102,9 @@ def test_dropped_accounts_are_listed_and_go_with_the_settings_that_status_names(
     rerun(f"[settings.provision]\n{app}")
     leftovers = rerun("settings.provision.default-user.enabled = false")
     assert [(each["kind"], each["name"]) for each in leftovers] == [
-        *(("SSH key", "debian"), ("password", "app"), ("sudo", "debian")),
-        *(("membership", "app"), ("membership", "app")),
-        *(("user", "app"), ("user", "debian"), ("group", "ops")),
+        ("user", "app"),
+        ("user", "debian"),
+        ("group", "ops"),
     ]
     advice = {each["remove_with"] for each in leftovers}
     assert rerun("\n".join(["settings.provision.default-user.enabled = false", *advice])) == []

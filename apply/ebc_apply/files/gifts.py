@@ -17,7 +17,7 @@ from ebc_apply.units.unit_install import UNITS
 from ebc_core import state
 from ebc_core.logins.hashes import is_usable
 from ebc_core.logins.sshd_config import SshdConfig
-from ebc_core.runtime import log
+from ebc_core.runtime import log, planning
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.schema.parsing import parse
 from ebc_core.schema.provision import Provision, place
@@ -136,7 +136,8 @@ def _take_back(due: list[Gift], now: Provision, job: Job) -> tuple[list[Action],
         and (user.ssh_authorized_keys or user.ssh_import_ids or _has_password(user))
     }
     try:
-        if meant and not job.dry_run and meant.isdisjoint(x.name for x in access.logins(Tree())):
+        is_in_place = planning.is_on() or not job.dry_run
+        if meant and is_in_place and meant.isdisjoint(x.name for x in access.logins(Tree())):
             raise Failure("none of the logins in the new settings works")
         return [*taking_back.from_files(due, job), *taking_back.from_accounts(due, now, job)], []
     except (Failure, OSError) as error:

@@ -1,5 +1,7 @@
 """Taking back access that settings or safe mode gave. What was changed by hand since stays."""
 
+from datetime import date, timedelta
+
 from msgspec.structs import replace
 
 from ebc_apply.accounts import commands as account_commands
@@ -41,16 +43,19 @@ def from_files(gifts: list[Gift], job: Job) -> list[Action]:
 
 
 def from_accounts(gifts: list[Gift], wanted: Provision, job: Job) -> list[Action]:
-    """Undo the passwords, shells and memberships among these gifts that `wanted` does not give."""
+    """Undo what these gifts changed in the account databases, unless `wanted` gives it too."""
     passwd, shadow, group = map(Database, ("passwd", "shadow", "group"))
     users: dict[str, User] = {}
     for gift in (each for each in gifts if each.name in passwd.rows):
         name = gift.name
         given, user = wanted.users.get(name, User()), users.get(name, User())
-        if gift.kind == "password" and _has_only_that(gift, shadow.rows.get(name), given):
+        secret = shadow.rows.get(name)
+        if gift.kind == "password" and _has_only_that(gift, secret, given):
             users[name] = replace(user, password_hash=gift.before)
         elif gift.kind == "shell" and passwd.rows[name][6] == gift.item and given.shell is None:
             users[name] = replace(user, shell=gift.before)
+        elif gift.kind == "expiry" and secret and secret[7] == gift.item and not given.expires:
+            users[name] = replace(user, expires=str(date(1970, 1, 1) + timedelta(int(gift.before))))
         elif gift.kind == "membership" and not _is_asked(gift, given, wanted):
             joined = group.with_member(name) if user.groups is None else user.groups
             users[name] = replace(user, groups=[each for each in joined if each != gift.item])

@@ -11,6 +11,7 @@ from ebc_apply.files import expansion, phase
 from ebc_apply.job import Action, Job
 from ebc_apply.sections import ssh_keys, sudoers
 from ebc_apply.tree.journal import Journal
+from ebc_apply.tree.once import Once, Password
 from ebc_apply.tree.view import Tree
 from ebc_core import state
 from ebc_core.logins.hashes import is_usable
@@ -144,7 +145,8 @@ class _Before:
         user = replace(user, ssh_authorized_keys=keys, sudo=user.sudo or None)
         # A password from earlier user data stays. One left from building the image does not.
         was_set_up = self._our_keys(name) or self.has(sudoers.path_of(name))
-        if was_set_up and is_usable(self._password(name)):
+        was_given = Once().stored.passwords.get(name, Password()).digest
+        if (was_set_up or was_given) and is_usable(self._password(name)):
             user = replace(user, password_hash=None, lock_password=None, expire_password=False)
         return user
 

@@ -2,15 +2,10 @@
 
 import posixpath
 from collections.abc import Callable
-from datetime import date, timedelta
 
-from msgspec.structs import replace
-
-from ebc_apply.accounts import checks, rehearsal, shadow_tools
-from ebc_apply.accounts import commands as account_commands
+from ebc_apply.accounts import checks
 from ebc_apply.accounts.databases import Database, Defaults, Ids
-from ebc_apply.accounts.lookup import Accounts
-from ebc_apply.files import expansion, phase
+from ebc_apply.files import expansion, phase, taking_back
 from ebc_apply.job import Action, Job
 from ebc_apply.sections import ssh_keys
 from ebc_apply.tree import content
@@ -70,10 +65,7 @@ def _revoke(wanted: Provision, gifts: list[Gift]) -> list[Action]:
     """Take back each gift that `wanted` does not give too. It has every account under `users`."""
     passwd = Database("passwd")
     names = list(filter(passwd.get, _names(gifts, "sudo")))
-    restored = {
-        name: _restored(name, [x for x in gifts if x.name == name], wanted) for name in names
-    }
-    actions = _change_accounts(Provision(users=restored))
+    actions = taking_back.from_accounts(gifts, wanted, _job(Provision()))
     tree, journal, users = Tree(), Journal(), {}
     for name in names:
         keys = ssh_keys.written_earlier(passwd.rows[name][5], tree, journal)
@@ -92,29 +84,6 @@ def _revoke(wanted: Provision, gifts: list[Gift]) -> list[Action]:
 
 def _names(gifts: list[Gift], kind: str) -> list[str]:
     return [gift.name for gift in gifts if gift.kind == kind]
-
-
-def _restored(name: str, gifts: list[Gift], wanted: Provision) -> User:
-    """Return the settings that put an account back as it was.
-
-    What the real settings give, or its owner has changed since, is left alone.
-    """
-    given, row = wanted.users.get(name, User()), Database("passwd").rows[name]
-    shadow, user = Database("shadow").rows.get(name), User()
-    says_password = given.password_hash is not None or given.lock_password is not None
-    for gift in gifts:
-        if gift.kind == "password" and shadow and shadow[1] == gift.item and not says_password:
-            user = replace(user, password_hash=gift.before)
-        elif gift.kind == "shell" and row[6] == gift.item and given.shell is None:
-            user = replace(user, shell=gift.before)
-        elif gift.kind == "expiry" and shadow and shadow[7] == gift.item and not given.expires:
-            user = replace(user, expires=str(date(1970, 1, 1) + timedelta(int(gift.before))))
-    memberships = {gift.item for gift in gifts if gift.kind == "membership"}
-    asked = {*given.extra_groups, *(g for g, each in wanted.groups.items() if name in each.members)}
-    if given.groups is None and (unasked := memberships - asked):
-        joined = Database("group").with_member(name)
-        user = replace(user, groups=[each for each in joined if each not in unasked])
-    return user
 
 
 def _is_unused(name: str, passwd: Database) -> bool:
@@ -149,13 +118,7 @@ def _holds_nothing_new(path: str, model: str, tree: Tree) -> bool:
 
 
 def _change_accounts(provision: Provision) -> list[Action]:
-    accounts = Accounts(provision)
-    commands = account_commands.plan(accounts)
-    if commands and planning.is_on():
-        rehearsal.run(_job(provision), commands, accounts)
-    elif commands:
-        shadow_tools.run(commands, accounts, Journal())
-    return [Action(command.action, command.what) for command in commands]
+    return taking_back.change_accounts(provision, _job(provision))
 
 
 def _job(provision: Provision) -> Job:

@@ -7,7 +7,10 @@ from ebc_apply.accounts.databases import Database
 from ebc_apply.planning.planner import Planner
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
+from ebc_core import state
+from ebc_core.logins.keys import key_fault
 from ebc_core.logins.sshd_config import SshdConfig
+from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.provision import place
 from ebc_core.sections.accounts import User
@@ -51,8 +54,10 @@ def plan(users: dict[str, User], planner: Planner, origin: str | None) -> None:
         if user.should_exist:
             home = tree.resolve(accounts.home_and_gid(name)[0], follow=True)
             own = [key.strip() for key in user.ssh_authorized_keys if key.strip()]
-            own += of_others.get(name, ())
             path = sshd.own_key_file(name, str(accounts.uid(name, "")), home)
+            if (own or user.ssh_import_ids) and all(map(key_fault, own)) and origin != state.ACCESS:
+                own += _kept_meanwhile(name, path, planner, with_imported=bool(own))
+            own += of_others.get(name, ())
             if not path.startswith(f"{home.rstrip('/')}/"):
                 tree.now_planning(*accounts.keys_of(name, *_FIELDS))
                 if own or planner.has_lines(path):  # sshd reads it as the user.
@@ -75,6 +80,17 @@ def plan(users: dict[str, User], planner: Planner, origin: str | None) -> None:
                 _keys(ours[0], home, path_in(home), [], planner)
             if path.startswith(f"{home.rstrip('/')}/"):
                 _keys(ours[0], home, path, [key for name in ours for key in given[name]], planner)
+
+
+def _kept_meanwhile(name: str, path: str, planner: Planner, with_imported: bool) -> list[str]:
+    """Return the earlier keys of a user whose new ones are garbled, or were not imported."""
+    earlier = written_in(path, planner.tree, planner.journal)
+    kept = [
+        key for key in earlier if not key_fault(key) and (with_imported or " # from " not in key)
+    ]
+    if kept:
+        log.warn(f"{place('users', name)}: the earlier SSH keys stay, since no new one is usable")
+    return kept
 
 
 def _given_by_others(origin: str | None, planner: Planner) -> dict[str, list[str]]:
