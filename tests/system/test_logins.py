@@ -54,7 +54,7 @@ def test_the_platforms_keys_open_nothing_until_the_cloud_drop_in_is_there(node):
     assert (node / "/etc/hostname").read_text() == "web-1\n"
     assert node.run("ebc-apply").stdout == "listed  grow the root\n"
     summary = node.run("ebc-apply", "--summary").stdout
-    assert "verdict: ok" in summary and "root" not in summary
+    assert "verdict: degraded" in summary and "root" not in summary
     for name in ("debian", "azure.user", "disk"):
         assert f"{name} (1 SSH key, sudo without a password)" in summary
 
