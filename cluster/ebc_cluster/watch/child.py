@@ -46,8 +46,9 @@ class Child:
         return None if self._process.returncode else msgspec.json.decode(printed, type=Report)
 
     def kill(self) -> None:
-        self._process.kill()
-        self._process.communicate()
+        """Stop it, also if a signal has interrupted `finish`."""
+        with self._process:
+            self._process.kill()
 
 
 def start_restart(variables: Mapping[str, str]) -> subprocess.Popen[bytes]:
