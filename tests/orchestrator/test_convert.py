@@ -9,6 +9,7 @@ import pytest
 
 from ebc_core.settings import toml_writer
 from ebc_core.userdata.named_files import load_files
+from support.credentials import KEY
 from support.ignition import config, file
 from support.node import REPOSITORY, USER_DATA
 
@@ -59,7 +60,7 @@ def test_strict_fails_on_a_warning_even_if_it_is_not_shown(node):
     assert "did you mean timezone" in node.ebc("check", "-", stdin=typo).stderr
     done = node.ebc("--log-level", "error", "check", "--strict", "-", stdin=typo, code=1)
     assert "1 warning" in done.stderr
-    node.ebc("check", "--strict", "-", stdin=CONFIG)
+    node.ebc("check", "--strict", "-", stdin=f"{CONFIG}ssh_authorized_keys: [{KEY}]")
 
 
 def test_the_manual_shows_what_convert_prints(node):

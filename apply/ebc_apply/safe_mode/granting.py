@@ -1,4 +1,4 @@
-"""Giving the image's accounts their access. This only adds, and notes first what it will add."""
+"""Giving the saved accounts their access. This only adds, and notes first what it will add."""
 
 import time
 from collections.abc import Iterator
@@ -131,9 +131,12 @@ class _Before:
         groups = list(filter(None, dict.fromkeys([*listed, *user.extra_groups, *joins])))
         # A group or a shell may come with a package, and safe mode installs none.
         known = {*self.group.rows, *provision.groups, *provision.users}
-        groups = [each for each in groups if each in known]
+        for missing in [each for each in groups if each not in known]:
+            log.warn(f"safe mode leaves {name} out of the group {missing}, which does not exist")
+            groups.remove(missing)
         user = replace(user, groups=None, extra_groups=groups, ssh_import_ids=[])
         if user.shell and self.has("/bin/sh") and not self.has(user.shell):
+            log.warn(f"safe mode does not give {name} the shell {user.shell}, which is missing")
             user = replace(user, shell=None if self.passwd.get(name) else "/bin/sh")
         if not self.passwd.get(name):
             return user
