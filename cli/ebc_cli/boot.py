@@ -8,6 +8,7 @@ from ebc_core.runtime import log, node
 from ebc_core.runtime.entry import output
 from ebc_core.runtime.errors import Failure
 from ebc_core.state import consumers
+from ebc_core.state.phases import PHASES
 from ebc_core.state.progress import progress
 from ebc_orchestrator import partner
 from ebc_orchestrator.discover import Choice
@@ -31,6 +32,7 @@ def _gather_and_apply(choice: Choice) -> None:
     from ebc_apply.boot import Boot
 
     steps, is_first = Boot(choice), not state.exists(state.APPLIED)
+    has_work = not state.exists(state.GATHERED) or any(phase.is_due() for phase in PHASES)
     is_in_order = steps.open_logins(partial(partner.of_a_child, choice, gather_and_deliver, True))
     if is_first:
         output(summary.logins())
@@ -39,4 +41,5 @@ def _gather_and_apply(choice: Choice) -> None:
             with suppress(Failure):  # It has said why, and the units go on too.
                 steps.run_cluster("reconcile")
         steps.run_commands()
-    output(summary.verdict())
+    if has_work:
+        output(summary.verdict())

@@ -84,7 +84,7 @@ def test_only_root_learns_why_the_boot_failed(node, serve):
     shown = node.run("ebc-apply", "--safe-mode", "--summary")
     files = [path for path in node.root.glob("etc/**/*") if path.is_file()]
     texts = [shown.stdout, shown.stderr, *(f.read_text() for f in files if not f.is_symlink())]
-    assert sum("in the files phase" in text for text in texts) == 4
+    assert sum("the files phase" in text for text in texts) == 4
     assert "CANARY" not in "".join(texts)
     assert "CANARY" in node.ebc("status", code=1).stdout
 

@@ -46,8 +46,8 @@ def test_the_summary_names_a_failed_step_and_the_addresses(node):
     local = "".join(f"  |-- {a}\n     /32 host LOCAL\n" for a in ("127.0.0.1", "192.0.2.7") * 2)
     node.write("/proc/net/fib_trie", f"  |-- 192.0.2.255\n     /32 link BROADCAST\n{local}")
     node.write("/proc/net/if_inet6", f"fe80{1:028} 02\n20010db8{7:024} 02\n")
-    outcome, *rows = node.run("ebc-apply", "--summary").stdout.splitlines()
-    assert "FAILED in the gather" in outcome and "timezone" not in outcome
+    _, *rows, outcome = node.run("ebc-apply", "--summary").stdout.splitlines()
+    assert "failed: the gather has failed" in outcome and "timezone" not in outcome
     assert " ".join(" ".join(rows).split()) == (
         "addresses 192.0.2.7 2001:db8::7 logins nobody can log in host keys none"
     )

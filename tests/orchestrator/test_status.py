@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from ebc_providers.framework import first_boot
 from support.node import OK, SETTINGS, USER_DATA
 
 METAL = ("--variant", "metal")
@@ -51,6 +52,7 @@ def test_a_missing_package_is_named(node):
     for text in (node.ebc(*METAL).stderr, node.ebc("status", code=1).stdout):
         assert "othing will apply these settings" in text
         assert "early-boot-config-apply" in text and "early-boot-config-cluster" in text
+    assert "lacks a package" in first_boot.failure()
     node.write("/usr/bin/ebc-apply", "")
     assert "early-boot-config-apply" not in node.ebc("status", code=1).stdout
 

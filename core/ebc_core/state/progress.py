@@ -190,7 +190,12 @@ class Progress:
 
     def problems(self) -> list[str]:
         """Return a sentence for each reason why this machine's latest settings are not in force."""
-        return [*self.stored_problems(), *self.checks.problems()]
+        return [*self.stored_problems(), *self._live_problems]
+
+    @cached_property
+    def _live_problems(self) -> list[str]:
+        """They are looked for once, so that the verdict and the sentences agree."""
+        return self.checks.problems()
 
     def stored_problems(self) -> list[str]:
         """Return the problems that follow from the stored files alone."""
