@@ -81,7 +81,7 @@ def test_access_that_the_settings_give_too_stays(node):
     node.run("ebc-apply", "--phase=files")
     assert logins(node) == IN_SAFE_MODE
     assert rows(node, "/etc/group")["docker"][2:] == ["900", "rescue"]
-    assert "SAFE MODE" not in node.run("ebc-apply", "--summary").stdout
+    assert "safe mode" not in node.run("ebc-apply", "--summary").stdout
 
 
 def test_an_account_that_cannot_be_made_as_given_costs_no_login(node):
