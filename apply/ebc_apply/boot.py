@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from ebc_core import state
 from ebc_core.runtime import child, log, node, systemd
 from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.state import in_force
 from ebc_core.state.phases import BEFORE_LOGINS, COMMANDS, FILES
 from ebc_orchestrator import partner
 from ebc_orchestrator.discover import Choice
@@ -138,10 +139,12 @@ class Boot:
             raise Failure(f"`ebc-cluster {command}` has failed")
 
     def _lead(self, gather: Gather) -> None:
+        # A machine in service has its network, and keeps it until the new settings are valid.
+        has_network = in_force.has_settings() and not state.exists(state.NO_SOURCE)
         with gather() as first_network:
             for module in _NEEDED_SOON:
                 import_module(module)
-            if layers := first_network():
+            if (layers := first_network()) and not has_network:
                 from ebc_apply import job
                 from ebc_apply.network import first
 

@@ -22,10 +22,11 @@ def restore(for_good: bool) -> list[Action] | None:
 
     With `for_good` the new settings are dropped. Otherwise they stay, for another `ebc-apply`.
     """
-    with state.turn():
+    with state.turn(), state.in_memory_if_unwritable():
         if for_good:
             _record_failure()
         try:
+            state.remove(state.GATHERED)  # After a kill from here on, the next boot starts over.
             actions = [*_restore_network(), *_restore_files()]
             if for_good:
                 in_force.go_back()
@@ -50,8 +51,8 @@ def _record_failure() -> None:
         outcomes[FILES.name] = "partly applied, and the logins undone"
     with suppress(OSError):  # On a full disk, the empty file still tells `status` of the failure.
         state.mark(state.ROLLED_BACK)
-        record = {"step": step.title, "reason": step.reason, "phases": outcomes}
-        state.write_record(state.ROLLED_BACK, record)
+    record = {"step": step.title, "reason": step.reason, "phases": outcomes}
+    state.write_record(state.ROLLED_BACK, record)
 
 
 def _restore_network() -> list[Action]:
@@ -59,8 +60,6 @@ def _restore_network() -> list[Action]:
     layers = earlier.tables() if earlier else []
     if not any(map(NETWORK.must_run, layers or [{}])):
         return []
-    if NETWORK.must_run(state.read_settings() or {}):
-        state.mark(NETWORK.due_marker)
     return first.apply_what_works(layers)
 
 

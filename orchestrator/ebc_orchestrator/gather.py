@@ -48,6 +48,11 @@ class Run:
             log.debug(f"{provider.name} is not started: {self.skipped}")
         self.has_ended = bool(self.skipped or self.error)
 
+    def readable(self) -> Layer | None:
+        """Return its layer or, after a failure, as much of that as could be read."""
+        salvaged = Layer(self.provider.name, "", self.salvaged) if self.salvaged else None
+        return self.layer or salvaged
+
     def advance(self, readable: set[int], environment: dict[str, str], budget: float) -> None:
         """Start the provider if it is time to, or take what it has printed."""
         if self.is_offline:
@@ -96,7 +101,7 @@ class Run:
         if self.has_ended:
             self.error, self.layer = error, None if error else self.layer
         elif error:
-            log.info(f"the first network goes without {self.provider.name}: {error}")
+            log.info(f"{self.provider.name} has failed in the offline pass: {error}")
         self.is_offline, self._budget_start = False, time.monotonic()
         self.seconds = self._budget_start - self._started
 
@@ -127,7 +132,7 @@ def run_all(
             for run in active:
                 run.advance(readable, environment, budget or node.timeout())
             if after_offline_pass and not any(run.is_offline for run in local):
-                after_offline_pass([run.layer for run in local if run.layer])
+                after_offline_pass(list(filter(None, map(Run.readable, local))))
                 after_offline_pass = None
             active = [run for run in active if not run.has_ended]
     finally:

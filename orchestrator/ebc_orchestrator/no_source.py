@@ -19,7 +19,7 @@ def end_if_found(runs: Sequence[Run]) -> None:
 
 def note(runs: Sequence[Run], settings: Table) -> None:
     """Record whether the next boot is to ask again. A machine in service never starts to."""
-    is_in_service = state.exists(state.APPLIED) or in_force.is_being_replaced()
+    is_in_service = in_force.has_settings()
     is_new = state.exists(state.NO_SOURCE) or not is_in_service
     if is_new and lookup(settings, "provision", "expect-source") and not _has_a_source(runs):
         log.warn(

@@ -57,7 +57,7 @@ def gather_and_deliver(
             if problem:  # A disc that cannot be mounted must not pass for no disc.
                 raise Failure(problem)
             layers = gather.layers(runs)
-            if state.exists(state.APPLIED) or in_force.is_being_replaced():
+            if in_force.has_settings():
                 from ebc_orchestrator import silence  # A first boot has nothing to lose.
 
                 silence.refuse(runs)

@@ -14,6 +14,7 @@ _KEPT = (
     *(state.SETTINGS, state.DELIVERY, state.PLATFORM_ENV, state.SUMMARY_DUE),
     *(state.REPORTS[name] for name in _PHASES),
     *(f"{state.DUE}/{name}" for name in _PHASES),
+    state.APPLIED,  # Last, since it says that all the others are in place.
 )
 FILES_BEGUN = f"{state.IN_FORCE}/files-begun"  # The new settings have changed an account or a file.
 
@@ -27,6 +28,11 @@ def is_being_replaced() -> bool:
     return not state.exists(state.APPLIED) and state.exists(name_of(state.SETTINGS))
 
 
+def has_settings() -> bool:
+    """Tell whether any settings have been applied in whole, so that there is something to lose."""
+    return state.exists(state.APPLIED) or is_being_replaced()
+
+
 def keep() -> None:
     """Keep the present settings, if they have been applied. A gather is about to replace them."""
     if state.exists(state.APPLIED):
@@ -37,16 +43,15 @@ def keep() -> None:
 
 
 def go_back() -> None:
-    """Make the kept settings the delivered ones again. After a kill, the next boot gathers."""
-    state.remove(state.GATHERED)
+    """Make the kept settings the delivered ones again."""
     for name in _KEPT:
         if state.exists(name_of(name)):
             _link(name_of(name), name)
         else:
             state.remove(name)
-    state.mark(state.APPLIED)
-    if not state.exists(state.NO_SOURCE):
-        state.mark(state.GATHERED)
+    with suppress(OSError):  # Without the marker, the next boot tries the new user data again.
+        if not state.exists(state.NO_SOURCE):
+            state.mark(state.GATHERED)
     forget()
 
 

@@ -21,6 +21,7 @@ from ebc_core.state.table import (
     SAFE_MODE,
     SETTINGS,
     TABLE,
+    UNSAVED,
 )
 
 _Struct = TypeVar("_Struct")
@@ -43,6 +44,8 @@ def turn() -> Iterator[None]:
     """
     if is_new := os.getpid() not in _turns:
         _turns[os.getpid()] = _take_lock()
+        with suppress(Failure, OSError):
+            _move_unsaved_back()
     try:
         with _in_public() if is_new else nullcontext():
             yield
@@ -92,14 +95,28 @@ def out_of_turn() -> Iterator[None]:
 
 @contextmanager
 def in_memory_if_unwritable() -> Iterator[None]:
-    """Let the block go on with any JSON file that cannot be written. It is lost afterwards."""
+    """Let the block go on with any JSON file that cannot be written, and keep that under /etc."""
     _unwritten.append({})
+    with suppress(Failure):
+        _unwritten[-1] |= (read_record(UNSAVED) or {}).get("files", {})
     try:
         yield
     finally:
         if lost := _unwritten.pop():
             names = ", ".join(map(os.path.basename, lost))
             log.warn(f"{node.path(DIRECTORY)} is full or read-only, so there is no new {names}")
+        with suppress(OSError):
+            if lost:
+                _write_json(UNSAVED, {"version": 1, "files": lost})
+            else:
+                remove(UNSAVED)
+
+
+def _move_unsaved_back() -> None:
+    if record := read_record(UNSAVED):
+        for name, text in record.get("files", {}).items():
+            _write_json(name, json.loads(text))
+        remove(UNSAVED)
 
 
 def may_stay_in_memory() -> bool:
@@ -171,6 +188,8 @@ def _write_json(name: str, content: dict[str, Any]) -> None:
 
 def write_json(name: str, content: dict[str, Any]) -> None:
     try:
+        if not _unwritten:
+            _move_unsaved_back()  # Or it would later undo this write.
         _write_json(name, content)
     except OSError:
         if not _unwritten:

@@ -66,6 +66,11 @@ SAFE_MODE_ISSUE = _stored(
     "/etc/issue.d/50-early-boot-config.issue", SEAL, "Safe mode's notice before the login prompt"
 )
 SAFE_MODE_MOTD = _stored("/etc/motd.d/50-early-boot-config", SEAL, "The same, after a login")
+UNSAVED = _stored(
+    "/etc/early-boot-config/unsaved-state.json",
+    SEAL,
+    "Records for which the state folder had no room. The next command that finds room moves them.",
+)
 HOST_KEY_OWNER = _stored(
     "host-key-owner", SEAL, "The DMI UUID of the machine whose own SSH host keys are on this disk"
 )

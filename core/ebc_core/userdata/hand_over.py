@@ -22,7 +22,7 @@ def note(documents: Mapping[str, bytes | None], origin: "Origin") -> None:
 
 
 def give(settings: Table) -> None:
-    """Print what safe mode can use. Only the gather's last attempt has a use for it."""
+    """Print what safe mode and the first network can use, unless we are run by hand."""
     if _is_wanted():
         entry.output(settings_json.dumps_salvaged(settings))
 
@@ -36,11 +36,11 @@ def on_failure() -> Iterator[None]:
             give({})  # The time may be up, and this asks for more.
             from ebc_core.userdata.salvage.reading import salvage
 
-            give(salvage(_documents, fetch=True))
+            give(salvage(_documents, fetch=not offline.is_on()))
         raise
     finally:
         _documents.clear()
 
 
 def _is_wanted() -> bool:
-    return conditions.STARTED_VARIABLE in os.environ and not offline.is_on()
+    return conditions.STARTED_VARIABLE in os.environ
