@@ -133,9 +133,8 @@ def mark(marker: str) -> None:
 
 def remove(name: str) -> bool:
     """Remove a file of the node, and tell whether it was there."""
-    if _unwritten and _unwritten[-1].pop(name, None) and not exists(name):
-        return True
-    return files.remove(node.path(name, follow=False))
+    was_in_memory = any(each.pop(name, "") for each in _unwritten)
+    return files.remove(node.path(name, follow=False)) or was_in_memory
 
 
 def stored_files(lifetime: str) -> list[str]:
