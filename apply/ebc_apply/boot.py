@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ebc_core import state
-from ebc_core.runtime import child, log, node, systemd
+from ebc_core.runtime import child, log, node, priority, systemd
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.state import in_force
 from ebc_core.state.phases import BEFORE_LOGINS, COMMANDS, FILES
@@ -43,6 +43,7 @@ def as_a_unit() -> None:
         is_in_order = boot.open_logins(lambda: partner.of_the_unit(listener, offline=True))
     if is_in_order:
         notifier.ready()
+        priority.lower()
     from ebc_apply import summary
 
     has_commands, waiter = is_in_order and COMMANDS.is_due(), None

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ebc_core import state
-from ebc_core.runtime import entry, log, node, tools
+from ebc_core.runtime import entry, log, mounts, node, tools
 from ebc_core.runtime.block_devices import unescape
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_orchestrator.discover import Choice, discover
@@ -147,9 +147,8 @@ def _mount(disc: Disc) -> None:
     os.chmod(state.MEDIA, 0o700)
     os.makedirs(point, exist_ok=True)
     # The kernel refuses a second mount of a device with another type, or read-only beside writable.
-    query = ("--raw", "--noheadings", "--first-only", "--output=TARGET", "--source", device)
-    if elsewhere := tools.run("findmnt", *query, also_fine=1).rstrip("\n"):
-        source = ["--bind", os.fsdecode(unescape(elsewhere))]
+    if elsewhere := next((each for each in mounts.table() if each.device() == device), None):
+        source = ["--bind", elsewhere.point]
     else:
         source = ["-t", _MOUNT_TYPES[disc.volume.file_system], device]
     try:

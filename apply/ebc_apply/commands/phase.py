@@ -7,7 +7,7 @@ from ebc_apply.commands import power
 from ebc_apply.job import Action, EndedWithFailures, Job, sparing_the_owner
 from ebc_apply.steps import runner, user_commands
 from ebc_apply.steps.runner import Step
-from ebc_core.runtime import log, node, systemd
+from ebc_core.runtime import log, node, priority, systemd
 from ebc_core.runtime.errors import Failure
 from ebc_core.state.phases import COMMANDS
 
@@ -15,6 +15,7 @@ from ebc_core.state.phases import COMMANDS
 def apply(job: Job) -> list[Action]:
     if node.is_live() and not job.dry_run:
         _wait_for_network()
+    priority.restore()
     actions, problems = runner.run(job, COMMANDS, _steps(job))
     if problems:
         raise EndedWithFailures(f"{'; '.join(problems)}; {runner.advice(COMMANDS)}")

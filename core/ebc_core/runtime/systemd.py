@@ -13,6 +13,7 @@ REBOOT_COMMAND = ("systemctl", "reboot")
 ALONE = "--job-mode=ignore-requirements"
 FAILURE_PROPERTIES = ("SubState", "Result")
 _NO_SUCH_UNIT = 5
+_UP = ("active", "activating", "reloading")
 
 
 def is_running() -> bool:
@@ -35,7 +36,8 @@ def queue(verb: str, unit: str, *flags: str) -> None:
 
 def queue_if_up(verb: str, *names: str) -> None:
     """Ask for a job on the first of these units that is up. They are one unit's various names."""
-    if is_running() and (unit := next(filter(is_up, names), None)):
+    shown = show_each(list(names), "ActiveState") if is_running() else {}
+    if unit := next((name for name, each in shown.items() if each["ActiveState"] in _UP), None):
         log.info(f"systemctl {verb} {unit}")
         queue(verb, unit)
 
@@ -68,7 +70,7 @@ def value(unit: str, name: str) -> str:
 
 
 def is_up(unit: str) -> bool:
-    return value(unit, "ActiveState") in ("active", "activating", "reloading")
+    return value(unit, "ActiveState") in _UP
 
 
 def is_busy(unit: str) -> bool:
