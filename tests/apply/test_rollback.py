@@ -2,12 +2,13 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
 from ebc_core import state
 from support.network import NETWORKD, add_manager, rendered
-from support.node import MARKER, USER_DATA
+from support.node import MARKER, REPOSITORY, USER_DATA
 from support.servers import Server
 
 FIRST, SECOND, PLATFORM = (f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{x * 43} {x}" for x in "ABP")
@@ -34,8 +35,7 @@ def answer(node, name, settings):
     node.shell_provider(name, f"echo '{json.dumps({'json': settings})}'" if settings else "true")
 
 
-@pytest.fixture
-def healthy(node):
+def prepare(node):
     node.write("/etc/passwd", f"core:x:{os.getuid()}:{os.getgid()}::/home/core:/bin/sh\n")
     node.write("/etc/group", f"core:x:{os.getgid()}:\n")
     node.write("/etc/shadow", "core:*:1::::::\n")
@@ -43,6 +43,11 @@ def healthy(node):
     add_manager(node, NETWORKD)
     answer(node, "35-acme-facts", FACTS)
     node.link_providers("05-local-drop-ins", "20-local-user-data")
+
+
+@pytest.fixture
+def healthy(node):
+    prepare(node)
     node.write(USER_DATA, user_data(FIRST, "192.0.2.7"))
     node.ebc("boot")
     return node
@@ -120,3 +125,25 @@ def test_user_data_that_falls_silent_takes_no_key(healthy):
     answer(healthy, "40-acme", None)
     assert "40-acme gave this machine's logins" in healthy.ebc("rerun", code=1).stderr
     assert SECOND in way_in(healthy)[1]
+
+
+@pytest.mark.parametrize(
+    ("sample", "said", "key"),
+    [
+        ("being-replaced", "have not been applied", FIRST),
+        ("rolled-back", "network: undone", FIRST),
+        ("safe-mode", "safe mode", SECOND),
+        ("unsaved", "not been gathered", SECOND),
+    ],
+)
+def test_what_release_0_3_0_stored_after_a_failure_opens(node, sample, said, key):
+    shutil.copytree(REPOSITORY / "tests/stored/0.3.0" / sample, node.root, dirs_exist_ok=True)
+    prepare(node)
+    assert said in node.ebc("status", code=1).stdout and key in (node / KEYS).read_text()
+    node.write(USER_DATA, "oops")
+    node.ebc("rerun", code=1)
+    assert key in (node / KEYS).read_text()
+    node.write(USER_DATA, user_data(PLATFORM, "192.0.2.9"))
+    node.ebc("rerun")
+    assert (node / KEYS).read_text().split("\n") == [PLATFORM, ""]
+    assert node.ebc("status").stdout.startswith("ok")
