@@ -133,9 +133,10 @@ def files_phase(job: Job) -> list[Action]:
         actions = switch.leave_through(lambda: _with_a_usable_key(job), job)
     else:
         actions = _with_a_usable_key(job)
-    from ebc_apply.files import gifts  # A later boot has no files phase.
+    from ebc_apply.files import gifts, handover  # A later boot has no files phase.
 
-    return actions + gifts.note(job)
+    actions += gifts.note(job)
+    return actions + handover.after_removals(job, actions)
 
 
 def _with_a_usable_key(job: Job) -> list[Action]:

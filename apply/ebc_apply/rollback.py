@@ -4,13 +4,14 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ebc_apply.files import gifts, phase, steering, taking_back
+from ebc_apply.files import gifts, phase, steering, taking_back, undo
 from ebc_apply.job import Action, Job
 from ebc_apply.network import first
 from ebc_core import state
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.schema.parsing import parse
+from ebc_core.schema.settings import Settings
 from ebc_core.state import given, in_force
 from ebc_core.state.delivered import Delivery
 from ebc_core.state.phases import BEFORE_LOGINS, FILES, NETWORK
@@ -27,7 +28,8 @@ def restore(for_good: bool) -> list[Action] | None:
             _record_failure()
         try:
             state.remove(state.GATHERED)  # After a kill from here on, the next boot starts over.
-            actions = [*_restore_network(), *_restore_files()]
+            actions = undo.put_back(Job(Settings(), state.SETTINGS, dry_run=False))
+            actions += [*_restore_network(), *_restore_files()]
             if for_good:
                 in_force.go_back()
         except (Failure, OSError) as error:

@@ -25,7 +25,7 @@ def reset() -> list[str]:
         secrets = cluster_secrets(readable_settings())
         given.before_settings_go()
         with given.changing() as record:
-            record.forget_settings()
+            record.keep_only_access()
         host_key_owner.forget_unless_identified()
         stored = [*state.stored_files(state.RESET), *state.files_in(state.STEPS_OF_THIS_BOOT)]
         removed = list(filter(state.remove, stored))

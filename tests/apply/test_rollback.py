@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from ebc_core import state
-from support.network import NETWORKD, add_manager, rendered
+from support.network import MAC, NETWORKD, add_link, add_manager, rendered
 from support.node import MARKER, REPOSITORY, USER_DATA
 from support.servers import Server
 
@@ -147,3 +147,67 @@ def test_what_release_0_3_0_stored_after_a_failure_opens(node, sample, said, key
     node.ebc("rerun")
     assert (node / KEYS).read_text().split("\n") == [PLATFORM, ""]
     assert node.ebc("status").stdout.startswith("ok")
+
+
+STATIC = """files."/etc/systemd/network/05-own.network".contents = '''
+[Match]
+Name=eth0
+[Network]
+Address=192.0.2.7/24'''
+files."/etc/sudoers.d/extra".contents = "eve ALL=(ALL) ALL\\n"
+"""
+LOGIN = f'[settings.provision]\nusers.core.ssh-authorized-keys = ["{FIRST}"]\n'
+
+
+def is_on_dhcp_alone(node):
+    names = [path.name for path in (node / "/etc/systemd/network").iterdir()]
+    has_sudo = (node / "/etc/sudoers.d/extra").exists()
+    return names == ["10-early-boot-config-fallback.network"] and not has_sudo
+
+
+@pytest.mark.parametrize("flaw", ["", "oops"])
+def test_network_and_sudo_files_that_are_no_longer_given_go_and_the_fallback_returns(node, flaw):
+    prepare(node)
+    add_link(node, "eth0", MAC)
+    node.write(USER_DATA, LOGIN + STATIC + flaw)
+    node.ebc("boot", code=1 if flaw else 0)
+    assert not rendered(node)
+    node.write(USER_DATA, LOGIN)
+    node.ebc("rerun")
+    assert is_on_dhcp_alone(node)
+
+
+def test_a_file_of_the_image_or_one_that_was_edited_is_not_taken_back(node):
+    prepare(node)
+    images = node.write("/etc/sudoers.d/extra", "ops ALL=(ALL) ALL\n")
+    node.write(USER_DATA, LOGIN + STATIC + 'files."/etc/sudoers.d/extra".overwrite = true')
+    node.ebc("boot")
+    edited = node.write("/etc/systemd/network/05-own.network", "[Match]\nName=eth1\n")
+    node.write(USER_DATA, LOGIN)
+    node.ebc("rerun")
+    assert images.exists() and edited.exists()
+
+
+def test_the_network_and_login_files_of_failed_settings_are_undone(node):
+    prepare(node)
+    add_link(node, "eth0", MAC)
+    sshd = node.write("/etc/ssh/sshd_config", "Port 22\n", 0o640)
+    node.write(USER_DATA, LOGIN)
+    node.ebc("boot")
+    closed = 'files."/etc/ssh/sshd_config" = { contents = "AllowUsers eve", overwrite = true }\n'
+    with Server(
+        lambda request: (404, "")
+    ) as server:  # This shows only after the files are written.
+        no_key = f'[settings.provision]\nusers.core.ssh-import-ids = ["{server.url}"]\n'
+        node.write(USER_DATA, f"{no_key}default-user.enabled = false\n{closed}{STATIC}")
+        node.ebc("rerun", code=1)
+    assert "files: partly applied" in node.ebc("status", code=1).stdout
+    assert (sshd.read_text(), sshd.stat().st_mode & 0o777) == ("Port 22\n", 0o640)
+    assert is_on_dhcp_alone(node) and FIRST in (node / KEYS).read_text()
+
+
+def test_access_that_was_given_before_a_reset_is_taken_back_after_it(healthy):
+    healthy.ebc("reset")
+    healthy.write(USER_DATA, "settings.provision.default-user.enabled = false")
+    healthy.ebc("boot")
+    assert (healthy / KEYS).read_text() == ""

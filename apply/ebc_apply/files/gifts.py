@@ -9,7 +9,7 @@ from ebc_apply.accounts.databases import Database, Defaults
 from ebc_apply.files import expansion
 from ebc_apply.job import Action, Job
 from ebc_apply.sections import ssh_keys, sudoers
-from ebc_apply.tree import content, once
+from ebc_apply.tree import content, history, once
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
 from ebc_apply.units import enabling
@@ -25,9 +25,8 @@ from ebc_core.schema.settings import Settings
 from ebc_core.sections.accounts import User
 from ebc_core.settings.tree import Table, clean_path, quote
 from ebc_core.state import given
-from ebc_core.state.given import Gift, Given, Kind
+from ebc_core.state.given import ACCESS, Gift, Given, Kind
 
-_ACCESS = ("SSH key", "password", "sudo", "membership")
 _SHAREABLE: tuple[Kind, ...] = ("SSH key", "password", "membership")  # Sudo rules have one origin.
 # For each kind, the table and the assignment that remove it. The other kinds are paths.
 _REMEDIES = {
@@ -68,8 +67,10 @@ def note(job: Job) -> list[Action]:
         dropped = [x for x in unique if not _is_mentioned(x, now, paths) and x.is_there()]
         ours, others = set(earlier), record.by_others_than(origin)
         shared = {(x.kind, x.name, x.item) for x in others if x.kind in _SHAREABLE}
-        due = [x for x in dropped if x.kind in _ACCESS and x in ours]
+        due = [x for x in dropped if x.kind in ACCESS and x in ours]
         due = [x for x in due if (x.kind, x.name, x.item) not in shared]
+        if is_delivered:
+            due += [x for x in dropped if x in ours and _is_our_way_in_file(x, record)]
         actions, put_off = _take_back(due, now, job)
         if job.dry_run:
             return actions
@@ -88,11 +89,23 @@ def note(job: Job) -> list[Action]:
                 record.dropped, record.by_settings = dropped, gifts + put_off
         elif gifts is not None:
             record.by_files.pop(origin, None)
-            if own := [each for each in (*gifts, *put_off) if each.kind in _ACCESS]:
+            if own := [each for each in (*gifts, *put_off) if each.kind in ACCESS]:
                 record.by_files[origin] = own
     if is_delivered:
         once.settle()
     return actions
+
+
+def _is_our_way_in_file(gift: Gift, record: Given) -> bool:
+    """Tell whether a file gives a network or access, was made by us, and has not been edited."""
+    from ebc_apply.files import undo  # A first boot has no use for it.
+
+    if gift.kind not in ("file", "link") or not undo.gives_a_way_in(gift.path):
+        return False
+    tree = Tree()
+    item, written = tree.get(path := tree.resolve(gift.path)), record.paths.get(path)
+    is_ours = written and written.is_new and written.origin == state.SETTINGS
+    return bool(item and written and is_ours and written.digest == history.digest(item))
 
 
 def _expanded(settings: Settings) -> Provision:
@@ -109,7 +122,7 @@ def _earlier(record: Given, joined: set[str]) -> tuple[list[Gift], list[Gift]]:
     # Release 0.2.0 did not record which of the memberships in its settings it had to add.
     earlier = of(record.applied_at_the_upgrade, None)
     earlier += [*of(record.unlisted, joined), *(record.by_settings or ())]
-    earlier += [gift for gift in of(record.failed, joined) if gift.kind in _ACCESS]
+    earlier += [gift for gift in of(record.failed, joined) if gift.kind in ACCESS]
     return earlier, [*record.dropped, *of(record.replaced_before_the_upgrade, None)]
 
 
@@ -137,6 +150,8 @@ def _take_back(due: list[Gift], now: Provision, job: Job) -> tuple[list[Action],
     }
     try:
         is_in_place = planning.is_on() or not job.dry_run
+        if state.exists(state.NO_SOURCE):
+            return [], due
         if meant and is_in_place and meant.isdisjoint(x.name for x in access.logins(Tree())):
             raise Failure("none of the logins in the new settings works")
         return [*taking_back.from_files(due, job), *taking_back.from_accounts(due, now, job)], []

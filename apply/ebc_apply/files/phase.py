@@ -187,6 +187,10 @@ def _to_activate(changes: list[Change]) -> list[str]:
 def _commit(
     job: Job, changes: list[Change], journal: Journal, keep_downloads: bool = False
 ) -> list[Action]:
+    if job.origin == state.SETTINGS and in_force.is_being_replaced():
+        from ebc_apply.files import undo  # A first boot has nothing to go back to.
+
+        undo.keep(changes)
     history.note(job, changes)
     journal.begin(_to_activate(changes))
     commit.commit(changes, keep_downloads)

@@ -8,6 +8,7 @@ from ebc_apply.accounts import commands as account_commands
 from ebc_apply.accounts import passwords, rehearsal, shadow_tools
 from ebc_apply.accounts.databases import Database
 from ebc_apply.accounts.lookup import Accounts
+from ebc_apply.files import live
 from ebc_apply.job import Action, Job
 from ebc_apply.planning.host_files import HostFiles
 from ebc_apply.planning.planner import Planner
@@ -15,7 +16,7 @@ from ebc_apply.sections import ssh_keys
 from ebc_apply.tree import commit, history, preflight
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
-from ebc_core.runtime import planning
+from ebc_core.runtime import node, planning
 from ebc_core.schema.provision import Provision, place
 from ebc_core.sections.accounts import User
 from ebc_core.sections.files import File
@@ -23,7 +24,7 @@ from ebc_core.state.given import Gift
 
 
 def from_files(gifts: list[Gift], job: Job) -> list[Action]:
-    """Remove these keys and sudo rules."""
+    """Remove these keys, sudo rules and files."""
     tree, journal, keys = Tree(), Journal(), dict[str, set[str]]()
     planner = Planner(tree, Accounts(Provision()), journal, {})
     for gift in gifts:
@@ -31,6 +32,8 @@ def from_files(gifts: list[Gift], job: Job) -> list[Action]:
             keys.setdefault(gift.path, set()).add(gift.item)
         elif gift.kind == "sudo":
             HostFiles(planner, job.origin).keep(place("users", gift.name, "sudo"), gift.path, None)
+        elif gift.kind in ("file", "link"):
+            tree.put(tree.resolve(gift.path), None)
     for path, gone in keys.items():
         kept = [key for key in ssh_keys.written_in(path, tree, journal) if key not in gone]
         planner.lines(path, kept, File())
@@ -39,6 +42,8 @@ def from_files(gifts: list[Gift], job: Job) -> list[Action]:
     if not job.dry_run:
         commit.commit(changes)
         journal.end()
+        if node.is_live():
+            live.activate([change.path for change in changes], ())
     return [Action(change.action, change.path) for change in changes]
 
 

@@ -19,7 +19,10 @@ def note(job: Job, changes: Sequence[Change]) -> None:
         plan.memory(view.Foreseen).changes += changes
     elif changes and not job.dry_run:
         with given.changing() as record:
-            record.paths |= {change.path: _as_written(change, job.origin) for change in changes}
+            for change in changes:
+                earlier = record.paths.get(change.path)
+                is_new = change.old is None or bool(earlier and earlier.is_new)
+                record.paths[change.path] = _as_written(change, job.origin, is_new)
 
 
 def foresee(changes: Sequence[Change]) -> None:
@@ -28,12 +31,15 @@ def foresee(changes: Sequence[Change]) -> None:
         plan.memory(view.Foreseen).add(changes)
 
 
-def _as_written(change: Change, origin: str | None) -> Written:
+def _as_written(change: Change, origin: str | None, is_new: bool) -> Written:
     item, keys = change.new, list(map(list, change.keys))
     if item is None:
         return Written("removed", "", 0, 0, 0, keys, origin)
-    digest = content.digest(item.content or (item.target.encode(errors="surrogateescape"),))
-    return Written(item.kind, digest, item.mode, item.uid, item.gid, keys, origin)
+    return Written(item.kind, digest(item), item.mode, item.uid, item.gid, keys, origin, is_new)
+
+
+def digest(item: view.Item) -> str:
+    return content.digest(item.content or (item.target.encode(errors="surrogateescape"),))
 
 
 def is_written(path: str, tree: view.Tree) -> bool:

@@ -25,6 +25,7 @@ Kind = Literal[
     "SSH key", "password", "sudo", "membership", "shell", "expiry", "user", "group",
     "enabled unit", "masked unit", "file", "appended text", "link", "directory",
 ]  # fmt: skip
+ACCESS = ("SSH key", "password", "sudo", "membership")
 
 
 class Gift(Struct, frozen=True, omit_defaults=True):
@@ -61,6 +62,7 @@ class Written(Struct, frozen=True):
     # The keys under `settings` that have a say in this path. Not all of them need be set.
     keys: list[list[str]]
     origin: str | None  # The file that the settings came from, or None for a stream.
+    is_new: bool = False  # Nothing was at this path before we wrote it.
 
 
 class Given(Struct):
@@ -79,6 +81,13 @@ class Given(Struct):
     def forget_settings(self) -> None:
         self.by_settings, self.dropped, self.by_files = None, [], {}
         self.forget_replaced_settings()
+
+    def keep_only_access(self) -> None:
+        """Forget the settings, except for the access that the next ones are to take back."""
+        access = [gift for gift in self.by_settings or () if gift.kind in ACCESS]
+        unlisted = [*self.unlisted, *self.failed, *self.applied_at_the_upgrade]
+        self.forget_settings()
+        self.by_settings, self.failed = access or None, unlisted
 
     def forget_replaced_settings(self) -> None:
         self.unlisted, self.failed = [], []

@@ -17,6 +17,7 @@ _KEPT = (
     state.APPLIED,  # Last, since it says that all the others are in place.
 )
 FILES_BEGUN = f"{state.IN_FORCE}/files-begun"  # The new settings have changed an account or a file.
+UNDO = f"{state.IN_FORCE}/undo.json"  # The network and login files, as they were before that.
 
 
 def name_of(stored_file: str) -> str:

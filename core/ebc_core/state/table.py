@@ -83,7 +83,7 @@ GIVEN = _stored(
     "given.json",
     NOTHING,
     "What the settings, the platform and safe mode gave, and each path that was written. "
-    "`reset` forgets what the settings gave, and `seal` all but the paths.",
+    "`reset` forgets what the settings gave besides access, and `seal` all but the paths.",
 )
 APPLY_JOURNAL = _stored("applied.json", NOTHING, "The files, lines and appended text that are ours")
 UNIT_LINKS = _stored("unit-links.json", NOTHING, "The links that we made to enable each unit")
