@@ -34,7 +34,12 @@ _CLOUD_CFG = {
     ],
     "system_info": {
         "distro": "debian",
-        "default_user": {"name": "debian", "shell": "/bin/bash", "sudo": "ALL=(ALL) NOPASSWD:ALL"},
+        "default_user": {
+            "name": "debian",
+            "shell": "/bin/bash",
+            "groups": ["sudo"],
+            "sudo": "ALL=(ALL) NOPASSWD:ALL",
+        },
     },
 }
 _THEIR_BOOT = """

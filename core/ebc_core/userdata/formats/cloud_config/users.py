@@ -114,6 +114,8 @@ def _user(fields: Fields, path: _Path, out: Translation) -> None:
     if user.get("system"):
         user["no-create-home"] = True
     _groups_of(fields, path, out)
+    if path == _DEFAULT and "groups" in fields:  # They take the place of the image's.
+        user["admin-group"] = False
     if "sudo" in fields:  # Even a null takes sudo from the default user.
         user["sudo"] = _sudo_rules(fields["sudo"]) or False
         out.sources[*path, "sudo"] = fields["sudo"]
