@@ -69,7 +69,8 @@ def _access_in(run: gather.Run) -> Table:
         return merge([way_in.of_user_data(run.salvaged), whole])
     if run.layer is None:
         return way_in.of_user_data(run.salvaged)
-    return access_in(run.layer.settings, run.provider.role)
+    given = access_in(run.layer.settings, run.provider.role)
+    return merge([given, way_in.of_user_data(dict(run.layer.salvaged))])
 
 
 def access_in(settings: Table, role: str | None) -> Table:

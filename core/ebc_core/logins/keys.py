@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 START = r"(?:ssh|ecdsa|sk)-[\w@.-]{1,80}[ \t]+AAAA"  # The type, and the start of the data.
+# In a warning, this says that keys were given although the settings have none of them.
+MISPLACED = "its SSH keys let nobody log in"
 # Each type of key, with the number of fields that follow the type in its data.
 _KEY_FIELDS = {
     "ssh-ed25519": 1,

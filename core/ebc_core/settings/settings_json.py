@@ -22,6 +22,8 @@ class Layer(NamedTuple):
     parts: Mapping[str, Table] = {}
     # The key of each entry that vendor data has changed, with its value without vendor data.
     vendor: Sequence[tuple[Sequence[str], Any]] = ()
+    # For safe mode alone: logins that were meant, and that the settings lack.
+    salvaged: Mapping[str, Any] = {}
 
 
 def dumps(
@@ -29,9 +31,12 @@ def dumps(
     desc: str,
     parts: Mapping[str, Table] | None = None,
     vendor: Sequence[object] = (),
+    salvaged: Table | None = None,
 ) -> str:
     """The parts only explain. They go to our own orchestrator alone, and only within its limit."""
     document: Table = {"json": settings, "desc": desc}
+    if salvaged:
+        document["salvaged"] = salvaged
     if vendor and conditions.STARTED_VARIABLE in os.environ:
         document["vendor"] = vendor
     if parts and conditions.STARTED_VARIABLE in os.environ:
@@ -63,7 +68,9 @@ def loads(name: str, output: bytes) -> Layer | None:
     if not isinstance(parts, dict) or not all(isinstance(each, dict) for each in parts.values()):
         raise Failure('its "parts" is not an object of objects; correct it, or leave it out')
     settings, vendor = to_json_value(document["json"]), _vendor(document.get("vendor", []))
-    return Layer(name, to_json_value(desc, ("desc",)), settings, parts, vendor)
+    if not isinstance(salvaged := to_json_value(document.get("salvaged", {})), dict):
+        raise Failure('its "salvaged" is not an object; correct it, or leave it out')
+    return Layer(name, to_json_value(desc, ("desc",)), settings, parts, vendor, salvaged)
 
 
 def dumps_salvaged(settings: Table) -> str:

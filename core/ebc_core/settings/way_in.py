@@ -9,7 +9,10 @@ from ebc_core.settings.tree import Table, clean_path, lookup
 
 KEYS = ("users", "groups", "default-user", "ssh", "network", "files")
 # An Ignition config has no other way to give sudo or a network than files in these folders.
-_FOLDERS = ("/etc/sudoers.d", "/etc/systemd/network", "/etc/NetworkManager/system-connections")
+_FOLDERS = (
+    *("/etc/sudoers.d", "/etc/systemd/network", "/etc/NetworkManager/system-connections"),
+    "/etc/netplan",
+)
 _KEY_LISTS = ("ssh-authorized-keys", "ssh-import-ids")
 _FIELDS = (
     *("name", "enabled", "sudo", "groups", "extra-groups", "primary-group", "uid", "shell"),

@@ -34,12 +34,21 @@ def on_failure() -> Iterator[None]:
     except (Failure, OSError):
         if _documents and _is_wanted():
             give({})  # The time may be up, and this asks for more.
-            from ebc_core.userdata.salvage.reading import salvage
-
-            give(salvage(_documents, fetch=not offline.is_on()))
+            give(_salvaged())
         raise
     finally:
         _documents.clear()
+
+
+def as_meant() -> Table:
+    """Return the way in that valid user data was meant to give, if it has misplaced its keys."""
+    return _salvaged() if _is_wanted() and any(x.has_misplaced_keys for x in _documents) else {}
+
+
+def _salvaged() -> Table:
+    from ebc_core.userdata.salvage.reading import salvage
+
+    return salvage(_documents, fetch=not offline.is_on())
 
 
 def _is_wanted() -> bool:

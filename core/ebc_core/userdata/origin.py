@@ -40,6 +40,7 @@ class Origin:
         # Whether to skip an application's data. It is None where all data is meant for us.
         self.skips_application_data: Callable[[], bool] | None = None
         # For safe mode, this is called in place of each reader, with that reader first.
+        self.has_misplaced_keys = False  # Whether SSH keys stand under a misspelt name.
         self.salvage: Callable[..., list[Any]] | None = None
         self.answers: dict[str, bytes | None] = {}  # What each URL gave, or None if it failed.
         # What the decoder has found so far:

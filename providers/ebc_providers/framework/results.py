@@ -26,7 +26,8 @@ class Found(NamedTuple):
     vendor: Sequence[tuple[Sequence[str], Any]] = ()
 
     def __str__(self) -> str:
-        return settings_json.dumps(self.settings, self.desc, self.parts, self.vendor)
+        meant = hand_over.as_meant()
+        return settings_json.dumps(self.settings, self.desc, self.parts, self.vendor, meant)
 
 
 def from_bytes(data: bytes | None, desc: str, origin: Origin | None = None) -> Found | None:

@@ -18,6 +18,8 @@ _SECONDS_FOR_DOWNLOADS = 15
 # A cloud-config whose first line is missing or misspelt.
 _WITHOUT_HEADER = r"(?:\s*+(?:#(?!!).*+|---))*+\s*+[\w-]++:\s"
 
+_FENCED = r"\s*+```.*+\n((?s:.*?))(?:\n```|\Z)"  # As it is copied from a page in Markdown.
+
 
 def salvage(documents: Mapping[Origin, Mapping[str, bytes]], fetch: bool) -> Table:
     """Return the way in that these documents give. Each is under the origin that first read it."""
@@ -39,7 +41,7 @@ def salvage(documents: Mapping[Origin, Mapping[str, bytes]], fetch: bool) -> Tab
 
 def _readable(read: _Read, piece: Piece, context: Context) -> list[Item]:
     kind = read.__module__.removeprefix("ebc_core.userdata.")
-    text = piece.data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    text = re.sub(r"\r\n?", "\n", piece.data.decode("utf-8-sig", errors="replace"))
     items: list[Item] = []
     match kind:
         case "envelopes.gzip" | "envelopes.mime" | "formats.cloud_config.archive":
@@ -53,6 +55,8 @@ def _readable(read: _Read, piece: Piece, context: Context) -> list[Item]:
                 items += read(piece, context)
             except Failure:
                 items.append(piece.inner(b"\n".join(_rendered(read, piece, text, context))))
+        case "formats.toml" if fenced := re.match(_FENCED, text):
+            items.append(piece.inner(fenced[1].encode()))
         case "formats.json":
             from ebc_core.userdata.salvage import json_text
 

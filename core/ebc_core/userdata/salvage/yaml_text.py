@@ -5,9 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from ebc_core.logins.keys import START
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.formats import yaml_reader
+from ebc_core.userdata.formats.cloud_config.near_misses import names_keys
+from ebc_core.userdata.salvage import yaml_typos
+from ebc_core.userdata.salvage.yaml_typos import indent_of
 
 _KEY = r"""["']?([\w-]++)["']?[ \t]*+:(?!\S)"""
 _DEEPEST = 5
@@ -59,12 +63,18 @@ class Reader:
         lines = [line for line in text.split("\n") if line.strip()[:1] not in ("", "#")]
         if depth > _DEEPEST or not lines or self._budget.is_spent():
             return None
-        indent = _indent(lines[0])
+        indent = indent_of(lines[0])
         if re.match(r" *- ", lines[0]):
-            items = (each.replace("-", " ", 1) for each in _split(lines, rf" {{{indent}}}- "))
+            marker = rf" {{{indent}}}- " + ("" if yaml_typos.is_key(lines[0]) else f"(?!{START})")
+            items = (each.replace("-", " ", 1) for each in _split(lines, marker))
             return [x for each in items if (x := self.readable(each, depth + 1)) is not None]
         if not re.match(rf" *{_KEY}", lines[0]):
             return None
+        first = key_of(lines[0].lstrip())
+        is_login = first == "name" or (not depth and names_keys(first))
+        if is_login and (fields := yaml_typos.fields(lines)):
+            read = {key_of(each[0]): self._field(each) for each in fields}
+            return read if read.get(first) else None
         entries = _split(lines, rf" {{{indent}}}{_KEY}")
         keys = [key_of(entry.lstrip()) for entry in entries]
         if len(set(keys)) < len(keys):  # Two entries of a list may have run together.
@@ -84,17 +94,23 @@ class Reader:
         # Without a name, an entry of a list would be the default user's.
         return found if keys.count("name") == ("name" in found) else None
 
+    def _field(self, lines: list[str]) -> Any:
+        """Return the value of one field of a user, or as much of it as can be read."""
+        key = key_of(lines[0])
+        value = None
+        with suppress(Failure, LookupError, TypeError):
+            value = self.whole("\n ".join(lines))[key]
+        if names_keys(key) and (value is None or re.search(rf" -\s*{START}", str(value))):
+            return yaml_typos.keys_in(lines)
+        return value
+
     def _stays_within(self, key: str, body: str, indent: int) -> bool:
         """Tell whether a damaged entry holds nothing that may start its neighbour."""
         if key in ("users", "user", "system_info", "default_user", "write_files"):
             return True
         if re.search(r"(?m)^[\s{-]*+name\s*:|^\s*+-\s*+[\w-]++:", body):
             return False
-        return all(_indent(line) >= indent for line in body.split("\n") if line)
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip(" "))
+        return all(indent_of(line) >= indent for line in body.split("\n") if line)
 
 
 def _split(lines: list[str], start: str) -> list[str]:

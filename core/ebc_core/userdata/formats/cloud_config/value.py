@@ -14,6 +14,7 @@ from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import KeyPath, dotted
 from ebc_core.userdata.formats import yaml_reader
+from ebc_core.userdata.origin import Origin
 from ebc_core.userdata.pieces import Context, Piece
 
 _MOST_WARNINGS = 100
@@ -26,8 +27,8 @@ _FLAGS |= dict.fromkeys(("false", "no", "off", "0"), False)
 class YamlDocument:
     """One part of the user data, with its text and the number of warnings about it."""
 
-    def __init__(self, name: str, text: str) -> None:
-        self.name, self.text = name, text
+    def __init__(self, name: str, text: str, origin: Origin) -> None:
+        self.name, self.text, self.origin = name, text, origin
         self.content: Any = None
         self.warnings = 0
 
@@ -56,7 +57,7 @@ def parse(piece: Piece, context: Context) -> "Value":
     def warn(message: str) -> None:
         part.warn(f"{piece.name}, {message}")
 
-    part = YamlDocument(piece.name, piece.text())
+    part = YamlDocument(piece.name, piece.text(), context.origin)
     try:
         part.content = yaml_reader.loads(
             part.text,
@@ -238,6 +239,13 @@ class Value:
     def warn_unknown(self, known: Collection[str]) -> None:
         import difflib
 
+        from ebc_core.logins.keys import MISPLACED
+        from ebc_core.userdata.formats.cloud_config import near_misses
+
+        if (name := near_misses.meant(str(self.path[-1]), self.raw)) and name in known:
+            self.part.origin.has_misplaced_keys = True
+            self.warn(f"is unknown, so {MISPLACED}; did you mean {name}?")
+            return
         word = str(self.path[-1])[:100].lower()
         is_shown = self.part.warnings < _MOST_WARNINGS
         nearest = difflib.get_close_matches(word, known, n=1, cutoff=0.5) if is_shown else []
