@@ -9,7 +9,7 @@ from ebc_core.settings import way_in
 from ebc_core.settings.merge import merge
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
-from ebc_core.state import delivered
+from ebc_core.state import delivered, in_force
 from ebc_orchestrator import gather
 from ebc_orchestrator.discover import Choice, discover
 
@@ -36,6 +36,13 @@ def save(runs: Sequence[gather.Run]) -> None:
     state.write_record(state.ACCESS, record)
 
 
+def refuse_silence(runs: Sequence[gather.Run]) -> None:
+    if in_force.has_settings() or state.exists(state.ACCESS):
+        from ebc_orchestrator import silence  # A first boot has nothing to lose.
+
+        silence.refuse(runs)
+
+
 def keeps_host_keys(runs: Sequence[gather.Run]) -> bool:
     """Tell whether what could be read asks to keep the image's host keys."""
     return lookup(merge(map(_access_in, runs)), "provision", "ssh", "delete-host-keys") is False
@@ -53,6 +60,7 @@ def gather_alone(choice: Choice, budget: float | None = None) -> None:
             state.ACCESS
         ):
             runs += gather.run_all([each for each in providers if each.role != "image"], budget)
+        refuse_silence(runs)
         save(sorted(runs, key=lambda run: providers.index(run.provider)))
 
 

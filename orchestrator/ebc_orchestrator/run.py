@@ -49,6 +49,7 @@ def gather_and_deliver(
                 partial(_send_network, partner) if partner and start and start["offline"] else None
             )
             runs = gather.run_all(providers, after_offline_pass=tell)
+            access.refuse_silence(runs)
             details["providers"] = list(map(_row, runs))
             if access.keeps_host_keys(runs):
                 details["keeps_host_keys"] = True
@@ -57,10 +58,6 @@ def gather_and_deliver(
             if problem:  # A disc that cannot be mounted must not pass for no disc.
                 raise Failure(problem)
             layers = gather.layers(runs)
-            if in_force.has_settings():
-                from ebc_orchestrator import silence  # A first boot has nothing to lose.
-
-                silence.refuse(runs)
             settings = validated(layers)
             for warning in near_misses(settings):
                 log.warn(warning)

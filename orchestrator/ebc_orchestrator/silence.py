@@ -11,16 +11,21 @@ from ebc_core.settings import network_layers, platform
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
 from ebc_core.state import in_force
-from ebc_core.state.delivered import Delivery
+from ebc_core.state.delivered import Delivery, machine
+from ebc_core.state.safe_mode import SavedAccess
 from ebc_orchestrator.gather import Run
 
 _LOGINS = ("ssh-authorized-keys", "ssh-import-ids", "password-hash")
+_LOST = (
+    "it gave this machine's {} before, and gives none now; try again when its disc or service is "
+    "back, or run `early-boot-config reset` to go on without it"
+)
 
 
 def refuse(runs: Sequence[Run]) -> None:
-    """Fail if a source gave this machine's facts, keys or network before, and gives none now."""
-    earlier = _layers_in_force()
-    for run in runs:
+    """Fail each source that gave this machine's facts, keys or network before, and none now."""
+    earlier = _layers_in_force() if in_force.has_settings() else _facts_of_safe_mode()
+    for run in (each for each in runs if not each.error):
         name, role = run.provider.name, run.provider.role
         had = list(_essentials(earlier.get(name, {})))
         if role == "facts":
@@ -30,10 +35,7 @@ def refuse(runs: Sequence[Run]) -> None:
             is_silent = not (run.layer and run.layer.settings) and "-local-" not in name
             lost = had if is_silent and role is None else []
         if lost:
-            raise Failure(
-                f"{name} gave this machine's {lost[0]} before, and gives none now; try again when "
-                "its disc or service is back, or run `early-boot-config reset` to go on without it"
-            )
+            run.layer, run.error = None, _LOST.format(lost[0])
 
 
 def _layers_in_force() -> dict[str, Table]:
@@ -41,6 +43,13 @@ def _layers_in_force() -> dict[str, Table]:
     with suppress(Failure):  # The gather is about to replace the damaged record.
         if (delivery := state.read_struct(name, Delivery)) and not delivery.has_moved():
             return {layer.name: layer.settings for layer in delivery.layers}
+    return {}
+
+
+def _facts_of_safe_mode() -> dict[str, Table]:
+    with suppress(Failure):
+        if (saved := state.read_struct(state.ACCESS, SavedAccess)) and saved.machine == machine():
+            return {name: x for name, x in saved.layers.items() if name not in saved.user_data}
     return {}
 
 

@@ -114,7 +114,7 @@ def test_ebc_apply_by_hand_keeps_the_new_settings_for_another_try(healthy):
 def test_a_platform_that_answers_with_nothing_or_nonsense_takes_no_key(healthy, now):
     before = way_in(healthy)
     answer(healthy, "35-acme-facts", now)
-    assert "35-acme-facts gave this machine's" in healthy.ebc("rerun", code=1).stderr
+    assert "35-acme-facts: it gave this machine's" in healthy.ebc("rerun", code=1).stderr
     assert way_in(healthy) == before
 
 
@@ -123,7 +123,7 @@ def test_user_data_that_falls_silent_takes_no_key(healthy):
     answer(healthy, "40-acme", {"provision": {"users": users}})
     healthy.ebc("rerun")
     answer(healthy, "40-acme", None)
-    assert "40-acme gave this machine's logins" in healthy.ebc("rerun", code=1).stderr
+    assert "40-acme: it gave this machine's logins" in healthy.ebc("rerun", code=1).stderr
     assert SECOND in way_in(healthy)[1]
 
 
@@ -211,3 +211,14 @@ def test_access_that_was_given_before_a_reset_is_taken_back_after_it(healthy):
     healthy.write(USER_DATA, "settings.provision.default-user.enabled = false")
     healthy.ebc("boot")
     assert (healthy / KEYS).read_text() == ""
+
+
+def test_in_safe_mode_too_a_silent_platform_takes_no_key(node):
+    prepare(node)
+    node.write(USER_DATA, "oops")
+    node.ebc("boot", code=1)
+    answer(node, "35-acme-facts", None)
+    node.write(USER_DATA, LOGIN)
+    for _ in range(2):
+        assert "gives none now" in node.ebc("rerun", code=1).stderr
+        assert PLATFORM in (node / KEYS).read_text()

@@ -3,5 +3,9 @@
 `table` lists the files, `store` reads and writes them, and `progress` says how far a boot has come.
 """
 
+from ebc_core.state.recorder import recording as recording
 from ebc_core.state.store import *  # noqa: F403
 from ebc_core.state.table import *  # noqa: F403
+from ebc_core.state.turns import out_of_turn as out_of_turn
+from ebc_core.state.turns import publish as publish
+from ebc_core.state.turns import turn as turn

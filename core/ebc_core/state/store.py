@@ -1,24 +1,19 @@
-"""Reading and writing the stored files, and the lock under which commands change them."""
+"""Reading and writing the stored files."""
 
-import errno
 import json
 import os
 import re
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from ebc_core.runtime import files, log, node, planning, report
-from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.state import activity
+from ebc_core.runtime import files, log, node, planning
+from ebc_core.runtime.errors import Failure
 from ebc_core.state.table import (
     APPLIED,
     DIRECTORY,
     GATHERED,
-    PUBLIC,
     REPORTS,
-    SAFE_MODE,
     SETTINGS,
     TABLE,
     UNSAVED,
@@ -27,70 +22,10 @@ from ebc_core.state.table import (
 _Struct = TypeVar("_Struct")
 
 
-_MOST_WARNINGS, _LONGEST_WARNING = 500, 2000
 _DEEPEST = 100  # Above the limit on user data's nesting, and far below Python's on recursion.
 
 
-# By process, since a forked child has no turn: the descriptor that holds the lock.
-_turns: dict[int, int] = {}
 _unwritten: list[dict[str, str]] = []  # For each `in_memory_if_unwritable`: the texts, by path.
-
-
-@contextmanager
-def turn() -> Iterator[None]:
-    """Wait until no other command is changing the node, and keep them all out.
-
-    The caller may have its turn already.
-    """
-    if is_new := os.getpid() not in _turns:
-        _turns[os.getpid()] = _take_lock()
-        with suppress(Failure, OSError):
-            _move_unsaved_back()
-    try:
-        with _in_public() if is_new else nullcontext():
-            yield
-    finally:
-        if is_new and os.getpid() in _turns:
-            os.close(_turns.pop(os.getpid()))
-
-
-@contextmanager
-def _in_public() -> Iterator[None]:
-    """Let every user see that the node is being changed and, afterwards, with what outcome."""
-    with activity.shown():
-        try:
-            yield
-        finally:
-            publish()
-
-
-def publish() -> None:
-    """Bring up to date what `status` shows without root."""
-    if exists(REPORTS["gather"]) or exists(PUBLIC) or exists(SAFE_MODE):
-        from ebc_core.state import public  # It is built on this module.
-
-        public.publish()
-
-
-def _take_lock() -> int:
-    try:
-        return files.take_lock(node.path(DIRECTORY))
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EROFS):
-            raise
-        return files.take_lock(node.root())  # The folder cannot be made, and safe mode must run.
-
-
-@contextmanager
-def out_of_turn() -> Iterator[None]:
-    """Let other commands in for a while, since a user's command may call one of ours."""
-    if (held := _turns.pop(os.getpid(), None)) is not None:
-        os.close(held)
-    try:
-        yield
-    finally:
-        if held is not None:
-            _turns[os.getpid()] = _take_lock()
 
 
 @contextmanager
@@ -112,7 +47,7 @@ def in_memory_if_unwritable() -> Iterator[None]:
                 remove(UNSAVED)
 
 
-def _move_unsaved_back() -> None:
+def move_unsaved_back() -> None:
     if record := read_record(UNSAVED):
         for name, text in record.get("files", {}).items():
             _write_json(name, json.loads(text))
@@ -188,7 +123,7 @@ def _write_json(name: str, content: dict[str, Any]) -> None:
 def write_json(name: str, content: dict[str, Any]) -> None:
     try:
         if not _unwritten:
-            _move_unsaved_back()  # Or it would later undo this write.
+            move_unsaved_back()  # Or it would later undo this write.
         _write_json(name, content)
     except OSError:
         if not _unwritten:
@@ -237,36 +172,6 @@ def write_struct(name: str, struct: Any) -> None:
 
     if read_struct(name, type(struct)) != struct:
         write_record(name, msgspec.to_builtins(struct))
-
-
-@contextmanager
-def recording(name: str, **details: Any) -> Iterator[dict[str, Any]]:
-    """Keep a step's outcome and warnings for `status`, with details that the step may fill in."""
-    started, clock = report.timestamp(), time.monotonic()
-
-    def record(outcome: str, error: str | None = None) -> None:
-        seconds = round(time.monotonic() - clock, 3)
-        summary = {"outcome": outcome, "started": started, "seconds": seconds, "error": error}
-        write_record(name, summary | details | ({"warnings": _kept(warnings)} if warnings else {}))
-
-    with log.collecting_warnings() as warnings:
-        record("unfinished")  # What `status` finds after a kill or a power cut.
-        publish()
-        try:
-            yield details
-            record("ok")
-        except (Failure, OSError) as error:
-            with suppress(OSError):  # A full disk must not hide the first error.
-                record("failed", describe_error(error))
-            raise
-
-
-def _kept(warnings: list[str]) -> list[str]:
-    """Return each warning once, within the limits. Advice comes last, so it is dropped first."""
-    kept = sorted(dict.fromkeys(warnings), key=log.is_advice)[:_MOST_WARNINGS]
-    half = _LONGEST_WARNING // 2
-    short = (x if len(x) <= _LONGEST_WARNING else f"{x[:half]}...{x[-half:]}" for x in kept)
-    return [text.encode(errors="backslashreplace").decode() for text in short]
 
 
 def is_plain(settings: dict[str, Any]) -> bool:

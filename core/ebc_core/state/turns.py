@@ -1,0 +1,72 @@
+"""The lock under which commands take turns at changing the node."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+
+from ebc_core.runtime import files, node
+from ebc_core.runtime.errors import Failure
+from ebc_core.state import activity
+from ebc_core.state.store import exists, move_unsaved_back
+from ebc_core.state.table import DIRECTORY, PUBLIC, REPORTS, SAFE_MODE
+
+# By process, since a forked child has no turn: the descriptor that holds the lock.
+_turns: dict[int, int] = {}
+
+
+@contextmanager
+def turn() -> Iterator[None]:
+    """Wait until no other command is changing the node, and keep them all out.
+
+    The caller may have its turn already.
+    """
+    if is_new := os.getpid() not in _turns:
+        _turns[os.getpid()] = _take_lock()
+        with suppress(Failure, OSError):
+            move_unsaved_back()
+    try:
+        with _in_public() if is_new else nullcontext():
+            yield
+    finally:
+        if is_new and os.getpid() in _turns:
+            os.close(_turns.pop(os.getpid()))
+
+
+@contextmanager
+def _in_public() -> Iterator[None]:
+    """Let every user see that the node is being changed and, afterwards, with what outcome."""
+    with activity.shown():
+        try:
+            yield
+        finally:
+            publish()
+
+
+def publish() -> None:
+    """Bring up to date what `status` shows without root."""
+    if exists(REPORTS["gather"]) or exists(PUBLIC) or exists(SAFE_MODE):
+        from ebc_core.state import public  # It is built on this module.
+
+        public.publish()
+
+
+def _take_lock() -> int:
+    try:
+        return files.take_lock(node.path(DIRECTORY))
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EROFS):
+            raise
+        return files.take_lock(node.root())  # The folder cannot be made, and safe mode must run.
+
+
+@contextmanager
+def out_of_turn() -> Iterator[None]:
+    """Let other commands in for a while, since a user's command may call one of ours."""
+    if (held := _turns.pop(os.getpid(), None)) is not None:
+        os.close(held)
+    try:
+        yield
+    finally:
+        if held is not None:
+            _turns[os.getpid()] = _take_lock()
