@@ -61,7 +61,9 @@ def as_a_unit() -> None:
     if has_commands and waiter:
         child.wait(waiter)
     if has_commands or not has_summary:
-        log.write(summary.verdict(has_ended=True))
+        # After a reboot, the commands go on.
+        is_going_down = state.exists(state.REBOOT_PENDING) or systemd.is_shutting_down()
+        log.write(summary.verdict(has_ended=not is_going_down))
 
 
 class Boot:

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ebc_core import state
-from ebc_core.runtime import log, planning, report
+from ebc_core.runtime import log, planning, report, systemd
 from ebc_core.runtime.entry import output, output_changes
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema import parsing
@@ -99,7 +99,7 @@ class Interrupted(Exception):
     def conclude(self) -> None:
         """Log the interruption if a shutdown explains it. Otherwise raise it as a failure."""
         message = f"{self}; the next boot or run goes on from there"
-        if not command_records.is_reboot_pending():
+        if not (command_records.is_reboot_pending() or systemd.is_shutting_down()):
             raise Failure(message) from None
         log.info(f"the machine is going down, so this run has {message}")
 

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from ebc_core import state
+from ebc_core.state.enabled_units import PRESET
 from support.network import MAC, NETWORKD, add_link, add_manager, rendered
 from support.node import MARKER, REPOSITORY, USER_DATA
 from support.servers import Server
@@ -222,3 +223,13 @@ def test_in_safe_mode_too_a_silent_platform_takes_no_key(node):
     for _ in range(2):
         assert "gives none now" in node.ebc("rerun", code=1).stderr
         assert PLATFORM in (node / KEYS).read_text()
+
+
+def test_status_still_watches_the_enabled_units_after_safe_mode_and_after_another_file(node):
+    prepare(node)
+    node.write(USER_DATA, "oops")
+    node.ebc("boot", code=1)
+    node.write(USER_DATA, f'{LOGIN}units."{NETWORKD}".enabled = true')
+    node.ebc("rerun")
+    node.run("ebc-apply", node.write("/other.toml", 'settings.motd = "hi"'))
+    assert f"enable {NETWORKD}" in (node / PRESET).read_text()

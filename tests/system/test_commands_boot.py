@@ -100,7 +100,9 @@ def test_the_run_goes_on_through_kills_and_reboots_and_nothing_waits_for_it(new_
     assert (first.section("system"), first.section("login")) == ("running", "core")
     assert first.section("units").split() == ["active", "active"]
     assert "waits.service: Failed" not in first.section("journal")
-    assert first.section("timeout").endswith("before the end of the commands phase.\nexit 1")
+    assert "before the end of the commands phase." in first.section("timeout")
+    assert first.section("timeout").endswith("exit 1")
+    assert "verdict: running" in first.console and "verdict: failed" not in first.console
     assert "hunter2" in first.section("journal") and "hunter2" not in first.console
     guest.boot("touch /run/go", reboots=True)  # The final reboot.
 

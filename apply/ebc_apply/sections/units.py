@@ -1,10 +1,13 @@
 """What `units` asks of the file tree: unit files, drop-ins, masks and the preset file."""
 
+import re
+
 from ebc_apply.planning.host_files import HostFiles
 from ebc_apply.planning.planner import Planner
 from ebc_apply.tree.view import Item
 from ebc_apply.units.enabling import PRESET
 from ebc_apply.units.unit_install import UNITS, Name
+from ebc_core import state
 from ebc_core.runtime import log
 from ebc_core.schema.provision import place
 from ebc_core.schema.settings import Settings
@@ -19,9 +22,17 @@ def plan(settings: Settings, files: HostFiles) -> None:
     for name, unit in units.items():
         _unit(name, unit, planner)
     presets = _presets(units)
+    if files.origin != state.SETTINGS:  # The delivered settings' lines are not ours to remove.
+        earlier = planner.journal.recorded(planner.tree.resolve(PRESET), "line")
+        presets = [*(line for line in earlier if not _names_any(line, units)), *presets]
     if presets or planner.has_lines(PRESET):
         planner.tree.now_planning(*(("provision", "units", name, "enabled") for name in units))
         planner.lines(PRESET, presets, File())
+
+
+def _names_any(line: str, units: dict[str, Unit]) -> bool:
+    """Tell whether a preset line is about one of these units, or about its template."""
+    return line.split()[1] in {re.sub(r"@.*\.", "@.", name) for name in units} | set(units)
 
 
 def _text(text: str) -> Item:

@@ -37,11 +37,11 @@ def items(piece: Piece, text: str, context: Context) -> list[Document]:
         for user, after in itertools.pairwise(users):  # A key that is indented like a user.
             last = [*user.items()][-1:] if isinstance(user, dict) else []
             if (
-                last == [(near_misses.KEYS, None)]
+                last == [(near_misses.KEY_LIST, None)]
                 and isinstance(after, str)
                 and yaml_typos.is_key(after)
             ):
-                user[near_misses.KEYS] = [after]
+                user[near_misses.KEY_LIST] = [after]
         given["users"] = [_respelt(x) for x in users if not isinstance(x, dict) or "name" in x]
     elif isinstance(users, dict):
         given["users"] = {name: _respelt(user) for name, user in users.items()}

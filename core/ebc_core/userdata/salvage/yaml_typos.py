@@ -4,7 +4,7 @@ import re
 import textwrap
 
 from ebc_core.logins.keys import START
-from ebc_core.userdata.formats.cloud_config.near_misses import KEYS, is_near, names_keys
+from ebc_core.userdata.formats.cloud_config.near_misses import KEY_LIST, is_near, names_keys
 from ebc_core.userdata.formats.cloud_config.users import FIELDS
 
 _MENDS = (
@@ -13,8 +13,8 @@ _MENDS = (
     (r"(?<=:)\xa0|\xa0(?=[\s-]|[\w-]++:|ssh-|ecdsa-)", " "),
     (r"^([ \t]*+)[\u2013\u2014\u2022*](?= )", r"\1-"),
     (r"^([ \t]*+-)\t", r"\1 "),
-    (rf"^([a-z_]++|[ \t]++{KEYS})[ \t]*+[;=]?[ \t]*+$", r"\1:"),  # The colon is missing.
-    (rf"^([ \t]*+{KEYS})(?::[ \t]*+- |:(?=\S)|[ \t]*+=| (?![ \t]*:))", r"\1: "),
+    (rf"^([a-z_]++|[ \t]++{KEY_LIST})[ \t]*+[;=]?[ \t]*+$", r"\1:"),  # The colon is missing.
+    (rf"^([ \t]*+{KEY_LIST})(?::[ \t]*+- |:(?=\S)|[ \t]*+=| (?![ \t]*:))", r"\1: "),
 )
 _KEY_LINE = rf"""[\s\["'-]*+({START}[^"\]]*+)"""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ebc_core.logins.keys import START
 
-KEYS = "ssh_authorized_keys"
+KEY_LIST = "ssh_authorized_keys"
 _FOR_KEYS = ("sshauthorizedkeys", "authorizedkeys", "sshauthkeys", "sshkeys", "keys")
 _FOR_KEYS_TOO = ("sshpublickeys", "sshpubkeys", "publickeys", "pubkeys")
 
@@ -24,11 +24,11 @@ def names_keys(name: str) -> bool:
 
 def meant(name: str, value: Any) -> str | None:
     """Return the name under which this value's public keys would be logins, if `name` is near."""
-    if name in (KEYS, "users"):
+    if name in (KEY_LIST, "users"):
         return None
     items = value if isinstance(value, list) else [value]
     if any(isinstance(x, str) and re.search(START, x) for x in items):
-        return KEYS if names_keys(name) else None
+        return KEY_LIST if names_keys(name) else None
     if is_near(name, "user", "users") and any(map(_has_keys, items)):
         return "users" if isinstance(value, list) else "user"
     return None
