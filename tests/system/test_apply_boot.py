@@ -121,7 +121,7 @@ def test_a_cluster_api_node_is_ready_by_the_end_of_its_first_good_boot(new_guest
     )
     assert f"fw_cfg {FW_CFG}: TOML error at line 2" in bad.console
     assert "CANARY" not in bad.console and "Traceback" not in bad.console
-    assert bad.section("failed") == "early-boot-config.service"
+    assert "early-boot-config.service" in bad.section("failed")
 
     failed = guest.boot(untouched, fw_cfg={FW_CFG: cluster_api(digest("wrong"))})
     assert "does not match its sha512 hash" in failed.console

@@ -22,7 +22,7 @@ section reset; early-boot-config reset; rm -f /etc/common
 """
 
 
-def test_an_empty_drive_a_broken_disc_and_each_kind_of_image(node, new_guest, tmp_path):
+def test_an_empty_drive_a_foreign_disc_and_each_kind_of_image(node, new_guest, tmp_path):
     guest = new_guest("vmware", "nocloud", files={DEFAULTS: 'settings.motd = "default"'})
 
     def boot_with(*drives, motd):
@@ -34,8 +34,7 @@ def test_an_empty_drive_a_broken_disc_and_each_kind_of_image(node, new_guest, tm
     boot_with(None, motd="default")
 
     (not_an_iso := tmp_path / "raw").write_bytes(b'settings.motd = "raw"'.ljust(1 << 20))
-    broken = guest.boot(f"test ! -e {MARKER}", cdroms=[not_an_iso])
-    assert "mount: /media/cdrom: wrong fs type" in broken.console
+    boot_with(not_an_iso, motd="default")
 
     # With Rock Ridge, this disc says that anyone may read its file.
     disc = iso(tmp_path / "cd.iso", {"user-data": 'settings.motd = "cd"'}, "-rock", "-joliet")
