@@ -53,10 +53,12 @@ class Delivered:
 
     def _rehearse(self) -> None:
         """Fetch and plan the files before an earlier phase changes a machine that is in order."""
-        from ebc_apply.files.phase import rehearse  # A later boot has no files phase.
+        from ebc_apply.files import usable_keys  # A later boot has no files phase.
+        from ebc_apply.files.phase import rehearse
 
         if self._rehearsed is None:
             with _failing(FILES):
+                usable_keys.check_ahead(self.job.settings)
                 earlier = parse(state.read_json(in_force.name_of(state.SETTINGS)) or {})
                 self._rehearsed = sparing_the_owner(self.job, lambda job: rehearse(job, earlier))
 
@@ -143,6 +145,8 @@ def _with_a_usable_key(job: Job) -> list[Action]:
     """Run the files phase, and fail it if none of the keys that it was to give is usable."""
     from ebc_apply.files import usable_keys  # A later boot has no files phase.
 
+    if in_force.is_being_replaced() and not job.dry_run:
+        usable_keys.check_ahead(job.settings)
     actions = run_phase(FILES, job)
     if not job.dry_run:
         usable_keys.check(job.settings)

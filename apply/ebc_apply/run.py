@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 from ebc_apply.job import Action, Interrupted, Job, run_phase, show_changes
 from ebc_core import state
@@ -103,12 +103,22 @@ def _unrecorded(phases: Sequence[Phase], settings: Table, job: Job) -> list[Acti
             else nullcontext()
         ):
             actions += run_phase(phase, job)
-        if phase == FILES and job.origin:
-            from ebc_apply.files import gifts  # It is loaded with its phase.
+        if phase == FILES and job.origin and _may_concern_access(job):
+            from ebc_apply.files import gifts  # Slow to load.
 
             with job.lock():
                 actions += gifts.note(job)
     return actions
+
+
+def _may_concern_access(job: Job) -> bool:
+    """Tell whether these files of user data give access, or any did before."""
+    from ebc_core.state import given  # The files phase has loaded it.
+
+    has_logins = any(map(job.settings.provision.has, ("accounts", "ssh")))
+    with suppress(Failure):
+        return has_logins or bool(given.read().by_files)
+    return True
 
 
 def _origin(inputs: Sequence[str]) -> str | None:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ebc_apply import sections
 from ebc_apply.accounts.lookup import Accounts, Command
-from ebc_apply.files import desired_state, expansion, handover, live, steering, usable_keys
+from ebc_apply.files import desired_state, expansion, handover, live, steering
 from ebc_apply.job import Action, Job
 from ebc_apply.planning.host_files import HostFiles
 from ebc_apply.planning.planner import Planner
@@ -30,8 +30,6 @@ from ebc_core.state.phases import keys_of
 def apply(job: Job) -> list[Action]:
     settings, origin, dry_run = job.settings, job.origin, job.dry_run
     provision = settings.provision
-    if origin == state.SETTINGS and not dry_run and in_force.is_being_replaced():
-        usable_keys.check_ahead(settings)
     first = [] if dry_run else _write_resolver_files(job)
     fetched = _download(provision, not dry_run, job.fetched)
     with job.lock():
@@ -108,7 +106,6 @@ def rehearse(job: Job, earlier: Settings) -> Job:
 
     What depends on a step that differs from the `earlier` settings is left for its turn.
     """
-    usable_keys.check_ahead(job.settings)
     new, old = job.settings.provision, earlier.provision
     names, old_names = (steering.for_downloads(each) for each in (job.settings, earlier))
     if names and not (old_names and vars(names.provision) == vars(old_names.provision)):
