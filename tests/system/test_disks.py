@@ -81,7 +81,7 @@ section again; ebc-apply --phase disks 2>/dev/null; cat /srv/old/new
 """
 SECOND_BOOT = f"""
 {STATE}
-section started; started | grep -v ebc-cluster- || true
+section again; journalctl -b -o cat -u early-boot-config -u ebc-apply | grep -E 'wrote|made' || true
 sed -i 's#/srv/xfs/hello#/srv/old/hello#; s#"/state"#"/srv/old/state"#' {DELIVERED}
 section file; ebc-apply --phase files || true
 section prepare; ebc-cluster prepare || true
@@ -149,7 +149,7 @@ def test_disks_are_made_once_come_back_after_a_reboot_and_lose_no_data(new_guest
     del guest.disks["old"]  # The boot must go on without it, and the other disks change names.
     second = guest.boot(SECOND_BOOT, **options, timeout=2400)
     check_state(second, [line for line in MOUNTS if "old" not in line])
-    assert second.section("started") == ""
+    assert second.section("again") == "", "only the cluster's state is mounted again"
     for name in ("file", "prepare"):
         assert "belongs on the mount /srv/old, which is not mounted" in second.section(name)
     assert second.section("hidden") == ""

@@ -43,7 +43,7 @@ section bundle; cat /etc/ssl/certs/ca-certificates.crt
 section env; systemd-run -qP -p EnvironmentFile=/var/lib/early-boot-config/platform.env \
     printenv PLATFORM_TAG_ODD
 section keys; for key in /etc/ssh/*.pub; do ssh-keygen -lf $key | cut -d' ' -f2; done
-section written; cat /var/lib/early-boot-config/written.json
+section written; cat /var/lib/early-boot-config/given.json
 section plan; early-boot-config plan --format json --log-level error
 section blame; echo more >>/home/debian/.ssh/authorized_keys
 early-boot-config blame /home/debian/.ssh/authorized_keys
