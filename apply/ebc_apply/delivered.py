@@ -59,7 +59,7 @@ class Delivered:
         if self._rehearsed is None:
             with _failing(FILES):
                 usable_keys.check_ahead(self.job.settings)
-                earlier = parse(state.read_json(in_force.name_of(state.SETTINGS)) or {})
+                earlier = parse(in_force.kept_settings())
                 self._rehearsed = sparing_the_owner(self.job, lambda job: rehearse(job, earlier))
 
     def _run_commands(self, phase: Phase) -> list[Action]:

@@ -72,7 +72,7 @@ def _restore_files() -> list[Action]:
     """
     if not state.exists(in_force.FILES_BEGUN):
         return []
-    earlier = parse(state.read_json(in_force.name_of(state.SETTINGS)) or {})
+    earlier = parse(in_force.kept_settings())
     provision = steering.without(earlier.provision, steering.downloaded(earlier.provision))
     with given.changing() as record:
         record.unlisted.append(state.read_settings() or {})

@@ -4,7 +4,6 @@ import posixpath
 from collections.abc import Sequence
 
 from ebc_core import state
-from ebc_core.runtime.errors import Failure
 from ebc_core.settings import way_in
 from ebc_core.settings.merge import merge
 from ebc_core.settings.setting_files import entries
@@ -23,7 +22,10 @@ def save(runs: Sequence[gather.Run]) -> None:
     # User data that could not be fetched has not given up its keys either.
     silent = [run.provider.name for run in runs if run.error and not layers[run.provider.name]]
     if failed or silent:
-        layers |= {name: old for name, old in _saved_earlier().items() if name in failed + silent}
+        from ebc_core.state.safe_mode import saved_on_this_machine  # Only a failure needs it.
+
+        earlier = saved_on_this_machine().layers  # It stands in during an outage.
+        layers |= {name: old for name, old in earlier.items() if name in failed + silent}
     if not is_on(layers):
         state.remove(state.ACCESS)
         return
@@ -98,14 +100,3 @@ def _access_of_the_image(settings: Table) -> Table:
         if way_in.is_needed(path) or folder.endswith(("/.ssh", "/etc/ssh/sshd_config.d")):
             kept.setdefault("files", {})[path] = file
     return merge([{"platform": settings.get("platform"), "provision": kept or None}])
-
-
-def _saved_earlier() -> dict[str, Table]:
-    """Return the access saved before on this machine, which stands in during an outage."""
-    from ebc_core.state.safe_mode import SavedAccess
-
-    try:
-        saved = state.read_struct(state.ACCESS, SavedAccess)
-    except Failure:
-        return {}
-    return saved.layers if saved and saved.machine == delivered.machine() else {}

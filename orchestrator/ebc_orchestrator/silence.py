@@ -11,8 +11,8 @@ from ebc_core.settings import network_layers, platform
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
 from ebc_core.state import in_force
-from ebc_core.state.delivered import Delivery, machine
-from ebc_core.state.safe_mode import SavedAccess
+from ebc_core.state.delivered import Delivery
+from ebc_core.state.safe_mode import saved_on_this_machine
 from ebc_orchestrator.gather import Run
 
 _LOGINS = ("ssh-authorized-keys", "ssh-import-ids", "password-hash")
@@ -47,10 +47,8 @@ def _layers_in_force() -> dict[str, Table]:
 
 
 def _facts_of_safe_mode() -> dict[str, Table]:
-    with suppress(Failure):
-        if (saved := state.read_struct(state.ACCESS, SavedAccess)) and saved.machine == machine():
-            return {name: x for name, x in saved.layers.items() if name not in saved.user_data}
-    return {}
+    saved = saved_on_this_machine()
+    return {name: layer for name, layer in saved.layers.items() if name not in saved.user_data}
 
 
 def _essentials(settings: Table) -> Iterator[str]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from ebc_core import state
 from ebc_core.runtime import files, node
+from ebc_core.settings.tree import Table
 
 _PHASES = [name for name in state.REPORTS if name != "gather"]
 _KEPT = (
@@ -32,6 +33,10 @@ def is_being_replaced() -> bool:
 def has_settings() -> bool:
     """Tell whether any settings have been applied in whole, so that there is something to lose."""
     return state.exists(state.APPLIED) or is_being_replaced()
+
+
+def kept_settings() -> Table:
+    return state.read_json(name_of(state.SETTINGS)) or {}
 
 
 def keep() -> None:
