@@ -38,13 +38,18 @@ def make(issuer: leaves.Issuer, subject: x509.Name, seconds: float) -> tuple[byt
     return public, pem.dump_private(key)
 
 
-def new_kubeconfig(member: Member, user: str, groups: tuple[str, ...], seconds: float) -> bytes:
+def api_authorities(member: Member) -> tuple[bytes, leaves.Issuer]:
+    """Return the CAs that vouch for the API server, and the one that signs its clients."""
     if member.settings.profile == "k3s":
         authority, login_ca = disk.content(member.path("tls/server-ca.crt")), "tls/client-ca"
     else:
         named = [each.issuer for each in member.profile.kubeconfigs.values()]
         authority, login_ca = None, [*named, *member.profile.cas][0]
     issuer = read_issuer(member, login_ca)
+    return authority or issuer.bundle, issuer
+
+
+def new_kubeconfig(member: Member, user: str, groups: tuple[str, ...], seconds: float) -> bytes:
+    authority, issuer = api_authorities(member)
     login = make(issuer, issue.subject(user, groups), seconds)
-    server = f"https://{member.value('endpoint')}"
-    return kubeconfig.dump(user, server, authority or issuer.bundle, *login)
+    return kubeconfig.dump(user, f"https://{member.value('endpoint')}", authority, *login)
