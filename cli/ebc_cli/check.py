@@ -14,8 +14,10 @@ from ebc_core.userdata.named_files import read_layers
 from ebc_core.userdata.origin import Origin
 
 
-def check_files(files: Sequence[str], fetch: bool, strict: bool, as_json: bool) -> None:
-    origin = Origin(finds_all_errors=True)
+def check_files(
+    files: Sequence[str], fetch: bool, strict: bool, as_json: bool, files_dir: str | None = None
+) -> None:
+    origin = Origin(finds_all_errors=True, files_dir=files_dir)
     origin.skips_application_data = lambda: False  # No image is known.
     with log.collecting_warnings() as warnings:
         inputs, layers = read_layers(files, fetch, origin)

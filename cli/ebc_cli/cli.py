@@ -100,8 +100,11 @@ def show(key: str, form: str | None, explain: bool, reveal: bool, delivered: boo
 @click.option("--strict", is_flag=True, help="Fail on a warning too.")
 @options.timeout("How long --fetch may take for each FILE and each URL")
 @options.report_format
+@options.files_dir
 @options.common
-def check(files: tuple[str, ...], fetch: bool, strict: bool, as_json: bool) -> None:
+def check(
+    files: tuple[str, ...], fetch: bool, strict: bool, as_json: bool, files_dir: str | None
+) -> None:
     """Decode and validate user data as a boot would.
 
     Reports every error that it finds, and warns of what would lock people out. FILES are layered
@@ -109,7 +112,7 @@ def check(files: tuple[str, ...], fetch: bool, strict: bool, as_json: bool) -> N
     """
     from ebc_cli.check import check_files
 
-    check_files(files, fetch, strict, as_json)
+    check_files(files, fetch, strict, as_json, files_dir)
 
 
 @cli.command()
@@ -123,15 +126,16 @@ def check(files: tuple[str, ...], fetch: bool, strict: bool, as_json: bool) -> N
 )
 @click.option("--fetch", is_flag=True, help="Also download the user data that FILES refer to.")
 @options.timeout("How long --fetch may take for each FILE")
+@options.files_dir
 @options.common
-def convert(files: tuple[str, ...], form: str, fetch: bool) -> None:
+def convert(files: tuple[str, ...], form: str, fetch: bool, files_dir: str | None) -> None:
     """Print any user data, such as a cloud-config, as settings.
 
     FILES are layered in the order given; - is stdin. What does not carry over is named on stderr.
     """
     from ebc_cli.convert import convert_files
 
-    convert_files(files, form, fetch)
+    convert_files(files, form, fetch, files_dir)
 
 
 @cli.command()
@@ -141,9 +145,15 @@ def convert(files: tuple[str, ...], form: str, fetch: bool) -> None:
 @click.option("--no-fetch", is_flag=True, help="Download nothing that FILES or the settings name.")
 @options.report_format
 @_provider_options
+@options.files_dir
 @options.common
 def plan(
-    files: tuple[str, ...], exit_code: bool, reveal: bool, no_fetch: bool, as_json: bool
+    files: tuple[str, ...],
+    exit_code: bool,
+    reveal: bool,
+    no_fetch: bool,
+    as_json: bool,
+    files_dir: str | None,
 ) -> None:
     """Show what a first boot would do, and who could log in.
 
@@ -153,7 +163,7 @@ def plan(
     _require_apply()
     from ebc_cli.plan.command import plan
 
-    if plan(discover(_chosen()), files, not no_fetch, reveal, as_json) and exit_code:
+    if plan(discover(_chosen()), files, not no_fetch, reveal, as_json, files_dir) and exit_code:
         raise SystemExit(3)
 
 

@@ -12,11 +12,13 @@ from ebc_core.userdata import hand_over, named_files
 from ebc_core.userdata.origin import Origin
 
 
-def convert_files(files: Sequence[str], form: str, fetch: bool) -> None:
+def convert_files(
+    files: Sequence[str], form: str, fetch: bool, files_dir: str | None = None
+) -> None:
     if form == "provider":
         _as_provider(files, fetch)
         return
-    origin = Origin()
+    origin = Origin(files_dir=files_dir)
     origin.skips_application_data = lambda: False  # No image is known.
     _, layers = named_files.read_layers(files, fetch, origin)
     settings = validated(layers)

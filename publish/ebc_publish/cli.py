@@ -65,6 +65,7 @@ def cli() -> None:
 
 @cli.command()
 @_files
+@options.files_dir
 @click.option(
     "--name", required=True, metavar="NAME", help="What to publish under, such as a cluster's name."
 )
@@ -112,6 +113,7 @@ def cli() -> None:
 @options.common
 def bucket(
     files: tuple[str, ...],
+    files_dir: str | None,
     expires: int | None,
     ignition_version: str | None,
     proxy: str | None,
@@ -142,7 +144,7 @@ def bucket(
             output(removed)
         return
     network = stub.network(proxy, no_proxy, ca_file)
-    config = payload.load(_files_or_stdin(files))
+    config = payload.load(_files_or_stdin(files), files_dir)
     version = stub.version(ignition_version, config.generation, network)
     if expires is None and place.store == "gcs" and config.generation == 3 and not ignition_version:
         version = max(version, stub.FIRST_WITH_GS_URLS)
@@ -153,6 +155,7 @@ def bucket(
 
 @cli.command()
 @_files
+@options.files_dir
 @click.option("--vm", required=True, metavar="VM", help="The VM's name, inventory path or UUID.")
 @click.option("--power-on", is_flag=True, help="Then start the VM.")
 @click.option("--show", is_flag=True, help="Print the VM's user data, and change nothing.")
@@ -166,7 +169,13 @@ def bucket(
 @_timeout
 @options.common
 def vsphere(
-    files: tuple[str, ...], vm: str, power_on: bool, show: bool, clear: bool, insecure: bool
+    files: tuple[str, ...],
+    files_dir: str | None,
+    vm: str,
+    power_on: bool,
+    show: bool,
+    clear: bool,
+    insecure: bool,
 ) -> None:
     """Set a VM's guestinfo, and print its inventory path.
 
@@ -179,7 +188,9 @@ def vsphere(
         _refuse_flags_with("--show", "files", "power_on", "clear")
     elif clear:
         _refuse_flags_with("--clear", "files")
-    wanted = guestinfo.values(None if show or clear else payload.load(_files_or_stdin(files)))
+    wanted = guestinfo.values(
+        None if show or clear else payload.load(_files_or_stdin(files), files_dir)
+    )
     with sdk.importing("vsphere", "pyvmomi", extra=None):
         from ebc_publish import machines, vcenter
 
@@ -196,6 +207,7 @@ def vsphere(
 
 @cli.command()
 @_files
+@options.files_dir
 @click.option(
     "-o",
     "--output",
@@ -207,13 +219,13 @@ def vsphere(
 @click.option("--ovf", is_flag=True, help="Write an OVF environment, not a user-data file.")
 @click.option("--nocloud", is_flag=True, help="Write a NoCloud seed, labelled cidata.")
 @options.common
-def iso(files: tuple[str, ...], path: str, ovf: bool, nocloud: bool) -> None:
+def iso(files: tuple[str, ...], files_dir: str | None, path: str, ovf: bool, nocloud: bool) -> None:
     """Write a CD image of the user data, and print its path."""
     from ebc_publish import payload, sdk
 
     if ovf and nocloud:
         raise BadUsage("give --ovf or --nocloud, not both")
-    config = payload.load(_files_or_stdin(files))
+    config = payload.load(_files_or_stdin(files), files_dir)
     with sdk.importing("iso", "pycdlib", extra="iso"):
         from ebc_publish import disc
 

@@ -18,6 +18,7 @@ from ebc_core.userdata.decode import decode
 from ebc_core.userdata.envelopes.gzip import GZIP_MAGIC, gunzip
 from ebc_core.userdata.formats.ignition.config import is_empty
 from ebc_core.userdata.named_files import load_files
+from ebc_core.userdata.origin import Origin
 from ebc_publish import stub
 
 # Neighbouring Ignition parts would combine by Ignition's rules. With this between, they layer.
@@ -30,8 +31,9 @@ class Payload(NamedTuple):
     generation: int | None  # 2 or 3 for a document that Ignition itself can read.
 
 
-def load(names: Sequence[str]) -> Payload:
-    inputs, settings = load_files(names)
+def load(names: Sequence[str], files_dir: str | None = None) -> Payload:
+    inputs, settings = load_files(names, origin=(origin := Origin(files_dir=files_dir)))
+    inputs = [(name, origin.as_ignition.get(name, data)) for name, data in inputs]
     with log.errors_only():  # Decoding again would repeat each warning.
         blank = [each for each in inputs if decode(each[1], each[0], fetch=False) is None]
         documents = [each[1] for each in inputs if each not in blank]

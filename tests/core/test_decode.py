@@ -91,7 +91,7 @@ GOOD = {
 
 BAD = {
     "yaml": (b"settings:\n  motd: CANARY\n", "YAML"),
-    "butane": (b"variant: fcos\nversion: 1.5.0\n", "Butane"),
+    "butane": (b"variant: openshift\nversion: 4.16.0\n", "Butane"),
     "json, trailing comma": (b'{"a": "CANARY",}', "line 1, column .*trailing commas"),
     "json after a comment": (b'// CANARY\n# b\n/* c\n*/ {"ignition": {}}', "remove the comment"),
     "json, key twice": (b'{"a": 1, "a": "CANARY"}', '"a" is given twice'),

@@ -119,7 +119,7 @@ def luks(**fields):
 
 
 REFUSED = {
-    "luks[0].clevis would need an initramfs": luks(clevis={"tpm2": True}),
+    "luks[0].cex would need an initramfs": luks(cex={"enabled": True}),
     "luks[0], on the root, would need": luks(device=ROOT),
     "filesystems[0], the root, would need": storage(
         filesystems=[{"device": ROOT, "format": "ext4", "wipeFilesystem": True}]

@@ -24,10 +24,15 @@ from ebc_orchestrator.discover import Provider
 
 
 def plan(
-    providers: Sequence[Provider], files: Sequence[str], fetch: bool, reveal: bool, as_json: bool
+    providers: Sequence[Provider],
+    files: Sequence[str],
+    fetch: bool,
+    reveal: bool,
+    as_json: bool,
+    files_dir: str | None,
 ) -> bool:
     """Print the plan, and tell whether it has changes."""
-    found = layers.of_first_boot(providers, files, fetch)
+    found = layers.of_first_boot(providers, files, fetch, files_dir)
     settings = validated(found)
     for warning in (
         *near_misses(settings),

@@ -20,13 +20,15 @@ EXAMPLE_KEY = f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{'A' * 43} example-platform
 _USER_DATA = "40-"  # How the name of a provider of the platform's user data starts.
 
 
-def of_first_boot(providers: Sequence[Provider], files: Sequence[str], fetch: bool) -> list[Layer]:
+def of_first_boot(
+    providers: Sequence[Provider], files: Sequence[str], fetch: bool, files_dir: str | None
+) -> list[Layer]:
     """Return the layers of a first boot, with `files` in the place of the platform's user data."""
     asked = [p for p in providers if p.role or not (files and p.name.startswith(_USER_DATA))]
     own = gather.layers(gather.run_all(asked))
     platform = merge(layer.settings for layer in own).get("platform")
     facts = Facts(platform if isinstance(platform, dict) else {}, {})
-    origin = Origin(lambda: facts, at_boot=True, is_plan=True)
+    origin = Origin(lambda: facts, at_boot=True, is_plan=True, files_dir=files_dir)
     origin.skips_application_data = skip_application_data
     given = read_layers(files, fetch, origin)[1]
     origin.mention_stand_ins()

@@ -47,6 +47,15 @@ def timeout(meaning: str) -> Callable[[_Command], _Command]:
     )
 
 
+def files_dir(command: _Command) -> _Command:
+    return click.option(
+        "--files-dir",
+        type=click.Path(exists=True, file_okay=False),
+        metavar="DIR",
+        help="The folder of a Butane config's local files (default: the config's own).",
+    )(command)
+
+
 def common(command: _Command) -> _Command:
     """--log-level, --version and --help."""
     command = click.help_option("-h", "--help")(command)

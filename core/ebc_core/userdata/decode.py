@@ -14,17 +14,22 @@ from ebc_core.userdata.pieces import Context, Document, Item, Piece, Reference
 
 
 def decode(
-    data: bytes, source: str, fetch: bool = True, origin: Origin | None = None
+    data: bytes,
+    source: str,
+    fetch: bool = True,
+    origin: Origin | None = None,
+    folder: str | None = None,
 ) -> Table | None:
     """The settings in `data`, or None for no data. `source` names it in messages.
 
     Without `fetch`, references to the network are left out, with a warning. Without
-    `origin`, this is a workstation, which knows nothing of the machine.
+    `origin`, this is a workstation, which knows nothing of the machine. Without `folder`, a
+    Butane config can have no local files.
     """
     context = Context(fetch, origin or Origin())
     context.budget.charge(len(data), source)
     with context.closing:
-        documents = list(_documents(Piece(source, data), context))
+        documents = list(_documents(Piece(source, data, folder=folder), context))
     for name, command in context.scripts.items():
         script = {"provision": {"commands": {name: command}}}
         context.origin.parts.append(Part(context.script_parts[name], script))

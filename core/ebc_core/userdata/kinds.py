@@ -60,7 +60,7 @@ _OF_CLOUD_INIT = (
     ),
 )
 # A part of any other type may be for another program, as application/node.eks.aws is.
-_OUR_TYPES = r"|text/plain|.*(toml|json|ignition|gzip|gunzip|compress|octet-stream).*"
+_OUR_TYPES = r"|text/plain|.*(toml|json|ignition|butane|gzip|gunzip|compress|octet-stream).*"
 _OTHER_TYPE = _Kind("formats.other_type", b"", noun="a part for another program")
 
 
@@ -73,6 +73,8 @@ def reader_for(piece: Piece, context: Context) -> Callable[[Piece, Context], Seq
             if context.origin.at_boot:
                 foreign.leave_to_cloud_init(piece, kind.noun)
             module = kind.module
+    if not module and _is_butane(piece.data):
+        module = "formats.butane.reader"
     if not module:
         module = "formats.json" if re.match(_LEAD + rb"\{", piece.data) else "formats.toml"
     read: Callable[[Piece, Context], Sequence[Item]] = import_module(f"{__package__}.{module}").read
@@ -82,6 +84,18 @@ def reader_for(piece: Piece, context: Context) -> Callable[[Piece, Context], Seq
 def is_last_resort(read: Callable[[Piece, Context], Sequence[Item]]) -> bool:
     """Tell whether this reader gets all the data that no other has recognised."""
     return read.__module__.endswith(("formats.json", "formats.toml"))
+
+
+def _is_butane(data: bytes) -> bool:
+    """Tell whether this is YAML with Butane's `variant` among its outermost keys."""
+    if b"variant" not in data:
+        return False
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    first = re.search(rb"(?m)^( *+)(?!---|%YAML)([^#\s].*)", data)
+    if not first or not re.match(rb"[\"']?[\w-]++[\"']? *+:", first[2]):
+        return False
+    variant = rb"(?mi)^%s[\"']?variant[\"']? *+:[ \t\"']*+(fcos|flatcar|openshift|r4e|fiot)\b"
+    return bool(re.search(variant % first[1], data))
 
 
 def _kind_of_cloud_init(piece: Piece) -> _Kind | None:

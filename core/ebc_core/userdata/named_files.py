@@ -1,5 +1,6 @@
 """User data in files that are named on a command line."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -46,15 +47,23 @@ def read_layers(
         try:
             name, data = _read(given)
             hand_over.note({name: data}, origin)
-            settings = decode(data, name, fetch, origin) or {}
+            settings = decode(data, name, fetch, origin, _folder(given, origin)) or {}
         except (Failure, OSError) as error:
             if not origin.finds_all_errors:
                 raise
             origin.errors.append(Failure(describe_error(error)))
         else:
-            inputs.append((name, data))
+            inputs.append(
+                (name, origin.as_ignition[name] if name in origin.with_local_files else data)
+            )
             layers.append(Layer(name, name, settings, origin.parts_since(earlier, name)))
     return inputs, layers
+
+
+def _folder(name: str, origin: Origin) -> str | None:
+    """Return the folder of a Butane config's local files. Those of stdin are in the current one."""
+    is_workstation = origin.uses_examples
+    return (origin.files_dir or os.path.dirname(name) or ".") if is_workstation else None
 
 
 def _read(name: str) -> tuple[str, bytes]:

@@ -29,6 +29,7 @@ class Origin:
         is_plan: bool = False,
         is_vendor_data: bool = False,
         finds_all_errors: bool = False,
+        files_dir: str | None = None,
     ) -> None:
         self.facts = facts  # It may ask the platform, so it is called only for a template.
         self.on_node = on_node or at_boot  # Then the image's files and accounts can be read.
@@ -37,6 +38,7 @@ class Origin:
         self.at_boot = at_boot  # Then an enabled cloud-init keeps its own formats.
         self.is_vendor_data = is_vendor_data  # Then what is unusable is skipped with a warning.
         self.finds_all_errors = finds_all_errors  # Then the decoder goes on after one.
+        self.files_dir = files_dir  # Where Butane's local files are, if not beside the config.
         # Whether to skip an application's data. It is None where all data is meant for us.
         self.skips_application_data: Callable[[], bool] | None = None
         # For safe mode, this is called in place of each reader, with that reader first.
@@ -46,6 +48,8 @@ class Origin:
         # What the decoder has found so far:
         self.errors: list[Failure] = []
         self.parts: list[Part] = []  # Lowest priority first.
+        self.as_ignition: dict[str, bytes] = {}  # Each Butane file by name, translated.
+        self.with_local_files: set[str] = set()  # Those of them that are not whole without it.
         self.unnamed_scripts = 0
         self.stand_ins: set[str] = set()  # The template variables that were given one.
         self.wants_vendor_data = True

@@ -25,9 +25,12 @@ class Piece(NamedTuple):
     declared_type: str = ""
     filename: str = ""
     merge_type: str = ""
+    folder: str | None = None  # Of the local files. Only a whole file on a workstation has one.
 
     def inner(self, data: bytes, name: str | None = None, levels: int = 1) -> "Piece":
-        return self._replace(name=name or self.name, data=data, depth=self.depth + levels)
+        return self._replace(
+            name=name or self.name, data=data, depth=self.depth + levels, folder=None
+        )
 
     def check_reference(self, url: str, shown: str) -> None:
         """Refuse to follow a reference from this piece in a cycle, or too deep."""

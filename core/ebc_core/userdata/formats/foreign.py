@@ -15,13 +15,14 @@ _Parsed = TypeVar("_Parsed")
 ON_ONE_LINE = r"\s*(#(cloud-config|include(-once)?)[ \t\\]+\S|#!.*(\\n|;|&&)|#! ?\S+ +\S+ +\S)"
 _CLOUD_INIT = r"\s*(#!|#\s*cloud-|#include|#part-handler|## *template: *jinja)"
 _WANTED = (
-    "user data is TOML with a [settings] table, an Ignition config, a cloud-config or a script"
+    "user data is TOML with a [settings] table, an Ignition or Butane config, a cloud-config "
+    "or a script"
 )
 _KINDS = {
     r"<(powershell|script)>": "a Windows script",
     r"(?i:<!doctype html|<html)": "an HTML page",
     r"<": "XML",
-    r"(#.*+\s*+|---\s*+)*variant: ": "Butane YAML (convert it with `butane`)",
+    r"(#.*+\s*+|---\s*+)*variant: ": "Butane YAML of a variant other than fcos and flatcar",
 }
 
 
@@ -100,6 +101,8 @@ def _identify(text: str) -> str | None:
         if re.match(pattern, start):
             return f"this is {kind}; {_WANTED}"
     if re.match(r"(#.*+\s*+|---\s*+)*[\w-]++:(\s|$)", start):
+        if re.search(r"(?m)^(passwd|storage|systemd):\s*\n +(users|files|units):", start):
+            return "this is YAML; if it is Butane, add `variant: fcos` or flatcar, and a version"
         return "this is YAML; if it is a cloud-config, its first line must be exactly #cloud-config"
     if re.match(r"#.*\n\s*#!", start):
         return "this is a shell script, whose #! line must come first"

@@ -5,24 +5,32 @@ from typing import Any
 
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.tree import Table, dotted, to_json_value
+from ebc_core.settings.tree import Table, dotted, lookup, to_json_value
 from ebc_core.userdata.formats import foreign, json_reader
 from ebc_core.userdata.formats.ignition import config, reader
 from ebc_core.userdata.pieces import Context, Item, Piece
 
+_BUTANE: Table = {}  # What parsing gives for a Butane config, which may be written as JSON.
+
 
 def read(piece: Piece, context: Context) -> Sequence[Item]:
     parsed = foreign.parse_or_identify(piece, _parse)
+    if parsed is _BUTANE:
+        from ebc_core.userdata.formats.butane import reader as butane  # YAML is slow to load.
+
+        return butane.read(piece, context)
     if not isinstance(parsed, config.Config):
         return [] if parsed is None else [context.part(piece, parsed)]
-    for path, message in parsed.faults:
-        with context.going_on_after_error():
-            raise Failure(f"{piece.name}, line {parsed.line(path)}: {message}")
     return reader.items(parsed, piece, context)
 
 
 def _parse(text: str, source: str) -> config.Config | Table | None:
     document = to_json_value(json_reader.loads(text), ())
+    has_own_version = lookup(document, "ignition", "version")
+    if document.get("variant") in ("fcos", "flatcar") and not (
+        has_own_version or "settings" in document
+    ):
+        return _BUTANE
     if "settings" not in document or "ignition" in document:
         return config.parse(document, source, text)
     if not isinstance(document["settings"], dict):

@@ -61,6 +61,10 @@ def _readable(read: _Read, piece: Piece, context: Context) -> list[Item]:
             from ebc_core.userdata.salvage import json_text
 
             items += json_text.items(piece, text, context)
+        case "formats.butane.reader":
+            from ebc_core.userdata.salvage import butane
+
+            items += butane.items(piece, text, context)
         case "formats.toml" if not re.match(_WITHOUT_HEADER, text):
             from ebc_core.userdata.salvage import toml_text
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import KeyPath, Table, dotted, lookup, quote, suggestion
+from ebc_core.userdata.formats.ignition import initramfs
 from ebc_core.userdata.key_lines import KeyLines
 
 VERSIONS = (*(f"2.{n}.0" for n in range(5)), *(f"3.{n}.0" for n in range(7)))
@@ -29,10 +29,12 @@ _ACCOUNT = {
 }
 _UNIT_FILE = {"name": str, "contents": str, "dropins": [{"name": str, "contents": str}]}
 _WORDS = {str: "a string", int: "an integer", bool: "true or false", dict: "an object"}
-# Where Fedora CoreOS and Flatcar, for which these configs are written, have their root.
-_ROOT_DEVICES = [
-    f"/dev/disk/by-{tag}/{name}" for tag in ("label", "partlabel") for name in ("root", "ROOT")
-]
+_CLEVIS = {
+    "tpm2": bool,
+    "tang": [dict.fromkeys(("url", "thumbprint", "advertisement"), str)],
+    "threshold": int,
+    "custom": {"pin": str, "config": str, "needsNetwork": bool},
+}
 
 
 def _storage_shape(old: bool) -> Table:
@@ -50,14 +52,14 @@ def _storage_shape(old: bool) -> Table:
     if old:
         mount = filesystem | {"create": {"force": bool, "options": [str]}}
         return common | {"filesystems": [{"name": str, "path": str, "mount": mount}]}
-    luks = volume | {"name": str, "keyFile": _RESOURCE, "clevis": dict, "cex": dict}
+    luks = volume | {"name": str, "keyFile": _RESOURCE, "clevis": _CLEVIS, "cex": {"enabled": bool}}
     return common | {
         "luks": [luks | {"wipeVolume": bool, "discard": bool, "openOptions": [str]}],
         "filesystems": [filesystem | {"path": str, "mountOptions": [str]}],
     }
 
 
-def _shape(old: bool) -> Table:
+def shape_of(old: bool) -> Table:
     # Spec 3 has no `filesystem`, but configs that were converted by hand often keep it.
     node = {"path": str, "overwrite": bool, "user": _OWNER, "group": _OWNER, "filesystem": str}
     named = {"name": str, "passwordHash": str} | ({} if old else {"shouldExist": bool})
@@ -90,6 +92,7 @@ class Config(NamedTuple):
     faults: list[tuple[KeyPath, str]]  # What was left out of the body, and why.
     paths: dict[int, KeyPath]  # By its id, where each table of the body is in the document.
     line: Callable[[KeyPath], int | None]
+    language: str = ""  # What it was written in, if not in Ignition's JSON.
 
     @property
     def generation(self) -> int:
@@ -100,9 +103,10 @@ def parse(document: Table, source: str, text: str) -> Config | None:
     if not document:
         return None
     version = _version(document)
-    _refuse_initramfs(document, source)
+    if needs := [dotted(path) + which for path, which in initramfs.needs(document, source)]:
+        raise Failure(f"{' and '.join(needs[:10])} {initramfs.REASON}")
     config = Config(source, version, {}, [], {}, KeyLines(text).line)
-    return config._replace(body=_checked(document, _shape(version < "3"), (), config))
+    return config._replace(body=checked(document, shape_of(version < "3"), (), config))
 
 
 def _version(document: Table) -> str:
@@ -127,77 +131,40 @@ def is_empty(value: Any) -> bool:
     return value in (None, "", [])
 
 
-def _refuse_initramfs(document: Table, source: str) -> None:
-    """An entry that only describes the root is taken out of the document."""
-    found = [] if is_empty(document.get("kernelArguments")) else ["kernelArguments"]
-    made = set()
-    for section, folder in (("raid", "/dev/md"), ("luks", "/dev/mapper")):
-        for index, entry in _numbered(document, section):
-            made.add(f"{folder}/{entry.get('name')}")
-            place = f"storage.{section}[{index}]"
-            found += [f"{place}.{key}" for key in ("clevis", "cex") if _asks(entry.get(key))]
-            members = entry.get("devices") if isinstance(entry.get("devices"), list) else []
-            if any(device in _ROOT_DEVICES for device in (entry.get("device"), *(members or ()))):
-                found.append(f"{place}, on the root,")
-    for index, entry in _numbered(document, "filesystems"):
-        mount = entry["mount"] if isinstance(entry.get("mount"), dict) else entry
-        is_root = entry.get("name") == "root" or entry.get("path") == "/"
-        is_labelled_so = mount.get("label") in ("root", "ROOT") and not entry.get("path")
-        if not (is_root or is_labelled_so or mount.get("device") in _ROOT_DEVICES):
-            continue
-        is_replaced = mount.get("wipeFilesystem") or mount.get("create") is not None
-        if is_replaced or str(mount.get("device")) in made:
-            found.append(f"storage.filesystems[{index}], the root,")
-        else:
-            log.advise(f"{source}: storage.filesystems[{index}]: the root is used as it is")
-            entry.clear()
-    if found:
-        raise Failure(
-            f"{' and '.join(found[:10])} would need an initramfs, and this suite runs after it; "
-            "set that up in the image"
-            + (", or use tpm2 under settings.provision.luks" if "clevis" in str(found) else "")
-        )
-
-
-def _numbered(document: Table, section: str) -> list[tuple[int, Table]]:
-    """The shape has not been checked yet."""
-    entries = lookup(document, "storage", section)
-    numbered = enumerate(entries if isinstance(entries, list) else ())
-    return [(index, entry) for index, entry in numbered if isinstance(entry, dict)]
-
-
-def _asks(value: Any) -> bool:
-    return any(map(_asks, value.values())) if isinstance(value, dict) else bool(value)
-
-
-def _checked(value: Any, shape: Any, path: KeyPath, config: Config) -> Any:
+def checked(value: Any, shape: Any, path: KeyPath, config: Config) -> Any:
     """The value without nulls and faults, or None if it is unusable as a whole."""
     kind: Any = shape if isinstance(shape, type) else type(shape)
     if type(value) != kind:  # noqa: E721 - true is not an integer here
-        decimal = " (modes are decimal: 420 is 0644)" if path[-1] == "mode" else ""
-        _fault(config, path, f"must be {_WORDS.get(kind, 'an array')}{decimal}")
+        is_mode = path[-1] == "mode" and not config.language
+        decimal = " (modes are decimal: 420 is 0644)" if is_mode else ""
+        fault(config, path, f"must be {_WORDS.get(kind, 'an array')}{decimal}")
         return None
     if isinstance(shape, list):
-        items = (_checked(item, shape[0], (*path, n), config) for n, item in enumerate(value))
+        items = (checked(item, shape[0], (*path, n), config) for n, item in enumerate(value))
         return [item for item in items if item is not None]
     if not isinstance(shape, dict):
         return value
     unknown = [key for key, item in value.items() if key not in shape and not is_empty(item)]
     for key in unknown[: max(0, _MOST_FAULTS - len(config.faults))]:
-        hint = suggestion(key, shape)
-        _fault(config, (*path, key), f"is not part of Ignition spec {config.version}; {hint}")
-    is_named = bool(path) and isinstance(path[-1], int) and "filesystems" not in path
+        language = config.language or f"Ignition spec {config.version}"
+        fault(config, (*path, key), f"is not part of {language}; {suggestion(key, shape)}")
+    is_named = (
+        bool(path) and isinstance(path[-1], int) and not {"filesystems", "trees"}.intersection(path)
+    )
     naming = [key for key in ("path", "name") if is_named and key in shape]
     for key in naming:
         if not value.get(key) and not unknown:
-            _fault(config, path, f"has no {key}")
+            fault(config, path, f"has no {key}")
     given = ((key, item) for key, item in value.items() if key in shape and item is not None)
-    checked = ((key, _checked(item, shape[key], (*path, key), config)) for key, item in given)
-    table = {key: item for key, item in checked if item is not None}
+    kept = ((key, checked(item, shape[key], (*path, key), config)) for key, item in given)
+    table = {key: item for key, item in kept if item is not None}
     config.paths[id(table)] = path
     return table if all(map(table.get, naming)) else None
 
 
-def _fault(config: Config, path: KeyPath, predicate: str) -> None:
+def fault(config: Config, path: KeyPath, predicate: str) -> None:
+    """Note what is wrong with the value at a path."""
     if len(config.faults) < _MOST_FAULTS:
-        config.faults.append((path, f"{dotted(path)} {predicate}"))
+        config.faults.append(
+            (path, dotted(path) + ("" if predicate[0] == "," else " ") + predicate)
+        )

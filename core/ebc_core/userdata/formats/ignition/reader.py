@@ -17,6 +17,9 @@ _FETCH_FIELDS = {
 
 def items(config: Config, piece: Piece, context: Context) -> list[Document | Reference]:
     """The config and then its children, or only the config that replaces it."""
+    for path, message in config.faults:
+        with context.going_on_after_error():
+            raise Failure(f"{piece.name}, line {config.line(path)}: {message}")
     _take_fetch_options(config, context)
     section = lookup(config.body, "ignition", "config") or {}
     children = section.get("append") or section.get("merge") or []

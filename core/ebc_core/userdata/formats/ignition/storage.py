@@ -103,7 +103,8 @@ def finished(section: str, merged: Table) -> Table:
         fields["level"] = f"raid{level}" if level.isdigit() else level
         fields["devices"] = list(dict.fromkeys(fields.get("devices", ())))
     elif section == "luks":
-        fields = {key: value for key, value in fields.items() if key not in ("clevis", "cex")}
+        fields.pop("cex", None)
+        fields |= _unlocking(fields.pop("clevis", {}))
         if not lookup(fields, "key-file", "source"):
             fields.pop("key-file", None)
     elif section == "filesystems" and fields:
@@ -113,6 +114,15 @@ def finished(section: str, merged: Table) -> Table:
         elif path and fields.get("format") != "none":
             fields["mount"] = path
     return fields
+
+
+def _unlocking(clevis: Table) -> Table:
+    """Return the settings that unlock a volume as these Clevis pins would."""
+    if clevis.get("tang") or lookup(clevis, "custom", "pin"):
+        raise Failure("of Clevis, only tpm2 is supported; use that or a key file")
+    if clevis.get("threshold", 0) > 1:
+        raise Failure("clevis.threshold is more than its pins can meet; lower it")
+    return {"tpm2": True} if clevis.get("tpm2") else {}
 
 
 def _finished_partition(name: str, merged: Table) -> Table:

@@ -1,0 +1,1 @@
+"""Butane configs, of the variants fcos and flatcar, as the Ignition configs that they stand for."""
