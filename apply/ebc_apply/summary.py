@@ -1,7 +1,5 @@
 """What the console shows of a boot: the addresses, the way in and, at the end, the verdict."""
 
-import ipaddress
-import re
 import time
 from contextlib import suppress
 
@@ -9,7 +7,7 @@ from ebc_apply.accounts import access
 from ebc_apply.sections import host_keys
 from ebc_apply.tree.view import Tree
 from ebc_core import state
-from ebc_core.runtime import child, limits, log, node, report, systemd
+from ebc_core.runtime import addresses, child, log, node, report, systemd
 from ebc_core.runtime.entry import output
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.state.progress import progress
@@ -42,7 +40,7 @@ def show_on_the_console(is_the_end: bool) -> int | None:
     def wait_and_show(seconds: float) -> None:
         end = time.monotonic() + seconds
         try:
-            while time.monotonic() < end and not _addresses():
+            while time.monotonic() < end and not addresses.reachable():
                 time.sleep(0.25)
             log.write(logins(indent=""))
             if node.is_live():
@@ -53,7 +51,7 @@ def show_on_the_console(is_the_end: bool) -> int | None:
             log.write(verdict(has_ended=True))
 
     with suppress(Failure, OSError):
-        if systemd.is_running() and not _addresses():
+        if systemd.is_running() and not addresses.reachable():
             return child.fork(lambda: wait_and_show(_ADDRESS_WAIT))
     wait_and_show(0)
     return None
@@ -62,7 +60,7 @@ def show_on_the_console(is_the_end: bool) -> int | None:
 def logins(indent: str = "  ") -> str:
     tree = Tree()
     rows = [
-        *_rows("addresses", _addresses(), "none yet"),
+        *_rows("addresses", addresses.reachable(), "none yet"),
         *_rows("logins", list(map(str, access.logins(tree))), "nobody can log in"),
         *_rows("host keys", list(host_keys.fingerprints(tree)), "none"),
     ]
@@ -73,15 +71,3 @@ def _rows(label: str, values: list[str], if_none: str) -> list[tuple[str, str]]:
     if len(values) > _MOST_ROWS:
         values = [*values[: _MOST_ROWS - 1], f"and {len(values) - _MOST_ROWS + 1} more"]
     return [("" if index else label, value) for index, value in enumerate(values or [if_none])]
-
-
-def _addresses() -> list[str]:
-    """Return the addresses that another machine could reach."""
-    ipv4 = re.findall(r"([\d.]+)\n\s+/32 host LOCAL", _kernel_table("fib_trie"))
-    ipv6 = re.findall(r"(?m)^[0-9a-f]{32}", _kernel_table("if_inet6"))
-    found = [*map(ipaddress.ip_address, ipv4), *(ipaddress.IPv6Address(int(x, 16)) for x in ipv6)]
-    return [str(a) for a in dict.fromkeys(found) if not (a.is_loopback or a.is_link_local)]
-
-
-def _kernel_table(name: str) -> str:
-    return (limits.read_file(node.path(f"/proc/net/{name}")) or b"").decode()

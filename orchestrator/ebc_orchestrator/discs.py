@@ -16,6 +16,8 @@ from ebc_orchestrator.discover import Choice, discover
 # blkid's name for a file system, and the types to try. Many UDF discs are also ISO 9660.
 _MOUNT_TYPES = {"iso9660": "iso9660", "vfat": "vfat", "udf": "udf,iso9660"}
 _OPTIONS = "ro,nosuid,nodev,noexec"
+# Hardened images cannot mount Azure's disc. Its providers know when they cannot do without it.
+_DISPENSABLE = "rd_rdfe_"
 _BLKID_FOUND_NOTHING = 2
 _SCSI_OPTICAL_TYPES = ("4", "5")
 
@@ -70,6 +72,9 @@ def mount_discs(choice: Choice) -> None:
             _mount(disc)
         except (Failure, OSError) as error:
             problem = f"cannot mount the disc '{disc.folder}' in {disc.volume.device}"
+            if disc.folder.startswith(_DISPENSABLE):
+                log.advise(f"{problem}, so only the service is read: {describe_error(error)}")
+                continue
             if disc.named:
                 raise Failure(f"{problem}; replace or detach it: {describe_error(error)}") from None
             log.advise(f"{problem}, which no provider names: {describe_error(error)}")

@@ -59,7 +59,8 @@ def _essentials(settings: Table) -> Iterator[str]:
         yield "facts"
     if "instance-id" in facts.values:
         yield "instance id"
-    if not all(map(key_fault, chain(facts.ssh_keys, *facts.users.values()))):
+    keys = chain(facts.ssh_keys, *facts.users.values())
+    if lookup(settings, "platform", "accounts-left-to") or not all(map(key_fault, keys)):
         yield "SSH keys"
     if any(lookup(each, key) for each in accounts for key in _LOGINS):
         yield "logins"

@@ -33,7 +33,7 @@ def test_facts_reach_platform_env_but_not_the_api_and_need_no_apply(node, serve,
 def test_what_a_release_passed_on_under_platform_is_still_valid(value):
     settings = {"platform": value, "motd": "hi"}
     assert validated([Layer("old", "old", settings)]) == settings
-    assert platform.read(value) == ({}, [], {})
+    assert platform.read(value) == platform.Facts({}, [], {})
 
 
 def test_the_default_users_password_hash_is_hidden():

@@ -83,7 +83,7 @@ def test_the_keys_outlive_an_unusable_admin_name_and_a_password_is_explained(imd
     imds(osProfile={"adminUsername": "a b", "disablePasswordAuthentication": "false"})
     found = azure.facts().settings["platform"]
     assert (found["ssh-keys"], found.get("users")) == ([KEY], None)
-    assert "password from Azure is not set" in capfd.readouterr().err
+    assert "admin user's password is not set" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,7 @@ def test_ec2_is_asked_for_one_token_and_its_own_variable_wins(node, serve):
         "ec2-facts-provider", env={URL: ours.url, "AWS_EC2_METADATA_SERVICE_ENDPOINT": own.url}
     )
     assert ours.requests == []
-    assert [request.command for request in own.requests] == ["PUT"] + 11 * ["GET"]
+    assert [request.command for request in own.requests] == ["PUT"] + 12 * ["GET"]
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,9 @@ def test_ec2_is_asked_for_one_token_and_its_own_variable_wins(node, serve):
 def test_a_template_finds_metadata_under_cloud_inits_names(serve, monkeypatch, source, name, value):
     text = f"## template: jinja\n#cloud-config\nlocale: {{{{ ds.meta_data.{name} }}}}"
     pages = {"/2021-07-15/meta-data/ami-id": "ami-7"}
-    url = serve(PLATFORMS[source._CLOUD.variant].service(text.encode(), replace=pages)).url
+    url = serve(
+        PLATFORMS["aws" if source is ec2 else "azure"].service(text.encode(), replace=pages)
+    ).url
     monkeypatch.setenv(URL, url)
     monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", url)
     assert source.user_data().settings == {"provision": {"locale": value}}
@@ -208,7 +210,11 @@ def test_vmware_facts(node, monkeypatch, keys, disc, found):
     monkeypatch.setenv("PATH", node.env["PATH"])
     if disc:
         node.write("/media/cdrom/OVF_ENV.XML", disc)
-    assert vmware.facts().settings == {"platform": {"name": "vmware", **found}}
+    given = vmware.facts().settings
+    assert "CANARY" not in str(given)
+    for about_the_password in ("password-hash", "expire-password", "to-erase"):
+        assert bool(given["platform"].pop(about_the_password, None)) == ("ovfEnv" in keys)
+    assert given == {"platform": {"name": "vmware", **found}}
 
 
 @pytest.mark.parametrize(

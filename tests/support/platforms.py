@@ -75,6 +75,12 @@ def _ec2(data):
     }
 
 
+def _ec2_compatible(data):
+    items = {"instance-id": "i-42", "local-hostname": "web", "local-ipv4": PRIVATE}
+    items |= {"public-keys/": "0=one", "public-keys/0/openssh-key": KEY}
+    return _under("/2009-04-04/meta-data", items) | {"/2009-04-04/user-data": data}
+
+
 def _gce(data):
     items = {
         "instance/id": "9007199254740993123",
@@ -252,6 +258,13 @@ _ROWS = [
         module="ec2",
     ),
     Platform(
+        "ec2-compatible",
+        {"product_serial": "srv-1.gb1.brightbox.com"},
+        _ec2_compatible,
+        _facts("i-42", "web", None, private_ipv4=PRIVATE),
+        module="ec2_compatible",
+    ),
+    Platform(
         "gcp",
         {"product_name": "Google Compute Engine"},
         _gce,
@@ -266,7 +279,8 @@ _ROWS = [
         {"chassis_asset_tag": "7783-7084-3265-9085-8269-3286-77"},
         _azure,
         _facts("02aab8a4-74ef", "web", "westeurope", None, "Standard_B1s", ssh_keys=None)
-        | {"users": {"azureuser": [KEY]}, "tags": {"team": "a;b:c"}, **ADDRESSES},
+        | {"users": {"azureuser": [KEY]}, "admin": "azureuser", "tags": {"team": "a;b:c"}}
+        | ADDRESSES,
         headers=[("Metadata", "true")],
     ),
     Platform(

@@ -12,6 +12,7 @@ from ebc_core.logins.keys import parse
 from ebc_core.runtime import log
 from ebc_core.schema.provision import Provision, place
 from ebc_core.sections.accounts import DefaultUser, Group, User
+from ebc_core.sections.ssh import Ssh
 from ebc_core.settings.platform import Facts
 
 _Provision = TypeVar("_Provision", bound=Provision)
@@ -27,6 +28,12 @@ _USUAL_NAMES = {
     "opensuse-tumbleweed": "opensuse",
     "rhel": "cloud-user",
 }
+# The further groups of a distribution's usual user, which mostly give it the logs and devices.
+_USUAL_GROUPS = {
+    "debian": "adm audio cdrom dialout dip floppy netdev plugdev video",
+    "ubuntu": "adm cdrom dip lxd",
+}
+_RED_HAT_GROUPS = "adm systemd-journal"
 _PORTABLE_NAME = r"(?a)(?!\d+$)\w[\w.-]{0,31}"  # What every distribution's useradd takes.
 _LISTS_THAT_ADD = ("ssh_authorized_keys", "ssh_import_ids", "extra_groups")
 
@@ -38,9 +45,19 @@ def expand(provision: _Provision, facts: Facts) -> _Provision:
     root_keys = provision.ssh and provision.ssh.root_keys
     named = dict(facts.users)
     roots_own = named.pop("root", []) if root_keys == "allow" else []
-    name = logins.add_default(default, keys) if default.enabled else None
+    name = None
     if default.enabled:
+        admin = facts.admin
+        if admin and admin in named and logins.reason_to_skip(admin):
+            keys, admin = [*keys, *named[admin]], None  # The owner has no other login.
+        name = default.name or admin or default_name(default)
+        is_admin = name == admin
+        logins.add_default(name, default, [*keys, *(named.pop(name) if is_admin else ())], is_admin)
         logins.add_named(named, default)
+        provision = provision.replace(default_user=replace(default, name=name))
+        if facts.password_hash:
+            logins.give_password(admin or name, facts)
+            provision = _with_password_login(provision) if facts.password_login else provision
     if root_keys and name != "root":
         refused = [_refusing(key, name) for key in keys]
         logins.add_to_root([*keys, *roots_own] if root_keys == "allow" else refused)
@@ -53,6 +70,12 @@ def default_name(default: DefaultUser) -> str:
     return default.name or _USUAL_NAMES.get(distribution_id, distribution_id)
 
 
+def _with_password_login(provision: _Provision) -> _Provision:
+    """Have sshd accept passwords, unless the settings say that it must not."""
+    ssh = provision.ssh or Ssh()
+    return provision.replace(ssh=replace(ssh, password_login=ssh.password_login is not False))
+
+
 class _Logins:
     def __init__(self, provision: Provision) -> None:
         self._users, self._groups = dict(provision.users), provision.groups
@@ -62,21 +85,36 @@ class _Logins:
             Defaults(),
         )
 
-    def add_default(self, default: DefaultUser, keys: list[str]) -> str:
-        name = default_name(default)
+    def add_default(self, name: str, default: DefaultUser, keys: list[str], is_admin: bool) -> None:
+        """Add the default user. `is_admin` says that the platform has chosen its name."""
         user = User(**{field: getattr(default, field) for field in User.__struct_fields__})
+        if is_admin and self._is_system(self._group.get(name), "GID"):
+            user = replace(user, no_user_group=True)
         self._add_administrator(name, replace(user, ssh_authorized_keys=keys))
         user = self._users[name]
         is_usual = user.sudo is True and user.groups is None
         if is_usual if default.admin_group is None else default.admin_group:
-            admins = list(filter(self._is_staying_group, ("sudo", "wheel")))[:1]
-            self._users[name] = replace(user, extra_groups=[*user.extra_groups, *admins])
-        return name
+            groups = list(filter(self._is_staying_group, ("sudo", "wheel")))[:1]
+            if is_usual and not user.extra_groups:
+                found = distribution.identify(Tree())
+                usual = _USUAL_GROUPS.get(found.id, _RED_HAT_GROUPS * found.is_red_hat)
+                groups += filter(self._is_staying_group, usual.split())
+            self._users[name] = replace(user, extra_groups=[*user.extra_groups, *groups])
+
+    def give_password(self, name: str, facts: Facts) -> None:
+        """Give an account the platform's password, unless the settings give it one."""
+        if (user := self._users[name]).password_hash is None:
+            self._users[name] = replace(
+                user,
+                password_hash=facts.password_hash,
+                lock_password=False,
+                expire_password=user.expire_password or facts.expire_password,
+            )
 
     def add_named(self, named: dict[str, list[str]], default: DefaultUser) -> None:
         """The accounts that the platform names get the default user's rights, not its identity."""
         for name, keys in named.items():
-            if reason := self._reason_to_skip(name):
+            if reason := self.reason_to_skip(name):
                 log.warn(f"the platform's user {name!r} is skipped: {reason}")
                 continue
             user = User(
@@ -136,7 +174,7 @@ class _Logins:
         changes |= {field: getattr(user, field) + values[field] for field in _LISTS_THAT_ADD}
         return replace(user, **changes)
 
-    def _reason_to_skip(self, name: str) -> str | None:
+    def reason_to_skip(self, name: str) -> str | None:
         if not re.fullmatch(_PORTABLE_NAME, name):
             return "that is not a user name"
         if name == "root":

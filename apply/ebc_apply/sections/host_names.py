@@ -47,15 +47,23 @@ def _chosen(settings: Settings) -> str | None:
     if settings.network.hostname:
         return settings.network.hostname
     if name := given.short or given.fqdn:
-        names, prefer_fqdn = _Names.of(name, given.fqdn), given.prefer_fqdn
-        if prefer_fqdn is None:
-            prefer_fqdn = distribution.identify(Tree()).is_red_hat
-        return names.full if prefer_fqdn else names.short
+        names = _Names.of(name, given.fqdn)
+        return names.full if _prefers_fqdn(given) else names.short
     name = _from_platform(settings)
     paths = map(clean_path, (*provision.files, *provision.links))
     if name is None or setting_files.HOSTNAME in paths:
         return None
-    return name.partition(".")[0] if given.prefer_fqdn is False else name
+    if given.prefer_fqdn is None:
+        if (Tree().read(setting_files.HOSTNAME) or "").strip() == name:
+            return name  # A machine that goes by its full name is not renamed.
+        if platform.read(settings.platform).values.get("name") == "gcp":
+            return name.partition(".")[0]  # Its full names are often too long for the kernel.
+    return name if _prefers_fqdn(given) else name.partition(".")[0]
+
+
+def _prefers_fqdn(given: HostNames) -> bool:
+    is_said = given.prefer_fqdn is not None
+    return bool(given.prefer_fqdn) if is_said else distribution.identify(Tree()).is_red_hat
 
 
 def _from_platform(settings: Settings) -> str | None:

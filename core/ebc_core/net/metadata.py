@@ -3,11 +3,12 @@
 import os
 import re
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ebc_core.net.endpoint import Endpoint, with_scheme
-from ebc_core.runtime import log, node, offline
+from ebc_core.runtime import deadline, log, node, offline
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient, retry
@@ -20,6 +21,23 @@ LINK_LOCAL_IPV6 = "[fe80::a9fe:a9fe]"
 # raises Unreachable until it can.
 Address = str | Callable[[], str]
 Headers = Mapping[str, str]
+_patience: list[float] = []  # In `optional`, and until a service has answered.
+
+
+@contextmanager
+def optional(seconds: float, reason: str) -> Iterator[None]:
+    """End the block with a warning if the first service that it asks gives no answer in time."""
+    _patience.append(seconds)
+    try:
+        yield
+    except _Silent as silent:
+        log.warn(f"{reason}: {silent}")
+    finally:
+        _patience.clear()
+
+
+class _Silent(Exception):
+    """It is no Failure, so that nothing on the way to `optional` takes it for one."""
 
 
 class Token(NamedTuple):
@@ -73,6 +91,7 @@ class _Request(NamedTuple):
     headers: Headers
     body: Callable[[], bytes] | None
     none: Sequence[int]
+    not_yet: Sequence[int] = ()
 
 
 class Session:
@@ -88,11 +107,24 @@ class Session:
         """An item, or None if the service says that there is none."""
         return self._ask(_Request("GET", path, headers or {}, None, self._none))
 
+    def wait_for(self, path: str) -> bytes:
+        """Return an item that every machine has. An address that denies it is asked again."""
+        return self._ask(_Request("GET", path, {}, None, none=(), not_yet=[404])) or b""
+
     def send(self, method: str, path: str, body: Callable[[], bytes], headers: Headers) -> None:
         """Tell the service something, made anew for each attempt. Any 2xx is a success."""
         self._ask(_Request(method, path, headers, body, none=range(201, 300)))
 
     def _ask(self, request: _Request) -> bytes | None:
+        if not _patience:
+            return self._ask_everywhere(request)
+        try:
+            with deadline.at_most(_patience.pop()):
+                return self._ask_everywhere(request)
+        except Failure as failure:
+            raise _Silent(failure) from None
+
+    def _ask_everywhere(self, request: _Request) -> bytes | None:
         """Ask at every address at once. The first final answer counts."""
         if len(self._conversations) == 1:
             return self._conversations[0].ask(request)
@@ -162,7 +194,7 @@ class _Conversation:
         if status == 401 and service.token:
             self._token_header = None
             raise Transient("HTTP 401: the token was not accepted")
-        if status in service.not_yet:
+        if status in (*service.not_yet, *request.not_yet):
             raise Transient(f"HTTP {status} for {request.method} {request.path}")
         raise self._refusal(endpoint, status, request.path, service.causes)
 

@@ -24,6 +24,10 @@ class Facts(NamedTuple):
     values: dict[str, str]  # By the name in a template, such as "region" or "tags.role".
     ssh_keys: list[str]
     users: dict[str, list[str]]  # The keys of each account that the platform names.
+    admin: str | None = None  # The one of those accounts that is to be the default user.
+    password_hash: str | None = None  # That account's, or else the default user's.
+    expire_password: bool = False
+    password_login: bool = False  # Whether sshd is to accept passwords.
 
 
 def read(platform: Any) -> Facts:
@@ -34,7 +38,16 @@ def read(platform: Any) -> Facts:
     values = {name: str(value) for name, value in given.items() if _is_line(value)}
     users = _table(table.get("users")).items()
     named = {name: _keys(keys) for name, keys in users if isinstance(keys, list)}
-    return Facts(values, _keys(table.get("ssh-keys")), named)
+    admin, hashed = table.get("admin"), table.get("password-hash")
+    return Facts(
+        values,
+        _keys(table.get("ssh-keys")),
+        named,
+        admin if isinstance(admin, str) and admin in named else None,
+        hashed if isinstance(hashed, str) and re.fullmatch(r"\$[\w$./=,]+", hashed) else None,
+        table.get("expire-password") is True,
+        table.get("password-login") is True,
+    )
 
 
 def _table(value: Any) -> Table:

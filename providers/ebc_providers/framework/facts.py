@@ -43,6 +43,7 @@ def table(
     tags: object = None,
     ssh_keys: object = None,
     users: object = None,
+    disks: object = None,
 ) -> Table:
     """The content of `settings.platform`, for the variant `name`.
 
@@ -66,6 +67,7 @@ def table(
         "tags": _tags(tags),
         "ssh-keys": _keys(ssh_keys, "the default user"),
         "users": _users(users),
+        "disks": disks,
     }
     return {key: value for key, value in found.items() if value}
 

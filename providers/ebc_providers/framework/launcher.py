@@ -6,6 +6,7 @@ A source is a function in `ebc_providers.sources`, and its docstring is the prov
 import os
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 
 from ebc_core.runtime import cloud_init, conditions, entry, log, node, offline
@@ -16,6 +17,18 @@ _BESIDE_CLOUD_INIT = (
     *("local.", "kernel_url.", "credential.", "cd_rom.", "qemu."),
     *("ec2.user_data", "ec2.identity_document", "gce.user_data", "vmware.user_data"),
 )
+_ACTIONS = (".check_in", ".hand_over")  # These tell the platform something, and print nothing.
+# These sources ask no metadata service.
+_SELF_CONTAINED = (
+    "local.",
+    "kernel_url.",
+    "credential.",
+    "cd_rom.",
+    "qemu.",
+    "nocloud.",
+    "vmware.",
+)
+_SECONDS_BESIDE_A_SEED = 15
 _OUTPUT = "Prints SettingsJson, or nothing when there is no data. "
 
 
@@ -31,7 +44,7 @@ def _with_flags(source: str, hint: str) -> None:
 
     @click.command(
         help=_load(source).__doc__,
-        epilog=f"{'' if source.endswith('.check_in') else _OUTPUT}Exits 1 on failure.",
+        epilog=f"{'' if source.endswith(_ACTIONS) else _OUTPUT}Exits 1 on failure.",
     )
     @options.root
     @options.timeout("How long to wait for the source")
@@ -52,11 +65,26 @@ def _provide(source: str, hint: str) -> None:
     else:
         from ebc_core.userdata import hand_over  # Like the source, only once there is work.
 
-        with hand_over.on_failure():
+        with _patience(source), hand_over.on_failure():
             if found := _load(source)():
                 entry.output(str(found))
     if offline.skipped and conditions.STARTED_VARIABLE in os.environ:
         raise SystemExit(conditions.NOT_YET)  # The gather then runs it again, with the network.
+
+
+def _patience(source: str) -> AbstractContextManager[None]:
+    """Beside a NoCloud seed, let a source go on without its service, which may be turned off."""
+    started = os.environ.get(conditions.STARTED_VARIABLE, "")
+    if "nocloud-" not in started or source.startswith(_SELF_CONTAINED):
+        return nullcontext()
+    from ebc_core.net import metadata
+    from ebc_providers.framework import seeds
+
+    with log.errors_only():  # The seed's own providers warn.
+        if not seeds.local() and seeds.pointer() is None:
+            return nullcontext()
+    seconds = min(_SECONDS_BESIDE_A_SEED, node.timeout() / 3)
+    return metadata.optional(seconds, "going on with the NoCloud seed alone")
 
 
 def _load(source: str) -> Callable[[], object]:

@@ -32,7 +32,8 @@ def documents(xml: bytes, source: str) -> dict[str, bytes]:
     found = properties.documents(get, f" in {source}")
     if value := get("user-data"):
         name = f"user-data in {source}"
-        found[name] = properties.unwrap(value, b"base64", name)
+        is_redacted = value == properties.REDACTED
+        found[name] = b"" if is_redacted else properties.unwrap(value, b"base64", name)
     return found
 
 
@@ -47,6 +48,19 @@ def single_values(xml: bytes, source: str, keys: Iterable[str]) -> dict[str, str
         elif given:
             found[key] = given.pop()
     return found
+
+
+def redacted(xml: bytes, keys: Iterable[str]) -> bytes:
+    """Return the environment without the values of these properties, a sibling VM's included."""
+    names = b"|".join(re.escape(key.encode()) for key in keys)
+
+    def without_value(tag: re.Match[bytes]) -> bytes:
+        if not re.search(rb"""[\s:]key\s*=\s*["'](?:%s)["']""" % names, tag[0]):
+            return tag[0]
+        value = rb"""(?<=[\s:])value\s*=\s*(?:"[^"]+"|'[^']+')"""
+        return re.sub(value, b'value="%s"' % properties.REDACTED, tag[0])
+
+    return re.sub(rb"<(?:\w+:)?Property\s[^<]*", without_value, xml)  # No value holds a bare <.
 
 
 def _properties(xml: bytes, source: str) -> dict[str, set[str]]:

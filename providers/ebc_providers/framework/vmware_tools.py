@@ -1,5 +1,6 @@
-"""Asking the VMware host for a guestinfo key."""
+"""Reading and setting the VMware host's guestinfo keys."""
 
+import functools
 import shutil
 import subprocess
 from collections.abc import Callable
@@ -14,27 +15,36 @@ _CALL_TIMEOUT = 20.0
 
 
 def reader() -> Callable[[str], bytes | None]:
-    """A function that gives a key's value, or None if it is unset."""
+    """Return a function that gives a key's value, or None if it is unset. It asks once for each."""
+    call = _caller()
+    return functools.cache(lambda key: call("read", key, f"info-get {key}".encode()))
+
+
+def write(key: str, value: bytes) -> None:
+    _caller()("set", key, f"info-set {key} ".encode() + value)
+
+
+def _caller() -> Callable[[str, str, bytes], bytes | None]:
     tools = [tool for tool in _TOOLS if shutil.which(tool[0])]
     if not tools:
         raise Failure("neither vmware-rpctool nor vmtoolsd is on PATH; install open-vm-tools")
     deadline = Deadline()
 
-    def get(key: str) -> bytes | None:
+    def call(verb: str, key: str, request: bytes) -> bytes | None:
         while True:
             try:
-                return _ask(tools[0], key, deadline.cap(_CALL_TIMEOUT))
+                return _ask(tools[0], verb, key, request, deadline.cap(_CALL_TIMEOUT))
             except Failure as failure:
                 if len(tools) == 1 or not deadline.remaining():
                     raise
                 del tools[0]
                 log.info(f"{failure}; trying {tools[0][0]}")
 
-    return get
+    return call
 
 
-def _ask(tool: list[str], key: str, timeout: float) -> bytes | None:
-    command = [*tool, f"info-get {key}"]
+def _ask(tool: list[str], verb: str, key: str, request: bytes, timeout: float) -> bytes | None:
+    command: list[str | bytes] = [*tool, request]
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout
@@ -47,4 +57,4 @@ def _ask(tool: list[str], key: str, timeout: float) -> bytes | None:
     reason = done.stderr.decode(errors="replace").strip()
     if done.returncode == 1 and "No value found" in reason.splitlines():
         return None
-    raise Failure(f"{tool[0]} could not read {key} (exit {done.returncode}): {reason[:200]}")
+    raise Failure(f"{tool[0]} could not {verb} {key} (exit {done.returncode}): {reason[:200]}")

@@ -1,5 +1,8 @@
 """Amazon EC2: facts, user data, and the region from the identity document."""
 
+import functools
+from typing import NamedTuple
+
 from ebc_core.net import cloud_services
 from ebc_core.net.metadata import Service, Session
 from ebc_core.runtime import limits, log
@@ -7,12 +10,13 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.settings import tree
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats import json_reader
-from ebc_providers.framework import cloud
+from ebc_providers.framework import cloud, disk_names, earlier, platform_network
 from ebc_providers.framework.results import Found
 
 _LOCAL_DOCUMENT = "/etc/early-boot-config/identity-document"
-_META_DATA = "/2021-07-15/meta-data"
-_IDENTITY = "/2021-07-15/dynamic/instance-identity/document"
+_VERSION = "/2021-07-15"
+_MAPPING = "block-device-mapping"
+_IDENTITY = f"{_VERSION}/dynamic/instance-identity/document"
 # One request for the identity document saves one for each of these items.
 _IN_IDENTITY = {
     "instance-id": "instanceId",
@@ -23,39 +27,73 @@ _IN_IDENTITY = {
 }
 
 
-def _document(session: Session) -> Table:
-    def item(name: str) -> str:
-        return cloud.item(session, f"{_META_DATA}/{name}")
+class Tree(NamedTuple):
+    """One version of the service's items."""
 
-    identity = cloud.json_at(session, _IDENTITY)
-    document = {name: identity.get(key) or item(name) for name, key in _IN_IDENTITY.items()}
-    placement = {
-        name: document.pop(f"placement/{name}") for name in ("availability-zone", "region")
-    }
-    tags = {name: item(f"tags/instance/{name}") for name in item("tags/instance").splitlines()}
-    return document | {
-        "placement": placement,
-        # A VPC with several domain names puts them all here, with spaces between.
-        "local-hostname": (item("local-hostname") or item("hostname")).partition(" ")[0],
-        "public-ipv4": item("public-ipv4"),
-        "ipv6": item("ipv6"),
-        "public-keys": cloud.numbered_keys(session, f"{_META_DATA}/public-keys"),
-        "tags": {"instance": tags},
-    }
+    session: Session
+    version: str = _VERSION
+    has_identity: bool = True
+
+    def item(self, name: str) -> str:
+        return cloud.item(self.session, f"{self.version}/meta-data/{name}")
+
+    def document(self) -> Table:
+        item = self.item
+        identity = cloud.json_at(self.session, _IDENTITY) if self.has_identity else {}
+        document = {name: identity.get(key) or item(name) for name, key in _IN_IDENTITY.items()}
+        placement = {
+            name: document.pop(f"placement/{name}") for name in ("availability-zone", "region")
+        }
+        tags = {name: item(f"tags/instance/{name}") for name in item("tags/instance").splitlines()}
+        keys = f"{self.version}/meta-data/public-keys" + ("" if self.has_identity else "/")
+        return document | {
+            "placement": placement,
+            # A VPC with several domain names puts them all here, with spaces between.
+            "local-hostname": (item("local-hostname") or item("hostname")).partition(" ")[0],
+            "public-ipv4": item("public-ipv4"),
+            "ipv6": item("ipv6"),
+            "public-keys": cloud.numbered_keys(self.session, keys),
+            "tags": {"instance": tags},
+        }
+
+    def whole_document(self) -> Table:
+        """Return it with the items that only user data asks for, which most boots can spare."""
+        names = ("ami-id", "ami-launch-index", "instance-life-cycle", "mac", "public-hostname")
+        further = cloud.items(self.session, f"{self.version}/meta-data", *names)
+        return self.document() | further | {_MAPPING: disk_names.read_mapping(self.item)}
 
 
-def _document_for_templates(session: Session) -> Table:
-    """With items that are no facts of ours, and so are not worth a request at every boot."""
-    names = ("ami-id", "ami-launch-index", "instance-life-cycle", "mac", "public-hostname")
-    return _document(session) | cloud.items(session, _META_DATA, *names)
+def facts_of(row: cloud.Cloud, items: Tree) -> Found:
+    """Return the facts and, unless the machine has one link with one address, its network."""
+    document = items.document()
+    if disk_names.has_further_disk():
+        document[_MAPPING] = disk_names.read_mapping(items.item)
+    found = row.found(row.describe(document))
+    item = functools.cache(lambda path: items.item(f"network/interfaces/macs/{path}"))
+
+    def network() -> Table | None:
+        macs = [each.strip("/") for each in item("").split()]
+        lists = ["local-ipv4s", *["ipv6s"] * bool(document["ipv6"])]
+        has_more = macs[1:] or any(item(f"{mac}/{x}").split()[1:] for mac in macs for x in lists)
+        if not (has_more or (macs and earlier.had_network(row.variant))):
+            return None
+        from ebc_providers.framework import agents  # Few instances get this far.
+        from ebc_providers.networks.ec2 import as_version2
+
+        if (agent := agents.ec2_links()) and not earlier.had_network(row.variant):
+            log.info(f"the further links and addresses are left to {agent}")
+            return None
+        return as_version2(macs, item)
+
+    return platform_network.added(found, found.desc, network)
 
 
-_CLOUD = cloud.Cloud(
+CLOUD = cloud.Cloud(
     "aws",
     "EC2",
     cloud_services.IMDS,
-    "/2021-07-15/user-data",
-    _document,
+    f"{_VERSION}/user-data",
+    lambda session: Tree(session).whole_document(),
     {
         "instance_id": "instance-id",
         "hostname": "local-hostname",
@@ -67,6 +105,7 @@ _CLOUD = cloud.Cloud(
         "ipv6": "ipv6",
         "tags": "tags.instance",
         "ssh_keys": "public-keys",
+        "disks": lambda it: _MAPPING in it and disk_names.resolved(it[_MAPPING]),
     },
 )
 
@@ -74,9 +113,11 @@ _CLOUD = cloud.Cloud(
 def facts() -> Found | None:
     """Set settings.platform from EC2's instance metadata service (IMDSv2).
 
+    Further links and addresses become settings.provision.network.
     AWS_EC2_METADATA_SERVICE_ENDPOINT names another endpoint, and skips the test for EC2.
     """
-    return _CLOUD._replace(service=service).facts() if (service := _service()) else None
+    session = service.session() if (service := _service()) else None
+    return facts_of(CLOUD, Tree(session)) if session else None
 
 
 def user_data() -> Found | None:
@@ -86,7 +127,7 @@ def user_data() -> Found | None:
     """
     if not (service := _service()):
         return None
-    return _CLOUD._replace(service=service, document=_document_for_templates).user_data()
+    return CLOUD._replace(service=service).user_data()
 
 
 def identity_document() -> Found | None:

@@ -1,11 +1,16 @@
 """Google Compute Engine."""
 
+import re
+from functools import partial
+
 from ebc_core.net.cloud_services import GCE
 from ebc_core.net.metadata import Session
-from ebc_core.runtime import log
+from ebc_core.runtime import limits, log
+from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.retry import Transient
 from ebc_core.settings.tree import Table, quote
 from ebc_core.userdata.envelopes import properties
-from ebc_providers.framework import cloud
+from ebc_providers.framework import agents, cloud, discs
 from ebc_providers.framework.facts import json_value, pick
 from ebc_providers.framework.results import Found
 
@@ -21,7 +26,8 @@ def _document(session: Session) -> Table:
     for name in ("zone", "machine-type"):
         document[name] = document.get(name, "").rpartition("/")[2]
     tags = json_value(session.get(f"{_INSTANCE}/tags") or b"[]", "GCE's network tags")
-    return document | {"tags": tags, "users": _users(_key_lines(session))}
+    users = {} if agents.google_has_accounts() else _users(_key_lines(session))
+    return document | {"tags": tags, "public-keys": users.pop("cloudinit", []), "users": users}
 
 
 def _key_lines(session: Session) -> list[str]:
@@ -78,6 +84,7 @@ _CLOUD = cloud.Cloud(
         "public_ipv4": "network-interfaces.0.access-configs.0.external-ip",
         "ipv6": lambda it: (pick(it, "network-interfaces.0.ipv6s") or "").partition("\n")[0],
         "tags": "tags",
+        "ssh_keys": "public-keys",
         "users": "users",
     },
     unwrap=_unwrap,
@@ -89,7 +96,10 @@ def facts() -> Found | None:
 
     GCE_METADATA_HOST names another HOST:PORT, and skips the test for GCE.
     """
-    return _CLOUD.facts()
+    if (found := _CLOUD.facts()) and agents.google_has_accounts():
+        log.info(f"the accounts in ssh-keys are left to {agents.GOOGLE}, which also removes them")
+        found.settings["platform"]["accounts-left-to"] = "google-guest-agent"
+    return found
 
 
 def user_data() -> Found | None:
@@ -99,3 +109,29 @@ def user_data() -> Found | None:
     GCE_METADATA_HOST names another HOST:PORT, and skips the test for GCE.
     """
     return _CLOUD.user_data()
+
+
+def check_in() -> None:
+    """Publish the SSH host keys as guest attributes, with which gcloud verifies the machine."""
+    if agents.google_has_host_keys() or not (session := GCE.session()):
+        return
+    for name in discs.names("/etc/ssh"):
+        if not (name.startswith("ssh_host_") and name.endswith("_key.pub")):
+            continue
+        if not (
+            key := re.match(rb"([\w@.-]+) (\S+)", limits.read_node_file(f"/etc/ssh/{name}") or b"")
+        ):
+            continue
+        path = f"{_INSTANCE}/guest-attributes/hostkeys/{key[1].decode()}"
+        try:
+            session.send("PUT", path, partial(key.group, 2), {})
+        except Transient:
+            raise
+        except Failure:
+            log.info("the host keys are not published, since enable-guest-attributes is not set")
+            return
+
+
+def hand_over() -> None:
+    """Tell Google's guest agent, before it starts, that it is not to replace the SSH host keys."""
+    agents.take_host_keys_from_google()

@@ -7,6 +7,7 @@ from ebc_providers.framework.config_drive import Tree
 from ebc_providers.framework.results import Found
 
 _SERVICE = Service("OpenStack's metadata service", [LINK_LOCAL, LINK_LOCAL_IPV6])
+_FOLDER = "/openstack/latest/"
 # These clouds write a config drive too, and their own providers read it.
 _OTHER_CLOUDS = ("cloudstack", "digitalocean")
 
@@ -31,9 +32,11 @@ def _tree(kind: str) -> Tree | None:
         return drive
     if not (session := _SERVICE.session()):
         return None
+    # Neutron answers 404 at an address where it cannot tell who asks. So this picks the address.
+    meta_data = session.wait_for(f"{_FOLDER}meta_data.json")
     return Tree(
         "OpenStack ",
-        lambda name: session.get(f"/openstack/latest/{name}"),
+        lambda name: meta_data if name == "meta_data.json" else session.get(_FOLDER + name),
         lambda name: session.get(f"/latest/meta-data/{name}"),
         "OpenStack user data",
     )

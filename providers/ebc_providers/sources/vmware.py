@@ -1,20 +1,32 @@
 """VMware: guestinfo, and the vApp properties."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from ebc_core import state
 from ebc_core.logins.keys import START
-from ebc_core.runtime import limits, node
+from ebc_core.runtime import limits, log, node, offline
 from ebc_core.runtime.budget import Budget
-from ebc_core.settings.tree import Table
+from ebc_core.runtime.deadline import Deadline
+from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.retry import Unreachable, retry
+from ebc_core.settings.tree import Table, lookup
 from ebc_core.userdata.envelopes import gzip, properties
-from ebc_providers.framework import discs, ovf, platform_network, vmware_tools
+from ebc_providers.framework import discs, earlier, first_boot, ovf, platform_network, vmware_tools
+from ebc_providers.framework import guestinfo_secrets as secrets
 from ebc_providers.framework.facts import table, with_common_names, yaml_object
-from ebc_providers.framework.results import Facts, Found, from_bytes, from_platform
+from ebc_providers.framework.results import Facts, Found, from_platform
+
+if TYPE_CHECKING:
+    from ebc_providers.framework.seeds import Seed
 
 _Reader = Callable[[str], bytes | None]
-_METADATA, _ENVIRONMENT = "guestinfo.metadata", "guestinfo.ovfEnv"
+_METADATA, _ENVIRONMENT = "guestinfo.metadata", secrets.ENVIRONMENT
+_VENDOR_DATA = "guestinfo.vendordata"
+_DESC = "VMware metadata"
+_CLOUD_INITS_DEFAULT_ID = "iid-dsovf"
 _PROPERTIES = ("instance-id", "hostname", "local-hostname", "public-keys", "network-config")
 _DISCS = ("/media/cdrom", f"{state.MEDIA}/ovf env")
 
@@ -24,26 +36,119 @@ def facts() -> Found | None:
 
     EARLY_BOOT_CONFIG_PLATFORM=vmware skips the test for VMware.
     """
-    document = _document(vmware_tools.reader())
+    get, before = vmware_tools.reader(), earlier.facts("vmware")
+    is_erased = _is_erased(get(_METADATA))
+    document = _document(get)
+    noted = lookup(before, "platform", secrets.FACT) or {}
+    to_erase = {secrets.FACT: found} if (found := secrets.digests(get, document, noted)) else {}
+    if is_erased and before:
+        return Found(before | {"platform": before["platform"] | to_erase}, _DESC)
     if not document and discs.names(f"{state.MEDIA}/cidata"):
-        return None  # The NoCloud disc says who this machine is.
-    found = Found({"platform": _describe(document).platform}, "VMware metadata")
-    return platform_network.added(found, found.desc, lambda: _network(document))
+        # The NoCloud disc says who this machine is.
+        return Found({"platform": to_erase}, _DESC) if to_erase else None
+    platform = _describe(document, is_erased).platform
+    platform |= _password(get, platform, before) | to_erase
+    _wait_on_network(document.get("wait-on-network"))
+    return platform_network.added(
+        Found({"platform": platform}, _DESC), _DESC, lambda: _network(document)
+    )
 
 
 def user_data() -> Found | None:
-    """Read user data from VMware guestinfo, through open-vm-tools.
+    """Read user data and vendor data from VMware guestinfo, through open-vm-tools.
 
     The vApp properties in guestinfo.ovfEnv are used when no guestinfo key is set.
     EARLY_BOOT_CONFIG_PLATFORM=vmware skips the test for VMware.
     """
-    get = vmware_tools.reader()
-    documents = properties.documents(get, "")
+    get, seed = vmware_tools.reader(), None
+    documents: dict[str, bytes | None] = {**properties.documents(get, "")}
     if not documents and (environment := get(_ENVIRONMENT)):
-        documents = ovf.documents(environment, _ENVIRONMENT)
-    if not documents:
-        return from_bytes(None, "guestinfo")
-    return from_platform(documents, lambda: _describe(_document(get)))
+        documents |= ovf.documents(environment, _ENVIRONMENT)
+    if not documents and (seed := _seed(_properties(get, "seedfrom"))):
+        documents[seed.describe("user-data")] = seed.read("user-data")
+    is_erased = not seed and (documents or _is_erased(_optional(get, _VENDOR_DATA)))
+    if is_erased and not any(documents.values()) and (applied := _applied_user_data()):
+        return applied
+
+    def vendor_data() -> dict[str, bytes | None]:
+        if (value := get(_VENDOR_DATA)) and not _is_erased(value):
+            encoding = get(f"{_VENDOR_DATA}.encoding")
+            return {_VENDOR_DATA: properties.unwrap(value, encoding, _VENDOR_DATA)}
+        return {seed.describe("vendor-data"): seed.read("vendor-data")} if seed else {}
+
+    documents = documents or {"guestinfo": None}
+    return from_platform(documents, lambda: _describe(_document(get)), vendor_data)
+
+
+def check_in() -> None:
+    """Erase the user data from guestinfo once it is applied, and put the VM's addresses there."""
+    from ebc_core.runtime import addresses  # The providers seldom need these.
+    from ebc_core.state import in_force
+
+    if not (first_boot.failure() or in_force.is_being_replaced()):
+        secrets.erase(lookup(state.read_settings(), "platform", secrets.FACT) or {})
+    with suppress(Failure):  # The VM may have no network.
+        _wait_for_addresses(bool)
+    for family, address in addresses.by_family().items():
+        vmware_tools.write(f"guestinfo.local-{family}", address.encode())
+
+
+def _is_erased(value: bytes | None) -> bool:
+    return (value or b"").strip() == properties.REDACTED
+
+
+def _optional(get: _Reader, key: str) -> bytes | None:
+    with suppress(Failure):
+        return get(key)
+    return None
+
+
+def _applied_user_data() -> Found | None:
+    """Return what guestinfo gave before it was erased."""
+    for layer in earlier.layers():
+        if layer["name"].endswith("-vmware-guestinfo"):
+            log.info("guestinfo has been erased, so the settings that it gave are kept")
+            return Found(*(layer.get(field, {}) for field in Found._fields))
+    return None
+
+
+def _password(get: _Reader, platform: Table, before: Table) -> Table:
+    """Return the facts for the vApp property `password`. As in cloud-init, it has expired."""
+    try:
+        password = _properties(get, "password").get("password")
+    except Failure as failure:  # The other facts have come from guestinfo.metadata.
+        log.advise(f"the vApp properties are not read: {failure}")
+        return {}
+    if not password:
+        return {}
+    if _is_erased(password.encode()):
+        hashed = lookup(before, "platform", "password-hash")
+    else:
+        from ebc_providers.framework import passwords  # Slow to load, and seldom needed.
+
+        hashed = passwords.hashed(password, platform.get("instance-id", ""))
+    return {"password-hash": hashed, "expire-password": True} if hashed else {}
+
+
+def _wait_on_network(given: object) -> None:
+    """Wait for an address of each family that the metadata's wait-on-network names."""
+    flags = {family: str(lookup(given, family)).lower() for family in ("ipv4", "ipv6")}
+    wanted = {family for family, flag in flags.items() if flag in ("true", "yes", "on", "1")}
+    if wanted and not offline.skips("the address for wait-on-network"):
+        try:
+            _wait_for_addresses(wanted.issubset)
+        except Failure as failure:
+            log.warn(f"wait-on-network: {failure}")
+
+
+def _wait_for_addresses(are_enough: Callable[[Iterable[str]], bool]) -> None:
+    from ebc_core.runtime import addresses
+
+    def look() -> None:
+        if not are_enough(addresses.by_family()):
+            raise Unreachable("there is none yet")
+
+    retry(look, "an address", Deadline(node.timeout() / 3))
 
 
 def _network(document: Table) -> object:
@@ -57,33 +162,56 @@ def _network(document: Table) -> object:
     return given
 
 
-def _describe(document: Table) -> Facts:
+def _describe(document: Table, is_erased: bool = False) -> Facts:
     given = {key.replace("_", "-"): value for key, value in document.items()}
+    if not (instance_id := given.get("instance-id")):
+        # A machine that cloud-init has set up keeps the id that it had there.
+        known = earlier.instance_id("vmware")
+        is_kept = known and (is_erased or known == _CLOUD_INITS_DEFAULT_ID)
+        instance_id = known if is_kept else node.dmi("product_uuid").lower()
     platform = table(
         "vmware",
-        instance_id=given.get("instance-id") or node.dmi("product_uuid").lower(),
+        instance_id=instance_id,
         hostname=given.get("local-hostname") or given.get("hostname"),
         ssh_keys=[given.get("public-keys-data"), given.get("public-keys")],
     )
     return Facts(platform, with_common_names(document, platform))
 
 
-def _document(get: _Reader) -> Table:
-    if document := _metadata(get, _METADATA):
-        return document
+def _environment(get: _Reader) -> tuple[bytes, str]:
+    """Return the OVF environment, from guestinfo or else from a disc, and its name."""
     source, xml = _ENVIRONMENT, get(_ENVIRONMENT)
     for folder in () if xml else _DISCS:
         for name in discs.names(folder):
             if not xml and discs.folded(name) == "ovf_env.xml":
                 source = f"{folder}/{name}"
                 xml = limits.read_node_file(source, limits.ENCODED_USER_DATA)
-    given = ovf.single_values(
-        xml or b"", source, (*_PROPERTIES, _METADATA, f"{_METADATA}.encoding")
-    )
-    own = {key: given[key] for key in _PROPERTIES if key in given}
+    return xml or b"", source
+
+
+def _properties(get: _Reader, *keys: str) -> dict[str, str]:
+    return ovf.single_values(*_environment(get), keys)
+
+
+def _seed(given: Mapping[str, str]) -> "Seed | None":
+    if "seedfrom" not in given:
+        return None
+    from ebc_providers.framework import seed_from  # It loads ssl, which few VMs need.
+
+    return seed_from.follow(given["seedfrom"])
+
+
+def _document(get: _Reader) -> Table:
+    if document := _metadata(get, _METADATA):
+        return document
+    source = _environment(get)[1]
+    given = _properties(get, *_PROPERTIES, "seedfrom", _METADATA, f"{_METADATA}.encoding")
+    own: Table = {key: given[key] for key in _PROPERTIES if key in given}
     if (keys := own.get("public-keys", "")).lstrip().startswith(("ssh-", "ecdsa-", "sk-")):
         # XML turns a line break into a space. A key with options in front must stay whole.
         own["public-keys"] = re.sub(rf" (?={START})", "\n", keys)
+    if seed := _seed(given):
+        own = yaml_object(seed.read("meta-data"), seed.describe("meta-data")) | own
     return own | _metadata(lambda key: given.get(key, "").encode(), f"{_METADATA} in {source}")
 
 
