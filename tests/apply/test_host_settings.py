@@ -47,7 +47,9 @@ def content(path):
         (DEBIAN, 'hostname.fqdn = "a.b.test"', {"/etc/hostname": "a\n"}),
         (RED_HAT, 'hostname = { short = "x", fqdn = "a.b.test" }', {"/etc/hostname": "a.b.test\n"}),
         (DEBIAN, FACTS, {"/etc/hostname": None}),
-        (DEBIAN, "platform-hostname = true" + FACTS, {"/etc/hostname": "p.cloud.test\n"}),
+        (DEBIAN, "platform-hostname = true" + FACTS, {"/etc/hostname": "p\n"}),
+        (RED_HAT, "platform-hostname = true" + FACTS, {"/etc/hostname": "p.cloud.test\n"}),
+        (RED_HAT, f'platform-hostname = true{FACTS}\nname = "gcp"', {"/etc/hostname": "p\n"}),
         (
             DEBIAN,
             'platform-hostname = true\nfiles."/etc/hostname".contents = "mine"' + FACTS,
