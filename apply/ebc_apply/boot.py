@@ -4,19 +4,21 @@ ebc-apply.service, `early-boot-config boot` and `rerun` all take them from here.
 imported only once the gather has been let go, so that the two processes load side by side.
 """
 
+import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from ebc_apply import duties
 from ebc_core import state
 from ebc_core.runtime import child, log, node, priority, systemd
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.state import in_force
-from ebc_core.state.phases import BEFORE_LOGINS, COMMANDS, FILES
+from ebc_core.state import instance
+from ebc_core.state.phases import BEFORE_LOGINS, COMMANDS, FILES, PHASES
 from ebc_orchestrator import partner
 from ebc_orchestrator.discover import Choice
 
@@ -32,22 +34,34 @@ _NEEDED_SOON = (
     *("ebc_apply.accounts.commands", "ebc_apply.accounts.shadow_tools", "hashlib"),
     *("ebc_apply.sections.accounts", "ebc_apply.sections.ssh", "ebc_apply.sections.host_names"),
 )
+_NEEDED_AT_A_REBOOT = ("ebc_core.state.public",)
+_OTHER_WORK = (state.CLUSTER_BOOTSTRAP, state.TAKE_OVER_DUE)
+_USUAL_HOST_KEYS = [f"/etc/ssh/ssh_host_{kind}_key" for kind in ("ed25519", "ecdsa", "rsa")]
 
 
 def as_a_unit() -> None:
     """Be ebc-apply.service. It is ready when logins may open, and fails if it never gets there."""
     notifier, boot = systemd.Notifier(), Boot(Choice())
+    # `rerun` starts this unit again for the commands, and the gather's unit stays as it is.
+    may_ask = not state.exists(state.ASKED)
     with partner.listening() as listener:
-        if state.exists(state.GATHERED):
+        if state.exists(state.GATHERED) and not (may_ask and instance.is_followed()):
             listener.close()
-        is_in_order = boot.open_logins(lambda: partner.of_the_unit(listener, offline=True))
+        gather = partial(partner.of_the_unit, listener, offline=True)
+        is_in_order = boot.open_logins(gather, may_ask)
     if is_in_order:
         notifier.ready()
         priority.lower()
+    if systemd.is_running():
+        with suppress(OSError):
+            state.mark(state.ASKED)
+    has_commands, waiter = is_in_order and COMMANDS.is_due(), None
+    has_summary = state.exists(state.SUMMARY_DUE) or not is_in_order
+    if not (has_commands or has_summary or boot.has_worked):
+        return
     from ebc_apply import summary
 
-    has_commands, waiter = is_in_order and COMMANDS.is_due(), None
-    if has_summary := state.exists(state.SUMMARY_DUE) or not is_in_order:
+    if has_summary:
         waiter = summary.show_on_the_console(is_the_end=not has_commands)
     if not is_in_order:
         with suppress(OSError):
@@ -73,43 +87,53 @@ class Boot:
         self._choice = choice
         self._delivered: Delivered | None = None
         self._is_going_on = True
+        self.has_worked = False  # Whether there was more to do than at an ordinary reboot.
+        self.is_first = False  # Whether there were new settings to apply.
 
-    def open_logins(self, gather: Gather) -> bool:
+    def open_logins(self, gather: Gather, may_ask: bool = True) -> bool:
         """Take the steps that logins wait for, and tell whether the settings are in force."""
         log.level()
         node.timeout()
         with state.turn(), log.without_repeats():
-            if not state.exists(state.GATHERED):
-                self._lead(gather)
+            is_later = state.exists(state.GATHERED)
+            if asks := is_later and may_ask and instance.is_followed():
+                duties.before_asking()
+            if asks or not is_later:
+                self._lead(gather, _NEEDED_AT_A_REBOOT if is_later else _NEEDED_SOON)
+                duties.after_asking(asks)
             with self._step():
-                self.apply_what_is_due(partial(self.run_cluster, "prepare"))
+                self.apply_what_is_due(partial(self.run_cluster, "prepare"), is_boot=True)
             self.give_safe_mode()
             state.publish()  # Making keys takes long enough for a kill to fall into it.
             try:
-                import_module("ebc_apply.sections.host_keys").generate_missing()
+                if self.has_worked or not all(map(_is_filled, _USUAL_HOST_KEYS)):
+                    import_module("ebc_apply.sections.host_keys").generate_missing()
             except (Failure, OSError) as error:
                 log.error(describe_error(error))
             return state.exists(state.APPLIED)
 
-    def apply_what_is_due(self, prepare_cluster: Callable[[], None]) -> None:
+    def apply_what_is_due(self, prepare_cluster: Callable[[], None], is_boot: bool = False) -> None:
         """Run the phases up to the files. The cluster's state is mounted just before those."""
+        if not (any(phase.is_due() for phase in PHASES) or any(map(state.exists, _OTHER_WORK))):
+            return
         from ebc_apply import delivered, job
 
-        is_first = FILES.is_due()
-        self._delivered = given = delivered.load(report_in=FILES if is_first else COMMANDS)
+        self.has_worked, self.is_first = True, FILES.is_due()
+        report_in = FILES if self.is_first else COMMANDS
+        self._delivered = given = delivered.load(report_in, is_boot=is_boot)
         if given is None:
             return
         actions: list[Action] = []
         try:
             for phase in BEFORE_LOGINS:
-                cluster = given.job.settings.cluster
+                cluster = None if state.exists(state.CLUSTER_CLONED) else given.job.settings.cluster
                 if phase == FILES and cluster and cluster.state and not given.have_changed:
                     prepare_cluster()
                 if phase.is_due():
                     actions += given.run(phase)
         finally:
             with suppress(OSError):  # The terminal of a `rerun` may be gone.
-                if actions or is_first:
+                if actions or self.is_first:
                     job.show_changes(actions)
 
     def give_safe_mode(self) -> None:
@@ -141,18 +165,17 @@ class Boot:
         if consumers.is_installed("cluster") and child.wait(child.fork(main)):
             raise Failure(f"`ebc-cluster {command}` has failed")
 
-    def _lead(self, gather: Gather) -> None:
-        # A machine in service has its network, and keeps it until the new settings are valid.
-        has_network = in_force.has_settings() and not state.exists(state.NO_SOURCE)
+    def _lead(self, gather: Gather, needed_soon: Sequence[str]) -> None:
         with gather() as first_network:
-            for module in _NEEDED_SOON:
+            for module in needed_soon:
                 import_module(module)
-            if (layers := first_network()) and not has_network:
+            if layers := first_network():
                 from ebc_apply import job
-                from ebc_apply.network import first
+                from ebc_apply.network import duty, first
 
                 try:
-                    job.show_changes(first.apply_what_works(layers))
+                    if duty.wants_first_network(layers):
+                        job.show_changes(first.apply_what_works(layers))
                 except OSError as error:
                     log.warn(f"there is no first network: {describe_error(error)}")
 
@@ -169,3 +192,7 @@ class Boot:
         except (Failure, OSError) as error:
             self._is_going_on = False
             log.error(describe_error(error))
+
+
+def _is_filled(name: str) -> bool:
+    return state.exists(name) and os.path.getsize(node.path(name)) > 0

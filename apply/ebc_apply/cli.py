@@ -63,9 +63,11 @@ def cli(
             "FILE, --phase, --dry-run, --retry or --format"
         )
     if installed:
-        from ebc_core.state.host_key_owner import claim_if_booted
+        from ebc_core.state import host_key_owner, instance
 
-        claim_if_booted()
+        if host_key_owner.is_booted():
+            host_key_owner.claim()
+            instance.note_cloud_inits()
         state.publish()
     if boot:
         from ebc_apply.boot import as_a_unit

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
-from ebc_apply.job import Action, EndedWithFailures, Job, run_phase, sparing_the_owner
+from ebc_apply.job import Action, EndedWithFailures, Job, run_phase, show_changes, sparing_the_owner
 from ebc_core import state
 from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure
@@ -89,8 +89,18 @@ class Delivered:
             phase.mark_done(self.settings)
 
 
-def load(report_in: Phase, dry_run: bool = False, retry: bool = False) -> Delivered | None:
-    """Return the delivered settings, if there are any. A fault in them fails that phase."""
+def load(
+    report_in: Phase, dry_run: bool = False, retry: bool = False, is_boot: bool = False
+) -> Delivered | None:
+    """Return the delivered settings, if there are any. A fault in them fails that phase.
+
+    What the gather has found out about the instance is acted on first.
+    """
+    if state.exists(state.RENEWAL_DUE) and not dry_run:
+        from ebc_apply import identity  # Only a clone needs it.
+
+        with state.turn(), _failing(FILES):
+            show_changes(identity.renew())
     now = progress()
     # Without safe mode, a failed gather leaves the settings before it to be applied.
     has_failed = now.gather.outcome in ("failed", "unfinished")
@@ -103,7 +113,12 @@ def load(report_in: Phase, dry_run: bool = False, retry: bool = False) -> Delive
         log.info(f"nothing to do: there is no {node.path(state.SETTINGS)}")
         return None
     with nullcontext() if dry_run else _failing(report_in):
-        return Delivered(dry_run, retry)
+        given = Delivered(dry_run, retry)
+        if state.exists(state.TAKE_OVER_DUE) and not dry_run:
+            from ebc_apply import take_over  # One boot of a machine needs it.
+
+            take_over.adopt(given.job, given.settings, is_boot)
+        return given
 
 
 @contextmanager

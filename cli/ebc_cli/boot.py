@@ -8,11 +8,10 @@ from ebc_core.runtime import log, node
 from ebc_core.runtime.entry import output
 from ebc_core.runtime.errors import Failure
 from ebc_core.state import consumers
-from ebc_core.state.phases import PHASES
 from ebc_core.state.progress import progress
 from ebc_orchestrator import partner
 from ebc_orchestrator.discover import Choice
-from ebc_orchestrator.run import gather_and_deliver
+from ebc_orchestrator.later_boot import gather_at_a_boot
 
 
 def boot(choice: Choice) -> None:
@@ -21,7 +20,7 @@ def boot(choice: Choice) -> None:
     elif consumers.is_installed("apply"):
         _gather_and_apply(choice)
     elif not state.exists(state.GATHERED):
-        with state.turn(), partner.of_a_child(choice, gather_and_deliver, offline=False):
+        with state.turn(), partner.of_a_child(choice, gather_at_a_boot, offline=False):
             pass
     if problems := progress().problems():
         raise Failure("\n".join(problems))
@@ -31,15 +30,14 @@ def _gather_and_apply(choice: Choice) -> None:
     from ebc_apply import summary  # An image may go without that package.
     from ebc_apply.boot import Boot
 
-    steps, is_first = Boot(choice), not state.exists(state.APPLIED)
-    has_work = not state.exists(state.GATHERED) or any(phase.is_due() for phase in PHASES)
-    is_in_order = steps.open_logins(partial(partner.of_a_child, choice, gather_and_deliver, True))
-    if is_first:
+    steps, has_gathered = Boot(choice), not state.exists(state.GATHERED)
+    is_in_order = steps.open_logins(partial(partner.of_a_child, choice, gather_at_a_boot, True))
+    if steps.is_first:
         output(summary.logins())
     if is_in_order:
-        if "cluster" in (progress().settings or {}):
+        if "cluster" in (progress().settings or {}) and not state.exists(state.CLUSTER_CLONED):
             with suppress(Failure):  # It has said why, and the units go on too.
                 steps.run_cluster("reconcile")
         steps.run_commands()
-    if has_work:
+    if has_gathered or steps.has_worked:
         output(summary.verdict())

@@ -17,7 +17,12 @@ def _start() -> None:
 
         cli()
     else:
+        from ebc_orchestrator import later_boot
         from ebc_orchestrator.discover import Choice
-        from ebc_orchestrator.run import gather_and_deliver
 
-        gather_and_deliver(Choice())
+        if later_boot.is_in_the_unit():
+            later_boot.gather_at_a_boot(Choice())
+        else:
+            from ebc_orchestrator.run import gather_and_deliver
+
+            gather_and_deliver(Choice())

@@ -6,7 +6,7 @@ from ebc_core import state
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table, lookup
-from ebc_core.state import given, host_key_owner
+from ebc_core.state import given, host_key_owner, instance
 
 _CLUSTER_SECRETS = (
     *(state.CLUSTER_DIRECTORY, "/etc/kubernetes/pki", "/var/lib/rancher/k3s/server"),
@@ -27,6 +27,7 @@ def reset() -> list[str]:
         with given.changing() as record:
             record.keep_only_access()
         host_key_owner.forget_unless_identified()
+        instance.stop_taking_over()
         stored = [*state.stored_files(state.RESET), *state.files_in(state.STEPS_OF_THIS_BOOT)]
         removed = list(filter(state.remove, stored))
     for name in secrets:

@@ -8,7 +8,7 @@ from ebc_core.settings import way_in
 from ebc_core.settings.merge import merge
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
-from ebc_core.state import delivered, in_force
+from ebc_core.state import in_force, instance
 from ebc_orchestrator import gather
 from ebc_orchestrator.discover import Choice, discover
 
@@ -30,7 +30,7 @@ def save(runs: Sequence[gather.Run]) -> None:
         state.remove(state.ACCESS)
         return
     record = {
-        "machine": delivered.machine(),
+        "machine": instance.machine(),
         "layers": {name: layer for name, layer in layers.items() if layer},
         "missing": [name for name in failed if not layers[name]],
         "user_data": [run.provider.name for run in runs if not run.provider.role],

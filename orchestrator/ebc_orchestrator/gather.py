@@ -36,6 +36,7 @@ class Run:
         self.skipped: str | None = None  # Why it was not started.
         self.seconds = 0.0
         self.is_offline = False
+        self.ends_offline = False  # What it gives in the offline pass is all that is wanted.
         self.process: Process | None = None
         self.next_start = 0.0
         self._said: set[str] = set()  # What it logged when it was last started.
@@ -97,7 +98,7 @@ class Run:
             self.process, self.next_start = None, now + _SECONDS_BETWEEN_STARTS
 
     def _end(self, error: str | None, is_whole: bool = False) -> None:
-        self.process, self.has_ended = None, is_whole or not self.is_offline
+        self.process, self.has_ended = None, is_whole or self.ends_offline or not self.is_offline
         if self.has_ended:
             self.error, self.layer = error, None if error else self.layer
         elif error:
@@ -110,8 +111,10 @@ def run_all(
     providers: Sequence[Provider],
     budget: float | None = None,
     after_offline_pass: Callable[[list[Layer]], None] | None = None,
+    only_offline: bool = False,
 ) -> list[Run]:
     """Run each provider to its end. There is an offline pass only if someone takes its layers."""
+    providers = [each for each in providers if not only_offline or each.header.runs_offline]
     runs = [Run(provider) for provider in providers if not provider.masked]
     active = [run for run in runs if not run.has_ended]
     names = "/".join(os.path.basename(run.provider.target) for run in active)
@@ -122,7 +125,10 @@ def run_all(
         offline.VARIABLE: "",
     }
     for run in active:
-        run.is_offline = bool(after_offline_pass and run.provider.header.runs_offline)
+        run.is_offline = (
+            bool(only_offline or after_offline_pass) and run.provider.header.runs_offline
+        )
+        run.ends_offline = only_offline
         if run.provider.launcher:
             launchers.preload(run.provider.launcher)
     local = [run for run in active if run.is_offline]

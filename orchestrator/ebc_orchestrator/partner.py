@@ -104,13 +104,13 @@ def of_the_unit(listener: socket.socket, offline: bool) -> Iterator[FirstNetwork
 
 @contextmanager
 def of_a_child(
-    choice: Choice, gather: Callable[[Choice, None, Channel], None], offline: bool
+    choice: Choice, gather: Callable[[Choice, Channel], None], offline: bool
 ) -> Iterator[FirstNetwork]:
     """Lead a gather in a fork of this process, for a boot without systemd."""
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
-            pid = child.fork(lambda: gather(choice, None, Channel(theirs)), keep=[theirs.fileno()])
+            pid = child.fork(lambda: gather(choice, Channel(theirs)), keep=[theirs.fileno()])
         try:
             with _leading(Channel(ours), _mount_discs(choice, offline)) as first_network:
                 yield first_network

@@ -13,7 +13,7 @@ from ebc_core import state
 from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.settings.tree import lookup
-from ebc_core.state import command_records
+from ebc_core.state import command_records, instance
 from ebc_core.state.phases import Phase
 from ebc_core.state.reports import StepRecord
 
@@ -29,6 +29,7 @@ class Step(NamedTuple):
     is_safe_to_repeat: bool = False
     # It runs no program, so it is taken under --root too, and it makes its own dry run.
     only_writes_files: bool = False
+    is_once_on_a_disk: bool = False  # Other steps are taken again by a new instance.
     reboots: bool = False  # Then being cut off is no failure.
     key: tuple[str, ...] = ()  # Under `provision`. If vendor data gave it, a failure only warns.
 
@@ -57,6 +58,13 @@ def run(job: Job, phase: Phase, steps: Iterable[Step]) -> tuple[list[Action], li
     return actions, [problem for each in runner.records if (problem := each.problem())]
 
 
+def record_as_taken(job: Job, phase: Phase, steps: Iterable[Step]) -> None:
+    """Keep these steps from being taken, unless they are for every boot."""
+    runner = _Runner(job, phase)
+    for step in (each for each in steps if not each.every_boot):
+        runner.store(step, StepRecord(step.name, "ok"))
+
+
 def advice(phase: Phase) -> str:
     return f"see {state.COMMANDS_LOG}; `ebc-apply --phase {phase.name} --retry` tries again"
 
@@ -65,6 +73,7 @@ class _Runner:
     def __init__(self, job: Job, phase: Phase) -> None:
         self._job, self._phase = job, phase
         self.records: list[StepRecord] = []
+        self._generation = instance.generation()
 
     def listed(self, step: Step) -> list[Action]:
         if self._earlier(step):
@@ -83,7 +92,7 @@ class _Runner:
             if record.outcome == "started":
                 record.outcome = "cut off"
                 record.error = None if step.reboots else "it did not finish"
-                self._store(step, record)
+                self.store(step, record)
         else:
             record, actions = self._attempt(step)
         if record.problem() and self._is_the_vendors(step):
@@ -115,14 +124,14 @@ class _Runner:
         if process.is_asked_to_stop() or state.exists(state.REBOOT_PENDING):
             raise Interrupted(f"stopped before {step.name}")
         log.info(f"running {step.name}")
-        self._store(step, StepRecord(step.name, "started"))
+        self.store(step, StepRecord(step.name, "started"))
         started = time.monotonic()
         try:
             with log.collecting_warnings() as warnings:
                 done = step.take()
             record, actions = StepRecord(step.name, "ok"), step.plan if done is None else done
         except Rebooted:
-            self._store(step, StepRecord(step.name, "cut off"))  # With no error, the run goes on.
+            self.store(step, StepRecord(step.name, "cut off"))  # With no error, the run goes on.
             raise
         except (Failure, OSError) as error:
             code = error.code if isinstance(error, process.ProgramFailed) else None
@@ -130,7 +139,7 @@ class _Runner:
             self._show_output(step, error.tail if isinstance(error, process.ProgramFailed) else b"")
         record.seconds = round(time.monotonic() - started, 3)
         if state.exists(self._place(step)):  # Unless the step itself has run `reset`.
-            self._store(step, record, warnings)
+            self.store(step, record, warnings)
         return record, actions
 
     def _show_output(self, step: Step, tail: bytes) -> None:
@@ -142,9 +151,10 @@ class _Runner:
     def _place(self, step: Step) -> str:
         identity = msgspec.msgpack.encode((step.name, _as_given(step.content)))
         folder = command_records.folder(self._phase, for_this_boot=step.every_boot)
-        return f"{folder}/{hashlib.sha256(identity).hexdigest()}.json"
+        prefix = f"{self._generation}-" if self._generation and not step.is_once_on_a_disk else ""
+        return f"{folder}/{prefix}{hashlib.sha256(identity).hexdigest()}.json"
 
-    def _store(self, step: Step, record: StepRecord, warnings: Sequence[str] = ()) -> None:
+    def store(self, step: Step, record: StepRecord, warnings: Sequence[str] = ()) -> None:
         """Store a step's record. A later run skips the step, and takes its warnings from here."""
         kept = {"warnings": warnings} if warnings else {}
         state.write_record(self._place(step), msgspec.to_builtins(record) | kept)

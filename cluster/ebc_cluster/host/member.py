@@ -14,12 +14,15 @@ from ebc_core.schema.host import Hostname
 from ebc_core.sections.cluster import Cluster, service_ip
 from ebc_core.sections.profile import Profile
 from ebc_core.settings.tree import lookup
+from ebc_core.state import instance
 
 _API_PORT = 6443
 _PROFILES = os.path.join(os.path.dirname(os.path.dirname(__file__)), "profiles")
 
 
 def load() -> "Member | None":
+    if state.exists(state.CLUSTER_CLONED):
+        raise Failure(instance.why_the_cluster_is_down())
     settings = state.delivered_settings()
     if (table := lookup(settings, "cluster")) is None:
         return None

@@ -34,6 +34,13 @@ def queue(verb: str, unit: str, *flags: str) -> None:
     tools.run_or_warn("systemctl", "--no-block", *flags, verb, "--", unit)
 
 
+def restart_those_that_run(units: list[str]) -> None:
+    """Restart these units now, whatever they are ordered after. A refusal is only a warning."""
+    shown = show_each(units, "ActiveState")
+    if running := [unit for unit, each in shown.items() if each["ActiveState"] == "active"]:
+        tools.run_or_warn("systemctl", "--job-mode=ignore-dependencies", "restart", "--", *running)
+
+
 def queue_if_up(verb: str, *names: str) -> None:
     """Ask for a job on the first of these units that is up. They are one unit's various names."""
     shown = show_each(list(names), "ActiveState") if is_running() else {}

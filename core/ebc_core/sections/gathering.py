@@ -9,6 +9,8 @@ SETS = ("required-providers",)
 class Keys(Closed, frozen=True):
     safe_mode: bool = False
     """After a failed first boot, still give a way in. Only the image's own layers can set this."""
+    follow_instance: bool = False
+    """Ask at each boot whether this is a new instance. Only the image's own layers can set this."""
     skip_application_data: bool = False
     """Pass over user data that is meant for an application. Only a drop-in can set this."""
     expect_source: bool = False

@@ -8,6 +8,7 @@ from ebc_core import state
 from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
+from ebc_core.state import instance
 
 
 class StoredLayer(Struct):
@@ -26,12 +27,11 @@ class Delivery(Struct):
     layers: list[StoredLayer]
     sent_to_api: bool = False
 
+    def has_moved(self) -> bool:
+        return instance.has_moved(self.machine)
+
     def tables(self) -> list[Table]:
         return [layer.settings for layer in self.layers]
-
-    def has_moved(self) -> bool:
-        """Tell whether the settings were delivered on another machine, as after cloning a disk."""
-        return any(self.machine.get(key, now) != now for key, now in machine().items())
 
 
 def read_delivery() -> Delivery:
@@ -42,13 +42,3 @@ def required_settings() -> Table:
     if (delivered := state.read_settings()) is None:
         raise Failure(f"nothing has been delivered: there is no {node.path(state.SETTINGS)}")
     return delivered
-
-
-def machine() -> dict[str, str]:
-    """Return the ids by which the firmware knows this machine. EC2 has its own in the tag."""
-    identity = {
-        "product_uuid": node.dmi("product_uuid").lower(),
-        "board_asset_tag": node.dmi("board_asset_tag"),
-        "hypervisor_uuid": node.sysfs("hypervisor/uuid"),
-    }
-    return {key: value for key, value in identity.items() if value}

@@ -22,12 +22,12 @@ def claim() -> None:
         files.write(node.path(state.HOST_KEY_OWNER, follow=False), _hardware())
 
 
-def claim_if_booted() -> None:
-    """Claim the keys on a running machine, but not in an image that is being built in a chroot."""
+def is_booted() -> bool:
+    """Tell a running machine from an image that is being built in a chroot."""
     with suppress(FileNotFoundError, PermissionError):
         is_chroot = not os.path.samefile(node.path("/proc/1/root"), node.root())
-        if state.exists("/run/systemd/system") and not is_chroot:
-            claim()
+        return state.exists("/run/systemd/system") and not is_chroot
+    return False
 
 
 def forget_unless_identified() -> None:

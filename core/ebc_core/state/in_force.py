@@ -12,7 +12,7 @@ from ebc_core.settings.tree import Table
 
 _PHASES = [name for name in state.REPORTS if name != "gather"]
 _KEPT = (
-    *(state.SETTINGS, state.DELIVERY, state.PLATFORM_ENV, state.SUMMARY_DUE),
+    *(state.SETTINGS, state.DELIVERY, state.PLATFORM_ENV, state.SUMMARY_DUE, state.INSTANCE),
     *(state.REPORTS[name] for name in _PHASES),
     *(f"{state.DUE}/{name}" for name in _PHASES),
     state.APPLIED,  # Last, since it says that all the others are in place.
@@ -53,7 +53,7 @@ def go_back() -> None:
     for name in _KEPT:
         if state.exists(name_of(name)):
             _link(name_of(name), name)
-        else:
+        elif name != state.INSTANCE:
             state.remove(name)
     with suppress(OSError):  # Without the marker, the next boot tries the new user data again.
         if not state.exists(state.NO_SOURCE):

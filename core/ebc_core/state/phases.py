@@ -53,8 +53,11 @@ class Phase(NamedTuple):
             in_force.forget()
         elif (self.runs_commands or self.name == "disks") and not node.is_live():
             return
-        elif not any(lookup(each, "every-boot") for each in _commands(settings, self.name)):
+        elif not self.has_commands_for_every_boot(settings):
             state.remove(self.due_marker)
+
+    def has_commands_for_every_boot(self, settings: Table) -> bool:
+        return any(lookup(each, "every-boot") for each in _commands(settings, self.name))
 
 
 def _commands(settings: Table, when: str) -> list[object]:

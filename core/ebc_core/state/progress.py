@@ -10,7 +10,7 @@ from ebc_core import state
 from ebc_core.runtime import files, log, node, systemd
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
-from ebc_core.state import command_records, consumers, enabled_units
+from ebc_core.state import command_records, consumers, enabled_units, instance
 from ebc_core.state.delivered import Delivery, read_delivery
 from ebc_core.state.phases import COMMANDS, FILES, PHASES, Phase
 from ebc_core.state.reports import Report
@@ -30,7 +30,7 @@ class Checks(Struct):
     needs_cluster: bool = False
 
     def has_moved(self) -> bool:
-        return Delivery(self.machine, []).has_moved()
+        return instance.has_moved(self.machine)
 
     def missing_packages(self) -> list[str]:
         return consumers.missing({"cluster": {}}, False) if self.needs_cluster else []
@@ -98,7 +98,8 @@ class Progress:
 
     @cached_property
     def checks(self) -> Checks:
-        return Checks(self.delivery.machine, "cluster" in (self.settings or {}))
+        known = instance.known() if self.settings is not None else None
+        return Checks(known.machine if known else {}, "cluster" in (self.settings or {}))
 
     @cached_property
     def gather(self) -> Step:
@@ -213,6 +214,8 @@ class Progress:
         found += self._problems_of_phases()
         if state.exists(state.ROLLED_BACK):
             found.append(_why_rolled_back())
+        if state.exists(state.CLUSTER_CLONED):
+            found.append(_sentence(instance.why_the_cluster_is_down()))
         if self.in_safe_mode:
             found.append(
                 "This machine is in safe mode. Correct the cause and run `early-boot-config rerun`."

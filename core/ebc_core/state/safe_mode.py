@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ebc_core import state
 from ebc_core.runtime.errors import Failure
-from ebc_core.state.delivered import machine
+from ebc_core.state.instance import machine
 
 
 class SavedAccess(Struct):

@@ -25,6 +25,11 @@ GATHERED = _stored(
 APPLIED = _stored("apply.ran", RESET, "Empty. While it exists, a boot skips the files phase.")
 DUE = _stored("due/", RESET, "An empty file for each other phase that the next boot is to run")
 NO_SOURCE = _stored("no-source", RESET, "Empty. No source was found, so the next boot asks again.")
+FOLLOWING = _stored("follow-instance", RESET, "Empty. Each boot asks whether the instance is new.")
+LINKS_DUE = _stored("links.due", RESET, "Empty. The network has to be fitted to the links again.")
+TAKE_OVER_DUE = _stored(
+    "take-over.due", RESET, "Empty. What cloud-init did has yet to be recorded as done."
+)
 PUBLIC = _stored(
     f"{DIRECTORY}-public/status.json",
     RESET,
@@ -71,6 +76,13 @@ UNSAVED = _stored(
     SEAL,
     "Records for which the state folder had no room. The next command that finds room moves them.",
 )
+INSTANCE = _stored("instance.json", SEAL, "The instance's ids, its DMI UUID and its MAC addresses")
+RENEWAL_DUE = _stored(
+    "renewal.due", SEAL, "Empty. This clone still has the host keys and logins of its original."
+)
+CLUSTER_CLONED = _stored(
+    "cloned-with-cluster-keys", SEAL, "Empty. While it exists, the cluster's services stay down."
+)
 HOST_KEY_OWNER = _stored(
     "host-key-owner", SEAL, "The DMI UUID of the machine whose own SSH host keys are on this disk"
 )
@@ -110,6 +122,7 @@ MEDIA = _stored(f"{_RUN}/media/", REBOOT, "Configuration discs, mounted by label
 STEPS_OF_THIS_BOOT = _stored(f"{_RUN}/once/", REBOOT, "The records of every-boot commands")
 REBOOT_PENDING = _stored(f"{_RUN}/reboot-pending", REBOOT, "Empty. The machine is going down.")
 VERDICT_SHOWN = _stored(f"{_RUN}/verdict-shown", REBOOT, "Empty. The console knows of the failure.")
+ASKED = _stored(f"{_RUN}/asked", REBOOT, "Empty. This boot has asked for the instance.")
 APPLY_RUNTIME = _stored(f"{_RUN}/apply/", REBOOT, "The socket between `ebc-apply` and the gather")
 GATHER_RUNTIME = _stored(f"{_RUN}/gather/", REBOOT, "Empty. It marks the gather's unit.")
 

@@ -1,0 +1,52 @@
+"""Recording what cloud-init did as done by us, so that none of it happens a second time."""
+
+from ebc_apply.commands import phase as commands
+from ebc_apply.files import expansion, gifts
+from ebc_apply.job import Job
+from ebc_apply.sections import ssh_keys
+from ebc_apply.steps import runner, user_commands
+from ebc_apply.tree.journal import Journal
+from ebc_apply.tree.view import Tree
+from ebc_core import state
+from ebc_core.logins import keys
+from ebc_core.logins.passwd import Database
+from ebc_core.runtime import log, plain_files
+from ebc_core.settings.tree import Table
+from ebc_core.state import command_records
+from ebc_core.state.phases import COMMANDS, EARLY, FILES, PHASES
+
+
+def adopt(job: Job, settings: Table, is_boot: bool) -> None:
+    """Record the commands as run and the keys as ours. A boot also applies nothing else."""
+    log.info("cloud-init has set this instance up, so its commands do not run again")
+    listing = job._replace(dry_run=True)
+    with log.errors_only():
+        runner.record_as_taken(job, EARLY, user_commands.from_settings(listing, EARLY))
+        runner.record_as_taken(job, COMMANDS, commands._steps(listing))
+        _adopt_keys(job)
+    if is_boot:
+        gifts.note(job)
+        for phase in (each for each in PHASES if each.must_run(settings)):
+            if not phase.has_commands_for_every_boot(settings):
+                with state.recording(phase.report, boot=command_records.boot_id()):
+                    state.remove(phase.due_marker)
+        state.remove(state.SUMMARY_DUE)
+        FILES.mark_done(settings)
+    state.remove(state.TAKE_OVER_DUE)
+
+
+def _adopt_keys(job: Job) -> None:
+    """Note the keys that these settings have put there, so that other settings take them back."""
+    tree, journal, passwd = Tree(), Journal(), Database("passwd", plain_files)
+    for name, user in expansion.expand_logins(job.settings, import_keys=False).users.items():
+        if row := passwd.rows.get(name):
+            path, wanted = ssh_keys.path_in(row[5]), set(map(_data, user.ssh_authorized_keys))
+            lines = (tree.read(path) or "").split("\n")
+            journal.record(
+                tree.resolve(path), "line", (x for x in lines if _data(x) in wanted - {""})
+            )
+    journal.end()
+
+
+def _data(line: str) -> str:
+    return key.data if (key := keys.parse(line)) else ""
