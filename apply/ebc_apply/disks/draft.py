@@ -46,6 +46,7 @@ class Draft:
         self.crypttab: list[Line] = []
         self.warnings: list[str] = []
         self.later_tools: list[str] = []  # Those that are needed, though no step runs them yet.
+        self.filling: list[str] = []  # The partitions whose content is to grow with them.
         self._is_patient = is_patient
         self._claimed: dict[str, str] = {}
 
@@ -156,7 +157,7 @@ class Draft:
 
     def begin(self, key: str, device: Device, new: str, wipes: bool) -> tuple[Note, Note]:
         """Tie a setting to its device. Gives the notes for "making" and for "done"."""
-        if not wipes and not self.has_begun(key):
+        if not wipes and not self.has_begun(key) and not device.is_scratch:
             self._require_unnamed(device)
         entry = Entry("planned", new.lower(), identities(device.content), device.serial, wipes)
         return self.pin(key, entry)

@@ -2,6 +2,7 @@
 
 import itertools
 
+from ebc_apply.disks import tab_files
 from ebc_apply.disks.draft import Draft, mismatch, shown
 from ebc_apply.disks.model import Device, identities
 from ebc_apply.disks.steps import Await, Command, Step, run
@@ -30,13 +31,15 @@ def plan(draft: Draft, name: str, wanted: Filesystem) -> Device | None:
         draft.steps.append(Step("format", what, destroys=wanted.wipe_filesystem))
         return device
     asks = wanted.wipe_filesystem or wanted.format != content.format == wanted.replaces
-    wipes = asks and draft.may_wipe(key, name, identities(content), device.serial)
+    wipes = device.is_fresh or (
+        asks and draft.may_wipe(key, name, identities(content), device.serial)
+    )
     begun = draft.has_begun(key)
     is_ours = begun and begun.stage == "making" and begun.new == content.uuid.lower() != ""
     if wipes or content.is_blank or (is_ours and _is_half_made(draft, device, content)):
         _make(draft, key, name, wanted, device, wipes)
     elif _matches(wanted, content):
-        draft.keep(key, content.uuid, device.serial)
+        draft.keep(key, content.uuid, device.serial, wipes=wanted.wipe_filesystem)
     else:
         wish = Content(wanted.format, _label(wanted)) if wanted.format != "none" else Content()
         uuid = f" with the UUID {wanted.uuid}" if wanted.uuid else ""
@@ -67,6 +70,7 @@ def _choose_partition(
         *(device for device, _ in free if known and known.serial and device.serial == known.serial),
         *(device for device, content in free if _matches(wanted, content)),
         *(device for device, content in free if content.format == wanted.replaces),
+        *(device for device, _ in free if device.is_fresh),
         *(device for device, content in free if content.is_blank and not device.use),
     ]
     if not suitable and len(free) != 1:
@@ -86,6 +90,8 @@ def _make(
     if wanted.format == "vfat":
         digits = uuid.replace("-", "").upper()
         uuid = f"{digits[:4]}-{digits[4:8]}"
+    if wanted.format == "swap" and (known := draft.memory.entries.get(key)) and known.new != uuid:
+        draft.fstab.append(tab_files.without_swap(f"UUID={known.new}"))
     making, done = draft.begin(key, device, uuid, wipes)
     draft.wipe(device, name)
     if wanted.format == "none":

@@ -1,6 +1,8 @@
 """Growing the root, and other partitions, into free space. Not growing never fails a boot."""
 
 import os
+import re
+import struct
 from collections.abc import Callable
 from posixpath import normpath
 from typing import TypeVar
@@ -17,6 +19,10 @@ _Provision = TypeVar("_Provision", bound=Provision)
 
 _DISABLED = "/etc/growroot-disabled"  # Images made for cloud-init opt out with this file.
 _NO_CHANGE = 1  # growpart's exit code.
+IS_FULL = "it fills its device"
+# A file system leaves the end of its device unused if that is too small for a further group.
+_UNUSED_END = 16 << 20
+_EXT_64_BIT = 0x80
 
 
 def without_what_is_disabled(provision: _Provision) -> _Provision:
@@ -44,21 +50,21 @@ def grow_root(what: bool | str, dry_run: bool) -> list[Action]:
         return []
     actions = [] if what == "filesystem" else grow_partition("/", dry_run)
     if what != "partition":
-        actions += _attempt("the root file system", lambda: _grow_root_filesystem(dry_run))
+        actions += attempt("the root file system", lambda: _grow_root_filesystem(dry_run, actions))
     return actions
 
 
 def grow_partition(name: str, dry_run: bool) -> list[Action]:
     """`name` is a device or a mount point."""
-    return _attempt(f"the partition of {name}", lambda: _grow_partition(name, dry_run))
+    return attempt(f"the partition of {name}", lambda: _grow_partition(name, dry_run))
 
 
-def _attempt(what: str, grow: Callable[[], str | None]) -> list[Action]:
+def attempt(what: str, grow: Callable[[], str | None]) -> list[Action]:
     """`grow` gives the reason why there was nothing to do, if so."""
     try:
         if (reason := grow()) is None:
             return [Action("grow", what)]
-        log.info(f"{what} is not grown: {reason}")
+        (log.debug if reason == IS_FULL else log.info)(f"{what} is not grown: {reason}")
     except (Failure, OSError) as error:
         log.warn(f"{what} is not grown: {describe_error(error)}")
     return []
@@ -94,19 +100,51 @@ def _grow_partition(name: str, dry_run: bool) -> str | None:
     return None if printed.startswith("CHANGE") else "there is no free space after it"
 
 
-def _grow_root_filesystem(dry_run: bool) -> str | None:
+def _grow_root_filesystem(dry_run: bool, grown_before: list[Action]) -> str | None:
     root = _mount_at("/")
     assert root
+    if dry_run and (grown_before or os.geteuid()):  # Only root can read the device.
+        return None if grown_before else IS_FULL
+    return grow_filesystem(root, size_of(root.device() or ""), dry_run)
+
+
+def size_of(device: str) -> int:
+    with open(device, "rb") as file:
+        return file.seek(0, os.SEEK_END)
+
+
+def grow_filesystem(mount: mounts.Mount, room: int, dry_run: bool) -> str | None:
+    """Grow a mounted file system on a device of `room` bytes, or return why it is not grown."""
+    device, kind = mount.device() or "", mount.file_system
     command = {
-        "ext3": ["resize2fs", root.device() or ""],
-        "ext4": ["resize2fs", root.device() or ""],
-        "xfs": ["xfs_growfs", "-d", "/"],
-        "btrfs": ["btrfs", "filesystem", "resize", "max", "/"],
-    }.get(root.file_system)
+        "ext3": ["resize2fs", device],
+        "ext4": ["resize2fs", device],
+        "xfs": ["xfs_growfs", "-d", mount.point],
+        "btrfs": ["btrfs", "filesystem", "resize", "max", mount.point],
+    }.get(kind)
     if command is None:
-        return f"{root.file_system} cannot grow while it is mounted"
+        return f"{kind} cannot grow while it is mounted"
+    if os.statvfs(mount.point).f_flag & os.ST_RDONLY:
+        return "it is read-only"
+    if room - filesystem_size(kind, device, mount.point) <= (_UNUSED_END if dry_run else 1 << 20):
+        return IS_FULL
     if dry_run:
         return None
-    before = os.statvfs("/").f_blocks
+    before = os.statvfs(mount.point).f_blocks
     tools.run(*command)
-    return None if os.statvfs("/").f_blocks > before else "it fills its device"
+    return None if os.statvfs(mount.point).f_blocks > before else IS_FULL
+
+
+def filesystem_size(kind: str, device: str, point: str) -> int:
+    """Return how much of its device a file system takes. statvfs leaves out its own tables."""
+    if kind == "xfs":  # It writes its superblock only long after it has grown.
+        found = re.search(r"bsize=(\d+)\s+blocks=(\d+)", tools.run("xfs_growfs", "-n", point))
+        return int(found[1]) * int(found[2]) if found else 0
+    with open(device, "rb") as file:
+        file.seek(0x10000 if kind == "btrfs" else 1024)
+        superblock = file.read(1024)
+    if kind == "btrfs":
+        return int(struct.unpack_from("<Q", superblock, 0xD1)[0])
+    low, shift, features, high = struct.unpack_from("<4xI16xI68xI236xI", superblock)
+    blocks = low + (high << 32 if features & _EXT_64_BIT else 0)
+    return int(blocks * (1024 << shift))

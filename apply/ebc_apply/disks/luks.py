@@ -36,8 +36,8 @@ def plan(draft: Draft, name: str, volume: Luks) -> None:
         draft.steps.append(Step("encrypt", what, destroys=volume.wipe_volume))
         _add_device(draft, name, device, None)
         return
-    wipes = volume.wipe_volume and draft.may_wipe(
-        setting, given, identities(content), device.serial
+    wipes = device.is_fresh or (
+        volume.wipe_volume and draft.may_wipe(setting, given, identities(content), device.serial)
     )
     begun = draft.has_begun(setting)
     is_unfinished = begun is not None and begun.stage == "making" and begun.new == content.uuid
@@ -110,7 +110,7 @@ def _reuse(draft: Draft, name: str, volume: Luks, device: Device, opened: Device
         finding = "holds a LUKS volume that its key does not open"
     if finding:
         raise mismatch(volume.device, finding, "wipe-volume", volume.wipe_volume)
-    draft.keep(f"luks {name}", content.uuid, device.serial)
+    draft.keep(f"luks {name}", content.uuid, device.serial, wipes=volume.wipe_volume)
     if opened is None:
         draft.require_unused(device, volume.device)
         with_tpm = ("attach", name, device.path, "none", "tpm2-device=auto,headless=true")

@@ -35,6 +35,9 @@ class Device(NamedTuple):
     use: str = ""  # Why it must not be written to, as in "is mounted at /srv".
     holder: str = ""  # The array or volume that is built on it.
     raid: str = ""  # For an array's member, the level and the number of active devices.
+    table_end: int = 0  # Where a GPT's room ends. That stays when the disk grows.
+    is_scratch: bool = False  # The platform may hand it back empty at any boot.
+    is_fresh: bool = False  # It holds only the empty NTFS that a scratch disk comes with.
 
 
 class Key(NamedTuple):
@@ -58,6 +61,7 @@ class Machine(NamedTuple):
     keys: Mapping[str, Key]
     has_tpm: bool
     configured: Sequence[tuple[str, str]] = ()  # Device names in the image, each with its file.
+    was_set_up_by_cloud_init: bool = False  # Whether cloud-init has acted on disk settings here.
 
 
 class Entry(msgspec.Struct, frozen=True):

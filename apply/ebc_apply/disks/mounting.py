@@ -46,7 +46,7 @@ def find(draft: Draft, key: str, name: str, optional: bool) -> tuple[Device | No
     return device, lasting_name(name, device) if is_tied else name
 
 
-def plan_mount(draft: Draft, wanted: Wanted) -> None:
+def plan_mount(draft: Draft, wanted: Wanted, is_scratch: bool) -> None:
     point, mount, device, source = wanted
     content = device.content if device else None
     kind = content.format if content and content.format and mount.format == "auto" else mount.format
@@ -54,7 +54,9 @@ def plan_mount(draft: Draft, wanted: Wanted) -> None:
     options, secret_file, secret = mount_secrets.separated(point, kind, mount.options)
     if secret:
         draft.steps.append(Step("", point, [StoreSecret(secret_file, secret)]))
-    draft.fstab.append(tab_files.fstab_line(source, point, kind, options, not is_absent))
+    draft.fstab.append(
+        tab_files.fstab_line(source, point, kind, options, not is_absent, is_scratch)
+    )
     there = draft.machine.mounted.get(point)
     if is_absent or not is_mounted_at_boot(mount.options):
         return
@@ -89,10 +91,18 @@ def _is_same(draft: Draft, mounted: str, device: Device) -> bool:
 
 
 def plan_swap(
-    draft: Draft, name: str, swap: Swap, device: Device | None, source: str, points: Sequence[str]
+    draft: Draft,
+    name: str,
+    swap: Swap,
+    device: Device | None,
+    source: str,
+    points: Sequence[str],
+    is_scratch: bool,
 ) -> None:
     """`points` are all the mount points of the settings."""
-    draft.fstab.append(tab_files.fstab_line(source, "none", "swap", swap.options, False))
+    draft.fstab.append(
+        tab_files.fstab_line(source, "none", "swap", swap.options, False, is_scratch)
+    )
     if device is None and is_device(name):
         return
     path = device.path if device else draft.machine.real_path(name)

@@ -13,6 +13,8 @@ from ebc_core.sections.storage_model import MIB, Disk
 from ebc_core.settings.tree import clean_path
 
 _LINUX_DATA = "0fc63daf-8483-4772-8e79-3d69d8477de4"
+_EXTENDED = ("5", "f", "85")
+_ROUNDING = 8 * MIB  # What a tool may leave unused behind a partition that fills its disk.
 _WHILE_IN_USE = ("sfdisk", "--quiet", "--no-reread", "--no-tell-kernel", "--wipe=never")
 
 
@@ -28,10 +30,12 @@ def plan(draft: Draft, name: str, settings: Disk) -> None:
     content, wanted = disk.content or Content(), layout.wanted_partitions(name, disk, settings)
     is_same_kind = content.table == layout.TABLES[settings.table] and not content.format
     asks = settings.wipe_table is True
-    if settings.wipe_table == "if-different" and wanted:
+    is_unwanted = False  # Whether it is the table that a scratch disk comes with.
+    if (settings.wipe_table == "if-different" or disk.is_fresh) and wanted:
         matches = is_same_kind and len(disk.slots) == len(wanted)
-        asks = not (matches and all(_is_there(draft, disk, each) for each in wanted))
-    wipes = asks and draft.may_wipe(key, name, identities(content), disk.serial)
+        differs = not (matches and all(_is_there(draft, disk, each) for each in wanted))
+        asks, is_unwanted = asks or differs, differs and disk.is_fresh
+    wipes = is_unwanted or (asks and draft.may_wipe(key, name, identities(content), disk.serial))
     if wipes or (content.is_blank and wanted):
         _new_table(draft, name, disk, settings, wanted, wipes)
     elif wanted and not is_same_kind:
@@ -41,6 +45,17 @@ def plan(draft: Draft, name: str, settings: Disk) -> None:
         spends = settings.wipe_table is not False and not asks
         draft.keep(key, content.table_id, disk.serial, wipes=spends)
         _amend_table(draft, name, disk, wanted, table_is_spent=asks)
+
+
+def plan_growth(draft: Draft, name: str, settings: Disk) -> None:
+    """Plan only that a partition which was to fill its disk does so again."""
+    disk = draft.require(f"disk {name}", name)
+    draft.aliases[clean_path(name)] = disk.path
+    wanted = layout.wanted_partitions(name, disk, settings)
+    for each in wanted:
+        slot = _existing(draft, disk, each)
+        if slot and set(_differences(draft, disk, each, slot)) <= {"size"}:
+            _fill(draft, name, draft.devices[disk.path], each, slot, wanted)
 
 
 def _place(
@@ -77,9 +92,11 @@ def _new_table(
     wanted = [each for each in wanted if each.settings.should_exist]
     table_id = draft.uuid_for(key)[: 8 if table == "dos" else None] if wanted else ""
     making, done = draft.begin(key, disk, table_id, wipes)
-    is_erasing = settings.wipe_table == "if-different" and (wipes or bool(draft.has_begun(key)))
+    is_resumed = bool(draft.has_begun(key))
+    is_erasing = settings.wipe_table == "if-different" and (wipes or is_resumed)
+    is_erasing |= disk.is_fresh or (disk.is_scratch and is_resumed)
     draft.wipe(disk, name)
-    disk = draft.devices[disk.path] = disk._replace(content=Content(), slots=())
+    disk = draft.devices[disk.path] = disk._replace(content=Content(), slots=(), is_fresh=False)
     if not wanted:
         draft.steps.append(Step("", name, [done]))
         return
@@ -116,7 +133,7 @@ def _amend_table(
         if slot is None:
             to_make += [(each, "")] * settings.should_exist
         elif not differs:
-            _keep(draft, disk, each, slot)
+            _fill(draft, name, disk, each, slot, wanted)
         elif (
             settings.resize
             and differs == ["size"]
@@ -169,7 +186,9 @@ def _differences(draft: Draft, disk: Device, each: Wanted, slot: Slot) -> list[s
     known = draft.memory.entries.get(each.key)
     # Other tools round a share, or "the rest", in other ways, and a disk may have grown since.
     slack = disk.size // 100 + 2 * MIB if each.is_share else 0 if each.size else 2 * MIB
-    is_settled = bool(slack and known and known.new == slot.guid and not each.settings.resize)
+    is_spent = not set(identities(disk.content)).isdisjoint(draft.memory.wiped)
+    is_known = known.new == slot.guid if known else is_spent
+    is_settled = bool(slack and is_known and not each.settings.resize)
     has_size = each.size is None or abs(layout.size_for(disk, each, slot) - slot.size) <= slack
     agrees = {
         "label": each.label in ("", slot.label),
@@ -179,6 +198,40 @@ def _differences(draft: Draft, disk: Device, each: Wanted, slot: Slot) -> list[s
         "GUID": (each.settings.guid or slot.guid).lower() == slot.guid,
     }
     return [field for field, same in agrees.items() if not same]
+
+
+def _fill(
+    draft: Draft, name: str, disk: Device, each: Wanted, slot: Slot, wanted: list[Wanted]
+) -> None:
+    """Keep a partition, and grow it if it was to fill a disk that has grown since."""
+    device = draft.devices.get(partition_path(disk.path, slot.number))
+    fills = device is not None and _was_to_fill(disk, device, each, slot, wanted)
+    if fills and layout.room_for(disk, slot) - slot.size > _ROUNDING:
+        _grow(draft, name, disk, each._replace(size=0), slot)
+        return
+    if device and (fills or each.settings.resize):
+        draft.filling.append(device.path)
+    _keep(draft, disk, each, slot)
+
+
+def _was_to_fill(
+    disk: Device, device: Device, each: Wanted, slot: Slot, wanted: list[Wanted]
+) -> bool:
+    """Tell whether a partition has no size of its own, and took the end of the disk as it was."""
+    settings, is_last = each.settings, slot.end == max(other.end for other in disk.slots)
+    if device.content and device.content.format == "linux_raid_member":
+        return False  # It may keep its superblock at its end.
+    if settings.resize and (each.size == 0 or settings.size == "100%"):
+        return True
+    if not is_last or "root file system" in device.use or slot.type in _EXTENDED:
+        return False
+    if each.size and (settings.resize or not each.is_share):
+        return False
+    if disk.content and disk.content.table == "gpt":
+        return 0 <= disk.table_end - slot.end <= _ROUNDING
+    # An MBR table does not tell how large its disk was, so the settings must describe all of it.
+    shares = sum(other.size or 0 for other in wanted if other.is_share)
+    return len(wanted) == len(disk.slots) and (not each.size or shares > disk.size - _ROUNDING)
 
 
 def _keep(draft: Draft, disk: Device, each: Wanted, slot: Slot) -> None:
@@ -195,11 +248,12 @@ def _grow(draft: Draft, name: str, disk: Device, each: Wanted, slot: Slot) -> No
     grown = slot._replace(size=layout.size_for(disk, each, slot))
     if grown.size > layout.room_for(disk, slot):
         raise Failure(f"{name} has no room to grow the partition {_described(slot)}")
-    draft.keep(each.key, slot.guid, "")
+    draft.keep(each.key, slot.guid, "", wipes=each.settings.wipe_partition_entry)
     slots = tuple(grown if other == slot else other for other in disk.slots)
     draft.devices[disk.path] = disk._replace(slots=slots)
     if device := draft.devices.get(partition_path(disk.path, slot.number)):
         draft.devices[device.path] = device._replace(size=grown.size, slot=grown)
+        draft.filling.append(device.path)
     fields = f"start={slot.start // disk.sector}, size={grown.size // disk.sector}"
     what = f"{shown(name, disk)}: partition {_described(slot)} to {grown.size // MIB} MiB"
     draft.steps.append(Step("grow", what, _write_slot(disk, slot, fields)))
@@ -208,7 +262,7 @@ def _grow(draft: Draft, name: str, disk: Device, each: Wanted, slot: Slot) -> No
 def _delete(draft: Draft, name: str, disk: Device, each: Wanted, slot: Slot) -> None:
     if device := draft.devices.pop(partition_path(disk.path, slot.number), None):
         draft.require_unused(device, f"partition {slot.number} of {name}")
-    if slot.type in ("5", "f", "85"):
+    if slot.type in _EXTENDED:
         raise Failure(f"partition {slot.number} of {name} is an extended one; delete it by hand")
     draft.devices[disk.path] = disk._replace(slots=tuple(s for s in disk.slots if s != slot))
     commands: list[Command] = [

@@ -2,12 +2,21 @@
 
 from functools import partial
 
-from ebc_apply.disks import growth
+from ebc_apply.disks import duties, growth
 from ebc_apply.job import LISTED, Action, Job
-from ebc_core.runtime import node
+from ebc_core import state
+from ebc_core.runtime import log, node
 
 
 def apply(job: Job) -> list[Action]:
+    with log.collecting_warnings() as warnings:
+        actions = _apply(job)
+    if job.origin == state.SETTINGS and node.is_live() and not job.dry_run:
+        duties.note(is_in_order=all(map(log.is_advice, warnings)))
+    return actions
+
+
+def _apply(job: Job) -> list[Action]:
     provision = growth.without_what_is_disabled(job.settings.provision)
     grow_root = partial(_grow_root, provision.grow_root, job.dry_run)
     if not provision.has("storage"):

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from ebc_apply.disks import uses
+from ebc_apply.disks import ntfs, scratch, uses
 from ebc_apply.disks.model import Device, Key, Machine, Slot
 from ebc_core.runtime import block_devices, log, mounts, node, tools
 from ebc_core.runtime.block_devices import Content
@@ -18,6 +18,8 @@ _BLOCK = "/sys/class/block"
 _SERIALS = ("wwid", "device/wwid", "serial", "device/serial")
 _XFS_IN_PROGRESS = 126  # The byte of the superblock that mkfs.xfs clears last.
 _WRONG_KEY = "(exit 2)"
+_CLOUD_INITS_MARK = "/var/lib/cloud/instances/*/sem/config_disk_setup"
+_AZURES_LABEL = "Temporary Storage"
 
 
 def machine(keys: Mapping[str, Key], with_devices: bool = True) -> Machine:
@@ -37,6 +39,7 @@ def machine(keys: Mapping[str, Key], with_devices: bool = True) -> Machine:
         keys,
         bool(glob.glob("/dev/tpmrm*")),
         list(uses.configured()),
+        bool(glob.glob(_CLOUD_INITS_MARK)),
     )
 
 
@@ -73,7 +76,30 @@ def _devices(mounted: Mapping[str, str], swaps: frozenset[str]) -> dict[str, Dev
             if error.errno in (errno.EACCES, errno.EPERM) and os.geteuid():
                 raise Failure(f"{path} cannot be read; run this as root") from None
             log.debug(f"{path} is left out: {describe_error(error)}")
-    return found
+    linked = {os.path.realpath(x) for link in scratch.LINKS for x in glob.glob(f"{link}*")}
+    return with_scratch(found, linked)
+
+
+def with_scratch(devices: dict[str, Device], linked: set[str]) -> dict[str, Device]:
+    """Mark the scratch disks, by their model, their label or a link of udev's to them."""
+    marked = dict(devices)
+    for disk in (device for device in devices.values() if not device.disk):
+        parts = [disk, *(device for device in devices.values() if device.disk == disk.path)]
+        filled = [each for each in parts if each.content and each.content.format]
+        is_azures = any(x.content and x.content[:2] == ("ntfs", _AZURES_LABEL) for x in filled)
+        if disk.is_scratch or disk.path in linked or is_azures:
+            # A large disk has a small, reserved partition in front.
+            is_fresh = (
+                len(parts) <= 3
+                and len(parts) == len(disk.slots) + 1
+                and [x.content and x.content.format for x in filled] == ["ntfs"]
+                and filled[0].size == max(each.size for each in parts[1:] or parts)
+                and ntfs.is_empty(filled[0].path)
+            )
+            for each in parts:
+                fresh = is_fresh and each in (disk, *filled)
+                marked[each.path] = each._replace(is_scratch=True, is_fresh=fresh)
+    return marked
 
 
 def _attribute(name: str, attribute: str) -> str:
@@ -88,8 +114,17 @@ def read(path: str, size: int) -> Device:
         facts = dict(line.partition("=")[::2] for line in printed.splitlines())
         return device._replace(raid=f"{facts.get('MD_LEVEL')} of {facts.get('MD_DEVICES')}")
     if content.table in ("gpt", "dos") and not content.format:
-        return device._replace(slots=_slots(path, content))
+        end = _end_of_gpt(path) if content.table == "gpt" else 0
+        return device._replace(slots=_slots(path, content), table_end=end)
     return device
+
+
+def _end_of_gpt(path: str) -> int:
+    """Read the header itself, since sfdisk shows the table as it would mend it."""
+    with open(path, "rb") as disk:
+        start = disk.read(8192)
+    sector = next((size for size in (512, 4096) if start.startswith(b"EFI PART", size)), 0)
+    return (int.from_bytes(start[sector + 48 : sector + 56], "little") + 1) * sector
 
 
 def _slots(path: str, content: Content) -> tuple[Slot, ...]:
@@ -139,6 +174,7 @@ def _in_place(
     return device._replace(
         serial=next(filter(None, (_attribute(name, each) for each in _SERIALS)), ""),
         sector=int(_attribute(name, "queue/logical_block_size") or 512),
+        is_scratch=_attribute(name, "device/model").startswith(scratch.MODELS),
     )
 
 

@@ -20,6 +20,8 @@ def plan(draft: Draft, name: str, array: Raid) -> None:
         draft.may_wipe(_key(name, given), given, identities(device.content), device.serial)
         for given, device in members.items()
     )
+    if any(device.is_fresh for device in members.values()):
+        wipes |= all(d.is_fresh or contents[given].is_blank for given, d in members.items())
     begun = draft.has_begun(_key(name, array.devices[0]))
     ours = begun.new if begun and begun.stage == "making" else None
     shape = f"{array.level} of {len(members) - array.spares}"

@@ -6,19 +6,30 @@ import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 
-from ebc_apply.disks import execute, growth, keys, planner, probing, tab_files
-from ebc_apply.disks.draft import Missing
+from ebc_apply.disks import (
+    bare_points,
+    execute,
+    filling,
+    growth,
+    keys,
+    planner,
+    probing,
+    scratch,
+    tab_files,
+)
+from ebc_apply.disks.draft import Draft, Missing
 from ebc_apply.disks.model import Key, Machine, Memory
 from ebc_apply.disks.planner import Plan
 from ebc_apply.disks.tab_files import CRYPTTAB, FSTAB, Line
 from ebc_apply.job import Action
 from ebc_core import state
-from ebc_core.runtime import block_devices, files, log, node, selinux, systemd, tools
+from ebc_core.runtime import block_devices, files, log, node, plain_files, selinux, systemd, tools
 from ebc_core.runtime.deadline import Deadline
-from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.runtime.retry import heartbeat
 from ebc_core.schema.provision import Provision
 from ebc_core.sections.storage_model import is_device
+from ebc_core.state import expected_mounts
 
 _WAIT_FOR_OPTIONAL = 5.0
 _PAUSE = 0.5
@@ -65,7 +76,48 @@ def apply(storage: Provision, dry_run: bool, grow_root: Callable[[], list[Action
     for name in storage.grow_partitions:
         if name not in by_device:
             actions += growth.grow_partition(name, dry_run)
-    return actions
+    if not dry_run:
+        _protect_mount_points(storage)
+    return actions + filling.grow(plan.volumes, dry_run)
+
+
+def catch_up(storage: Provision) -> list[Action]:
+    """Do a later boot's share: make the scratch disks again, and grow the rest into its room."""
+    memory, machine = state.read_struct(state.DISKS, Memory) or Memory(), probing.machine({})
+    planner.spend_cloud_inits_wipes(machine, memory)
+    if memory.wiped:
+        state.write_struct(state.DISKS, memory)
+    transient, actions = scratch.part_of(storage, Draft(machine, memory, str, False)), []
+    try:
+        if _needs_work(transient):
+            actions += apply(transient, False, list)
+            machine = probing.machine({})
+    except (Failure, OSError) as error:
+        log.warn(f"the scratch disk is not made again: {describe_error(error)}")
+    _protect_mount_points(storage)
+    steps, volumes = planner.plan_growth(storage, machine, memory)
+    actions += execute.perform(steps, memory)
+    for name in storage.grow_partitions:
+        actions += growth.grow_partition(name, False)
+    return actions + filling.grow(volumes, False)
+
+
+def _needs_work(transient: Provision) -> bool:
+    """Tell whether these settings are not in force. Lines that cloud-init wrote serve as well."""
+    if not any((transient.filesystems, transient.luks, transient.mounts, transient.swap)):
+        return False
+    with log.errors_only():
+        planned = apply(transient, True, list)
+    has_our_lines = tab_files.OURS in (plain_files.read(FSTAB) or "")
+    return any(has_our_lines or each.what not in (FSTAB, CRYPTTAB) for each in planned)
+
+
+def _protect_mount_points(storage: Provision) -> None:
+    given = {x.mount: x.optional for x in storage.filesystems.values() if isinstance(x.mount, str)}
+    given |= {point: x.optional for point, x in storage.mounts.items() if x.format != "tmpfs"}
+    expected = expected_mounts.among(given)
+    for point in map(os.path.realpath, given):
+        bare_points.protect(point, point in expected)
 
 
 def _plan(storage: Provision, secrets: Mapping[str, Key], memory: Memory, dry_run: bool) -> Plan:
@@ -109,7 +161,7 @@ def _pin(plan: Plan, memory: Memory) -> None:
     """Every setting is tied to its device before the first write to any of them."""
     for key, entry in plan.pins.items():
         memory.note(key, entry)
-    if plan.pins:
+    if plan.pins or memory.wiped:
         state.write_struct(state.DISKS, memory)
 
 

@@ -4,36 +4,50 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ebc_core.sections.storage_model import is_device
+from ebc_core.state.expected_mounts import AWAITED
+
 FSTAB, CRYPTTAB = "/etc/fstab", "/etc/crypttab"
 OURS = "x-early-boot-config"
+# A scratch disk that comes back empty never shows its UUID. If it is only late, we mount it.
+_SHORT_WAIT = "x-systemd.device-timeout=5s"
 _CHECKED_AT_BOOT = ("ext2", "ext3", "ext4")
 _NETWORK_FORMATS = ("nfs", "nfs4", "cifs", "smb3", "ceph", "glusterfs", "efs", "fuse.sshfs")
 
 
 class Line(NamedTuple):
     subject: str  # A mount point, a swap area or a volume. A file has one line for each.
-    text: str
+    text: str  # Empty if the line is to go.
 
 
 def fstab_line(
-    source: str, point: str, kind: str, options: Sequence[str], is_awaited: bool
+    source: str,
+    point: str,
+    kind: str,
+    options: Sequence[str],
+    is_awaited: bool,
+    is_scratch: bool = False,
 ) -> Line:
     """With nofail a boot goes on without the mount, and would not even wait for it.
 
     `is_awaited` has services start after it nevertheless, until systemd gives up on its device.
     """
     words = [word for option in options for word in option.split(",") if word]
-    added = ["nofail"]
+    added = ["nofail", *[_SHORT_WAIT] * (is_scratch and is_device(source))]
     if kind in _NETWORK_FORMATS or "_netdev" in words:
         added += ["_netdev", "x-systemd.mount-timeout=30s"]
     elif is_awaited and "noauto" not in words and "x-systemd.automount" not in words:
-        added.append("x-systemd.before=local-fs.target")
+        added.append(AWAITED)
     given = {word.partition("=")[0] for word in words}
     words += [word for word in added if word.partition("=")[0] not in given]
     check = "2" if kind in _CHECKED_AT_BOOT else "0"
     fields = [source, point, kind, ",".join([*words, OURS]), "0", check]
     fields = list(map(_escaped, fields))
     return Line(_fstab_subject(fields), " ".join(fields))
+
+
+def without_swap(source: str) -> Line:
+    return Line(f"swap {_escaped(source)}", "")
 
 
 def crypttab_line(name: str, source: str, key: str, options: Sequence[str]) -> Line:
@@ -52,10 +66,10 @@ def with_lines(path: str, text: str, lines: Sequence[Line]) -> str:
             continue
         if old != wanted[subject] and OURS not in old:
             result.append(f"# Replaced by early-boot-config: {old}")
-        if subject not in placed:
+        if subject not in placed and wanted[subject]:
             result.append(wanted[subject])
         placed.add(subject)
-    result += [line for subject, line in wanted.items() if subject not in placed]
+    result += [line for subject, line in wanted.items() if line and subject not in placed]
     return "".join(f"{line}\n" for line in result)
 
 

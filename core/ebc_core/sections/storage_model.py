@@ -57,7 +57,7 @@ class Partition(Closed, frozen=True):
     guid: Guid | None = None
     """The partition's own GUID. The default is a random one."""
     resize: bool = False
-    """Grow the partition if only its size differs. What it holds is not resized."""
+    """Grow the partition if only its size differs, and then its volume and file system."""
     wipe_partition_entry: bool = False
     """Delete a partition that differs, and make it again. This happens once."""
     should_exist: bool = True
@@ -170,6 +170,9 @@ class Filesystem(Closed, frozen=True, kw_only=True):
     """A format, such as ntfs, that is erased if it is found, once."""
     optional: bool = False
     """If the machine lacks this device, warn and go on."""
+    scratch: bool = False
+    """The platform may hand this disk back blank, and a later boot then makes it again. The
+    scratch disks of Azure and GCE, and EC2's NVMe ones, are known without this."""
 
     def __post_init__(self) -> None:
         longest = _LONGEST_LABEL.get(self.format, 16)

@@ -65,6 +65,9 @@ STEPS = _stored("once/", RESET, "By phase, a record of each command or package s
 DONE_ONCE = _stored(
     "done-once.json", RESET, "Steps that are taken once, such as a password's expiry"
 )
+DISKS_SEEN = _stored(
+    "disks-seen.json", RESET, "The disks' sizes and mounts, by which a later boot sees a change"
+)
 
 SAFE_MODE = _stored("safe-mode.json", SEAL, "The reason. It exists while safe mode lasts.")
 SAFE_MODE_ISSUE = _stored(
