@@ -68,6 +68,8 @@ def activate_before_packages(
     for unit in sorted(held):
         log.info(f"{unit} is started after the packages and the deferred files")
     activate(changed, to_disable, held)
+    if systemd.is_running():
+        _queue("try-restart", starting.following(provision, changed))
     # The changes may have mended a unit that an earlier run enabled.
     new = {posixpath.basename(path) for path in changed if path.startswith(f"{UNITS}/")}
     start_what_is_down([name for name in starting.enabled(provision) if name not in held | new])
@@ -89,10 +91,10 @@ def start_what_is_down(units: list[str]) -> None:
 
 
 def restart_readers(provision: Provision, changed: Collection[str]) -> None:
-    """Restart the enabled services that are running, and that name one of these paths."""
+    """Restart the running units that follow one of these paths, or are enabled and name one."""
     if systemd.is_running():
-        units = starting.naming(provision, changed)
-        _queue("try-restart", (unit for unit in units if unit.endswith(".service")))
+        naming = {unit for unit in starting.naming(provision, changed) if unit.endswith(".service")}
+        _queue("try-restart", naming | starting.following(provision, changed))
 
 
 def _under(paths: Iterable[str], folder: str) -> list[str]:

@@ -23,7 +23,7 @@ from ebc_core.schema.settings import Settings
 from ebc_core.sections.fetch import Resource
 from ebc_core.sections.files import sources as file_parts
 from ebc_core.settings import platform
-from ebc_core.state import host_key_owner, in_force
+from ebc_core.state import command_records, host_key_owner, in_force
 from ebc_core.state.phases import keys_of
 
 
@@ -75,6 +75,8 @@ def apply(job: Job) -> list[Action]:
         if origin == state.SETTINGS and in_force.is_being_replaced():
             state.mark(in_force.FILES_BEGUN)
         enabler.remember()
+        if any(file.defer for file in provision.files.values()):
+            command_records.forget_deferred_files()
         if commands:
             from ebc_apply.accounts import shadow_tools
 

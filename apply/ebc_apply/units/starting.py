@@ -40,6 +40,17 @@ def naming(provision: Provision, paths: Collection[str]) -> set[str]:
     }
 
 
+def following(provision: Provision, changed: Collection[str]) -> set[str]:
+    """Return the units under `restarts` of the files at these resolved paths."""
+    found, tree, paths = set[str](), Tree(), set(changed)
+    for path, file in provision.files.items():
+        if file.restarts:
+            with suppress(Failure):  # Nothing is written through a link that is not followed.
+                if tree.resolve(path) in paths or tree.resolve(path, follow=True) in paths:
+                    found.update(file.restarts)
+    return found
+
+
 def _text(name: str, tree: Tree) -> str:
     """Return a unit's text with its drop-ins, and that of the service which it would start."""
     names = [name]

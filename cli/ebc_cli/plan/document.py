@@ -113,6 +113,10 @@ def _units(changes: Sequence[PathChange], settings: Table) -> list[Entry]:
     """Return what the changes of the paths mean for each unit."""
     found: dict[tuple[str, str], None] = {}
     for change in changes:
+        for key in (key for key in change.keys if key[:2] == ["provision", "files"]):
+            if not (change.new and change.new.kind == "directory"):
+                restarts = lookup(settings, *key[:3], "restarts") or ()
+                found |= {(name, "restart"): None for name in restarts}
         keys = [key[2:] for key in change.keys if key[:2] == ["provision", "units"]]
         if not keys or (change.new and change.new.kind == "directory"):
             continue
@@ -128,7 +132,8 @@ def _units(changes: Sequence[PathChange], settings: Table) -> list[Entry]:
             found[name, "amend"] = None
         else:
             found[name, "mask" if unit.get("mask") else "write" if change.new else "unmask"] = None
-    return [Entry(action, name) for name, action in sorted(found, key=lambda each: each[0])]
+    in_order = sorted(found, key=lambda each: each[0])
+    return [Entry(verb, name, "if it runs" * (verb == "restart")) for name, verb in in_order]
 
 
 def _notes(settings: Table) -> list[str]:

@@ -10,6 +10,7 @@ from ebc_core.schema.base import Closed, Id, Name, matching
 from ebc_core.schema.provision import Provision, invalid, place
 from ebc_core.sections import file_rules
 from ebc_core.sections.fetch import Resource, check_sources
+from ebc_core.sections.units import UnitName
 from ebc_core.settings import platform
 from ebc_core.settings.tree import KeyPath
 
@@ -79,6 +80,8 @@ class File(WithMode, frozen=True):
     """Replace each {platform.NAME} in the text of `contents` and `append` with that fact."""
     should_exist: bool = True
     """With false, the file, link or empty directory at this path is removed."""
+    restarts: list[UnitName] = []
+    """The units to restart, if they are running, after this file has changed."""
 
 
 class Directory(WithMode, frozen=True):

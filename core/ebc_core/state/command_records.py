@@ -7,11 +7,12 @@ from ebc_core import state
 from ebc_core.runtime import files, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.state import activity
-from ebc_core.state.phases import Phase
+from ebc_core.state.phases import COMMANDS, Phase
 from ebc_core.state.reports import StepRecord
 
 # Every command gets this variable, with the name of its phase.
 INSIDE_VARIABLE = "EARLY_BOOT_CONFIG_PHASE"
+DEFERRED_FILES = "deferred files and units"  # The name of their step.
 _SCHEDULED_SHUTDOWN = "/run/systemd/shutdown/scheduled"
 
 
@@ -85,6 +86,14 @@ def forget(phase: Phase) -> None:
     """Let every step of the phase run again."""
     for name in _stored(phase):
         state.remove(name)
+
+
+def forget_deferred_files() -> None:
+    """Have the next commands phase look at the deferred files again, as at any other file."""
+    for name in (each for each in _stored(COMMANDS) if each.endswith(".json")):
+        with suppress(Failure):  # The commands phase names a damaged record.
+            if (state.read_record(name) or {}).get("name") == DEFERRED_FILES:
+                state.remove(name)
 
 
 def _stored(phase: Phase) -> list[str]:
