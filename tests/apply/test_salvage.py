@@ -135,7 +135,7 @@ def installed(node):
 
 
 @pytest.mark.parametrize(
-    "fault", [TYPO, "snap: {commands: [a]}\n", "write_files: [{path: /etc/passwd/x}]\n"]
+    "fault", [TYPO, "fan: {config: a}\n", "write_files: [{path: /etc/passwd/x}]\n"]
 )
 def test_the_owner_gets_in_with_the_user_datas_key_sudo_and_network(machine, fault):
     add_manager(machine, NETWORKD)

@@ -96,7 +96,7 @@ KEYS = [
     ),
     ("write_files: [{path: /a, permissions: 420}]", "files /a mode", 0o644),
     ("write_files: [{path: /var/lib/cloud/scripts/per-boot/a}]", "script-folders", True),
-    ("snap: {commands: [a]}\nearly_boot_config: {skip_keys: [snap]}\nlocale: C", "locale", "C"),
+    ("fan: {config: a}\nearly_boot_config: {skip_keys: [fan]}\nlocale: C", "locale", "C"),
 ]
 REFUSED = [
     ("runcmd:\n\t- CANARY", "line 3.*tab"),
@@ -126,8 +126,8 @@ REFUSED = [
     ),
     ("apt: {sources: {a b: {source: CANARY}, a_b: {source: x}}}", "a_b has the file name.*rename"),
     ("a: 1\n---\nb: CANARY", "line 4.*second document"),
-    ("locale: C\nsnap: {commands: [CANARY]}", 'line 3: snap is not supported.*skip-keys = ."snap"'),
-    ("ansible: {pull: CANARY}", "ansible is not supported"),
+    ("locale: C\nfan: {config: CANARY}", 'line 3: fan is not supported.*skip-keys = ."fan"'),
+    ("zypper: {repos: CANARY}", "zypper is not supported"),
     ("a: " + "[" * 100, "limit of 64"),
     (
         "a0: &a0 CANARY\n"

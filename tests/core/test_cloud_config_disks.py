@@ -95,7 +95,6 @@ REFUSED = {
     "disk_setup: {sdb: {layout: [20, 20, 20, 20, 20]}}": "a number from 1 to 4",
     "fs_setup: [{device: sdb}]": "has no filesystem",
     "fs_setup: [{device: sdb, filesystem: zfs}]": "must be one of ext4",
-    "fs_setup: [{device: sdb, cmd: mkfs}]": "fs_setup.cmd",
     "fs_setup: [{device: sdb, filesystem: xfs}, {device: sdb, filesystem: xfs}]": "same device",
     "mounts: [sdb, /a]": "must be a list of fstab fields",
     "mounts: [[sdb, /var]]": "would hide /var",

@@ -138,7 +138,7 @@ def provided(user, vendor):
 
 
 def test_a_vendor_runs_first_and_its_faults_cost_only_themselves(capfd):
-    faulty = FIRST + "snap: {commands: [a]}\nruncmd: text\n"
+    faulty = FIRST + "fan: {config: a}\nruncmd: text\n"
     found = provided(script("user"), mime(faulty, script("vendor"), "#cloud-config\n\ta"))[
         "provision"
     ]

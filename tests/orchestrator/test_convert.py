@@ -33,11 +33,11 @@ def test_each_format_means_what_the_input_does(node):
 
 
 def test_what_does_not_carry_over_is_named(node):
-    text = "## template: jinja\n#cloud-config\nhostname: {{ v1.region }}\nsnap: {commands: [a]}\n"
-    assert "snap is not supported" in node.ebc("convert", "-", stdin=text, code=1).stderr
+    text = "## template: jinja\n#cloud-config\nhostname: {{ v1.region }}\nfan: {config: a}\n"
+    assert "fan is not supported" in node.ebc("convert", "-", stdin=text, code=1).stderr
     done = node.ebc("convert", "-", stdin=text + "early_boot_config: {skip_keys: ['*']}")
-    assert "line 4: snap did not carry over" in done.stderr and "v1.region" in done.stderr
-    assert "snap" not in done.stdout
+    assert "line 4: fan did not carry over" in done.stderr and "v1.region" in done.stderr
+    assert "fan" not in done.stdout
 
 
 @pytest.mark.parametrize("command", ["check", "convert"])

@@ -13,7 +13,7 @@ from ebc_apply.accounts.homes import Homes
 from ebc_apply.accounts.lookup import Accounts, Command, ExpectedIds, Step
 from ebc_apply.tree.view import Tree
 from ebc_core import state
-from ebc_core.runtime import log, planning, tools
+from ebc_core.runtime import log, node, planning, tools
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.provision import place
 from ebc_core.sections.accounts import Group, User
@@ -280,6 +280,10 @@ class _Commands:
             "--system": user.system,
         }
         options += [*joining, *(flag for flag, is_set in flags.items() if is_set)]
+        if user.selinux_user and node.is_live() and state.exists("/sys/fs/selinux/enforce"):
+            options.append(f"--selinux-user={user.selinux_user}")
+        elif user.selinux_user:  # useradd would refuse to make the user.
+            log.warn(f"{place('users', name, 'selinux-user')} is ignored: SELinux is not running")
         if unfinished and unfinished.name == name and unfinished.new_home == given:
             home = given  # Older releases of useradd begin with the home.
         step = Step("useradd", name, new_home=home, own_group=own_group)

@@ -1,7 +1,8 @@
 """Finding and replacing the distribution's own archives in apt's sources."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from ebc_apply.commands import apt_sources
@@ -47,12 +48,11 @@ def archives() -> Iterator[Entry]:
         yield from filter(_kind, apt_sources.entries(text))
 
 
-def current(kind: str) -> str:
-    """Return the URL of the "mirror" or the "security-mirror" that is in force."""
-    for entry in archives():
-        if _kind(entry) == kind:
-            return entry.urls[0]
-    raise Failure("the image's sources name no such mirror; write its URL instead")
+def current() -> dict[str, str]:
+    """Return the URLs of the "mirror" and the "security-mirror" that the image's sources name."""
+    with suppress(Failure):  # An image that does not name its release has none that we know.
+        return {_kind(entry): entry.urls[0] for entry in reversed([*archives()])}
+    return {}
 
 
 def replaced(mirrors: Mapping[str, Replacement]) -> dict[str, str]:
@@ -68,6 +68,31 @@ def replaced(mirrors: Mapping[str, Replacement]) -> dict[str, str]:
             "the image's sources name no archive for packages.apt's mirror to replace; "
             "give the mirror under packages.apt.sources"
         )
+    return _edited(change)
+
+
+def in_place_of_the_images(text: str, mirrors: Mapping[str, Replacement]) -> dict[str, str]:
+    """Return the new text of each of the image's files, if `text` is to be all that they say."""
+    keys = {mirror.url: mirror.key_file for mirror in reversed([*mirrors.values()])}
+    text = re.sub(r"(?mi)^Signed-By:[ \t]*(\n(?![ \t])|\Z)", "", text)
+    text = apt_sources.edited(
+        text, lambda old: old._replace(signed_by=old.signed_by or keys.get(old.urls[0]) or "")
+    )
+    stanzas = next(filter(state.exists, _IMAGE_SOURCES[1:]), _IMAGE_SOURCES[1])
+    texts = {name: apt_sources.commented_out(read(name)) for name in _IMAGE_SOURCES if read(name)}
+    return texts | {stanzas if apt_sources.is_deb822(text) else _IMAGE_SOURCES[0]: f"{text}\n"}
+
+
+def without_suites(suites: Collection[str]) -> dict[str, str]:
+    """Return the new text of each of the image's files that has one of these suites."""
+
+    def change(entry: Entry) -> Entry:
+        return entry._replace(suites=tuple(name for name in entry.suites if name not in suites))
+
+    return _edited(change)
+
+
+def _edited(change: Callable[[Entry], Entry]) -> dict[str, str]:
     texts = {name: apt_sources.edited(read(name), change) for name in _IMAGE_SOURCES}
     return {name: text for name, text in texts.items() if text != read(name)}
 

@@ -35,10 +35,17 @@ def entries(text: str) -> list[Entry]:
 
 
 def edited(text: str, change: Callable[[Entry], Entry]) -> str:
-    """Return the text with the URLs and the key that `change` gives each entry."""
+    """Return the text with the URLs, the suites and the key that `change` gives each entry.
+
+    An entry that is left with no suite becomes a comment.
+    """
     if is_deb822(text):
         return _STANZA.sub(lambda stanza: _edited_stanza(stanza[0], change), text)
     return "\n".join(_edited_line(line, change) for line in text.split("\n"))
+
+
+def commented_out(text: str) -> str:
+    return re.sub(r"(?m)^(?=[ \t]*[^\s#])", "# ", text)
 
 
 def _edited_line(line: str, change: Callable[[Entry], Entry]) -> str:
@@ -49,6 +56,8 @@ def _edited_line(line: str, change: Callable[[Entry], Entry]) -> str:
     old = Entry((found["url"],), (found["suite"],), tuple(components), signed_by)
     if (new := change(old)) == old:
         return line
+    if not new.suites:
+        return commented_out(line)
     words = _SIGNED_BY.sub("", options).split()
     words += [f"signed-by={','.join(new.signed_by.split())}"] if new.signed_by else []
     options = f"[{' '.join(words)}] " if words else ""
@@ -63,7 +72,10 @@ def _edited_stanza(stanza: str, change: Callable[[Entry], Entry]) -> str:
     old = Entry(words("URIs"), words("Suites"), words("Components"), " ".join(words("Signed-By")))
     if not (old.urls and old.suites):
         return stanza
-    new = change(old)
+    if not (new := change(old)).suites:
+        return commented_out(stanza)
+    if new.suites != old.suites:
+        stanza = _with_field(stanza, "Suites", " ".join(new.suites))
     if new.urls != old.urls:
         stanza = _with_field(stanza, "URIs", " ".join(new.urls))
     if new.signed_by != old.signed_by:

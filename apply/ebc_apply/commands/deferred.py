@@ -31,7 +31,7 @@ def steps(job: Job) -> Iterator[Step]:
     if files or (given.packages.install and (wishes or handover.is_needed(given))):
         late = Provision(files=files, units=wishes, links=given.links, fetch=given.fetch)
         content = (files, wishes, given.packages.install)
-        is_early = (command.when == "early" for command in given.commands.values())
+        is_early = (each.when == "early" or bool(each.before) for each in given.commands.values())
         may_bring_owners = bool(given.packages.install) or given.packages.upgrade or any(is_early)
         take = partial(_apply, job, late, may_bring_owners)
         name = "deferred files and units"

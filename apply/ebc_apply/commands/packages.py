@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from ebc_apply.commands import power, repositories
 from ebc_apply.job import Action, Job
 from ebc_apply.steps import process, runner
 from ebc_apply.steps.process import ProgramFailed
 from ebc_apply.steps.runner import Step
+from ebc_apply.steps.user_commands import shown_package
 from ebc_core.runtime import log, systemd, tools
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
@@ -53,7 +56,7 @@ def steps(job: Job) -> Iterator[Step]:
     plan += [Action("add", f"repository {n}") for n in (*wanted.apt.sources, *wanted.dnf.repos)]
     plan += [Action("update", "package index")] if _needs_index(wanted) else []
     plan += [Action("upgrade", "all packages")] if wanted.upgrade else []
-    plan += [Action("install", f"package {_shown(name)}") for name in wanted.install]
+    plan += [Action("install", f"package {shown_package(name)}") for name in wanted.install]
     if not plan:
         return
     take = partial(_apply, job, wanted)
@@ -63,6 +66,33 @@ def steps(job: Job) -> Iterator[Step]:
         yield Step(
             "reboot for packages", wanted, plan, partial(_reboot_if_required, job), reboots=True
         )
+
+
+def steps_for_commands(job: Job) -> Iterator[Step]:
+    """Yield a step that gives apt its options and mirrors, if a command needs those first."""
+    given = job.settings.provision
+    apt = replace(given.packages.apt, sources={})
+    if apt != Apt() and any(each.before == "packages" for each in given.commands.values()):
+        take, name = partial(_configure_apt, job, apt), "options and mirrors of apt"
+        yield Step(name, apt, [], take, given.packages.on_failure, is_safe_to_repeat=True)
+
+
+def _configure_apt(job: Job, apt: Apt) -> None:
+    if _Manager(job).is_apt:
+        repositories.write_apt(apt, job.settings.provision.fetch)
+
+
+def install(job: Job, names: list[str]) -> None:
+    """Install the packages of a command. Of NAME|OTHER, the first that can be installed counts."""
+    manager = _Manager(job)
+    try:
+        manager.update()
+    except ProgramFailed as failure:  # Another repository may have the packages.
+        log.advise(f"going on with the index as it is: {failure}")
+    choices = [name.split("|") for name in names]
+    rest = [last for *first, last in choices if not any(map(manager.try_to_install, first))]
+    if rest:
+        manager.install(Packages(install=rest))
 
 
 def steps_for_settings(job: Job) -> Iterator[Step]:
@@ -91,11 +121,6 @@ def _install_for_settings(job: Job, names: list[str]) -> None:
 
 def _needs_index(wanted: Packages) -> bool:
     return bool(wanted.update or wanted.upgrade or wanted.install or wanted.apt.sources)
-
-
-def _shown(package: str) -> str:
-    """dnf also takes a URL, which may hold a secret."""
-    return "at a URL" if "://" in package else package
 
 
 def _apply(job: Job, wanted: Packages) -> None:
@@ -155,9 +180,9 @@ class _Manager:
             if wanted.on_failure == "stop" or isinstance(failure, _GaveUp):
                 raise
             # One wrong name keeps all from being installed.
-            missing = [name for name in wanted.install if not self._try_to_install(name)]
+            missing = [name for name in wanted.install if not self.try_to_install(name)]
             if missing:
-                names = ", ".join(map(_shown, missing))
+                names = ", ".join(map(shown_package, missing))
                 raise ProgramFailed(f"{failure}, for {names}", failure.code) from None
 
     def asks_for_reboot(self) -> bool:
@@ -190,7 +215,7 @@ class _Manager:
             log.info(f"{title} is waiting for {trouble[0]}; {deadline.remaining():.0f} s left")
             time.sleep(deadline.cap(min(attempt, _LONGEST_PAUSE)))
 
-    def _try_to_install(self, name: str) -> bool:
+    def try_to_install(self, name: str) -> bool:
         try:
             self._install([name])
         except _GaveUp:

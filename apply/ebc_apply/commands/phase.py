@@ -25,19 +25,32 @@ def apply(job: Job) -> list[Action]:
 def _steps(job: Job) -> Iterator[Step]:
     """Lazy, since a package or a deferred file may put a script into a folder."""
     given = job.settings.provision
+    commands = partial(user_commands.from_settings, job, COMMANDS, install=partial(_install, job))
     may_need_packages = given.has("packages") or given.locale or given.ntp
-    if may_need_packages or any(file.defer for file in given.files.values()):
+    is_late = any(file.defer for file in given.files.values())
+    if may_need_packages or is_late or any(each.before for each in given.commands.values()):
         from ebc_apply import vendor_data  # These are slow to load.
         from ebc_apply.commands import deferred, packages
 
         added = vendor_data.ADDED_TO_REPOSITORIES
+        yield from commands("repositories")
+        yield from _sparing_the_owner(job, packages.steps_for_commands, "packages")
+        yield from commands("packages")
         yield from _sparing_the_owner(job, packages.steps, "packages", *added)
         yield from _sparing_the_owner(job, packages.steps_for_settings, "locale", "ntp")
+        yield from commands("deferred-files")
         yield from _sparing_the_owner(job, deferred.steps, "files", "units")
         deferred.start_units(job)
+        yield from commands("script-folders")
     yield from user_commands.from_script_folders(job)
-    yield from user_commands.from_settings(job, COMMANDS)
+    yield from commands(None)
     yield from power.steps(job)
+
+
+def _install(job: Job, names: list[str]) -> None:
+    from ebc_apply.commands import packages  # It is slow to load.
+
+    packages.install(job, names)
 
 
 def _sparing_the_owner(

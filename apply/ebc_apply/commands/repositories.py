@@ -17,7 +17,7 @@ from ebc_core.sections.fetch import Fetch
 from ebc_core.sections.packages import Apt, Dnf, Signed
 
 _VARIABLE = re.compile(r"\$(?:\{(RELEASE|MIRROR|PRIMARY|SECURITY|KEY_FILE)\}|([A-Z_]+))")
-_ARCHIVE = re.compile(r"(?:ppa|cloud-archive):\S+")
+_ARCHIVE = re.compile(r"[\w-]+:\S+")
 _APPENDED = "# early-boot-config writes the rest of this file.\n"
 _LOGIN = re.compile(r"(?m)://[^\s/]*@|^(?:proxy_)?(?:password|username)=|^proxy=.*@")
 _URL = re.compile(r"://[^\s/]*(\S*)")
@@ -34,14 +34,14 @@ def write_apt(apt: Apt, fetch: Fetch, failures: list[Failure] | None = None) -> 
     conf = [f'Acquire::{scheme}::Proxy "{url}";' for scheme, url in proxies.items() if url]
     if text := "\n".join([*conf, apt.conf]).strip():
         _write_text("/etc/apt/apt.conf.d/94early-boot-config", f"{text}\n")
-    _replace_mirrors(apt, fetch)
+    urls = _write_main_sources(apt, fetch)
     sources, key_files = {}, {}
     for name, entry in apt.sources.items():
         try:
             # A key with no source is for sources that come from elsewhere, and so for all.
             folder = "keyrings" if entry.source else "trusted.gpg.d"
             key_files[name] = _write_key(f"{folder}/{_stem(name)}", entry, fetch)
-            sources[name] = _expanded(entry.source or "", key_files[name])
+            sources[name] = _expanded(entry.source or "", urls, key_files[name])
         except Failure as failure:
             named = Failure(f"{place('packages', 'apt', 'sources', name)}: {failure}")
             if failures is None:
@@ -61,7 +61,8 @@ def write_apt(apt: Apt, fetch: Fetch, failures: list[Failure] | None = None) -> 
     return list(filter(_ARCHIVE.fullmatch, sources.values()))
 
 
-def _replace_mirrors(apt: Apt, fetch: Fetch) -> None:
+def _write_main_sources(apt: Apt, fetch: Fetch) -> dict[str, str]:
+    """Change the image's own sources, and return the URL of each kind of mirror."""
     mirrors: dict[str, apt_mirrors.Replacement] = {}
     for kind, given in (("mirror", apt.mirror), ("security-mirror", apt.security_mirror)):
         try:
@@ -70,8 +71,17 @@ def _replace_mirrors(apt: Apt, fetch: Fetch) -> None:
                 mirrors[kind] = apt_mirrors.Replacement(mirror.url, key_file)
         except Failure as failure:
             raise Failure(f"{place('packages', 'apt', kind)}: {failure}") from None
-    for name, text in apt_mirrors.replaced(mirrors).items() if mirrors else ():
+    urls = apt_mirrors.current() | {kind: mirror.url for kind, mirror in mirrors.items()}
+    if apt.sources_list:
+        texts = apt_mirrors.in_place_of_the_images(_expanded(apt.sources_list, urls), mirrors)
+    else:
+        texts = apt_mirrors.replaced(mirrors) if mirrors else {}
+    for name, text in texts.items():
         _write_text(name, text)
+    if suites := {_expanded(suite, urls) for suite in apt.disable_suites}:
+        for name, text in apt_mirrors.without_suites(suites).items():
+            _write_text(name, text)
+    return urls
 
 
 def _with_keys_named(
@@ -143,7 +153,7 @@ def _write_key(name: str, entry: Signed, fetch: Fetch) -> str | None:
     return path
 
 
-def _expanded(source: str, key_file: str | None) -> str:
+def _expanded(source: str, mirrors: Mapping[str, str], key_file: str | None = None) -> str:
     def value(match: re.Match[str]) -> str:
         name = match[1] or match[2]
         if name == "KEY_FILE":
@@ -151,7 +161,9 @@ def _expanded(source: str, key_file: str | None) -> str:
                 raise Failure("its source has $KEY_FILE; give a key or a key-id")
             return key_file
         if name in ("MIRROR", "PRIMARY", "SECURITY"):
-            return apt_mirrors.current("security-mirror" if name == "SECURITY" else "mirror")
+            if not (url := mirrors.get("security-mirror" if name == "SECURITY" else "mirror")):
+                raise Failure(f"the image's sources name no mirror for ${name}; write its URL")
+            return url
         return apt_mirrors.release() if name == "RELEASE" else match[0]
 
     return _VARIABLE.sub(value, textwrap.dedent(source).strip())

@@ -17,6 +17,7 @@ from ebc_core.state import in_force
 _GIVING = (
     r"/etc/(sudoers\.d|ssh/sshd_config\.d|netplan|network/interfaces\.d|systemd/network"
     r"|NetworkManager/system-connections|sysconfig/network-scripts)/.+|.*/\.ssh/authorized_keys2?"
+    r"|/etc/doas\.conf"
 )
 # These can close the way in too.
 _STEERING = (

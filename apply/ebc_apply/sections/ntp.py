@@ -18,6 +18,7 @@ from ebc_core.state import needed_packages
 
 _CHRONY_FILES = ("/etc/chrony/chrony.conf", "/etc/chrony.conf")  # Debian's, and Red Hat's.
 _CHRONY_SOURCES = "/etc/chrony/sources.d/early-boot-config.sources"
+_CHRONY_SERVING = "/etc/chrony/conf.d/early-boot-config.conf"
 _TIMESYNCD_FILE = "/etc/systemd/timesyncd.conf.d/early-boot-config.conf"
 _UNITS = {
     "chrony": ("chrony.service", "chronyd.service"),
@@ -26,7 +27,7 @@ _UNITS = {
 
 
 TAKES_BACK = True
-WATCHES = (*_CHRONY_FILES, _CHRONY_SOURCES, _TIMESYNCD_FILE)
+WATCHES = (*_CHRONY_FILES, _CHRONY_SOURCES, _CHRONY_SERVING, _TIMESYNCD_FILE)
 
 
 def expand(settings: Settings) -> Settings:
@@ -51,20 +52,24 @@ def activate(changed: Sequence[str]) -> None:
 
 def plan(settings: Settings, files: HostFiles) -> None:
     ntp = settings.provision.ntp
-    tree, timesyncd, sources = files.planner.tree, None, None
-    if ntp and ntp.enabled and (ntp.servers or ntp.pools):
+    tree, timesyncd, sources, serving = files.planner.tree, None, None, None
+    if ntp and ntp.enabled and (ntp.servers or ntp.pools or ntp.peers or ntp.allow):
         lines = [f"server {name} iburst" for name in ntp.servers]
         lines += [f"pool {name} iburst" for name in ntp.pools]
+        more = [*(f"peer {name}" for name in ntp.peers), *(f"allow {net}" for net in ntp.allow)]
         main = next((path for path in _CHRONY_FILES if tree.read(path) is not None), None)
         if _client(ntp, settings, Tree()) != "chrony":
             timesyncd = f"[Time]\nNTP=\nNTP={' '.join([*ntp.servers, *ntp.pools])}\n"
         elif main is None and distribution.identify(tree).is_debian:
             sources = "".join(f"{line}\n" for line in lines)  # The package will bring the rest.
+            serving = "".join(f"{line}\n" for line in more)
         else:
             path = tree.resolve(main or _CHRONY_FILES[1], follow=True)
-            files.planner.lines(path, lines, File(), outdated=r"\s*(server|pool)\s")
+            outdated = r"\s*(server|pool)\s" if lines else None
+            files.planner.lines(path, lines + more, File(), outdated)
     files.keep(place("ntp"), _TIMESYNCD_FILE, timesyncd)
-    files.keep(place("ntp"), _CHRONY_SOURCES, sources)
+    files.keep(place("ntp"), _CHRONY_SOURCES, sources or None)
+    files.keep(place("ntp"), _CHRONY_SERVING, serving or None)
 
 
 def _client(ntp: Ntp, settings: Settings, tree: Tree) -> str:

@@ -3,14 +3,14 @@
 import codecs
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from ebc_apply.job import Action, Interrupted, Job
 from ebc_apply.steps import process, runner
 from ebc_apply.steps.runner import Step
 from ebc_core import state
-from ebc_core.runtime import cloud_init, files, log, node, systemd
+from ebc_core.runtime import cloud_init, files, log, node, systemd, tools
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.sections.commands import Command
@@ -22,21 +22,24 @@ _LONGEST_FIRST_LINE = 4096
 _REBOOT = re.compile(
     rb"(?<![\w.-])(?:reboot|shutdown|poweroff|halt|kexec|(?:tel)?init[ \t]+[06])(?![\w./-])"
 )
+_Installer = Callable[[list[str]], None]
 
 
-def from_settings(job: Job, phase: Phase) -> Iterator[Step]:
+def from_settings(
+    job: Job, phase: Phase, before: str | None = None, install: _Installer | None = None
+) -> Iterator[Step]:
+    """Yield the commands that come ahead of the step `before`, or else the ordinary ones."""
     for name, command in sorted(job.settings.provision.commands.items()):
-        if command.when == phase.name:
+        if command.when == phase.name and command.before == before:
             title = f"command {name}"
-            take = partial(_run_command, job, phase, title, command)
-            plan = [Action("run", title)]
             yield Step(
                 title,
                 _content(command),
-                plan,
-                take,
+                _plan(title, command),
+                partial(_take, job, phase, title, command, install),
                 command.on_failure,
                 command.every_boot,
+                is_safe_to_repeat=bool(command.install),
                 key=("commands", name),
             )
 
@@ -82,8 +85,35 @@ def read(given: str | Resource, fetch: Fetch) -> bytes:
 def _content(command: Command) -> object:
     """A script at a URL is known by its hash if it has one, since a signed URL changes."""
     if isinstance(command.script, Resource):
-        return command.script.hash or command.script.source
-    return command.run or command.script
+        content: object = command.script.hash or command.script.source
+    else:
+        content = command.run or command.install or command.script
+    return (content, command.arguments) if command.arguments else content
+
+
+def shown_package(package: str) -> str:
+    """Return a package's name for a report. dnf also takes a URL, which may hold a secret."""
+    return "at a URL" if "://" in package else package
+
+
+def _plan(title: str, command: Command) -> list[Action]:
+    unless = f", unless {command.unless} is there" if command.unless else ""
+    names = map(shown_package, command.install or ())
+    return [Action("install", f"package {name}{unless}") for name in names] or [
+        Action("run", title)
+    ]
+
+
+def _take(
+    job: Job, phase: Phase, title: str, command: Command, install: _Installer | None
+) -> list[Action] | None:
+    if command.unless and tools.find(command.unless):
+        return []
+    if command.install and install:
+        install(command.install)
+    else:
+        _run_command(job, phase, title, command)
+    return None
 
 
 def _run_command(job: Job, phase: Phase, title: str, command: Command) -> None:
@@ -95,7 +125,7 @@ def _run_command(job: Job, phase: Phase, title: str, command: Command) -> None:
     path = f"{command_records.folder(phase)}/script"
     files.write(path, script, 0o700)
     try:
-        _run(job, phase, title, _interpreted(script, path), script)
+        _run(job, phase, title, [*_interpreted(script, path), *command.arguments], script)
     finally:
         files.remove(path)
 

@@ -79,6 +79,8 @@ class User(Account, frozen=True):
     """The day on which the account stops working."""
     create: bool = True
     """With false, the entry only changes a user who exists. A missing user is a warning."""
+    selinux_user: Name | None = None
+    """The SELinux user of a new user's logins, such as staff_u."""
     no_create_home: bool = False
     """Do not make a home for a new user."""
     no_user_group: bool = False

@@ -20,25 +20,44 @@ CommandName = Annotated[
 ]
 Argument = Annotated[str, matching(r"[^\x00]*", "text without a NUL character")]
 OnFailure = Literal["stop", "continue"]
+Package = Annotated[
+    str,
+    matching(
+        r"[^-\x00-\x20\x7f][^\x00-\x1f\x7f]{0,1000}",
+        "one package, such as nginx or nginx=1.24.0-1, that does not start with - or a space",
+    ),
+]
 
 
 class Command(Closed, frozen=True):
-    """A program or a script. Commands run as root, in the order of their names."""
+    """A program, a script, or packages. Commands run as root, in the order of their names."""
 
     run: list[Argument] | None = None
     """A program and its arguments; no shell."""
     script: str | Resource | None = None
     """A script, as text or at a URL. Without a #! line, /bin/sh runs it."""
+    arguments: list[Argument] = []
+    """Arguments for the script."""
+    install: list[Package] | None = None
+    """Packages to install at this point. Of NAME|OTHER, the first that can be installed counts."""
+    unless: Argument = ""
+    """Do nothing if this program, by name or path, is installed."""
     when: Literal["early", "commands"] = "commands"
     """early: before disks and files. commands: after packages, with the network online."""
+    before: Literal["repositories", "packages", "deferred-files", "script-folders"] | None = None
+    """Run it ahead of this step of the commands phase, and not after all of them."""
     every_boot: bool = False
     """Run it at every boot, not only once."""
     on_failure: OnFailure = "stop"
     """Whether what follows still runs after a failure. `status` fails either way."""
 
     def __post_init__(self) -> None:
-        if (self.run is None) == (self.script is None):
-            raise ValueError("give either run or script")
+        if [self.run, self.script, self.install or None].count(None) != 2:
+            raise ValueError("give either run or script, or else install")
+        if self.arguments and self.script is None:
+            raise ValueError("arguments are for a script")
+        if self.when == "early" and (self.install or self.before):
+            raise ValueError("an early command cannot have install or before")
         if self.run is not None and not (self.run and self.run[0]):
             raise ValueError("run must start with a program")
         if any(len(word.encode(errors="replace")) > _LONGEST_ARGUMENT for word in self.run or ()):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from ebc_core.schema.base import Closed, Line, matching
 from ebc_core.schema.provision import Provision, invalid, place
-from ebc_core.sections.commands import OnFailure
+from ebc_core.sections.commands import OnFailure, Package
 from ebc_core.sections.fetch import Resource, check_sources
 from ebc_core.settings.tree import KeyPath
 
@@ -15,15 +15,6 @@ SETS = ("packages.install",)
 ENTRIES = ("packages.apt.sources", "packages.dnf.repos")
 
 _SHORTEST_KEY_ID = 16
-
-
-Package = Annotated[
-    str,
-    matching(
-        r"[^-\x00-\x20\x7f][^\x00-\x1f\x7f]{0,1000}",
-        "one package, such as nginx or nginx=1.24.0-1, that does not start with - or a space",
-    ),
-]
 
 
 RepositoryName = Annotated[
@@ -119,6 +110,10 @@ class Apt(Closed, frozen=True):
     """Replaces the distribution's archive. Of a list, the first that suits the machine does."""
     security_mirror: Url | list[Mirror] | None = None
     """Replaces its security archive, in the same way."""
+    sources_list: str = ""
+    """Takes the place of the image's own sources. It is written like a source."""
+    disable_suites: list[Line] = []
+    """Suites to turn off in the image's own sources, such as $RELEASE-backports."""
 
     def signed(self) -> Iterator[tuple[KeyPath, Signed]]:
         """Yield each entry that may have a key, with its path under `provision`."""
@@ -174,9 +169,11 @@ def check(provision: Provision) -> None:
 
 
 def check_new(provision: Provision) -> None:
-    """Refuse an id that anyone could make another key for."""
+    """Refuse an id that anyone could make another key for, unless https guards its source too."""
     for path, entry in provision.packages.apt.signed():
-        if 0 < len(entry.key_digits()) < _SHORTEST_KEY_ID:
+        source = entry.source if isinstance(entry, AptSource) else None
+        ways = set(re.findall(r"(?<!\S)([\w+]+):\S|\$\{?(?:MIRROR|PRIMARY|SECURITY)", source or ""))
+        if 0 < len(entry.key_digits()) < _SHORTEST_KEY_ID and ways != {"https"}:
             raise invalid(
                 f"{place(*path, 'key-id')} is so short that anyone can make a key with that id; "
                 "give the whole fingerprint, which `gpg --show-keys` prints",

@@ -144,9 +144,9 @@ def _displace(base: Table, layer: Table) -> None:
             if lookup(entry, "contents", "source") is not None:
                 _drop(base, "provision", kind, path, "contents")
     for name, entry in entries(layer, "provision", "commands"):
-        if lookup(entry, "run") is not None or lookup(entry, "script") is not None:
-            _drop(base, "provision", "commands", name, "run")
-            _drop(base, "provision", "commands", name, "script")
+        if any(lookup(entry, kind) is not None for kind in ("run", "script", "install")):
+            for field in ("run", "script", "install", "arguments"):
+                _drop(base, "provision", "commands", name, field)
 
 
 def _drop_with_empty_parents(table: Table, key: _Key) -> None:

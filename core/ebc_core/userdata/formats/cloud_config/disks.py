@@ -1,6 +1,8 @@
 """The keys for growing the root, partitions, file systems, mounts and swap."""
 
 import re
+from importlib import import_module
+from types import ModuleType
 
 from ebc_core.settings.tree import Table, clean_path, lookup
 from ebc_core.userdata.formats.cloud_config.translation import Translation
@@ -84,18 +86,15 @@ def _partitions(layout: Value, table: str) -> Table:
 
 
 def fs_setup(config: Fields, out: Translation) -> None:
+    commands = []
     for item in config["fs_setup"].items():
         fields = item.fields(
             *("device", "partition", "filesystem", "label"),
             *("overwrite", "replace_fs", "extra_opts", "cmd"),
         )
-        if fields["cmd"].raw:
-            out.refuse(fields["cmd"], "fs_setup.cmd")
-            continue
         if (device := _device(fields.required("device").text(), item, config)) is None:
             continue
-        entry: Table = {"format": fields.required("filesystem").text()} | _optional(device, out)
-        partition = fields["partition"]
+        entry, partition = _optional(device, out), fields["partition"]
         if re.search("-part[0-9]+$", device):
             pass  # As in cloud-init, a number in the device's name wins.
         elif partition.text().isdigit():
@@ -106,18 +105,32 @@ def fs_setup(config: Fields, out: Translation) -> None:
         elif _is_partitioned(device, out):
             entry["partition"] = "auto"
         options = fields["extra_opts"]
-        further = {
+        further: Table = {
             "label": "" if fields["label"].text() == "None" else fields["label"].text(),
             "options": options.texts() if options.is_list else options.text().split(),
             "wipe-filesystem": fields["overwrite"].flag(),
             "replaces": fields["replace_fs"].text(),
         }
+        if not fields["cmd"].raw:
+            further["format"] = fields.required("filesystem").text()
+        elif (call := _mkfs_commands().as_entry(fields)) is None:
+            commands.append((fields, device))
+            continue
+        else:
+            options.ignore("cmd has the options")
+            further |= call
         entry |= {key: value for key, value in further.items() if value}
         if entry["format"] == "swap":
             entry["mount"] = False  # Only a line under `mounts` turns it on.
         if lookup(out.provision, "filesystems", device):
             raise item.error("is for the same device as an earlier item; give each its partition")
         out.put(item, "filesystems", device, to=entry)
+    if commands:
+        _mkfs_commands().add_others(config["fs_setup"], commands, out)
+
+
+def _mkfs_commands() -> ModuleType:
+    return import_module(f"{__package__}.mkfs_commands")  # Few configs need it.
 
 
 def mounts(config: Fields, out: Translation) -> None:

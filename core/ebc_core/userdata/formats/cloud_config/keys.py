@@ -24,16 +24,14 @@ from ebc_core.userdata.pieces import Context
 
 # Without these the machine would not be what its owner asked for.
 _REFUSED = """
-    ansible apk_repos apt_custom_sources_list autoinstall chef disable_ec2_metadata drivers fan
-    landscape lxd mcollective puppet rh_subscription rpi rsyslog salt_minion snap
-    snappy spacewalk ubuntu_advantage ubuntu_pro wireguard zypper
+    apk_repos autoinstall fan mcollective snappy spacewalk zypper
 """
 # The machine works without these.
 _HARMLESS = """
     apt_get_command apt_get_upgrade_subcommand apt_get_wrapper apt_mirror_search
     apt_mirror_search_dns apt_pipelining authkey_hash byobu_by_default cloud_config_modules
     cloud_init_modules datasource datasource_list def_log_file disable_root_opts grub-dpkg grub_dpkg
-    launch-index log_cfgs manual_cache_clean migrate no_ssh_fingerprints random_seed
+    launch-index log_cfgs manual_cache_clean migrate no_ssh_fingerprints
     reporting ssh ssh_fp_console_blacklist ssh_key_console_blacklist ssh_publish_hostkeys
     ssh_quiet_keygen syslog_fix_perms unverified_modules updates version yum_repo_dir
 """

@@ -13,24 +13,35 @@ OLD_APT_KEYS = (
     *("sources", "mirror", "preserve_sources_list"),
     *("proxy", "http_proxy", "https_proxy", "ftp_proxy"),
 )
-_REFUSED_APT_KEYS = ("sources_list", "disable_suites", "add_apt_repo_match")
+_FURTHER_APT_KEYS = (
+    *("conf", "primary", "security", "debconf_selections"),
+    *("sources_list", "disable_suites", "add_apt_repo_match"),
+)
+# The names that a template for `sources_list` may use, and ours for the same.
+_IN_SOURCES_LIST = {name: f"${{{name.upper()}}}" for name in ("mirror", "primary", "security")}
+_IN_SOURCES_LIST |= {"codename": "${RELEASE}"}
+_POCKETS = ("updates", "backports", "security", "proposed")
 _APT = ("packages", "apt")
 
 
 def packages(config: Fields, out: Translation) -> None:
-    names = []
+    names, snaps = [], []
     for item in config["packages"].one_or_more():
         if not item.is_mapping:
             names.append(_package(item))
         elif item.entries().keys() <= {"apt", "snap"}:
             managers = item.fields("apt", "snap")
             names += map(_package, managers["apt"].one_or_more())
-            out.refuse(managers["snap"], "snap")
+            snaps += managers["snap"].one_or_more()
         else:
             raise item.error("must be a name, or [NAME, VERSION]")
     if names := list(dict.fromkeys(filter(None, names))):
         out.put(config["packages"], "packages", "install", to=names)
         _go_on_after_failure(config["packages"], out)
+    if snaps:
+        from ebc_core.userdata.formats.cloud_config import snap  # Few configs need it.
+
+        snap.install(config["packages"], snaps, out)
 
 
 def _package(item: Value) -> str:
@@ -57,9 +68,9 @@ def upgrades(config: Fields, out: Translation) -> None:
 
 
 def apt(config: Fields, out: Translation) -> None:
-    fields = config["apt"].fields(
-        *OLD_APT_KEYS, *_REFUSED_APT_KEYS, "conf", "primary", "security", "debconf_selections"
-    )
+    fields = config["apt"].fields(*OLD_APT_KEYS, *_FURTHER_APT_KEYS)
+    fields["old_sources_list"] = config["apt_custom_sources_list"]
+    fields["sources_list"] = fields.first("sources_list", "old_sources_list")
     for name in OLD_APT_KEYS:
         fields[f"old_{name}"] = config[f"apt_{name}"]
         fields[name] = fields.first(name, f"old_{name}")
@@ -71,8 +82,8 @@ def apt(config: Fields, out: Translation) -> None:
         script = f"#!/bin/sh\nprintf '%s\\n' {shlex.quote(text)} | debconf-set-selections\n"
         name = order.name(order.DEBCONF, "selections", out.context.origin)
         out.put(selections, "commands", name, to=order.command(script, when="early"))
-    for name in _REFUSED_APT_KEYS:
-        out.refuse(fields[name], f"apt.{name}")
+    if fields["add_apt_repo_match"].is_given:
+        fields["add_apt_repo_match"].note("is not needed: add-apt-repository gets each shorthand")
     if "packages" in out.provision:
         _go_on_after_failure(config["apt"], out)
 
@@ -92,9 +103,10 @@ def _apt_conf(fields: Fields, out: Translation) -> None:
 
 def _mirrors(fields: Fields, out: Translation) -> None:
     if fields["preserve_sources_list"].flag():
-        for name in ("mirror", "primary", "security"):
+        for name in ("mirror", "primary", "security", "sources_list", "disable_suites"):
             fields[name].ignore("preserve_sources_list is true")
         return
+    _main_sources(fields, out)
     primary, security = _candidates(fields["primary"]), _candidates(fields["security"])
     if url := fields["mirror"].text().strip():
         primary.append((fields["mirror"], {"url": url}))
@@ -106,6 +118,20 @@ def _mirrors(fields: Fields, out: Translation) -> None:
         if mirrors:
             is_plain = mirrors[0].keys() == {"url"}
             out.put(candidates[0][0], *_APT, key, to=mirrors[0]["url"] if is_plain else mirrors)
+
+
+def _main_sources(fields: Fields, out: Translation) -> None:
+    if fields["sources_list"].text().strip():
+        from ebc_core.userdata.formats.cloud_config import modules  # Few configs need it.
+
+        ours = {name.strip("${}"): name for name in _IN_SOURCES_LIST.values()}
+        names = _IN_SOURCES_LIST | ours | {"primary_key": "", "security_key": ""}
+        text = modules.rendered(fields["sources_list"], names, out)
+        text = re.sub(r"\$(?:\{(\w+)\}|(\w+))", lambda x: names.get(x[1] or x[2], x[0]), text)
+        out.put(fields["sources_list"], *_APT, "sources-list", to=text)
+    short = {name: f"$RELEASE-{name}" for name in _POCKETS} | {"release": "$RELEASE"}
+    if suites := [short.get(name, name) for name in fields["disable_suites"].names()]:
+        out.put(fields["disable_suites"], *_APT, "disable-suites", to=suites)
 
 
 def _candidates(value: Value) -> list[tuple[Value, Table]]:
@@ -154,7 +180,7 @@ def _sources(value: Value, out: Translation) -> None:
             item.warn("is ignored, since it has no source, key or keyid")
             continue
         entry = _source(name, fields, out)
-        if "source" in entry and not entry["source"].startswith(("ppa:", "cloud-archive:")):
+        if "source" in entry and not re.fullmatch(r"\S+", entry["source"]):
             sharing = by_file.setdefault(entry.get("filename", name).removesuffix(".list"), [])
             if fields["append"].flag(default=True):
                 entry["append"] = True
@@ -218,6 +244,6 @@ KEYS = {
         "package_update package_upgrade package_reboot_if_required "
         "apt_update apt_upgrade apt_reboot_if_required"
     ),
-    apt: "apt " + " ".join(f"apt_{name}" for name in OLD_APT_KEYS),
+    apt: "apt apt_custom_sources_list " + " ".join(f"apt_{name}" for name in OLD_APT_KEYS),
     yum_repos: "yum_repos",
 }

@@ -116,33 +116,6 @@ def ca_certs(config: Fields, out: Translation) -> None:
     out.put(remove, "ca-certificates", "remove-defaults", to=remove.flag())
 
 
-def ntp(config: Fields, out: Translation) -> None:
-    fields = config["ntp"].fields(
-        "servers", "pools", "enabled", "ntp_client", "peers", "allow", "config"
-    )
-    out.table(config["ntp"], "ntp")["enabled"] = fields["enabled"].flag(default=True)
-    for key in ("servers", "pools"):
-        out.put(fields[key], "ntp", key, to=_time_servers(fields[key]))
-    client = fields["ntp_client"]
-    if client.text() in ("", "auto", "chrony", "systemd-timesyncd"):
-        out.put(client, "ntp", "client", to=client.text() or "auto")
-    else:
-        client.ignore("chrony is configured if the image has it, and otherwise systemd-timesyncd")
-    for key in ("peers", "allow", "config"):
-        out.refuse(fields[key], f"ntp.{key}")
-
-
-def _time_servers(value: Value) -> list[str]:
-    """cloud-init copies each item into a `server` line, so options may follow the name."""
-    names = []
-    for item in value.one_or_more():
-        for name, *options in map(str.split, item.names()):
-            names.append(name)
-            if options and options != ["iburst"]:
-                item.warn("has words after the server's name, and they are left out")
-    return list(dict.fromkeys(names))
-
-
 def ssh_server(config: Fields, out: Translation) -> None:
     login = config["ssh_pwauth"]
     if login.text().lower() not in ("", "unchanged"):
@@ -180,5 +153,4 @@ KEYS = {
     locale: "locale locale_configfile",
     timezone: "timezone",
     ca_certs: "ca_certs ca-certs",
-    ntp: "ntp",
 }

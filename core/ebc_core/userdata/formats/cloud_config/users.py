@@ -8,15 +8,15 @@ from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 
 _TEXTS = {"gecos": "gecos", "homedir": "home-dir", "shell": "shell", "expiredate": "expires"}
+_TEXTS |= {"selinux_user": "selinux-user"}
 _FLAGS = ("system", "no_create_home", "no_user_group", "no_log_init")
-_REFUSED = ("doas", "selinux_user", "snapuser")
 FIELDS = (
     *("name", "uid", "groups", "primary_group", "create_groups", "sudo", "inactive"),
     *("ssh_authorized_keys", "ssh_import_id", "ssh_redirect_user"),
     *("passwd", "hashed_passwd", "plain_text_passwd", "lock_passwd"),
     *_TEXTS,
     *_FLAGS,
-    *_REFUSED,
+    *("doas", "snapuser", "known"),
 )
 _DEFAULT = ("default-user",)
 _Path = tuple[str, ...]
@@ -40,6 +40,11 @@ def users(config: Fields, out: Translation) -> None:
     if of_image.is_given:
         _user(_fields(of_image, config), _DEFAULT, out)
     listed = _listed(config)
+    if of_snap := [fields for _, fields in listed if fields["snapuser"].raw]:
+        from ebc_core.userdata.formats.cloud_config import snap  # Few configs need it.
+
+        snap.create_users(config["users"], of_snap, out)
+        listed = [(name, fields) for name, fields in listed if not fields["snapuser"].raw]
     _warn_of_repeats(listed)
     has_default = not config["users"].is_given
     for name, fields in reversed(listed):  # Where a name is listed twice, the first entry wins.
@@ -84,7 +89,7 @@ def _listed(config: Fields) -> list[tuple[str, Fields]]:
             found += [(name, Fields(entry)) for name in entry.names()]
             continue
         fields = _fields(entry, config)
-        if "name" not in fields:
+        if "name" not in fields and not fields["snapuser"].raw:
             entry.advise("has no name, so it describes the default user; is its `- ` one too many?")
         found.append((fields.required("name").text() if "name" in fields else "default", fields))
     return found
@@ -116,6 +121,10 @@ def _user(fields: Fields, path: _Path, out: Translation) -> None:
     _groups_of(fields, path, out)
     if path == _DEFAULT and "groups" in fields:  # They take the place of the image's.
         user["admin-group"] = False
+    if fields["doas"].raw:
+        from ebc_core.userdata.formats.cloud_config import doas  # Few configs need it.
+
+        doas.add(fields["doas"], fields["name"].text() if path == _DEFAULT else path[-1], out)
     if "sudo" in fields:  # Even a null takes sudo from the default user.
         user["sudo"] = _sudo_rules(fields["sudo"]) or False
         out.sources[*path, "sudo"] = fields["sudo"]
@@ -123,8 +132,6 @@ def _user(fields: Fields, path: _Path, out: Translation) -> None:
             user["admin-group"] = True  # That leaves it sudo with its password.
     _keys(fields, path, out)
     passwords.of_user(fields, path, out)
-    for field in _REFUSED:
-        out.refuse(fields[field], f"users.{field}")
     if fields["inactive"].raw:
         fields["inactive"].ignore("it does not disable the account; use expiredate")
     if fields["ssh_redirect_user"].raw:
