@@ -22,6 +22,7 @@ from ebc_core.sections.fetch import Resource
 from ebc_core.sections.files import File
 from ebc_core.sections.files import sources as file_parts
 from ebc_core.settings import platform
+from ebc_core.state import command_records
 
 
 def steps(job: Job) -> Iterator[Step]:
@@ -34,8 +35,9 @@ def steps(job: Job) -> Iterator[Step]:
         is_early = (each.when == "early" or bool(each.before) for each in given.commands.values())
         may_bring_owners = bool(given.packages.install) or given.packages.upgrade or any(is_early)
         take = partial(_apply, job, late, may_bring_owners)
-        name = "deferred files and units"
-        yield Step(name, content, [], take, is_safe_to_repeat=True, only_writes_files=True)
+        # A plan finds no record of the step, since its files phase would have removed that.
+        name, known_by = command_records.DEFERRED_FILES, None if planning.is_on() else content
+        yield Step(name, known_by, [], take, is_safe_to_repeat=True, only_writes_files=True)
 
 
 def start_units(job: Job) -> None:
