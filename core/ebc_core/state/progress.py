@@ -10,7 +10,7 @@ from ebc_core import state
 from ebc_core.runtime import files, log, node, systemd
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
-from ebc_core.state import command_records, consumers, enabled_units, instance
+from ebc_core.state import command_records, consumers, enabled_units, expected_mounts, instance
 from ebc_core.state.delivered import Delivery, read_delivery
 from ebc_core.state.phases import COMMANDS, FILES, PHASES, Phase
 from ebc_core.state.reports import Report
@@ -28,6 +28,7 @@ class Checks(Struct):
 
     machine: dict[str, str] = {}
     needs_cluster: bool = False
+    mounts: list[str] = []
 
     def has_moved(self) -> bool:
         return instance.has_moved(self.machine)
@@ -37,6 +38,8 @@ class Checks(Struct):
 
     def problems(self) -> list[str]:
         found = list(map(_sentence, self.missing_packages()))
+        for point in expected_mounts.missing(self.mounts):
+            found.append(f"The mount {point} is missing; attach its disk, and run `mount {point}`.")
         for unit in enabled_units.failed():
             found.append(f"The unit {unit} has failed; see `systemctl status {unit}`.")
         if self.has_moved():
@@ -99,7 +102,11 @@ class Progress:
     @cached_property
     def checks(self) -> Checks:
         known = instance.known() if self.settings is not None else None
-        return Checks(known.machine if known else {}, "cluster" in (self.settings or {}))
+        return Checks(
+            known.machine if known else {},
+            "cluster" in (self.settings or {}),
+            mounts=expected_mounts.of(self.settings or {}),
+        )
 
     @cached_property
     def gather(self) -> Step:
