@@ -15,11 +15,13 @@ from ebc_apply.tree import content
 from ebc_apply.tree.view import Change, Foreseen, Item, Tree, ancestors
 from ebc_core import state
 from ebc_core.runtime import log, planning
+from ebc_core.runtime.errors import Failure
 from ebc_core.schema.parsing import parse
 from ebc_core.schema.settings import Settings
 from ebc_core.schema.vendor_entries import Choice
-from ebc_core.sections.files import Download
+from ebc_core.sections.files import Download, sources
 from ebc_core.settings.tree import Table
+from ebc_core.state import given
 from ebc_core.state.phases import FILES, PHASES, Phase
 from ebc_core.state.safe_mode import SavedAccess
 
@@ -73,6 +75,7 @@ class _Names:
         self._passwd, self._group = Database("passwd"), Database("group")
         self._users = {0: "root"} | {uid: name for name, uid in self._passwd.ids().items()}
         self._groups = {0: "root"} | {gid: name for name, gid in self._group.ids().items()}
+        self.secrets = _paths_of_secrets()
         self._memberships: dict[str, list[str]] = {}
         for name, row in sorted(self._group.rows.items()):
             for member in row[3].split(","):
@@ -91,6 +94,9 @@ class _Names:
     def change(self, change: Change, before: "_Names") -> PathChange:
         old = change.old and (before if change.old.inode else self)._state(change.old)
         new = change.new and self._state(change.new)
+        if change.path in before.secrets:  # Neither side may show what the file holds now.
+            for side in filter(None, (old, new)):
+                side.text = None
         return PathChange(change.action, _text(change.path), old, new, list(map(list, change.keys)))
 
     def _state(self, item: Item) -> PathState:
@@ -108,6 +114,13 @@ class _Names:
         return found
 
 
+def _paths_of_secrets() -> set[str]:
+    try:
+        return {path for path, written in given.read().paths.items() if written.is_secret}
+    except Failure:  # A run goes on without a damaged record too.
+        return set()
+
+
 def _text(name: str) -> str:
     """A name on disk need not be UTF-8."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
@@ -117,7 +130,7 @@ def _without_downloads(settings: Settings) -> Settings:
     from ebc_core.net import resource
 
     def local(part: str | Download) -> str | Download:
-        if isinstance(part, str) or resource.is_inline(part.source):
+        if isinstance(part, str) or resource.is_inline(part.source) or part.is_secret():
             return part
         return f"<the content of {resource.shown(part.source)}>\n"
 
@@ -141,6 +154,8 @@ def _caveats(settings: Settings, has_fetched: bool, unreadable: set[str]) -> lis
     users = [*provision.users.values(), provision.default_user]
     if not has_fetched and any(user and user.ssh_import_ids for user in users):
         found.append("The keys of ssh-import-ids were not downloaded, and are not counted.")
+    if any(isinstance(part, Download) and part.is_secret() for _, part in sources(provision)):
+        found.append("Secrets are not read, so each file that holds one is listed as changed.")
     if state.exists("/bin/sh") and not any(map(state.exists, _SSH_SERVERS)):
         found.append("The image has no SSH server, so keys work only if a package brings one.")
     closed = sorted(path for path in unreadable if unreadable.isdisjoint(ancestors(path)))

@@ -97,11 +97,10 @@ def _changes(path: str, record: Written) -> Iterator[str]:
         return
     if kind == "file":
         with open(real, "rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != record.digest:
+            if not record.has_digest(hashlib.file_digest(file, "sha256").hexdigest()):
                 yield f"its content differs (last modified {report.timestamp(found.st_mtime)})"
-    if (
-        kind == "link"
-        and hashlib.sha256(os.readlink(os.fsencode(real))).hexdigest() != record.digest
+    if kind == "link" and not record.has_digest(
+        hashlib.sha256(os.readlink(os.fsencode(real))).hexdigest()
     ):
         yield "its target differs"
     if (mode := stat.S_IMODE(found.st_mode)) != record.mode:

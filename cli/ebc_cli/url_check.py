@@ -70,6 +70,9 @@ def _remote(provision: Provision) -> dict[KeyPath, Resource]:
 def failures(provision: Provision) -> list[InvalidSetting]:
     """Download and verify each, keeping nothing."""
     remote = _remote(provision)
+    for path in [path for path, part in remote.items() if resource.needs_the_machine(part.source)]:
+        log.info(f"{place(*path)} is not downloaded: only the machine itself can read it")
+        del remote[path]
     if not remote:
         return []
     client = Client(provision.fetch.for_download())

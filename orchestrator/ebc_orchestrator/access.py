@@ -64,6 +64,7 @@ def gather_alone(choice: Choice, budget: float | None = None) -> None:
             runs += gather.run_all([each for each in providers if each.role != "image"], budget)
         refuse_silence(runs)
         save(sorted(runs, key=lambda run: providers.index(run.provider)))
+        state.drop_copies_from_access()
 
 
 def is_on(layers: dict[str, Table]) -> bool:

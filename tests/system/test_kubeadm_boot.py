@@ -19,8 +19,10 @@ FLANNEL = "https://github.com/flannel-io/flannel/releases/download/v0.27.4/kube-
 # All that differs from the example: one processor, no /boot/config for kubeadm to check, and no
 # database, registry or internet.
 CHANGES = {
-    "replace-this-example-token": TOKEN,
-    "postgres://ebc:password@db.example.test/ebc": "sqlite:///srv/datastore.db",
+    '.source = "aws-secretsmanager://kubernetes/example?key=token"': f' = "{TOKEN}"',
+    '.source = "aws-secretsmanager://kubernetes/example?key=datastore"': (
+        ' = "sqlite:///srv/datastore.db"'
+    ),
     FLANNEL: "/srv/pod-network.yaml",
     '"init",': '"init", "--ignore-preflight-errors=NumCPU,SystemVerification",',
     "kind: ClusterConfiguration\n": "kind: ClusterConfiguration\ndns: {disabled: true}\n"

@@ -5,7 +5,7 @@ import os
 from ebc_apply.disks.luks import key_path
 from ebc_apply.disks.model import Key
 from ebc_core.net.client import Client
-from ebc_core.runtime import files, log, selinux
+from ebc_core.runtime import files, log, planning, selinux
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure, describe_error
@@ -21,6 +21,8 @@ def obtain(name: str, volume: Luks, fetch: Fetch) -> Key:
         if os.path.exists(stored := key_path(name, volume)):
             return Key(_in_memory(_read(stored)), "stored")
         return Key(_in_memory(os.urandom(64).hex().encode()), "new")
+    if planning.is_on() and isinstance(volume.key_file, Resource) and volume.key_file.is_secret():
+        return Key(os.devnull, "given", is_read=False)
     try:
         if isinstance(volume.key_file, Resource):
             wanted = volume.key_file.for_download()

@@ -104,7 +104,7 @@ def _reuse(draft: Draft, name: str, volume: Luks, device: Device, opened: Device
     elif key.origin == "new" and not volume.tpm2:
         finding = "holds a LUKS volume, and no key-file is given to open it"
     # In a partition that is still to be made the key cannot be tried. Opening it will tell.
-    can_try = not finding and key.origin != "new" and draft.is_unchanged(device)
+    can_try = not finding and key.is_read and key.origin != "new" and draft.is_unchanged(device)
     has_key = draft.machine.key_opens(device.path, key) if can_try else key.origin != "new"
     if not finding and not has_key and (key.origin == "given" or not volume.tpm2):
         finding = "holds a LUKS volume that its key does not open"

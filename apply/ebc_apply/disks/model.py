@@ -45,6 +45,7 @@ class Key(NamedTuple):
 
     path: str
     origin: Literal["given", "stored", "new"]
+    is_read: bool = True  # A plan reads no secret, and takes it that the key fits.
 
 
 class Machine(NamedTuple):

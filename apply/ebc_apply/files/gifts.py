@@ -9,7 +9,7 @@ from ebc_apply.accounts.databases import Database, Defaults
 from ebc_apply.files import expansion
 from ebc_apply.job import Action, Job
 from ebc_apply.sections import ssh_keys, sudoers
-from ebc_apply.tree import content, history, once
+from ebc_apply.tree import content, once
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
 from ebc_apply.units import enabling
@@ -24,7 +24,7 @@ from ebc_core.schema.provision import Provision, place
 from ebc_core.schema.settings import Settings
 from ebc_core.sections.accounts import User
 from ebc_core.settings.tree import Table, clean_path, quote
-from ebc_core.state import given
+from ebc_core.state import given, outline
 from ebc_core.state.given import ACCESS, Gift, Given, Kind
 
 _SHAREABLE: tuple[Kind, ...] = ("SSH key", "password", "membership")  # Sudo rules have one origin.
@@ -105,7 +105,9 @@ def _is_our_way_in_file(gift: Gift, record: Given) -> bool:
     tree = Tree()
     item, written = tree.get(path := tree.resolve(gift.path)), record.paths.get(path)
     is_ours = written and written.is_new and written.origin == state.SETTINGS
-    return bool(item and written and is_ours and written.digest == history.digest(item))
+    return bool(
+        item and written and is_ours and content.has_digest(written.digest)(item.substance())
+    )
 
 
 def _expanded(settings: Settings) -> Provision:
@@ -213,7 +215,7 @@ def _accounts(provision: Provision) -> Iterator[Gift]:
             for key in ssh_keys.written_in(path, tree, journal):
                 yield Gift("SSH key", name, path, key)
         if hashed := (user.password_hash or "").lstrip("!*"):
-            yield Gift("password", name, "/etc/shadow", content.digest((hashed.encode(),)))
+            yield Gift("password", name, "/etc/shadow", outline.digest_of(hashed))
         if user.sudo:
             yield Gift("sudo", name, sudoers.path_of(name))
         # The system's own accounts, such as root, were only adjusted.

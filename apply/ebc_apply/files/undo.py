@@ -73,6 +73,7 @@ def put_back(job: Job) -> list[Action]:
             tree.put(path, Item(old.kind, old.mode, old.uid, old.gid, data, old.target))
     history.note(job, changes := tree.changes())
     commit.commit(changes)
+    state.remove(in_force.UNDO)  # It may hold a secret, which is back in its own file now.
     if node.is_live():
         live.activate([change.path for change in changes], ())
     return [Action(change.action, change.path) for change in changes]

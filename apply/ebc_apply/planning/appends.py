@@ -58,7 +58,7 @@ def _byte(part: bytes | Span, offset: int) -> bytes:
 
 def _in_place(path: str, length: int, appended: Appended) -> int | None:
     start, size, digest = appended
-    is_there = start + size <= length and content.digest((Span(path, start, size),)) == digest
+    is_there = start + size <= length and content.has_digest(digest)((Span(path, start, size),))
     return start if is_there else None
 
 
@@ -73,7 +73,8 @@ def _moved(path: str, length: int, appended: Appended) -> int | None:
     text, last = content.whole((Span(path, 0, length),)), length - appended.size
     starts = {0, last, *(line.end() for line in re.finditer(b"\n", text[:last]))}
     nearest_first = sorted(starts, key=lambda start: abs(start - appended.start))
+    is_ours = content.has_digest(appended.digest)
     for start in nearest_first[: _MOST_HASHED // max(appended.size, 1024)]:
-        if content.digest((text[start : start + appended.size],)) == appended.digest:
+        if is_ours((text[start : start + appended.size],)):
             return start
     return None

@@ -1,6 +1,7 @@
 """Getting every file's content, in parallel, into nameless files that a kill leaves no trace of."""
 
 import io
+import os
 import queue
 import resource as rlimits
 import tempfile
@@ -11,9 +12,10 @@ from typing import IO
 
 from ebc_apply.tree.content import Span
 from ebc_apply.tree.view import Tree, ancestors
+from ebc_core import state
 from ebc_core.net import resource
 from ebc_core.net.client import Client
-from ebc_core.runtime import log, node
+from ebc_core.runtime import log, node, planning
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.schema.provision import place
@@ -38,9 +40,20 @@ def fetch_all(
     waiting = iter(jobs)
     results: queue.SimpleQueue[tuple[int, Span] | Exception] = queue.SimpleQueue()
 
+    is_plan = planning.is_on()
+
     def fetch(path: KeyPath, part: Resource) -> Span:
-        folder = _nearest_directory(tree, str(path[1])) if beside_targets else None
-        file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - it lasts as long as the run
+        file: IO[bytes]  # It lasts as long as the run.
+        if is_secret := part.is_secret():  # Only its own file is to have it on a disk.
+            file = open(os.memfd_create("secret"), "w+b")  # noqa: SIM115
+        else:
+            folder = _nearest_directory(tree, str(path[1])) if beside_targets else None
+            file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        return fill(file, path, part)._replace(is_secret=is_secret)
+
+    def fill(file: IO[bytes], path: KeyPath, part: Resource) -> Span:
+        if is_plan and resource.needs_the_machine(part.source):
+            return _store(file, _inline(f"<the content of {resource.shown(part.source)}>\n"))
         if resource.is_inline(part.source):
             return _store(file, _inline(part))
         fallback = part.fallback if isinstance(part, Download) else None
@@ -70,6 +83,11 @@ def fetch_all(
         if isinstance(result := results.get(), Exception):
             raise result
         fetched.append(result)
+    if beside_targets and any(span.is_secret for _, span in fetched):
+        from ebc_core.state import secret_digests  # Most downloads are no secret.
+
+        with state.turn():
+            secret_digests.make_key()
     return dict(fetched)
 
 

@@ -36,7 +36,8 @@ class HostFiles(NamedTuple):
         planner = self.planner
         if text is not None:
             written = planner.setting(name, path, Item("file", mode, content=(text.encode(),)))
-            marks = [f"{content.digest(written.content)}:{self.origin}"] if self.origin else []
+            digest = content.digest_to_store(written.content)
+            marks = [f"{digest}:{self.origin}"] if self.origin else []
             planner.journal.record(planner.tree.resolve(path), _MARK, marks)
         elif withdrawn or self.has_written():
             _take_back(name, path, withdrawn, planner, self.origin)
@@ -85,7 +86,7 @@ def _take_back(name: str, path: str, withdrawn: str, planner: Planner, origin: s
     found = tree.on_disk(path)
     if found is None or found.kind != "file" or planner.gives_contents(path):
         return
-    if digests and content.digest(found.content) in digests:
+    if digests and content.has_digest(*digests)(found.content):
         planner.withdraw(path)
         return
     if withdrawn and path not in tree.planned:

@@ -45,7 +45,7 @@ class Planner:
     def finish(self) -> Tree:
         for path in self._guarded:
             if item := self.tree.get(path):
-                self.journal.mark(path, _fingerprint(item))
+                self.journal.mark(path, f"{item.kind}:{content.digest_to_store(item.substance())}")
         return self.tree
 
     def file(self, path: str, file: File) -> None:
@@ -144,7 +144,8 @@ class Planner:
         self.journal.record(path, "line", added)
         if added != [line for line in present if line in ours]:
             text = "".join(f"{line}\n" for line in [*(x for x in present if x in theirs), *added])
-            item = item._replace(content=(text.encode(errors="surrogateescape"),))
+            signs = (secret._replace(size=0) for secret in content.secrets(item.content))
+            item = item._replace(content=(text.encode(errors="surrogateescape"), *signs))
             self.tree.put(path, self._owned(path, item, default) if is_new else item)
 
     def has_lines(self, path: str) -> bool:
@@ -240,19 +241,21 @@ class Planner:
             )
         if overwrite is False:
             self._guarded.append(path)
-            if old and _fingerprint(old) not in (*self._our_own(path), _fingerprint(item)):
+            if old and not self._may_replace(path, old, item):
                 raise Failure(
                     f"{path} exists and differs, and overwrite is false (the default in Ignition "
                     "spec 3, and for links in spec 2); set overwrite to true"
                 )
         self.tree.put(path, item)
 
-    def _our_own(self, path: str) -> list[str]:
-        """Return the fingerprints of what earlier runs wrote here, for an entry or for a host
-        setting.
-        """
-        digests = (mark.partition(":")[0] for mark in self.journal.recorded(path, "setting"))
-        return [*self.journal.earlier(path), *(f"file:{digest}" for digest in digests)]
+    def _may_replace(self, path: str, old: Item, new: Item) -> bool:
+        """Tell whether what is here is what we want, or what an entry or a setting wrote before."""
+        ours = self.journal.recorded(path, old.kind)
+        if old.kind == "file":
+            ours += [mark.partition(":")[0] for mark in self.journal.recorded(path, "setting")]
+        if old.kind == new.kind:
+            ours.append(content.digest(new.substance()))
+        return content.has_digest(*ours)(old.substance())
 
     def _kept(self, path: str) -> Item:
         item = self.tree.get(path) or Item("file", 0o644)
@@ -266,7 +269,7 @@ class Planner:
         """Return the item with the entry's mode, owner and appends, and then the text `after`."""
         added = tuple(map(self._part, file.append))
         size, start = content.size(added), content.size(item.content)
-        marks = [str(Appended(start, size, content.digest(added)))] if size else []
+        marks = [str(Appended(start, size, content.digest_to_store(added)))] if size else []
         self.journal.record(path, "append", marks)
         if size and appends.lacks_line_break((*item.content, *added), len(item.content)):
             log.advise(
@@ -275,7 +278,7 @@ class Planner:
             )
         given = added if file.contents is None else (*item.content, *added)
         is_open = file.mode is None and item.mode & 0o004
-        if (
+        if (file.mode is None and content.secrets(given)) or (
             is_open
             and given
             and (_is_for_secrets(path, file) or holds_private_key(content.chunks(given)))
@@ -299,7 +302,3 @@ def _is_for_secrets(path: str, file: File) -> bool:
     """Tell whether the path is one for secrets, and the file's owner is the one who needs them."""
     is_the_owners = file.user is not None or path.startswith("/root/")
     return path.startswith(_FOLDERS_FOR_SECRETS) or (is_the_owners and path.endswith(_USERS_LOGINS))
-
-
-def _fingerprint(item: Item) -> str:
-    return f"{item.kind}:{content.digest(item.content or (item.target.encode(errors='replace'),))}"

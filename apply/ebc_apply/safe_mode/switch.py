@@ -95,6 +95,7 @@ def leave_through(apply_files: Callable[[], list[Action]], job: Job) -> list[Act
 def _saved_access(gather: Step, choice: Choice) -> SavedAccess | None:
     """Return the access that the gather saved. If it did not get that far, gather it now."""
     with suppress(Failure):  # A damaged record is no reason to give up.
+        state.read_settings()  # The record's passwords and files are in there.
         access = state.read_struct(state.ACCESS, SavedAccess)
         if access or (gather.outcome == "ok" and state.exists(state.GATHERED)):
             return access

@@ -1,11 +1,12 @@
 """A file's content as a list of parts, so that a large one is never held in memory."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import IO, NamedTuple
 
 from ebc_apply.tree import rooted
+from ebc_core import state
 from ebc_core.runtime import planning
 from ebc_core.runtime.errors import Failure
 
@@ -16,6 +17,7 @@ class Span(NamedTuple):
     source: str | IO[bytes]  # A resolved path of the node, or a download.
     start: int
     size: int
+    is_secret: bool = False  # Whether it came from a store of secrets.
 
 
 Content = tuple[bytes | Span, ...]
@@ -63,6 +65,27 @@ def digest(content: Content) -> str:
     for chunk in chunks(content):
         hashed.update(chunk)
     return hashed.hexdigest()
+
+
+def secrets(content: Content) -> list[Span]:
+    return [part for part in content if isinstance(part, Span) and part.is_secret]
+
+
+def digest_to_store(content: Content, is_secret: bool = False) -> str:
+    """Return a digest that may go into a record. That of a secret is keyed."""
+    return _keying()(digest(content)) if is_secret or secrets(content) else digest(content)
+
+
+def has_digest(*stored: str) -> Callable[[Content], bool]:
+    """Return a test for whether some content has one of these stored digests."""
+    keyed = _keying() if stored and state.exists(state.DIGEST_KEY) else str
+    return lambda content: (plain := digest(content)) in stored or keyed(plain) in stored
+
+
+def _keying() -> Callable[[str], str]:
+    from ebc_core.state import secret_digests  # Most machines have no secret.
+
+    return secret_digests.keying()
 
 
 def same(one: Content, other: Content) -> bool:

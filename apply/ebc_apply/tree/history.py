@@ -22,7 +22,7 @@ def note(job: Job, changes: Sequence[Change]) -> None:
             for change in changes:
                 earlier = record.paths.get(change.path)
                 is_new = change.old is None or bool(earlier and earlier.is_new)
-                record.paths[change.path] = _as_written(change, job.origin, is_new)
+                record.paths[change.path] = _as_written(change, job.origin, is_new, earlier)
 
 
 def foresee(changes: Sequence[Change]) -> None:
@@ -31,15 +31,17 @@ def foresee(changes: Sequence[Change]) -> None:
         plan.memory(view.Foreseen).add(changes)
 
 
-def _as_written(change: Change, origin: str | None, is_new: bool) -> Written:
+def _as_written(
+    change: Change, origin: str | None, is_new: bool, earlier: Written | None
+) -> Written:
     item, keys = change.new, list(map(list, change.keys))
     if item is None:
         return Written("removed", "", 0, 0, 0, keys, origin)
-    return Written(item.kind, digest(item), item.mode, item.uid, item.gid, keys, origin, is_new)
-
-
-def digest(item: view.Item) -> str:
-    return content.digest(item.content or (item.target.encode(errors="surrogateescape"),))
+    # A later change may keep some of the file's text, and with it the secret.
+    is_secret = bool(content.secrets(item.content) or (earlier and earlier.is_secret))
+    digest = content.digest_to_store(item.substance(), is_secret)
+    owner = item.uid, item.gid
+    return Written(item.kind, digest, item.mode, *owner, keys, origin, is_new, is_secret)
 
 
 def is_written(path: str, tree: view.Tree) -> bool:

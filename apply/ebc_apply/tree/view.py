@@ -31,6 +31,10 @@ class Item(NamedTuple):
     inode: tuple[int, int] | None = None
     names: int = 1
 
+    def substance(self) -> Content:
+        """Return what its digest covers: a file's content, or a link's target."""
+        return self.content or (self.target.encode(errors="surrogateescape"),)
+
 
 class Change(NamedTuple):
     action: str  # create, replace, adjust (mode and owner only), empty or remove

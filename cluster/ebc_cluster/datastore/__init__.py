@@ -31,9 +31,9 @@ class Backend(Protocol):
         """k3s's live values under K3S_PREFIX."""
 
 
-def backend(settings: Cluster) -> Backend:
+def backend(settings: Cluster, from_source: str = "") -> Backend:
     """Only the driver in use is imported: some are optional, and all are slow to load."""
-    url = (settings.datastore or "").strip()
+    url = from_source or str(settings.datastore or "").strip()
     if url.startswith(("http://", "https://")):
         from ebc_cluster.datastore.etcd import Etcd
 

@@ -82,7 +82,8 @@ def _signs(member: Member) -> list[str]:
     # The settings may have us read or write one of these paths ourselves.
     ours = {node.path(member.path(name), follow=False) for name in _profile_files(member)}
     ours |= {node.path(settings.token_file, follow=False)} if settings.token_file else set()
-    database = (settings.datastore or "").strip().removeprefix("sqlite://").partition("?")[0]
+    url = settings.datastore if isinstance(settings.datastore, str) else ""
+    database = url.strip().removeprefix("sqlite://").partition("?")[0]
     ours.add(os.path.normpath(database))
     places = {name: node.path(name, follow=False) for name in (*_KUBEADM, *k3s, _K3S_KUBECONFIG)}
     return [name for name, place in places.items() if place not in ours and os.path.lexists(place)]

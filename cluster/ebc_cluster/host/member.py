@@ -11,7 +11,7 @@ from ebc_core.runtime import limits, log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.base import convert
 from ebc_core.schema.host import Hostname
-from ebc_core.sections.cluster import Cluster, service_ip
+from ebc_core.sections.cluster import SHORTEST_TOKEN, Cluster, Datastore, service_ip, source_of
 from ebc_core.sections.profile import Profile
 from ebc_core.settings.tree import lookup
 from ebc_core.state import instance
@@ -106,7 +106,40 @@ class Member:
     def token(self) -> str:
         if self.settings.token_file:
             return tokens.read(node.path(self.settings.token_file))
-        return tokens.normalised(self.settings.token or "")
+        return tokens.normalised(self.token_as_given)
+
+    @cached_property
+    def token_as_given(self) -> str:
+        """`cluster.token`, from its source if it has one."""
+        text = self._text("token")
+        if source_of(self.settings.token) and (
+            len(text) < SHORTEST_TOKEN or not text.isprintable()
+        ):
+            raise Failure(
+                f"{self.token_place} must hold one line of {SHORTEST_TOKEN} characters or more; "
+                "see `ebc-cluster token`"
+            )
+        return text
+
+    @property
+    def token_place(self) -> str:
+        wanted = source_of(self.settings.token)
+        if wanted and not wanted.is_secret():  # Such a URL may hold a password.
+            return "the source of cluster.token"
+        return wanted.source if wanted else self.settings.token_file or "cluster.token"
+
+    @cached_property
+    def datastore_url(self) -> str:
+        if not source_of(self.settings.datastore):
+            return self._text("datastore")
+        return str(convert(self._text("datastore"), Datastore, ("the secret of datastore",)))
+
+    def _text(self, key: str) -> str:
+        if not (wanted := source_of(given := getattr(self.settings, key))):
+            return str(given or "").strip()
+        from ebc_cluster.host import referenced  # The HTTP client is slow to load.
+
+        return referenced.read(key, wanted)
 
     def path(self, name: str) -> str:
         """Where on the node a file of the profile is."""

@@ -36,7 +36,7 @@ def run(new_token_file: str, old_token_file: str | None, dry_run: bool) -> None:
         records.finish_encrypting(record)
     if old.token != new.token:
         Records(old).remember_refusal()
-    where = member.settings.token_file or "cluster.token"
+    where = member.token_place
     log.warn(
         f"the records are under the new token; put it in {where} on every server, this one too"
     )

@@ -22,6 +22,7 @@ from ebc_core.runtime import log, node
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient
+from ebc_core.sections.cluster import source_of
 
 _WAIT_WITH_FILES = 30.0  # kubelet waits for us, and a server with its CAs can start regardless.
 _WAIT_WHEN_EXPIRED = 2.0  # Its services are down until we have renewed its leaves.
@@ -45,7 +46,8 @@ class RecordUpdate:
         """`before` has the files on disk. None if they suffice and the datastore is unreachable."""
         self._check_rotation(before)
         merged = self._write_record(before)
-        tokens.warn_if_example(self._member.token)
+        if merged or not source_of(self._member.settings.token):  # Its store may be down.
+            tokens.warn_if_example(self._member.token)
         if merged is None:
             self._check_authorities(None, before)
         return merged
@@ -67,7 +69,7 @@ class RecordUpdate:
                 raise Failure(f"{group.name} was signed by another CA; have that one renew it")
 
     def _write_record(self, before: Mapping[str, Files]) -> Merged | None:
-        request, store = self._request, self._records.store
+        request = self._request
         can_do_without = not (
             request.force
             or request.needs_datastore
@@ -91,7 +93,8 @@ class RecordUpdate:
                     return merged
                 log.info("another server wrote to the datastore first; looking again")
                 if not deadline.remaining():
-                    raise Transient(f"the record in the datastore {store.name} keeps changing")
+                    name = records.store.name
+                    raise Transient(f"the record in the datastore {name} keeps changing")
         except Transient as failure:
             if not can_do_without:
                 raise Failure(f"{failure}; nothing was changed") from None
@@ -127,7 +130,7 @@ class RecordUpdate:
             return merge(groups, before, theirs, memory, store.name, force, policy, is_protected)
 
         if settings.profile == "k3s":
-            both = self._member.token, (settings.token or "").strip()
+            both = self._member.token, self._member.token_as_given
             theirs = datastore.call(store, lambda: k3s.files(store.k3s_rows(), both), wait)
             self.is_k3s_owned = theirs is not None
             if theirs is not None:

@@ -5,7 +5,9 @@ with the old one inside, so that the new token opens every record from that one 
 has the new token then encrypts the other records anew, and removes the old token.
 """
 
+import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import TypeVar
 
 import msgspec
@@ -18,7 +20,7 @@ from ebc_cluster.pki import shared
 from ebc_cluster.sync.merge import is_another_cluster
 from ebc_cluster.sync.record import KEY, Record, SyncState, TokenChange
 from ebc_core import state
-from ebc_core.runtime import node
+from ebc_core.runtime import deadline, node
 from ebc_core.runtime.errors import Failure
 
 BOOTSTRAP, SERVERS, RESTART = OTHER_KEYS = "bootstrap", "servers", "restart"
@@ -33,8 +35,17 @@ class Records:
     def __init__(self, member: Member, seconds: float | None = None) -> None:
         """`seconds` is how long each call may wait for the datastore."""
         self._member, self.seconds = member, seconds
-        self.store = datastore.backend(member.settings)
-        self.pki = StoredValue(self.store, KEY, member.token, Record)
+
+    # The URL and the token may be in a store of secrets, which gets as long as the datastore.
+    @cached_property
+    def store(self) -> datastore.Backend:
+        with deadline.at_most(self.seconds or math.inf):
+            return datastore.backend(self._member.settings, self._member.datastore_url)
+
+    @cached_property
+    def pki(self) -> StoredValue[Record]:
+        with deadline.at_most(self.seconds or math.inf):
+            return StoredValue(self.store, KEY, self._member.token, Record)
 
     def value(self, key: str, kind: type[_Value]) -> StoredValue[_Value]:
         """One of the other records. Call `read_pki` first if you may create it."""
@@ -97,8 +108,9 @@ class Records:
         return tokens.derive(self._member.token, b"early-boot-config refused token 1").hex()
 
     def _advice(self) -> str:
-        file = self._member.settings.token_file
-        where = f"write the new token to {file}" if file else "set cluster.token to the new token"
+        place = self._member.token_place
+        is_setting = place == "cluster.token"
+        where = f"set {place} to the new token" if is_setting else f"write the new token to {place}"
         return f"If `ebc-cluster rotate-token` was run, {where}; this server keeps its files"
 
     def finish_encrypting(self, record: Record) -> None:

@@ -1,6 +1,5 @@
 """Turning an s3:// or gs:// URL into a request that carries this machine's credentials."""
 
-import os
 import re
 import threading
 import time
@@ -10,6 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from ebc_core.net import machine_identity
 from ebc_core.net.machine_identity import AwsIdentity, AwsKeys
+from ebc_core.net.resource import endpoint
 from ebc_core.runtime.errors import Failure, missing_library
 
 # Both clouds hand out credentials that last for five more minutes at least.
@@ -39,7 +39,7 @@ class Buckets:
         key = quote(unquote(path)) + (f"?{query}" if query else "")
         self._refresh(scheme)
         if scheme == "gs":
-            base = _endpoint("STORAGE_EMULATOR_HOST") or "https://storage.googleapis.com"
+            base = endpoint("STORAGE_EMULATOR_HOST") or "https://storage.googleapis.com"
             bearer = {"Authorization": f"Bearer {self._google_token}"} if self._google_token else {}
             return Request(f"{base}/{bucket}{key}", bearer)
         region = self._region(bucket)
@@ -81,14 +81,8 @@ class Buckets:
                 self._asked_at[scheme] = time.monotonic()
 
 
-def _endpoint(variable: str) -> str:
-    """Only the image's environment can name another store. User data cannot."""
-    given = os.environ.get(variable, "").strip().rstrip("/")
-    return given if "://" in given or not given else f"http://{given}"
-
-
 def _s3_bucket_url(bucket: str, region: str) -> str:
-    if base := _endpoint("AWS_ENDPOINT_URL_S3") or _endpoint("AWS_ENDPOINT_URL"):
+    if base := endpoint("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"):
         return f"{base}/{bucket}"
     host = f"s3.{region}.amazonaws.com" + (".cn" if region.startswith("cn-") else "")
     # Amazon's certificate covers one label, so any other name goes into the path.

@@ -1,4 +1,4 @@
-"""Downloads over http and https, and from buckets.
+"""Downloads over http and https, from buckets, and from the stores of secrets.
 
 This is `http.client` because `requests` and urllib3 rewrite a URL's escapes and dot segments,
 which can break a signature.
@@ -6,9 +6,10 @@ which can break a signature.
 
 import base64
 import http.client
+import io
 import ssl
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import TypeVar
 from urllib.parse import SplitResult, quote, unquote_to_bytes, urljoin
@@ -16,10 +17,11 @@ from urllib.parse import SplitResult, quote, unquote_to_bytes, urljoin
 from ebc_core import __version__
 from ebc_core.net import proxies, refusals, resource
 from ebc_core.net.buckets import Buckets, Request
-from ebc_core.net.http import make_strict
-from ebc_core.net.options import FetchOptions, Resource
+from ebc_core.net.http import make_strict, read_body
+from ebc_core.net.options import FetchOptions, Resource, is_secret
 from ebc_core.net.refusals import Refused
 from ebc_core.net.transfer import Transfer, network_errors
+from ebc_core.runtime import limits
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
@@ -64,6 +66,11 @@ class Client:
         body = Transfer(deadline, extend, self._options.total_timeout)
 
         def attempt() -> _Result:
+            if fact := resource.unfilled_fact(wanted.source):
+                raise Failure(f"{fact} is not known here; see `early-boot-config show platform`")
+            if is_secret(wanted.source):
+                value = self._secret(wanted.source, deadline, body)
+                return consume(resource.unpacked(io.BytesIO(value), wanted))
             with self._reply(wanted, deadline, body) as reply:
                 body.start(reply)
                 return consume(resource.unpacked(body, wanted))
@@ -85,25 +92,12 @@ class Client:
         url, credentials, region = self._buckets.request(source) if in_bucket else Request(source)
         headers = {**wanted.headers, **credentials}
         for _ in range(_REDIRECTS + 1):
-            # Over plain http, a proxy would see the credentials.
-            direct = bool(credentials) and not url.startswith("https:")
-            connection, target, route_headers = self._route(resource.split(url), direct, deadline)
-            with closing(connection):
+            with self._request(url, headers, None, bool(credentials), deadline, body) as reply:
+                if reply.status in (200, 204):
+                    yield reply
+                    return
                 with network_errors():
-                    response_timeout = self._options.response_timeout
-                    body.expect_reply(
-                        10 if response_timeout is None else response_timeout or deadline.seconds
-                    )
-                    make_strict(connection, body.seconds_left)
-                    fields = {name.lower(): v for name, v in (route_headers | headers).items()}
-                    encoded = {name.title(): v.strip().encode() for name, v in fields.items()}
-                    connection.request("GET", target, headers=encoded)
-                    reply = connection.getresponse()
                     error_body = reply.read(4096) if reply.status >= 400 else b""
-                with reply:
-                    if reply.status in (200, 204):
-                        yield reply
-                        return
             if reply.status in (408, 429) or reply.status >= 500:
                 raise Transient(f"HTTP {reply.status}")
             if in_bucket and self._buckets.learn_region(
@@ -121,6 +115,48 @@ class Client:
             if was_secure and url[:5].lower() == "http:" and not wanted.hash:
                 raise Failure("it redirects from https to plain http; give a hash, or another URL")
         raise Failure(f"it redirects more than {_REDIRECTS} times")
+
+    def _secret(self, source: str, deadline: Deadline, transfer: Transfer) -> bytes:
+        """Return a secret's value. No redirect is followed, since it would get our credentials."""
+        from ebc_core.net.secret_stores import reading, replies  # Most boots have no secret.
+
+        def ask(url: str, headers: Mapping[str, str], body: bytes | None = None) -> replies.Reply:
+            with self._request(url, headers, body, True, deadline, transfer) as reply:
+                if reply.status in (408, 412, 429) or reply.status >= 500:
+                    raise Transient(f"HTTP {reply.status}")
+                with network_errors():
+                    answer = read_body(reply, limits.USER_DATA)
+            if len(answer) > limits.USER_DATA:
+                raise Failure(limits.TOO_LARGE)
+            return replies.Reply(reply.status, answer)
+
+        return reading.read(source, ask)
+
+    @contextmanager
+    def _request(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        sent: bytes | None,
+        has_credentials: bool,
+        deadline: Deadline,
+        transfer: Transfer,
+    ) -> Iterator[http.client.HTTPResponse]:
+        """Make one GET or, if there is something to send, one POST."""
+        # Over plain http, a proxy would see the credentials.
+        direct = has_credentials and not url.startswith("https:")
+        connection, target, route_headers = self._route(resource.split(url), direct, deadline)
+        with closing(connection):
+            with network_errors():
+                timeout = self._options.response_timeout
+                transfer.expect_reply(10 if timeout is None else timeout or deadline.seconds)
+                make_strict(connection, transfer.seconds_left)
+                fields = {name.lower(): v for name, v in {**route_headers, **headers}.items()}
+                encoded = {name.title(): v.strip().encode() for name, v in fields.items()}
+                connection.request("GET" if sent is None else "POST", target, sent, encoded)
+                reply = connection.getresponse()
+            with reply:
+                yield reply
 
     def _route(
         self, url: SplitResult, direct: bool, deadline: Deadline

@@ -1,9 +1,10 @@
-"""This machine's own cloud credentials, from the metadata service of EC2 or GCE."""
+"""This machine's own cloud credentials, from the metadata service of EC2, GCE or Azure."""
 
 import json
 import os
 import re
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 from ebc_core.net import cloud_services
 from ebc_core.net.metadata import Service, Session
@@ -13,6 +14,10 @@ from ebc_core.runtime.retry import Transient
 
 _SECONDS_FOR_AN_ANSWER = 5
 _ROLES = "/latest/meta-data/iam/security-credentials/"
+_GOOGLE_ACCOUNT = "/computeMetadata/v1/instance/service-accounts/default"
+# It answers 400 while the VM has no identity.
+_AZURE = Service("Azure's IMDS", headers={"Metadata": "true"}, none=[400], not_yet=[404, 410])
+_AZURE_ASSET_TAG = "7783-7084-3265-9085-8269-3286-77"
 
 
 class AwsKeys(NamedTuple):
@@ -24,6 +29,7 @@ class AwsKeys(NamedTuple):
 class AwsIdentity(NamedTuple):
     keys: AwsKeys | None = None
     region: str | None = None
+    is_instance: bool = False  # Whether it is on EC2, where it may yet be given a role.
 
 
 def aws() -> AwsIdentity:
@@ -37,21 +43,54 @@ def aws() -> AwsIdentity:
         return AwsIdentity(None, region)
     region = region or _ask(session, "/latest/meta-data/placement/region")
     if not (role := _ask(session, _ROLES)):
-        return AwsIdentity(None, region)
+        return AwsIdentity(None, region, is_instance=True)
     document = _ask(session, _ROLES + _word(role.split()[0]))
     return AwsIdentity(
         AwsKeys(*_fields(document, "AccessKeyId", "SecretAccessKey", "Token")), region
     )
 
 
+def is_on_gce() -> bool:
+    is_gce = node.dmi("product_name").startswith("Google") or conditions.is_named_platform("gcp")
+    return is_gce or bool(os.environ.get(cloud_services.GCE.variable))
+
+
 def google_token() -> str | None:
     """An access token of the instance's service account, if it has one."""
-    is_gce = node.dmi("product_name").startswith("Google") or conditions.is_named_platform("gcp")
-    is_named = bool(os.environ.get(cloud_services.GCE.variable))
-    if not ((is_gce or is_named) and (session := _session(cloud_services.GCE))):
-        return None
-    document = _ask(session, "/computeMetadata/v1/instance/service-accounts/default/token")
+    document = _of_google_account("token")
     return None if document is None else _fields(document, "access_token")[0]
+
+
+def google_identity(audience: str) -> str | None:
+    """Return a JWT in which Google tells the audience which instance this is."""
+    return _of_google_account(f"identity?{urlencode({'audience': audience, 'format': 'full'})}")
+
+
+def _of_google_account(item: str) -> str | None:
+    session = _session(cloud_services.GCE) if is_on_gce() else None
+    return _ask(session, f"{_GOOGLE_ACCOUNT}/{item}") if session else None
+
+
+def is_on_azure() -> bool:
+    has_tag = node.dmi("chassis_asset_tag") == _AZURE_ASSET_TAG
+    return has_tag or conditions.is_named_platform("azure")
+
+
+def azure_token(audience: str, client_id: str | None) -> str | None:
+    """Return an access token of the VM's managed identity, if it has one."""
+    query = {"api-version": "2018-02-01", "resource": audience}
+    query |= {"client_id": client_id} if client_id else {}
+    document = _of_azure(f"identity/oauth2/token?{urlencode(query)}")
+    return None if document is None else _fields(document, "access_token")[0]
+
+
+def of_azure_vm(field: str) -> str:
+    return _of_azure(f"instance/compute/{field}?api-version=2021-08-01&format=text") or ""
+
+
+def _of_azure(item: str) -> str | None:
+    session = _session(_AZURE) if is_on_azure() else None
+    return _ask(session, f"/metadata/{item}") if session else None
 
 
 def _session(service: Service) -> Session | None:

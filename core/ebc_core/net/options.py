@@ -3,6 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+# The schemes of `secret_urls`, which a boot without secrets does not load.
+SECRET_STORES = (
+    *("aws-secretsmanager", "aws-ssm", "gcp-secretmanager", "azure-keyvault"),
+    *("vault", "credential"),
+)
+
+
+def is_secret(url: str) -> bool:
+    """Tell whether this is a reference to a secret, which only the machine itself can read."""
+    scheme, colon, _ = url[:100].lstrip().partition(":")
+    return bool(colon) and scheme.lower() in SECRET_STORES
+
 
 class Resource(NamedTuple):
     """Content at an http, https, s3, gs or data URL. The hash covers the decompressed bytes."""

@@ -1,17 +1,19 @@
 """Checking URLs, and unpacking and verifying the content that they name."""
 
 import io
+import os
 import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
 
-from ebc_core.net.options import Resource
+from ebc_core.net.options import SECRET_STORES, Resource, is_secret
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.encoding import from_base64
 from ebc_core.runtime.errors import Failure
 
 CHUNK = 1 << 18
+FACT = r"\{platform\.([^{}\n]+)\}"
 
 
 def is_inline(url: str) -> bool:
@@ -20,6 +22,23 @@ def is_inline(url: str) -> bool:
 
 def is_in_bucket(url: str) -> bool:
     return url.strip()[:5].lower() in ("s3://", "gs://")
+
+
+def unfilled_fact(url: str) -> str | None:
+    """Return the first {platform.NAME} that no fact has replaced."""
+    found = not is_inline(url) and "{platform." in url and re.search(FACT, url)
+    return found[0] if found else None
+
+
+def needs_the_machine(url: str) -> bool:
+    """Tell whether only the machine that it is meant for can follow this URL."""
+    return is_secret(url) or bool(unfilled_fact(url))
+
+
+def endpoint(*variables: str) -> str:
+    """Return another address for a cloud's service. Only the image's environment can name one."""
+    given = next(filter(None, map(os.environ.get, variables)), "").strip().rstrip("/")
+    return given if "://" in given or not given else f"http://{given}"
 
 
 def is_plain_http(url: str) -> bool:
@@ -33,6 +52,10 @@ def shown(url: str) -> str:
     """A URL fit for a log: without its password and its query."""
     if is_inline(url):
         return "a data URL"
+    if is_secret(url):  # Its query says which field is meant, and holds no signature.
+        return url.strip()[:300]
+    if unfilled_fact(url):
+        return re.sub(r"(?<=://)[^/]*@|[?#].*", "", url.strip())[:300]
     parts = _split_bucket_url(url) if is_in_bucket(url) else split(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"[:300]
 
@@ -43,6 +66,9 @@ def split(url: str) -> SplitResult:
     scheme = re.match(r"(?ai)(https?|arn|[a-z][a-z0-9+.-]{0,15}(?=://)):", url.strip())
     if not scheme:
         raise Failure("the source must be an s3, gs, http, https or data URL")
+    if re.search("aws|ssm|secret|vault|cred", scheme[1].lower()):
+        schemes = ", ".join(SECRET_STORES)
+        raise Failure(f"{scheme[0]} is not supported here; a secret's source starts with {schemes}")
     if scheme[1].lower() not in ("http", "https"):
         raise Failure(
             f"{scheme[0]} URLs are not supported, only http, https, s3, gs and data; "
@@ -70,10 +96,18 @@ def _split_bucket_url(url: str) -> SplitResult:
 
 def check(resource: Resource) -> None:
     """Refuse what is wrong before anything is asked for."""
-    if is_in_bucket(resource.source):
-        _split_bucket_url(resource.source)
-    elif not is_inline(resource.source):
-        split(resource.source)
+    if unfilled_fact(source := resource.source):  # It is checked with examples.
+        source = re.sub(FACT, "10", re.sub(rf"://\[{FACT}\]", "://[::1]", source))
+    if is_secret(source):
+        from ebc_core.net import secret_urls  # Most boots have no secret to fetch.
+
+        secret_urls.parse(source)
+        if resource.headers:
+            raise Failure("a secret is read with the machine's identity; remove the headers")
+    elif is_in_bucket(source):
+        _split_bucket_url(source)
+    elif not is_inline(source):
+        split(source)
     digest = resource.hash
     if digest and not re.fullmatch(r"(?ai)sha256-[0-9a-f]{64}|sha512-[0-9a-f]{128}", digest):
         raise Failure("the hash must be sha256-HEX or sha512-HEX")

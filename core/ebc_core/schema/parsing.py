@@ -33,6 +33,10 @@ def _with_names_for_places(invalid: InvalidSetting, settings: Table) -> InvalidS
 
 
 def _parse(settings: Table) -> Settings:
+    if "platform" in settings and "{platform." in repr(settings):
+        from ebc_core.settings import source_facts  # It loads the URL parser, which is slow.
+
+        settings = source_facts.in_settings(settings)
     shared, cluster = convert(settings, Shared, ("settings",)), None
     provision = _provision(convert(settings.get("provision", {}), Table, _PROVISION))
     if settings.get("cluster") is not None:

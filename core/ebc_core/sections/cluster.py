@@ -8,8 +8,12 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from ebc_core import state
+from ebc_core.net.options import SECRET_STORES, is_secret
+from ebc_core.runtime.budget import Budget
+from ebc_core.runtime.errors import Failure
 from ebc_core.schema.base import AbsolutePath, Closed, matching
 from ebc_core.schema.host import Hostname
+from ebc_core.sections.fetch import Resource, check_resource
 from ebc_core.sections.profile import Profile
 from ebc_core.settings.tree import clean_path
 
@@ -33,7 +37,8 @@ San = Annotated[str, matching(r"(?:\*\.)?[A-Za-z0-9_:.-]{1,253}", "one DNS name 
 Datastore = Annotated[
     str,
     matching(
-        r"\s*(?:sqlite:///|postgres(?:ql)?://|mysql://|https?://|(?=\S*@(?:tcp|unix)\())[^\x00]+",
+        r"\s*(?:sqlite:///|postgres(?:ql)?://|mysql://|https?://|(?=\S*@(?:tcp|unix)\()"
+        rf"|(?:{'|'.join(SECRET_STORES)}):)[^\x00]+",
         "a URL: sqlite:///PATH, postgres://…, mysql://…, or http(s)://… for etcd",
     ),
 ]
@@ -122,13 +127,14 @@ class State(Closed, frozen=True):
 class Cluster(Closed, frozen=True):
     role: Literal["server", "worker"] = "server"
     """A worker has no token, datastore or CA."""
-    token: str | None = None
-    """The secret that the servers share, of 16 characters or more. See `ebc-cluster token`."""
+    token: str | Resource | None = None
+    """The secret that the servers share, of 16 characters or more, or its source. See
+    `ebc-cluster token`."""
     token_file: AbsolutePath | None = None
     """A file that holds the token, in place of `token`."""
-    datastore: Datastore | None = None
-    """The URL of the SQLite, PostgreSQL, MySQL or etcd store. The default is SQLite on this
-    node."""
+    datastore: Datastore | Resource | None = None
+    """The URL of the SQLite, PostgreSQL, MySQL or etcd store, or a source that holds it. The
+    default is SQLite on this node."""
     datastore_cafile: AbsolutePath | None = None
     """A PEM file with the CA of the datastore's server."""
     datastore_certfile: AbsolutePath | None = None
@@ -222,7 +228,13 @@ class Cluster(Closed, frozen=True):
         steps = self.bootstrap
         if (self.token is None) == (self.token_file is None):
             raise ValueError("a server needs one of token and token-file; see `ebc-cluster token`")
-        if self.token is not None and len(self.token.strip()) < SHORTEST_TOKEN:
+        for key, given in (("token", self.token), ("datastore", self.datastore)):
+            if wanted := source_of(given):
+                _check_source(key, wanted)
+        own = None if source_of(self.token) else self.token
+        if isinstance(own, str) and re.match(r"(?i)\s*(aws|gcp|azure|vault|secret)[\w-]*://", own):
+            raise ValueError(f"token names no store; these are {', '.join(SECRET_STORES)}")
+        if isinstance(own, str) and len(own.strip()) < SHORTEST_TOKEN:
             raise ValueError(
                 f"the token needs {SHORTEST_TOKEN} characters; see `ebc-cluster token`"
             )
@@ -236,6 +248,23 @@ class Cluster(Closed, frozen=True):
     @property
     def wipes(self) -> bool:
         return self.state is not None and self.bootstrap.on_failure != "stay"
+
+
+def source_of(given: str | Resource | None) -> Resource | None:
+    """Return where a token or a datastore's URL is kept, or None if it is given as it is."""
+    if isinstance(given, str):
+        is_mysql_login = re.search(r"@(tcp|unix)\(", given)  # Its user may be named vault.
+        return Resource(given) if is_secret(given) and not is_mysql_login else None
+    return given
+
+
+def _check_source(key: str, wanted: Resource) -> None:
+    try:
+        if wanted.source[:5].lower() == "data:":
+            raise Failure("a data URL hides nothing; give its text")
+        check_resource(wanted, Budget())
+    except Failure as failure:
+        raise ValueError(f"{key} is not usable: {failure}") from None
 
 
 def service_ip(cidrs: str) -> str:

@@ -11,6 +11,7 @@ from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.base import Closed
 from ebc_core.schema.provision import Provision, invalid, place
+from ebc_core.settings import platform
 from ebc_core.settings.tree import KeyPath
 
 PHASE = None
@@ -19,16 +20,19 @@ Seconds = Annotated[float, Meta(ge=0, le=1e6, description="seconds, from 0 to 10
 
 
 class Resource(Closed, frozen=True):
-    """Content at an http, https, s3, gs or data URL. The hash covers the decompressed bytes."""
+    """Content at an http, https, s3, gs or data URL, or in a store of secrets."""
 
     source: str
-    """The URL of the content."""
+    """The URL of the content. It may hold facts, such as {platform.instance-id}."""
     hash: str | None = None
     """sha256-HEX or sha512-HEX, of the decompressed bytes."""
     compression: Literal["gzip", ""] = ""
     """With gzip, the content is decompressed."""
     headers: dict[str, str] = {}
     """HTTP headers for the request. They are dropped on a redirect."""
+
+    def is_secret(self) -> bool:
+        return options.is_secret(self.source)
 
     def for_download(self) -> options.Resource:
         return options.Resource(**{key: getattr(self, key) for key in Resource.__struct_fields__})
@@ -101,3 +105,5 @@ def check_resource(given: Resource, budget: Budget) -> None:
     resource.check(wanted)
     if resource.is_inline(wanted.source):
         resource.inline(wanted, budget)
+    else:
+        platform.check_template(wanted.source)

@@ -17,7 +17,7 @@ from ebc_core.logins.passwd import Database
 from ebc_core.runtime import log, node, plain_files
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import platform
-from ebc_core.state import old_records
+from ebc_core.state import old_records, outline
 from ebc_core.state.safe_mode import SavedAccess
 
 # What opens the machine comes first.
@@ -63,6 +63,15 @@ class Written(Struct, frozen=True):
     keys: list[list[str]]
     origin: str | None  # The file that the settings came from, or None for a stream.
     is_new: bool = False  # Nothing was at this path before we wrote it.
+    is_secret: bool = False  # It has held a referenced secret, so its digest is keyed.
+
+    def has_digest(self, plain: str) -> bool:
+        """Tell whether this is the SHA-256 of what was written."""
+        if not self.is_secret:
+            return plain == self.digest
+        from ebc_core.state import secret_digests  # Most machines have no secret.
+
+        return secret_digests.keying()(plain) == self.digest
 
 
 class Given(Struct):
@@ -71,7 +80,7 @@ class Given(Struct):
     by_safe_mode: list[Gift] = []
     platform_keys: list[str] = []  # Those in settings that have been replaced or reset.
     paths: dict[str, Written] = {}  # By resolved path.
-    # Replaced settings whose gifts the next apply is to work out. Their apply did not end.
+    # Outlines of replaced settings whose apply did not end. The next one works out their gifts.
     unlisted: list[dict[str, Any]] = []
     failed: list[dict[str, Any]] = []  # Likewise, but only the access that they gave counts.
     applied_at_the_upgrade: list[dict[str, Any]] = []  # The last ones that release 0.2.0 applied.
@@ -126,6 +135,9 @@ def changing() -> Iterator[Given]:
         log.warn(f"what was given to this machine before is forgotten: {failure}")
         record = Given()
     yield record
+    record.unlisted = list(map(outline.of, record.unlisted))
+    failed = list(map(outline.of, record.failed))
+    record.failed = [each for n, each in enumerate(failed) if each not in failed[:n]]
     if record != Given() or state.exists(state.GIVEN):
         state.write_record(state.GIVEN, msgspec.to_builtins(record))
     old_records.remove()
@@ -140,8 +152,8 @@ def before_settings_go() -> None:
             record.applied_at_the_upgrade = [state.read_settings() or {}]
         elif outcome == "unfinished":
             record.unlisted.append(state.read_settings() or {})
-        elif outcome == "failed" and (settings := state.read_settings() or {}) not in record.failed:
-            record.failed.append(settings)
+        elif outcome == "failed":
+            record.failed.append(state.read_settings() or {})
 
 
 def applied_before_the_upgrade() -> dict[str, Any] | None:

@@ -9,8 +9,11 @@ from typing import Any, TypeVar
 
 from ebc_core.runtime import files, log, node, planning
 from ebc_core.runtime.errors import Failure
+from ebc_core.state import borrowing
 from ebc_core.state.table import (
+    ACCESS,
     APPLIED,
+    DELIVERY,
     DIRECTORY,
     GATHERED,
     REPORTS,
@@ -22,6 +25,7 @@ from ebc_core.state.table import (
 _Struct = TypeVar("_Struct")
 
 
+_BORROWERS = (os.path.basename(DELIVERY), os.path.basename(ACCESS))
 _DEEPEST = 100  # Above the limit on user data's nesting, and far below Python's on recursion.
 
 
@@ -138,12 +142,40 @@ def read_record(name: str, version: int = 1) -> dict[str, Any] | None:
     record = read_json(name)
     if record is not None and type(record.get("version")) is not int:
         raise damaged(name)
+    if record and record["version"] == borrowing.VERSION and os.path.basename(name) in _BORROWERS:
+        return _with_borrowed_texts(name, record)
     if record is not None and record.pop("version") != version:
         raise Failure(
             f"{node.path(name)} is not in format version {version}; "
             "if a newer release wrote it, upgrade early-boot-config"
         )
     return record
+
+
+def _with_borrowed_texts(name: str, record: dict[str, Any]) -> dict[str, Any]:
+    del record["version"]
+    settings = None
+    with suppress(Failure):  # Whoever needs the settings themselves reports their damage.
+        settings = read_json(f"{os.path.dirname(name)}/{os.path.basename(SETTINGS)}")
+    try:
+        return borrowing.with_texts(record, settings or {})
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
+        raise damaged(name) from None
+
+
+def write_delivery(record: dict[str, Any], settings: dict[str, Any]) -> None:
+    """Write delivery.json without the texts of these settings, which are to be written next."""
+    write_record(DELIVERY, borrowing.delivery_without_texts(record, settings), borrowing.VERSION)
+
+
+def drop_copies_from_access() -> None:
+    """Take the texts that settings.json has out of access.json. Call this as a gather ends."""
+    with suppress(Failure, OSError, AttributeError):  # Safe mode can use the file as it is.
+        record = read_json(ACCESS) or {}
+        if record.pop("version", None) == 1:
+            shorter = borrowing.access_without_texts(record, read_settings() or {})
+            if shorter != record:
+                write_record(ACCESS, shorter, borrowing.VERSION)
 
 
 def write_record(name: str, record: dict[str, Any], version: int = 1) -> None:

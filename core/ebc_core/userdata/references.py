@@ -18,6 +18,7 @@ def follow(reference: Reference, context: Context) -> list[Piece]:
     parent, wanted = reference
     try:
         resource.check(wanted)
+        wanted = _with_facts(wanted, context)
         name = resource.shown(wanted.source)
         parent.check_reference(wanted.source, name)
         if resource.is_plain_http(wanted.source) and not (wanted.hash or context.origin.on_node):
@@ -29,6 +30,9 @@ def follow(reference: Reference, context: Context) -> list[Piece]:
             data = resource.inline(wanted, context.budget)
         elif offline.skips(name):
             return []
+        elif context.origin.uses_examples and resource.needs_the_machine(wanted.source):
+            log.warn(f"{name} is not checked: only the machine itself can read it")
+            return []
         elif context.may_fetch:
             data = _download(wanted, context)
             log.info(f"read {len(data)} bytes from {name}")
@@ -38,6 +42,18 @@ def follow(reference: Reference, context: Context) -> list[Piece]:
     except Failure as failure:
         raise Failure(f"{parent.name} refers to another config: {failure}") from None
     return [parent.referenced(wanted.source, name, data)]
+
+
+def _with_facts(wanted: Resource, context: Context) -> Resource:
+    if not resource.unfilled_fact(wanted.source):
+        return wanted
+    from ebc_core.settings import platform, source_facts  # Most URLs hold no fact.
+
+    platform.check_template(wanted.source)
+    if offline.is_on():  # The facts may be on the network.
+        return wanted
+    facts = platform.read(context.origin.facts().platform)
+    return wanted._replace(source=source_facts.in_url(wanted.source, facts))
 
 
 def _download(wanted: Resource, context: Context) -> bytes:
@@ -51,7 +67,11 @@ def _download(wanted: Resource, context: Context) -> bytes:
         return data
     answers[key] = None
     deadline = Deadline(_SECONDS_TO_SALVAGE) if context.origin.salvage else context.deadline
-    data = Client(context.fetch_options, ACCEPT).read(wanted, context.budget, deadline)
+    options = context.fetch_options
+    cas = [c if isinstance(c, str) else _with_facts(c, context) for c in options.ca_certificates]
+    data = Client(options._replace(ca_certificates=cas), ACCEPT).read(
+        wanted, context.budget, deadline
+    )
     answers[key] = data
     if len(data) > _LARGEST_KEPT:
         del answers[key]
