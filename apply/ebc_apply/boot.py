@@ -18,7 +18,7 @@ from ebc_core import state
 from ebc_core.runtime import child, log, node, priority, systemd
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.state import instance
-from ebc_core.state.phases import BEFORE_LOGINS, COMMANDS, FILES, PHASES
+from ebc_core.state.phases import BEFORE_LOGINS, COMMANDS, EARLY, FILES, PHASES
 from ebc_orchestrator import partner
 from ebc_orchestrator.discover import Choice
 
@@ -87,6 +87,7 @@ class Boot:
         self._choice = choice
         self._delivered: Delivered | None = None
         self._is_going_on = True
+        self._included: set[str] = set()  # The files for which we have gathered again.
         self.has_worked = False  # Whether there was more to do than at an ordinary reboot.
         self.is_first = False  # Whether there were new settings to apply.
 
@@ -115,14 +116,14 @@ class Boot:
     def apply_what_is_due(self, prepare_cluster: Callable[[], None], is_boot: bool = False) -> None:
         """Run the phases up to the files. The cluster's state is mounted just before those."""
         if not (any(phase.is_due() for phase in PHASES) or any(map(state.exists, _OTHER_WORK))):
-            return
+            return None
         from ebc_apply import delivered, job
 
         self.has_worked, self.is_first = True, FILES.is_due()
         report_in = FILES if self.is_first else COMMANDS
         self._delivered = given = delivered.load(report_in, is_boot=is_boot)
         if given is None:
-            return
+            return None
         actions: list[Action] = []
         try:
             for phase in BEFORE_LOGINS:
@@ -131,10 +132,25 @@ class Boot:
                     prepare_cluster()
                 if phase.is_due():
                     actions += given.run(phase)
+                if phase == EARLY and self._has_gathered_includes(given):
+                    return self.apply_what_is_due(prepare_cluster, is_boot)
         finally:
             with suppress(OSError):  # The terminal of a `rerun` may be gone.
                 if actions or self.is_first:
                     job.show_changes(actions)
+
+    def _has_gathered_includes(self, given: "Delivered") -> bool:
+        """Gather again if the boothooks have written the files that the user data includes."""
+        awaited = set(given.job.settings.provision.awaited_includes)
+        if awaited <= self._included or given.have_changed or not all(map(state.exists, awaited)):
+            return False
+        from ebc_orchestrator import again  # Few boots need it.
+
+        self._included |= awaited
+        log.info(f"gathering again, with {', '.join(sorted(awaited))}")
+        state.remove(state.GATHERED)
+        again.gather(self._choice)
+        return True
 
     def give_safe_mode(self) -> None:
         if not state.exists(state.APPLIED):

@@ -9,7 +9,7 @@ from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.parsing import parse
 from ebc_core.state import command_records, in_force
-from ebc_core.state.phases import COMMANDS, FILES, Phase
+from ebc_core.state.phases import COMMANDS, DISKS, FILES, Phase
 from ebc_core.state.progress import progress
 from ebc_orchestrator.discover import Choice
 
@@ -37,6 +37,8 @@ class Delivered:
                     f"the {phase.name} phase is not run, since the {step.title} has not "
                     "succeeded; see `early-boot-config status`, mend the cause and run `ebc-apply`"
                 )
+            if phase in (DISKS, FILES):
+                self._refuse_without_includes(phase)
             if phase not in (FILES, COMMANDS) and in_force.is_being_replaced():
                 self._rehearse()
             with _first_boot_again_on_failure(phase):
@@ -50,6 +52,20 @@ class Delivered:
                     )
                 phase.mark_done(self.settings)
                 return actions
+
+    def _refuse_without_includes(self, phase: Phase) -> None:
+        """Fail if a part of the user data is still missing, although the boothooks have run."""
+        if node.is_live() and (awaited := self.job.settings.provision.awaited_includes):
+            with _failing(phase):
+                if absent := [path for path in awaited if not state.exists(path)]:
+                    raise Failure(
+                        f"the user data includes {absent[0]}, which no boothook has written; "
+                        f"see {state.COMMANDS_LOG}"
+                    )
+                raise Failure(
+                    f"the gather has not read {', '.join(awaited)}; run `early-boot-config rerun`, "
+                    "and keep such a file out of /tmp, /root and /home, which its sandbox hides"
+                )
 
     def _rehearse(self) -> None:
         """Fetch and plan the files before an earlier phase changes a machine that is in order."""

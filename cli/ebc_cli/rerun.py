@@ -11,8 +11,8 @@ from ebc_core.runtime.errors import BadUsage, Failure
 from ebc_core.state import command_records, consumers, in_force
 from ebc_core.state.phases import COMMANDS, PHASES
 from ebc_core.state.progress import progress
+from ebc_orchestrator import again
 from ebc_orchestrator.discover import Choice
-from ebc_orchestrator.run import gather_and_deliver
 
 
 def rerun(choice: Choice) -> None:
@@ -22,10 +22,7 @@ def rerun(choice: Choice) -> None:
 
 
 def _rerun(choice: Choice) -> None:
-    has_units = units.are_installed()
-    gather = (
-        units.gather if has_units and choice == Choice() else partial(gather_and_deliver, choice)
-    )
+    has_units, gather = again.has_units(), partial(again.gather, choice)
     if consumers.is_installed("apply"):
         _gather_and_apply(choice, gather, has_units)
         return

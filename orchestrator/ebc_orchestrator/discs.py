@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ebc_core import state
-from ebc_core.runtime import entry, log, mounts, node, tools
+from ebc_core.runtime import entry, log, mounts, node, tools, udev
 from ebc_core.runtime.block_devices import unescape
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_orchestrator.discover import Choice, discover
@@ -16,6 +16,8 @@ from ebc_orchestrator.discover import Choice, discover
 # blkid's name for a file system, and the types to try. Many UDF discs are also ISO 9660.
 _MOUNT_TYPES = {"iso9660": "iso9660", "vfat": "vfat", "udf": "udf,iso9660"}
 _OPTIONS = "ro,nosuid,nodev,noexec"
+# Lima mounts its disc again with these, to run its scripts. But only a first mount's options count.
+_LIMA_OPTIONS = "mode=0700,dmode=0700,overriderockperm"
 # Hardened images cannot mount Azure's disc. Its providers know when they cannot do without it.
 _DISPENSABLE = "rd_rdfe_"
 _BLKID_FOUND_NOTHING = 2
@@ -61,12 +63,7 @@ def mount_discs(choice: Choice) -> None:
     if not node.is_live():
         log.info(f"nothing is mounted under --root; providers ask for: {', '.join(sorted(labels))}")
         return
-    try:
-        if os.path.exists("/run/udev/queue"):  # udev has events to handle.
-            with log.if_slow("waiting for udev"):
-                tools.run("udevadm", "settle", "--timeout=60")
-    except Failure as failure:
-        log.advise(f"a drive whose driver is still loading will be missed: {failure}")
+    udev.settle()
     for disc in choose(_volumes(), labels):
         try:
             _mount(disc)
@@ -158,6 +155,9 @@ def _mount(disc: Disc) -> None:
         source = ["-t", _MOUNT_TYPES[disc.volume.file_system], device]
     try:
         tools.run("mount", "-o", _OPTIONS, *source, point)
+        if "iso9660" in source and os.path.exists(f"{point}/lima.env"):
+            tools.run("umount", point)
+            tools.run("mount", "-o", f"{_OPTIONS},{_LIMA_OPTIONS}", *source, point)
     except Failure:
         os.rmdir(point)
         raise

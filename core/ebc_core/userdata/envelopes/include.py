@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from ebc_core.net import resource
 from ebc_core.net.options import Resource
-from ebc_core.runtime import limits, log
+from ebc_core.runtime import limits, log, node
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.userdata.pieces import Context, Item, Piece, Reference
 
@@ -37,6 +37,19 @@ def _local_file(path: str, parent: Piece, context: Context) -> list[Piece]:
         return []
     parent.check_reference(path, path)
     if (data := limits.read_node_file(path)) is None:
-        raise Failure(f"there is no file {path}; includes are read before any boothook runs")
+        _await(path, context)
+        return []
     context.budget.charge(len(data), path)
     return [parent.referenced(path, path, data)]
+
+
+def _await(path: str, context: Context) -> None:
+    """Have the boot gather again once the boothooks have run, which may write this file."""
+    has_boothook = any(command.get("when") == "early" for command in context.scripts.values())
+    if not (has_boothook and context.origin.at_boot) or context.origin.is_vendor_data:
+        raise Failure(f"there is no file {path}, and no boothook before this could write it")
+    if node.is_live() and not context.origin.uses_examples:
+        log.info(f"{path} is to be read after the boothooks")
+    else:
+        log.warn(f"{path} is left out, since no boothook is run here to write it")
+    context.for_scripts.setdefault("awaited-includes", {})[path] = True
