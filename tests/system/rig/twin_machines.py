@@ -37,7 +37,7 @@ _CLOUD_CFG = {
         "default_user": {
             "name": "debian",
             "shell": "/bin/bash",
-            "groups": ["sudo"],
+            "groups": "adm,audio,cdrom,dialout,dip,floppy,plugdev,sudo,video",
             "sudo": "ALL=(ALL) NOPASSWD:ALL",
         },
     },
@@ -115,8 +115,11 @@ class Machine:
                 stock = peers.cloud_init() / "etc/cloud" / name
                 self.write(f"/etc/cloud/{name}", stock.read_text())
 
+    def __truediv__(self, name):
+        return self._root / name.lstrip("/")
+
     def write(self, name, content):
-        path = self._root / name.lstrip("/")
+        path = self / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
 
