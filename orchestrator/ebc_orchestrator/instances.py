@@ -73,7 +73,7 @@ def judge(known: Instance, runs: Sequence[Run]) -> str:
         is_new = not is_confirmed(known, runs)
     elif ids:
         is_new = has_moved
-    elif has_moved and not state.exists(state.SETTINGS):
+    elif has_moved and not (known.by_cloud_init or state.exists(state.SETTINGS)):
         is_new = True  # `reset` has asked for a first boot.
     else:  # The UUID serves, if any source has answered.
         is_new = (has_moved or CLOUD_INIT in known_ids) and _has_user_data(runs, bool(known_ids))

@@ -41,7 +41,7 @@ def refuse(runs: Sequence[Run]) -> None:
 def _layers_in_force() -> dict[str, Table]:
     name = in_force.name_of(state.DELIVERY) if in_force.is_being_replaced() else state.DELIVERY
     with suppress(Failure):  # The gather is about to replace the damaged record.
-        if (delivery := state.read_struct(name, Delivery)) and not delivery.has_moved():
+        if delivery := state.read_struct(name, Delivery):
             return {layer.name: layer.settings for layer in delivery.layers}
     return {}
 

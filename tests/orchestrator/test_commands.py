@@ -162,7 +162,7 @@ def test_reset_makes_a_first_boot(node):
     node.write("/etc/kubernetes/pki/ca.key", "")
     node.write(SETTINGS, '{"cluster": {"pki-dir": ["damaged"]}}')
     assert "/etc/kubernetes/pki is left" in node.ebc("reset").stderr
-    assert list((node / SETTINGS).parent.iterdir()) == []
+    assert [each.name for each in (node / SETTINGS).parent.iterdir()] == ["instance.json"]
     assert not (node / MARKER).exists()
     assert (node / USER_DATA).exists()
 
