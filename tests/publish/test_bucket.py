@@ -79,7 +79,7 @@ def test_a_strangers_bucket_gets_nothing(node, serve, tmp_path):
         (["--name=Demo"], OK, 2, "only lower-case letters"),
         (["--expires=7d1s"], OK, 2, "maximum of 7d"),
         (["--expires=60"], OK, 2, "with its unit"),
-        (["--proxy=https://u:CANARY@p.test"], OK, 2, "a proxy must be http://"),
+        (["--proxy=socks5://u:CANARY@p.test"], OK, 2, "a proxy must be http://"),
         (["--proxy=p.test", "--ignition-version=2.3"], OK, 2, "no place for --proxy"),
         (["--ignition-version=2.3"], config("3.3.0"), 2, "the config is of spec 3"),
         (["--ca-file", __file__], OK, 1, "needs valid certificates"),

@@ -36,7 +36,7 @@ def seed(machine, secret=SECRET):
     header = 'MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary="b"\n\n'
     machine.write(f"{SEED}/user-data", f"{header}{body}--b--\r\n")
     machine.write(f"{SEED}/meta-data", "instance-id: i-1\nlocal-hostname: node1\n")
-    machine.write("/stand-ins/systemctl", "#!/bin/sh\n", 0o755)
+    machine.write("/stand-ins/systemctl", '#!/bin/sh\necho "systemctl $*" >>/trace\n', 0o755)
     if secret:
         machine.write("/store.gz", gzip.compress(secret.encode()))
 

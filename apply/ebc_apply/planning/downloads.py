@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from functools import partial
 from typing import IO
+from urllib.parse import unquote
 
 from ebc_apply.tree.content import Span
 from ebc_apply.tree.view import Tree, ancestors
@@ -59,6 +60,8 @@ def fetch_all(
         fallback = part.fallback if isinstance(part, Download) else None
         seconds = None if fallback is None else min(node.timeout(), _SECONDS_BEFORE_FALLBACK)
         try:
+            if resource.is_local_file(part.source):
+                return _copy(file, part)
             return client.stream(part.for_download(), partial(_store, file), Deadline(seconds))
         except Failure as failure:
             if fallback is None:
@@ -89,6 +92,16 @@ def fetch_all(
         with state.turn():
             secret_digests.make_key()
     return dict(fetched)
+
+
+def _copy(file: IO[bytes], part: Resource) -> Span:
+    name = unquote("/" + part.source.split("/", 3)[3])
+    if "\0" in name or not os.path.isfile(path := node.path(name)):
+        raise Failure(
+            f"there is no file {name}; if a package or these settings bring it, defer this"
+        )
+    with open(path, "rb") as source:
+        return _store(file, resource.unpacked(source, part.for_download()))
 
 
 def _inline(part: str | Resource) -> Iterator[bytes]:

@@ -19,6 +19,12 @@ from ebc_core.state import command_records
 from ebc_core.state.phases import COMMANDS, EARLY, SCRIPT_FOLDERS, Phase
 
 _LONGEST_FIRST_LINE = 4096
+# A boothook asks so for its includes to be read, which a boot does by itself. The command would
+# wait for a unit that is ordered after this very phase.
+_RESTART_OF_CLOUD_INIT = (
+    rb"(?m)^([ \t]*+)(?:/usr/bin/|/bin/)?systemctl restart "
+    rb"cloud-init(?:-network)?(?:\.service)?[ \t]*$"
+)
 _REBOOT = re.compile(
     rb"(?<![\w.-])(?:reboot|shutdown|poweroff|halt|kexec|(?:tel)?init[ \t]+[06])(?![\w./-])"
 )
@@ -122,6 +128,8 @@ def _run_command(job: Job, phase: Phase, title: str, command: Command) -> None:
         _run(job, phase, title, arguments, " ".join(arguments).encode(errors="replace"))
         return
     script = _tidied(read(command.script, job.settings.provision.fetch))
+    if phase == EARLY and not script.startswith(b"\x7fELF"):
+        script = re.sub(_RESTART_OF_CLOUD_INIT, rb"\1true", script)
     path = f"{command_records.folder(phase)}/script"
     files.write(path, script, 0o700)
     try:

@@ -1,15 +1,15 @@
-"""Turning an s3:// or gs:// URL into a request that carries this machine's credentials."""
+"""Turning an s3:// or gs:// URL, or an ARN, into a request with this machine's credentials."""
 
 import re
 import threading
 import time
 from collections.abc import Mapping
 from typing import NamedTuple
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote
 
 from ebc_core.net import machine_identity
 from ebc_core.net.machine_identity import AwsIdentity, AwsKeys
-from ebc_core.net.resource import endpoint
+from ebc_core.net.resource import endpoint, split_bucket_url
 from ebc_core.runtime.errors import Failure, missing_library
 
 # Both clouds hand out credentials that last for five more minutes at least.
@@ -35,7 +35,7 @@ class Buckets:
 
     def request(self, source: str) -> Request:
         """Without credentials the request is anonymous, which serves for a public object."""
-        scheme, bucket, path, query, _ = urlsplit(source)
+        scheme, bucket, path, query, _ = split_bucket_url(source)
         key = quote(unquote(path)) + (f"?{query}" if query else "")
         self._refresh(scheme)
         if scheme == "gs":
@@ -51,12 +51,12 @@ class Buckets:
         """Whether a refusal has named another region, which the next request will then use."""
         if not tried or not named or named == tried or not re.fullmatch(_REGION, named):
             return False
-        self._regions[urlsplit(source).netloc] = named
+        self._regions[split_bucket_url(source).netloc] = named
         return True
 
     def advice(self, source: str) -> str:
         """What to do when the store refuses."""
-        if urlsplit(source).scheme == "gs":
+        if split_bucket_url(source).scheme == "gs":
             if self._google_token:
                 return "grant the instance's service account storage.objects.get, and the scope"
             return "this machine has no service account, so it can read only public objects"
@@ -65,7 +65,8 @@ class Buckets:
         return "this machine has no role or AWS_ACCESS_KEY_ID, so it can read only public objects"
 
     def _region(self, bucket: str) -> str:
-        region = self._regions.get(bucket) or self._aws.region or "us-east-1"
+        of_access_point = bucket.rpartition(":")[2] if ":" in bucket else None
+        region = of_access_point or self._regions.get(bucket) or self._aws.region or "us-east-1"
         if not re.fullmatch(_REGION, region):
             raise Failure("the region is not a region's name; check AWS_REGION")
         return region
@@ -82,9 +83,14 @@ class Buckets:
 
 
 def _s3_bucket_url(bucket: str, region: str) -> str:
-    if base := endpoint("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"):
+    base = endpoint("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
+    domain = f"{region}.amazonaws.com" + (".cn" if region.startswith("cn-") else "")
+    if ":" in bucket:
+        name, account, _ = bucket.split(":")
+        return (base or f"https://s3-accesspoint.{domain}").replace("//", f"//{name}-{account}.", 1)
+    if base:
         return f"{base}/{bucket}"
-    host = f"s3.{region}.amazonaws.com" + (".cn" if region.startswith("cn-") else "")
+    host = f"s3.{domain}"
     # Amazon's certificate covers one label, so any other name goes into the path.
     is_label = re.fullmatch(r"[a-z0-9-]+", bucket)
     return f"https://{bucket}.{host}" if is_label else f"https://{host}/{bucket}"

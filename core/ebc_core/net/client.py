@@ -145,12 +145,19 @@ class Client:
         """Make one GET or, if there is something to send, one POST."""
         # Over plain http, a proxy would see the credentials.
         direct = has_credentials and not url.startswith("https:")
-        connection, target, route_headers = self._route(resource.split(url), direct, deadline)
+        parts = resource.split(url)
+        proxy = None if direct else proxies.choose(self._options, parts)
+        connection, target, route_headers = self._route(parts, proxy, deadline)
+        proxy_tls = self._tls(deadline) if proxy and proxy.scheme == "https" else None
         with closing(connection):
             with network_errors():
                 timeout = self._options.response_timeout
                 transfer.expect_reply(10 if timeout is None else timeout or deadline.seconds)
                 make_strict(connection, transfer.seconds_left)
+                if proxy_tls:
+                    from ebc_core.net import tls_proxy  # Few proxies need it.
+
+                    tls_proxy.encrypt_first_hop(connection, proxy_tls)
                 fields = {name.lower(): v for name, v in {**route_headers, **headers}.items()}
                 encoded = {name.title(): v.strip().encode() for name, v in fields.items()}
                 connection.request("GET" if sent is None else "POST", target, sent, encoded)
@@ -159,10 +166,9 @@ class Client:
                 yield reply
 
     def _route(
-        self, url: SplitResult, direct: bool, deadline: Deadline
+        self, url: SplitResult, proxy: SplitResult | None, deadline: Deadline
     ) -> tuple[http.client.HTTPConnection, str, dict[str, str]]:
         """A connection, the request target for it, and the headers that the route implies."""
-        proxy = None if direct else proxies.choose(self._options, url)
         host, port = _address(url)
         target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), _UNESCAPED)
         headers = self._headers | _basic(url, "Authorization")

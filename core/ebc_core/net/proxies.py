@@ -16,11 +16,11 @@ _LOOPBACK = ("127.0.0.0/8", "::1", "::ffff:127.0.0.0/104")
 def parse(proxy: str) -> SplitResult:
     url = proxy.strip() if "://" in proxy else f"http://{proxy.strip()}"
     try:
-        if url.lower().startswith("http://"):
+        if url.lower().startswith(("http://", "https://")):
             return resource.split(url)
     except Failure:
         pass
-    raise Failure("a proxy must be http://[USER:PASSWORD@]HOST[:PORT], for https downloads too")
+    raise Failure("a proxy must be http://[USER:PASSWORD@]HOST[:PORT], or the same with https")
 
 
 def choose(options: FetchOptions, url: SplitResult) -> SplitResult | None:

@@ -13,6 +13,10 @@ from ebc_core.runtime.encoding import from_base64
 from ebc_core.runtime.errors import Failure
 
 CHUNK = 1 << 18
+_ARN = (
+    r"(?a)arn:aws[a-z-]*:s3:"
+    r"(?:::([\w.-]+)|([a-z0-9-]+):(\d{12}):accesspoint/([a-z0-9-]{3,50})/object)/(.+)"
+)
 FACT = r"\{platform\.([^{}\n]+)\}"
 
 
@@ -21,7 +25,12 @@ def is_inline(url: str) -> bool:
 
 
 def is_in_bucket(url: str) -> bool:
-    return url.strip()[:5].lower() in ("s3://", "gs://")
+    return url.strip()[:5].lower().startswith(("s3://", "gs://", "arn:"))
+
+
+def is_local_file(url: str) -> bool:
+    """Tell whether this names a file of the machine, which only a file's content can come from."""
+    return re.match(r"(?i)file://(localhost)?/[^\0]*\Z", url) is not None
 
 
 def unfilled_fact(url: str) -> str | None:
@@ -32,7 +41,7 @@ def unfilled_fact(url: str) -> str | None:
 
 def needs_the_machine(url: str) -> bool:
     """Tell whether only the machine that it is meant for can follow this URL."""
-    return is_secret(url) or bool(unfilled_fact(url))
+    return is_secret(url) or is_local_file(url) or bool(unfilled_fact(url))
 
 
 def endpoint(*variables: str) -> str:
@@ -54,16 +63,16 @@ def shown(url: str) -> str:
         return "a data URL"
     if is_secret(url):  # Its query says which field is meant, and holds no signature.
         return url.strip()[:300]
-    if unfilled_fact(url):
+    if unfilled_fact(url) or is_local_file(url) or url.strip().startswith("arn:"):
         return re.sub(r"(?<=://)[^/]*@|[?#].*", "", url.strip())[:300]
-    parts = _split_bucket_url(url) if is_in_bucket(url) else split(url)
+    parts = split_bucket_url(url) if is_in_bucket(url) else split(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"[:300]
 
 
 def split(url: str) -> SplitResult:
     """The parts of an http or https URL."""
     # The scheme is shown, so what may be the start of a pasted USER:PASSWORD is not taken for one.
-    scheme = re.match(r"(?ai)(https?|arn|[a-z][a-z0-9+.-]{0,15}(?=://)):", url.strip())
+    scheme = re.match(r"(?ai)(https?|[a-z][a-z0-9+.-]{0,15}(?=://)):", url.strip())
     if not scheme:
         raise Failure("the source must be an s3, gs, http, https or data URL")
     if re.search("aws|ssm|secret|vault|cred", scheme[1].lower()):
@@ -88,7 +97,17 @@ def split(url: str) -> SplitResult:
     return parts
 
 
-def _split_bucket_url(url: str) -> SplitResult:
+def split_bucket_url(url: str) -> SplitResult:
+    """Return the parts of an object's URL or ARN. An access point's host is NAME:ACCOUNT:REGION."""
+    if url.strip()[:4].lower() == "arn:":
+        if not (arn := re.fullmatch(_ARN, url.strip())):
+            raise Failure(
+                "write arn:aws:s3:::BUCKET/KEY, "
+                "or arn:aws:s3:REGION:ACCOUNT:accesspoint/NAME/object/KEY"
+            )
+        bucket, region, account, name, key = arn.groups()
+        parts = split_bucket_url(f"s3://{bucket or name}/{key}")
+        return parts if bucket else parts._replace(netloc=f"{name}:{account}:{region}")
     if not re.fullmatch(r"(?a)..://\w[\w.-]{1,221}/[^\x00-\x1f#?]+(\?[\w.=%&+-]+)?", url.strip()):
         raise Failure("write s3://BUCKET/KEY or gs://BUCKET/KEY, with %3F for ? and %23 for #")
     return urlsplit(url.strip())
@@ -105,7 +124,7 @@ def check(resource: Resource) -> None:
         if resource.headers:
             raise Failure("a secret is read with the machine's identity; remove the headers")
     elif is_in_bucket(source):
-        _split_bucket_url(source)
+        split_bucket_url(source)
     elif not is_inline(source):
         split(source)
     digest = resource.hash

@@ -57,7 +57,7 @@ class WithMode(Owned, frozen=True):
 
 
 class Download(Resource, frozen=True):
-    """A source, and what to write if it cannot be downloaded."""
+    """A source, which may also be file:///PATH, and what to write if it cannot be read."""
 
     fallback: str | Resource | None = None
     """The text, or a source with a data URL, to use if the download fails."""
@@ -121,8 +121,16 @@ def sources(provision: Provision) -> Iterator[tuple[KeyPath, str | Resource]]:
 def check(provision: Provision) -> None:
     file_rules.check(provision)
     _check_templates(provision)
-    check_sources(sources(provision))
+    check_sources(each for each in sources(provision) if not _is_local_file(each[1]))
     check_sources(_fallbacks(provision))
+
+
+def _is_local_file(part: str | Resource) -> bool:
+    if isinstance(part, str):
+        return False
+    from ebc_core.net import resource  # It loads the URL parser, which is slow.
+
+    return resource.is_local_file(part.source)
 
 
 def _fallbacks(provision: Provision) -> Iterator[tuple[KeyPath, Resource]]:
