@@ -49,15 +49,21 @@ exec chroot . env -i PATH=/usr/sbin:/usr/bin LANG=C.UTF-8 bash -ec "$2"
 
 
 def run(scratch):
+    yield from compare(*images(scratch, "apply"))
+
+
+def images(scratch, subpackage):
     ours, theirs = (Node(debian13.copy(debian13.image() / "root", scratch / n)) for n in "ab")
-    _debian.packages().install(ours.root, "early-boot-config-nocloud", "early-boot-config-apply")
+    _debian.packages().install(
+        ours.root, "early-boot-config-nocloud", f"early-boot-config-{subpackage}"
+    )
     debian13.inside(ours.root, "dpkg --purge cloud-init")
     theirs.write("/etc/cloud/cloud.cfg", json.dumps(CLOUD_CFG))
     for name, text in _debian.seed(KEY).items():
         ours.write(f"{SEED}/{name}", text)
         theirs.write(f"{SEED}/{name}", text)
     debian13.inside(ours.root, "ssh-keygen -A")  # cloud-init's five modules make none either.
-    yield from compare(ours, theirs)
+    return ours, theirs
 
 
 def compare(ours, theirs):
@@ -88,10 +94,10 @@ def other_units(image):
     return on_new_overlay(image, script).split()
 
 
-def timed(image, script, check, outcome):
+def timed(image, script, check, outcome, before=""):
     """Return the wall time and the processor time of a script, once its work has been checked."""
     clocks = f"exec 3>&2; TIMEFORMAT='%R %U %S'\n{{ time {{ {script}; }} >&3 2>&3; }} 2>&1\n"
-    times, _, rest = on_new_overlay(image, clocks + check).partition("\n")
+    times, _, rest = on_new_overlay(image, f"{before}\n{clocks}{check}").partition("\n")
     assert rest == outcome, rest
     wall, user, system = map(float, times.split())
     return wall, user + system

@@ -145,6 +145,8 @@ def run_all(
         for run in active:
             if run.process:
                 run.process.stop("the run was interrupted")
+    if after_offline_pass:  # No provider was started.
+        after_offline_pass([])
     return runs
 
 

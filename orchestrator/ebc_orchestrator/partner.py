@@ -125,6 +125,7 @@ def of_a_child(
 def _leading(channel: Channel, start: Table) -> Iterator[FirstNetwork]:
     channel.send(start)
     yield lambda: channel.receive() or []
+    channel.send("the first network is in force")
     while channel.receive() is not None:
         pass
 

@@ -16,7 +16,8 @@ snapshot() {
     section $1
     cat /etc/hostname /etc/edited /etc/passwd /etc/shadow /etc/fstab /etc/ssh/ssh_host_rsa_key.pub
     find /home /root/.ssh /etc/sudoers.d /etc/ssh/sshd_config.d /etc/systemd/network \
-        /var/lib/bottlerocket /var/lib/early-boot-config -type f ! -name host-key-owner \
+        /var/lib/bottlerocket /var/lib/early-boot-config -type f \
+        ! -name host-key-owner ! -name instance.json ! -name disks-seen.json \
         -printf '%p %T@\\n' 2>&1 | sort
 }
 """
