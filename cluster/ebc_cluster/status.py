@@ -6,14 +6,28 @@ from typing import Any
 from ebc_cluster.bootstrap import recovery
 from ebc_cluster.host import existing, phases
 from ebc_cluster.host.member import Member
+from ebc_cluster.kubernetes import running
 from ebc_cluster.pki import listing
 from ebc_cluster.sync.record import SyncState
 from ebc_core import state
-from ebc_core.runtime import report
+from ebc_core.runtime import node, report
 from ebc_core.runtime.errors import Failure
 
 
-def collect(member: Member) -> dict[str, Any]:
+def lost_settings() -> str | None:
+    """Return the problem of a node that is in a cluster, and has no settings for it."""
+    if state.exists(state.CLUSTER_SYNC) and not state.exists(state.CLUSTER_LEFT):
+        return (
+            f"this node is in a cluster, but {node.path(state.SETTINGS)} has no settings.cluster, "
+            "so nothing renews its certificates; give it its user data with `early-boot-config "
+            "rerun`"
+        )
+    return None
+
+
+def collect(member: Member | None) -> dict[str, Any]:
+    if member is None:
+        return {"phase": None, "failures": [], "problems": list(filter(None, [lost_settings()]))}
     mark, history = phases.read(member), phases.History.load()
     phase: str = mark.phase
     if phase in phases.AT_WORK and not phases.is_at_work(member):
@@ -30,6 +44,10 @@ def collect(member: Member) -> dict[str, Any]:
     synced, ca_hash = SyncState.load(), None
     with suppress(Failure):  # `certs list` tells of a missing CA.
         ca_hash = listing.ca_hash(member) if member.is_server else None
+    problems: list[str] = []
+    if phase != "left" and existing.is_in_cluster(member):
+        problems += running.problems(member, synced)
+        note = note or running.owed_restart(synced)
     return {
         "role": member.settings.role,
         "phase": phase,
@@ -40,10 +58,13 @@ def collect(member: Member) -> dict[str, Any]:
         "ca_hash": ca_hash,
         "wipes": len(history.wiped),
         "failures": [{"time": each.time, "reason": each.reason} for each in history.failures],
+        "problems": problems,
     }
 
 
 def as_text(status: dict[str, Any]) -> str:
-    rows = [(f"{k.replace('_', '-')}:", str(v)) for k, v in status.items() if v and k != "failures"]
+    single = {key: value for key, value in status.items() if not isinstance(value, list)}
+    rows = [(f"{key.replace('_', '-')}:", str(value)) for key, value in single.items() if value]
+    rows += [("problem:", problem) for problem in status["problems"]]
     rows += [("failure:", f"{each['time']} {each['reason']}") for each in status["failures"]]
     return report.columns(rows)

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.in_process
 @pytest.fixture
 def exported(named_servers, tmp_path):
     (server,) = named_servers("a")
-    server.do("adopt")
+    server.do("adopt", "--force")
     server.do("export", tmp_path / "backup")
     return server, tmp_path / "backup"
 
@@ -42,7 +42,7 @@ def test_another_clusters_records_are_overwritten_only_when_asked(
     (old, backup), other = exported, new_store()
     named_servers("x", datastore=other.url, token=token)
     server, before = new_server(datastore=other.url), all_stored(other)
-    assert "with --force" in server.do("import", backup, code=1).stderr
+    assert "With --force" in server.do("import", backup, code=1).stderr
     assert all_stored(other) == before
     server.do("import", backup, "--force")
     assert before["pki"] in server.backups()
@@ -101,7 +101,7 @@ def test_a_forced_import_that_was_cut_short_leaves_nothing_of_the_other_cluster(
 
 def test_the_mark_that_the_cluster_is_ready_comes_back(exported, rig):
     server, backup = exported
-    server.do("forget")
+    server.do("forget", "--force")
     server.do("import", backup)
     rig.server().do("bootstrap")
     assert rig.steps() == ["join"]

@@ -43,7 +43,7 @@ def test_placeholders_and_private_output(rig):
     join_token = server.do("token", "--join").stdout.strip()
     assert re.fullmatch(r"[a-z0-9]{6}\.[a-z0-9]{16}", join_token)
     expected = [
-        "api.test:6443",
+        "127.0.0.1:1",
         "192.0.2.10",
         "xcp",
         server.report("status")["ca_hash"],
@@ -58,8 +58,8 @@ def test_forget_allows_a_rebuild(rig):
     first, second = rig.server(), rig.server(join=None)
     first.do("bootstrap")
     assert "ebc-cluster forget" in second.do("bootstrap", code=1).stderr
-    first.do("forget")
-    first.reconcile()
+    first.do("forget", "--force")
+    assert "was removed" in first.reconcile(code=1)
     second.do("bootstrap")
     assert rig.steps() == ["init", "init"]
 

@@ -8,8 +8,9 @@ import pytest
 from msgspec import structs
 
 from ebc_cluster import datastore
-from ebc_cluster.bootstrap import caller, endpoint, messages, mtls
+from ebc_cluster.bootstrap import caller, messages, mtls
 from ebc_cluster.datastore import session
+from ebc_cluster.host import endpoint
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient
 from ebc_core.sections.cluster import Cluster

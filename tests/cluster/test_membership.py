@@ -42,6 +42,7 @@ def test_adopt_needs_a_cluster_and_a_datastore_that_holds_no_other(
     server, records = new_server(), all_stored(store)
     assert "no cluster to adopt" in server.do("adopt", code=1).stderr
     own_ca(server)
+    server.write("/etc/kubernetes/kubelet.conf", "")
     assert "another cluster's CAs" in server.do("adopt", code=1).stderr
     assert all_stored(store) == records and server.report("status")["phase"] == "new"
 
@@ -64,6 +65,7 @@ def test_a_server_that_has_left_does_not_get_its_keys_back(rig, named_servers, s
     assert not (server / f"{OURS}/sync.json").exists()
     assert server.report("status")["phase"] == "left"
     other.reconcile()
+    other.do("restart", "--done")
     other.do("certs", "rekey", "ca", "--stage=sign")  # It does not wait for b.
     (server / f"{OURS}/left").unlink()
     server.do("bootstrap")
@@ -111,7 +113,8 @@ def test_no_operation_acts_on_another_cluster_with_the_same_token(named_servers,
     server.configure(datastore=other.url)
     before = all_stored(other), server.shared()
     for command in (
-        *("health", "export -", "remove x", "leave", "restart", "restart --dry-run"),
+        *("health", "export -", "remove x", "leave", "restart", "restart --dry-run", "forget"),
+        "kubeconfig --user=a",
         *("certs rekey ca --stage=trust", "rotate-token --new-token-file=-"),
     ):
         done = server.do(*command.split(), stdin="x" * 16, code=1)
@@ -141,4 +144,4 @@ def test_the_dry_runs_of_bootstrap_prepare_and_forget(rig, store):
     (rig.folder / "mended").touch()
     server.do("bootstrap", "--retry")
     assert plan("prepare") == plan("bootstrap") == ""
-    assert "would clear the mark" in plan("forget")
+    assert "would clear the mark" in plan("forget", "--force")

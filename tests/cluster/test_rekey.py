@@ -23,6 +23,11 @@ def rekey(server, stage, *more, **options):
     return server.do("certs", "rekey", "ca", f"--stage={stage}", *more, **options)
 
 
+def take_up(server):
+    server.reconcile()
+    server.do("restart", "--done")
+
+
 def trusted(server):
     return pem.certificates((server.pki / "ca.crt").read_bytes())
 
@@ -35,9 +40,9 @@ def test_at_every_moment_each_server_accepts_every_other(named_servers):
     servers = a, b, c = named_servers("abc", profile=PROFILE, extra_sans=["kept.test"])
     old, old_leaf = a.shared(), a.certificate("apiserver")
     for stage, count in zip(STAGES, (2, 2, 1), strict=True):
-        rekey(a, stage, "sa")
+        rekey(a, stage, "sa", *["--force"] * (stage == "drop"))  # There are no pods to wait for.
         for server in servers:
-            server.reconcile()
+            take_up(server)
             assert all(accepts(x, y.certificate("apiserver")) for x in servers for y in servers)
             for signer in servers:
                 key_id = pem.key_id(pem.private_key(signer.shared()["sa.key"]).public_key())
@@ -89,7 +94,7 @@ def test_a_server_that_was_off_throughout_catches_up(named_servers, store, datas
 
 def test_a_finished_server_that_lost_its_memory_too_catches_up(named_servers):
     a, off = named_servers("ab")
-    off.do("adopt")
+    off.do("adopt", "--force")
     (off / f"{OURS}/sync.json").unlink()
     for stage in STAGES * 2:
         rekey(a, stage, "--force")
@@ -104,6 +109,7 @@ def test_a_rekey_goes_on_after_the_datastore_is_lost_and_the_ca_renewed(named_se
     store.empty()
     server.do("certs", "rotate", "ca")
     for stage in STAGES[1:]:
+        take_up(server)
         rekey(server, stage)
     assert trusted(server) == [new]
 
@@ -112,7 +118,7 @@ def test_a_server_that_is_off_is_still_waited_for_after_the_datastore_is_lost(na
     a, _ = named_servers("ab")
     rekey(a, "trust")
     store.empty()
-    a.reconcile()
+    take_up(a)
     assert "has not reached b (has yet to reconcile)" in rekey(a, "sign", code=1).stderr
 
 
@@ -124,8 +130,9 @@ def test_a_stage_of_an_abandoned_rekey_does_not_count_for_the_next(named_servers
     overwrite(store, backup)
     a.reconcile("--pull")
     rekey(a, "trust")
+    take_up(a)
     assert "has not reached b (has yet to reconcile)" in rekey(a, "sign", code=1).stderr
-    b.reconcile()
+    take_up(b)
     rekey(a, "sign")
     assert accepts(b, a.certificate("apiserver"))
 
@@ -137,6 +144,7 @@ def test_other_cas_in_the_bundle_stay(named_servers, tmp_path):
     server.write(f"{PKI}/ca.crt", server.shared()["ca.crt"] + other)
     for stage in STAGES:
         rekey(server, stage)
+        take_up(server)
     assert len(trusted(server)) == 2 and other in server.shared()["ca.crt"]
 
 
@@ -158,6 +166,7 @@ def test_a_dry_run_changes_nothing(named_servers, store):
         assert "would " in rekey(server, stage, "--dry-run").stdout
         assert (all_stored(store), server.everything()) == before
         rekey(server, stage)
+        take_up(server)
 
 
 @pytest.mark.slow
@@ -171,6 +180,7 @@ def test_controller_manager_and_kubelet_follow_on_a_kubeadm_server(named_servers
     conf = server.write("/etc/kubernetes/kubelet.conf", login)
     for stage in STAGES:
         rekey(server, stage)
+        take_up(server)
         assert manifest.read_text() == flags % "ca-signing.crt"
         assert pem.certificates((server.pki / "ca-signing.crt").read_bytes()) == trusted(server)[:1]
         found = kubeconfig.load(conf.read_bytes(), "system:node:a")
@@ -197,6 +207,7 @@ def test_a_watcher_follows_each_stage_with_one_restart(named_servers):
     with Watching(b) as watch:
         for count, stage in enumerate(STAGES, 1):
             rekey(a, stage)
+            take_up(a)
             watch.wait_for_log("restarted", count)
         watch.wait_for_log("keep /etc", watch.log().count("keep /etc") + 4)
         assert len(watch.restarts()) == 3
@@ -208,6 +219,7 @@ def test_a_kill_at_any_write_of_a_stage_is_finished_by_the_next_run(named_server
     def prepared(_):
         (server,) = named_servers("a", datastore=new_store().url)
         rekey(server, "trust")
+        take_up(server)
         server.next_ca = trusted(server)[1]
         return server
 
@@ -215,6 +227,7 @@ def test_a_kill_at_any_write_of_a_stage_is_finished_by_the_next_run(named_server
         prepared, "ebc-cluster", "certs", "rekey", "ca", "--stage=sign", step=2
     ):
         rekey(server, "sign")
+        take_up(server)
         rekey(server, "drop")
         assert trusted(server) == [server.next_ca]
         server.verify()

@@ -1,5 +1,7 @@
 """Restarting one server at a time."""
 
+from signal import SIGINT, SIGKILL
+
 import pytest
 
 from support.cluster import SMALL
@@ -27,14 +29,19 @@ def test_the_lock_is_held_until_the_server_is_ready(rig, named_servers):
     assert (first.wait(60), second.wait(60), rig.steps()) == (0, 0, ["a", "ready?", "b"])
 
 
-def test_a_dead_holders_lock_is_taken_over(rig, named_servers):
+@pytest.mark.parametrize(
+    "how, reason", [(SIGKILL, "it went silent"), (SIGINT, "it was interrupted")]
+)
+def test_a_holder_that_dies_stops_the_roll(rig, named_servers, how, reason):
     a, b = named_servers("ab", bootstrap={"claim-timeout": 0.3})
     a.configure(restart_command=rig.script("a", rig.blocking))
     b.configure(restart_command=rig.script("b"))
     holder = rig.start(a, "restart")
     wait_for(rig.steps)
-    holder.kill()
-    assert "took over the restart lock from a" in b.do("restart").stderr
+    holder.send_signal(how)
+    assert f"a did not come back ({reason}" in b.do("restart", code=1).stderr
+    assert rig.steps() == ["a"]
+    b.do("restart", "--force")
     assert rig.steps() == ["a", "b"]
 
 

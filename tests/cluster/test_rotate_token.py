@@ -38,7 +38,7 @@ def opened_by(store, token):
 def with_every_record(named_servers):
     def make(names, **settings):
         servers = named_servers(names, restart_command=["true"], **settings)
-        servers[0].do("adopt")
+        servers[0].do("adopt", "--force")
         servers[0].do("restart")
         return servers
 
@@ -51,7 +51,7 @@ def test_only_the_new_token_opens_the_records(with_every_record, new_server, sto
     assert "known servers: a, b" in done.stdout and "put it in cluster.token" in done.stderr
     assert (opened_by(store, NEW), opened_by(store, TOKEN)) == (set(all_stored(store)), set())
     inside = envelope.unseal(all_stored(store)["pki"], "pki", NEW, object)[0]
-    assert TOKEN not in json.dumps(inside)
+    assert inside.pop("retired_tokens") == [TOKEN] and TOKEN not in json.dumps(inside)
     newcomer = new_server(token=NEW)
     newcomer.reconcile()
     assert newcomer.shared() == a.shared()
@@ -164,7 +164,7 @@ def test_after_a_kill_at_any_write_one_token_opens_everything(
         outcomes.add((has_changed, len(opened_by(server.store, TOKEN))))
         server.configure(token=NEW if has_changed else TOKEN)
         server.do("health")
-        assert "would clear" in server.do("forget", "--dry-run").stdout
+        assert "would clear" in server.do("forget", "--dry-run", "--force").stdout
         server.reconcile() if has_changed else rotate(server)
         assert len(opened_by(server.store, NEW)) == 4
     assert outcomes == {(False, 4), (True, 3), (True, 2), (True, 1), (True, 0)}

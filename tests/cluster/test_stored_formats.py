@@ -46,7 +46,7 @@ def test_a_rekey_a_roll_and_a_change_of_token_go_on(changing):
     changing.configure(token=NEW_TOKEN)
     changing.reconcile()
     assert changing.signing_key() == OLD_KEY
-    assert "would clear the mark" in changing.do("forget", "--dry-run").stdout
+    assert "would clear the mark" in changing.do("forget", "--dry-run", "--force").stdout
     health = changing.do("health", code=1).stdout
     assert "dead did not come back" in health
     assert "cp (has yet to restart), dead (has yet to reconcile)" in health

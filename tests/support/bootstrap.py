@@ -32,7 +32,7 @@ class Rig(ExitStack):
         table = {f"{n}-command": self.script(n, b) for n, b in bodies.items() if b is not None}
         table |= {"init": mode, "claim-timeout": 2, "reboot-delay": 0}
         table |= {key.replace("_", "-"): value for key, value in steps.items()}
-        return self._new_server(bootstrap=table, **{"endpoint": "api.test"} | (cluster or {}))
+        return self._new_server(bootstrap=table, **{"endpoint": "127.0.0.1:1"} | (cluster or {}))
 
     def start(self, server, *arguments):
         command = (*server.prefix, "ebc-cluster", *(arguments or ["bootstrap"]))

@@ -12,7 +12,8 @@ from ebc_cluster.bootstrap.waiting import Action, Waiter, may_init
 from ebc_cluster.host import existing, phases, tokens
 from ebc_cluster.host.member import Member
 from ebc_cluster.host.phases import History, Mark
-from ebc_cluster.reconcile import Request, reconcile
+from ebc_cluster.kubernetes import etcd
+from ebc_cluster.reconcile import Request, reconcile, report_in
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure, describe_error
 
@@ -24,7 +25,7 @@ class _ClaimLost(Failure):
         super().__init__("this server lost its claim to init, and another has taken over")
 
 
-def bootstrap(member: Member, retry: bool) -> None:
+def bootstrap(member: Member, retry: bool, force: bool) -> None:
     if not may_init(member) and member.settings.bootstrap.join_command is None:
         log.info("nothing to do: there is no command to init or join with")
         return
@@ -43,19 +44,30 @@ def bootstrap(member: Member, retry: bool) -> None:
                 tokens.warn_if_example(member.token)
             log.info("nothing to do: this node has finished its bootstrap")
             return
-        if mark.phase in phases.AT_WORK:
-            with phases.state_lock():
-                recovery.mark_failed(member, mark, recovery.interruption(mark))
+        if mark.phase in phases.AT_WORK or (not retry and recovery.may_resume(member, mark)):
+            _recover(member, mark)
         if retry and phases.read(member).phase == phases.FAILED:
-            _start_over(member)
+            _start_over(member, force)
         if (mark := phases.read(member)).phase != phases.FAILED:
-            _Attempt(member, mark).run()
+            _Attempt(member, mark, force).run()
         if phases.read(member).phase == phases.FAILED:
             recovery.reboot_or_stay(member)
 
 
-def _start_over(member: Member) -> None:
-    recovery.clean_up(member)
+def _recover(member: Member, mark: Mark) -> None:
+    """Record an attempt that was cut short. A join that was kept for its etcd member goes on."""
+    may_resume, reason = recovery.may_resume(member, mark), recovery.interruption(mark)
+    if mark.phase == phases.FAILED:
+        reason = "the join has failed, and was kept for its member of etcd"
+    with phases.state_lock():
+        recovery.mark_failed(member, mark, reason)
+        if may_resume and not etcd.data_on_disk(member):  # Otherwise it takes a wipe.
+            log.info("etcd no longer counts on this server; joining again")
+            phases.write(member, phases.NEW)
+
+
+def _start_over(member: Member, force: bool) -> None:
+    recovery.clean_up(member, force)
     History.update(wiped=[], rebooted=[])
     phases.write(member, phases.NEW)
     existing.note_if_clean(member)
@@ -64,11 +76,11 @@ def _start_over(member: Member) -> None:
 class _Attempt:
     """One try at an init or a join. It ends with the node marked as finished or as failed."""
 
-    def __init__(self, member: Member, mark: Mark) -> None:
+    def __init__(self, member: Member, mark: Mark, force: bool) -> None:
         self._member, self._mark = member, mark
         self._id = mark.attempt or os.urandom(16).hex()
         self._progress = Progress()
-        self._waiter = Waiter(member, self._id, self._progress)
+        self._waiter = Waiter(member, self._id, self._progress, force)
 
     def run(self) -> None:
         try:
@@ -99,7 +111,9 @@ class _Attempt:
 
     def _work(self, action: Action, command: list[str]) -> None:
         existing.refuse_foreign(self._member)
-        History.update(attempt=self._id, waiting=None, may_have_leftovers=True)
+        History.update(
+            attempt=self._id, waiting=None, may_have_leftovers=True, may_be_member=action == "join"
+        )
         recovery.withdraw_markers(self._member)
         phases.write(self._member, Mark(action, self._id))
         election = self._waiter.election
@@ -135,6 +149,7 @@ class _Attempt:
 
     def _join(self, command: list[str]) -> None:
         for left in reversed(range(_JOIN_TRIES)):
+            History.update(may_be_member=True)
             try:
                 self._run("join", command)
                 return
@@ -169,4 +184,6 @@ class _Attempt:
         with suppress(OSError):
             History.update(wiped=[], rebooted=[], waiting=None, may_have_leftovers=False)
         log.info(message)
+        if self._member.is_server:
+            report_in(self._member)
         self._progress.answer("ok", message)

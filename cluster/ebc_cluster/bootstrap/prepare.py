@@ -2,12 +2,14 @@
 
 import os
 
-from ebc_cluster import commands
+from ebc_cluster import commands, guards
 from ebc_cluster.bootstrap import after_commands, recovery
+from ebc_cluster.guards import quorum
 from ebc_cluster.host import existing, phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.host.phases import History, Mark
 from ebc_cluster.storage import device, mounts
+from ebc_cluster.sync.record import SyncState
 from ebc_core import state
 from ebc_core.runtime import erase, files, log
 from ebc_core.runtime.errors import Failure
@@ -17,7 +19,7 @@ from ebc_core.sections.cluster import State
 _NOT_DATA = (phases.MARK_NAME, files.temporary_name(phases.MARK_NAME), "lost+found")
 
 
-def prepare(member: Member) -> None:
+def prepare(member: Member, force: bool) -> None:
     if member.settings.state is None:
         log.info("nothing to do: no cluster.state is declared")
         return
@@ -30,6 +32,9 @@ def prepare(member: Member) -> None:
         mark = phases.read(member)
         if mark.phase not in (*phases.AT_WORK, phases.FAILED):
             return
+        if force:
+            guards.refuse(quorum.against_erasing(member, mark), force)
+            History.update(may_be_member=False)
         if obstacle := recovery.obstacle_to_wiping(member, mark):
             log.warn(f"bootstrap has failed, but the state is kept: {obstacle}")
             return
@@ -71,7 +76,8 @@ def _wipe(member: Member, declared: State, mark: Mark) -> None:
     history.save()
     state.remove(state.APPLIED)
     after_commands.run_them_again()
-    state.remove(state.CLUSTER_SYNC)  # It describes files that are about to go.
+    synced = SyncState.load()  # All but its identity describes files that are about to go.
+    SyncState(name=synced.name, server_id=synced.server_id, predecessors=synced.predecessors).save()
     with files.opened_directory(place) as directory:
         erase.empty(directory, ".", keep=_NOT_DATA)
     files.sync_directory(place)

@@ -1,7 +1,9 @@
 """`prepare --dry-run` and `bootstrap --dry-run`. They mount, run and write nothing."""
 
+from ebc_cluster import guards
 from ebc_cluster.bootstrap import recovery
 from ebc_cluster.bootstrap.waiting import may_init
+from ebc_cluster.guards import founding
 from ebc_cluster.host import existing, phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.storage.mounts import real
@@ -19,7 +21,7 @@ def _show(plan: list[str]) -> None:
         log.info("nothing to do")
 
 
-def prepare(member: Member) -> None:
+def prepare(member: Member, force: bool) -> None:
     declared, plan = member.settings.state, []
     if declared and not phases.is_at_work(member):
         mounted, mark = mounts.points(), phases.read(member)
@@ -27,7 +29,8 @@ def prepare(member: Member) -> None:
             plan.append(f"format {declared.device} if it is blank, and mount it at {declared.path}")
             plan += [f"wipe {declared.path} if it holds a failed bootstrap"] * member.settings.wipes
         elif mark.phase in _HAS_FAILED:
-            obstacle = recovery.obstacle_to_wiping(member, mark)
+            look = recovery.lasting_obstacle if force else recovery.obstacle_to_wiping
+            obstacle = look(member, mark)
             plan.append(
                 f"keep the state, since {obstacle}" if obstacle else f"wipe {declared.path}"
             )
@@ -37,7 +40,7 @@ def prepare(member: Member) -> None:
     _show(plan)
 
 
-def bootstrap(member: Member, retry: bool) -> None:
+def bootstrap(member: Member, retry: bool, force: bool) -> None:
     member.read_only = True
     mark, steps = phases.read(member), member.settings.bootstrap
     if mark.phase == "finished" or not (may_init(member) or steps.join_command):
@@ -48,6 +51,8 @@ def bootstrap(member: Member, retry: bool) -> None:
     hook = ["run after-init-command after the init"] if steps.after_init_command else []
     if mark.phase == "initialised":
         return _show(["mark the cluster as ready", *hook])
+    if recovery.may_resume(member, mark):
+        return _show(["take this server's member out of etcd, clean up, and join again"])
     if mark.phase in _HAS_FAILED and not retry:
         obstacle = recovery.obstacle_to_wiping(member, mark)
         return _show(
@@ -61,6 +66,7 @@ def bootstrap(member: Member, retry: bool) -> None:
             "run join-command" if steps.join_command else "fail: the cluster exists already"
         )
     elif may_init(member):
+        guards.refuse(founding.against_init(member), force)
         when = "once the operator asks" if steps.init == "operator" else "if it wins the election"
         plan += [f"run init-command, {when}", *hook]
     else:

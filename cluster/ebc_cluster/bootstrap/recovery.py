@@ -1,14 +1,20 @@
 """After an error that no retry can mend: record it, clean up, and reboot into a first boot."""
 
 import time
+from contextlib import suppress
 from typing import NoReturn
 
-from ebc_cluster import commands
+from ebc_cluster import commands, eviction, guards
+from ebc_cluster.guards import quorum
 from ebc_cluster.host import existing, phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.host.phases import FailureRecord, History, Mark
+from ebc_cluster.kubernetes import control_plane, etcd, survey
+from ebc_cluster.sync import servers
+from ebc_cluster.sync.record import SyncState
 from ebc_core import state
 from ebc_core.runtime import log, mounts, node, report, systemd
+from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.state import command_records
 from ebc_core.state.phases import EARLY
@@ -28,6 +34,18 @@ def interruption(mark: Mark) -> str:
 
 
 def obstacle_to_wiping(member: Member, mark: Mark) -> str | None:
+    return lasting_obstacle(member, mark) or next(quorum.against_erasing(member, mark), None)
+
+
+def may_resume(member: Member, mark: Mark) -> bool:
+    """Tell whether only its member of etcd has kept a failed join from being wiped."""
+    has_failed = mark.phase in ("join", phases.FAILED)
+    is_kept = has_failed and any(quorum.against_erasing(member, mark))
+    return is_kept and not lasting_obstacle(member, mark)
+
+
+def lasting_obstacle(member: Member, mark: Mark) -> str | None:
+    """Return the reason against a wipe that no waiting ends."""
     history = History.load()
     if not member.settings.wipes:
         return 'on-failure is "stay"'
@@ -79,8 +97,48 @@ def restore_markers() -> None:
         state.mark(marker)
 
 
-def clean_up(member: Member) -> None:
-    """Run cleanup-command. If it fails, that is only a warning: a wipe or a retry goes ahead."""
+def _leave_etcd(member: Member) -> None:
+    """Take a failed join's member out of etcd. Raises if its data must stay.
+
+    After a boot the member needs a while to start, and the cluster may have no quorum until then.
+    """
+    deadline = Deadline(min(member.settings.ready_timeout, node.timeout()))
+    listed = servers.remembered(SyncState.load())
+    if not any(quorum.against_erasing(member, phases.read(member))):
+        found = survey.take(member, listed)
+        if found.seats[member.name].member and found.has_quorum:
+            with suppress(Failure):  # It has never started, and would only block the next try.
+                eviction.evict(member, listed, member.name, found)
+        return
+    log.info("taking this server's member out of etcd, before its data is erased")
+    while True:
+        found = survey.take(member, listed)
+        try:
+            for objection in quorum.against_eviction(found, member.name):
+                raise Failure(objection)
+            can_be_asked = control_plane.is_kubeadm(member) and etcd.local_endpoint()
+            if found.knows_etcd or not can_be_asked:
+                if eviction.evict(member, listed, member.name, found):
+                    return
+                deadline.cancel()
+            raise Failure("no member of etcd answers")
+        except Failure as failure:
+            if not deadline.remaining():
+                kept = etcd.data_on_disk(member)
+                raise Failure(f"{kept} is kept, since the cluster may need it: {failure}") from None
+        time.sleep(deadline.cap(1))
+
+
+def clean_up(member: Member, force: bool = False) -> None:
+    """Run cleanup-command, once etcd does not count on this server. Raises while it may.
+
+    If the command fails, that is only a warning: a wipe or a retry goes ahead.
+    """
+    is_join = phases.read(member).phase != "init" and History.load().may_be_member
+    if member.is_server and is_join:
+        with guards.unless_forced(force):
+            _leave_etcd(member)
+        History.update(may_be_member=False)
     if command := member.settings.bootstrap.cleanup_command:
         try:
             commands.run(member, "cleanup", command)
@@ -94,8 +152,11 @@ def mark_failed(member: Member, mark: Mark, reason: str, must_clean: bool = Fals
     failure = FailureRecord(report.timestamp(), reason, _boot_id())
     history.failures, history.waiting = [*history.failures, failure][-_FAILURES_KEPT:], None
     history.save()
-    if must_clean or not obstacle_to_wiping(member, mark):
-        clean_up(member)
+    if must_clean or not lasting_obstacle(member, mark):
+        try:
+            clean_up(member)
+        except Failure as kept:
+            log.warn(str(kept))
     phases.write(member, Mark(phases.FAILED, mark.attempt))
     existing.note_if_clean(member)
 

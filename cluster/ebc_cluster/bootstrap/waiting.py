@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
-from ebc_cluster import commands
-from ebc_cluster.bootstrap import endpoint
+from ebc_cluster import commands, guards
 from ebc_cluster.bootstrap.listener import Listener
 from ebc_cluster.bootstrap.progress import Progress
-from ebc_cluster.host import existing, tokens
+from ebc_cluster.guards import founding
+from ebc_cluster.host import endpoint, existing, tokens
 from ebc_cluster.host.member import Member
 from ebc_cluster.reconcile import Request, reconcile
 from ebc_cluster.sync.election import Election
@@ -31,10 +31,10 @@ def may_init(member: Member) -> bool:
 
 
 class Waiter:
-    def __init__(self, member: Member, attempt: str, progress: Progress) -> None:
+    def __init__(self, member: Member, attempt: str, progress: Progress, force: bool) -> None:
         self.member = member  # With the address and token of the last try.
         self.election: Election | None = None
-        self._id, self._progress = attempt, progress
+        self._id, self._progress, self._force = attempt, progress, force
         self._steps = member.settings.bootstrap
         self.poll = min(1.0, self._steps.claim_timeout / 10)
         self._may_init = may_init(member)
@@ -104,6 +104,8 @@ class Waiter:
             self._is_reconciled = True
             claim = election.look()
         command = self._command(action)
+        check = founding.against_init if action == "init" else founding.against_other_keys
+        guards.refuse(check(self.member), self._force)
         if bool(claim.founder) == (action == "join") and election.take(claim):
             return action, command
         self._is_reconciled = False

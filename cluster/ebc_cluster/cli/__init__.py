@@ -120,7 +120,7 @@ def rotate(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
         raise Failure("this profile has no leaves; name the CAs to renew")
     _print_steps(reconcile(member, Request(dry_run, rotate=frozenset(chosen))), as_json)
     if not dry_run:
-        log.info("restart the services that use them")
+        log.info("restart the services that use them, with `ebc-cluster restart`")
 
 
 @cli.command()
@@ -138,32 +138,34 @@ def watch() -> None:
 
 
 @cli.command()
+@flags.force("Wipe, though the cluster's etcd may count on this server's member.")
 @flags.dry_run
 @flags.common
-def prepare(dry_run: bool) -> None:
+def prepare(force: bool, dry_run: bool) -> None:
     """Mount the state, and wipe it if bootstrap has failed."""
     from ebc_cluster.host.member import load_or_idle
 
     if member := load_or_idle():
         from ebc_cluster.bootstrap import prepare, preview
 
-        (preview.prepare if dry_run else prepare.prepare)(member)
+        (preview.prepare if dry_run else prepare.prepare)(member, force)
 
 
 @cli.command()
 @click.option(
     "--retry", is_flag=True, help="After a failure, clean up and try again, with no wipe."
 )
+@flags.force("Init though the endpoint answers, and clean up though etcd may count on this server.")
 @flags.dry_run
 @flags.common
-def bootstrap(retry: bool, dry_run: bool) -> None:
+def bootstrap(retry: bool, force: bool, dry_run: bool) -> None:
     """Init the cluster or join it, once."""
     from ebc_cluster.host.member import load_active
 
     if member := load_active():
         from ebc_cluster.bootstrap import attempt, preview
 
-        (preview.bootstrap if dry_run else attempt.bootstrap)(member, retry)
+        (preview.bootstrap if dry_run else attempt.bootstrap)(member, retry, force)
 
 
 @cli.command()
@@ -178,35 +180,17 @@ def init(server: str, token_file: str | None) -> None:
 
 
 @cli.command()
-@flags.dry_run
-@flags.common
-def forget(dry_run: bool) -> None:
-    """Clear the datastore's mark that the cluster is ready, for a rebuild. The CAs stay."""
-    from ebc_cluster.host.member import load_server
-    from ebc_cluster.sync.election import Election
-
-    member = load_server()
-    member.read_only = dry_run
-    election = Election(member, "")
-    if dry_run and election.look().founder:
-        output("would clear the mark that the cluster is ready")
-        return
-    was_ready = not dry_run and election.forget()
-    log.info("the next new server inits" if was_ready else "nothing to do: it is not marked ready")
-
-
-@cli.command()
 @options.report_format
 @flags.common
 def status(as_json: bool) -> None:
-    """Show this node's phase and its last failures. Exits 1 if its bootstrap has failed."""
+    """Show this node's phase and its last failures. Exits 1 if it has failed or does not work."""
     from ebc_cluster.host.member import load_or_idle
     from ebc_cluster.status import as_text, collect
 
-    found = collect(member) if (member := load_or_idle()) else {"phase": None, "failures": []}
-    if as_json or member:
+    found = collect(member := load_or_idle())
+    if as_json or member or found["problems"]:
         output(report.as_json(found) if as_json else as_text(found))
-    if found["phase"] in ("failed", "interrupted"):
+    if found["phase"] in ("failed", "interrupted") or found["problems"]:
         raise SystemExit(1)
 
 

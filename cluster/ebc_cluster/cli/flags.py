@@ -20,4 +20,8 @@ token_file = click.option(
 )
 
 
+def force(text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option("--force", is_flag=True, help=text)
+
+
 dry_run = click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")

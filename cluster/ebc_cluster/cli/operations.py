@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ebc_cluster.cli import flags
-from ebc_core.runtime import report
+from ebc_core.runtime import options, report
 from ebc_core.runtime.entry import output, output_secret
 from ebc_core.runtime.errors import BadUsage
 
@@ -26,7 +26,7 @@ _LONGEST_TTL = 365 * _UNITS["d"]
     type=click.Choice(["trust", "sign", "drop"]),
     help="In turn: everyone trusts both keys, the new one signs, the old one is dropped.",
 )
-@click.option("--force", is_flag=True, help="Go on, though some nodes are a stage behind.")
+@flags.force("Go on, though some nodes are behind, or pods still need the old key.")
 @flags.dry_run
 @flags.common
 def rekey(names: tuple[str, ...], stage: "Stage", force: bool, dry_run: bool) -> None:
@@ -55,30 +55,33 @@ def rotate_token(new_token_file: str, token_file: str | None, dry_run: bool) -> 
 
 @click.command()
 @click.option("--now", is_flag=True, help="Do not wait for the other servers, or the datastore.")
+@click.option("--done", is_flag=True, help="Only note that you have restarted the services.")
+@flags.force("Restart, though the roll has stopped or the quorum would be lost.")
 @click.option("--until-stdin-closes", is_flag=True, hidden=True)
 @flags.dry_run
 @flags.common
-def restart(now: bool, until_stdin_closes: bool, dry_run: bool) -> None:
-    """Run restart-command, when no other server is restarting."""
+def restart(now: bool, done: bool, force: bool, until_stdin_closes: bool, dry_run: bool) -> None:
+    """Run restart-command, when the other servers can do without this one."""
     from ebc_cluster.operations import restart
 
     if until_stdin_closes:
         restart.stop_when_stdin_closes()
-    restart.run(now, dry_run)
+    restart.run(restart.Options(now, force, done, dry_run))
 
 
 @click.command()
+@flags.force("Go on, though this server shows no sign of a working cluster, or was removed.")
 @flags.dry_run
 @flags.common
-def adopt(dry_run: bool) -> None:
+def adopt(force: bool, dry_run: bool) -> None:
     """Take this server's existing cluster under management, changing none of its files."""
     from ebc_cluster.operations import membership
 
-    membership.adopt(dry_run)
+    membership.adopt(force, dry_run)
 
 
 @click.command()
-@click.option("--force", is_flag=True, help="Leave even if the datastore or remove-command fails.")
+@flags.force("Leave, though the cluster needs this server, or a step fails.")
 @flags.dry_run
 @flags.common
 def leave(force: bool, dry_run: bool) -> None:
@@ -90,7 +93,7 @@ def leave(force: bool, dry_run: bool) -> None:
 
 @click.command()
 @click.argument("name")
-@click.option("--force", is_flag=True, help="Go on if it is unknown, or remove-command fails.")
+@flags.force("Go on, though it is alive or unknown, or a step fails.")
 @flags.dry_run
 @flags.common
 def remove(name: str, force: bool, dry_run: bool) -> None:
@@ -98,6 +101,28 @@ def remove(name: str, force: bool, dry_run: bool) -> None:
     from ebc_cluster.operations import membership
 
     membership.remove(name, force, dry_run)
+
+
+@click.command()
+@flags.force("Go on, though the endpoint answers or servers are listed.")
+@flags.dry_run
+@flags.common
+def forget(force: bool, dry_run: bool) -> None:
+    """Give up the cluster and its servers, for a rebuild. The CAs stay."""
+    from ebc_cluster.operations import membership
+
+    membership.forget(force, dry_run)
+
+
+@click.command()
+@options.report_format
+@flags.common
+def servers(as_json: bool) -> None:
+    """List each server's release, last contact, etcd member and readiness."""
+    from ebc_cluster.operations import server_list
+
+    rows = server_list.collect()
+    output(report.as_json(rows) if as_json else server_list.as_text(rows))
 
 
 @click.command()
@@ -112,7 +137,7 @@ def export(file: str) -> None:
 
 @click.command("import")
 @click.argument("file", type=_FILE)
-@click.option("--force", is_flag=True, help="Overwrite another cluster's records, or later ones.")
+@flags.force("Go on, though the file or the datastore has another cluster's keys, or later ones.")
 @flags.token_file
 @flags.dry_run
 @flags.common
@@ -136,7 +161,7 @@ def import_(file: str, force: bool, token_file: str | None, dry_run: bool) -> No
 )
 @flags.common
 def health(style: str) -> None:
-    """Check the certificates, the datastore and the rolling restart. Exits 1 on a problem."""
+    """Check the services, the certificates and the datastore. Exits 1 on a problem."""
     from ebc_cluster.operations import health
 
     found = health.collect()
@@ -150,17 +175,15 @@ def health(style: str) -> None:
 @click.option("--user", required=True, metavar="NAME", help="The user's name in Kubernetes.")
 @click.option("--group", "groups", multiple=True, metavar="NAME", help="A group. May be repeated.")
 @click.option("--ttl", default="8h", help="How long it is valid, as in 30m, 7d or 8h (default).")
+@flags.force("Go on, though this server's CAs may be out of date.")
 @flags.common
-def kubeconfig(user: str, groups: tuple[str, ...], ttl: str) -> None:
+def kubeconfig(user: str, groups: tuple[str, ...], ttl: str, force: bool) -> None:
     """Print a short-lived kubeconfig."""
-    from ebc_cluster.host.member import load_server
-    from ebc_cluster.pki import clients
+    from ebc_cluster.operations import login
 
     if not all(name.isprintable() and 0 < len(name.encode()) <= 64 for name in (user, *groups)):
         raise BadUsage("--user and --group take 1 to 64 bytes of text on one line")
-    output_secret(
-        clients.new_kubeconfig(load_server(), user, groups, _seconds(ttl)).decode().rstrip()
-    )
+    output_secret(login.kubeconfig(user, groups, _seconds(ttl), force).decode().rstrip())
 
 
 def _seconds(ttl: str) -> float:
@@ -171,4 +194,7 @@ def _seconds(ttl: str) -> float:
     return seconds
 
 
-COMMANDS = (rotate_token, restart, adopt, leave, remove, export, import_, health, kubeconfig)
+COMMANDS = (
+    *(rotate_token, restart, adopt, leave, remove, forget),
+    *(servers, export, import_, health, kubeconfig),
+)

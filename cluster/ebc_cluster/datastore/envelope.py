@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 import msgspec
@@ -84,8 +85,8 @@ class StoredValue(Generic[_Value]):
         self.store, self.key, self._token, self._kind = store, key, token, kind
         self.raw: bytes | None = None
         self.salt = new_salt()
-        # Asked for a second token to try, when ours does not open the value.
-        self.old_token: Callable[[], str | None] = lambda: None
+        # Asked for other tokens to try, when ours does not open the value.
+        self.old_tokens: Callable[[], Sequence[str]] = tuple
 
     def read(self, seconds: float | None = None) -> _Value | None:
         self.raw = datastore.call(self.store, lambda: self.store.get(self.key), seconds)
@@ -96,9 +97,10 @@ class StoredValue(Generic[_Value]):
         try:
             value, self.salt = unseal(self.raw, self.key, self._token, self._kind, name, repair)
         except WrongToken as wrong:
-            if not (old_token := self.old_token()):
-                raise WrongToken(f"{wrong}; give all servers the same", wrong.version) from None
-            value = unseal(self.raw, self.key, old_token, self._kind, name, repair)[0]
+            for token in self.old_tokens():
+                with suppress(WrongToken):
+                    return unseal(self.raw, self.key, token, self._kind, name, repair)[0]
+            raise WrongToken(f"{wrong}; give all servers the same", wrong.version) from None
         return value
 
     def swap(self, value: _Value, seconds: float | None = None) -> bool:

@@ -55,7 +55,7 @@ def foreign(member: Member) -> str | None:
         return None
     if history.attempt and history.may_have_leftovers and mark.attempt in ("", history.attempt):
         return None
-    if not (found := _signs(member)):
+    if not (found := signs(member)):
         return None
     return f"this node shows signs of a cluster that ebc-cluster did not start ({', '.join(found)})"
 
@@ -70,11 +70,12 @@ def is_in_cluster(member: Member) -> bool:
 
 def note_if_clean(member: Member) -> None:
     """Once a failed attempt has left no sign, any that appears later is someone else's work."""
-    if not _signs(member):
+    if not signs(member):
         History.update(may_have_leftovers=False)
 
 
-def _signs(member: Member) -> list[str]:
+def signs(member: Member) -> list[str]:
+    """Return the files that only a cluster leaves, whoever has started it."""
     settings, k3s_folders = member.settings, [_K3S_DATA]
     if settings.profile == "k3s" and settings.pki_dir:
         k3s_folders.append(os.path.dirname(os.path.normpath(settings.pki_dir)))

@@ -45,6 +45,7 @@ class History(Struct):
     wiped: list[str] = []  # The attempts wiped in a row.
     rebooted: list[str] = []  # The attempts that ended in a reboot, in a row.
     may_have_leftovers: bool = True  # Whether signs of a cluster may be that attempt's own.
+    may_be_member: bool = True  # Whether the cluster's etcd may still list that attempt's member.
     failures: list[FailureRecord] = []
     waiting: str | None = None
     withdrawn: list[str] = []  # The first-boot markers that a success puts back.

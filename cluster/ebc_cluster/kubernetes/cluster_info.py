@@ -16,6 +16,7 @@ _PATH = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 _NODES = "/api/v1/nodes"
 _STEP, _STAGE = "early-boot-config/rekey-step", "early-boot-config/rekey-stage"
 _AUTHORITY = re.compile(r"(?<=certificate-authority-data: )(?:[A-Za-z0-9+/=]{4})+")
+_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 _TRIES = 5
 
 
@@ -65,7 +66,12 @@ def acknowledge(api: Api, node_name: str, step: int) -> None:
     api.patch(f"{_NODES}/{node_name}", {"metadata": {"annotations": {_STEP: str(step)}}})
 
 
+def control_plane_nodes(api: Api) -> list[str]:
+    listed = api.list_metadata(f"{_NODES}?labelSelector={_CONTROL_PLANE}")
+    return [each.name for each in listed if _CONTROL_PLANE in each.labels]
+
+
 def nodes_behind(api: Api, step: int, servers: Container[str]) -> list[str]:
-    """The workers, and the servers that have never registered, that are not at this step."""
+    """Return the Nodes, other than these servers, that are not at this step."""
     nodes = api.list_metadata(_NODES)
     return [each.name for each in nodes if each.name not in servers and _step(each) < step]

@@ -2,13 +2,14 @@
 
 import re
 
-from ebc_cluster.host.member import Member, split_host_port
+from ebc_cluster.host.member import Member, host_port, split_host_port
 from ebc_cluster.kubernetes import cluster_info, join_tokens
 from ebc_cluster.kubernetes.api import Api
 from ebc_cluster.kubernetes.kubelet import Kubelet
 from ebc_cluster.pki import clients, disk, leaves, pem
 from ebc_cluster.pki.zones import DAY
-from ebc_cluster.sync.record import Record, TokenChange
+from ebc_cluster.sync import servers
+from ebc_cluster.sync.record import Record, SyncState, TokenChange
 from ebc_cluster.sync.records import Records
 from ebc_core import state
 from ebc_core.runtime import log
@@ -34,6 +35,12 @@ def local_endpoint(member: Member) -> tuple[str, int] | None:
     manifest = disk.content(_API_MANIFEST) if member.is_server and is_kubeadm(member) else None
     found = re.search(_ADVERTISED, manifest or b"")
     return split_host_port(found[1].decode()) if found else None
+
+
+def register(member: Member, records: Records, synced: SyncState, is_watched: bool = False) -> None:
+    """Bring this server's entry in the list up to date, with the place of its API server."""
+    own = local_endpoint(member)
+    servers.register(member, records, synced, host_port(*own) if own else "", is_watched)
 
 
 def require_ready(member: Member, endpoint: tuple[str, int]) -> None:

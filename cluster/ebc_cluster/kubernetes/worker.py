@@ -51,7 +51,7 @@ class Worker:
         if subject := self._kubelet.subject_to_renew(signer):
             login = (b"", b"") if dry_run else self._request_login(subject, signer)
             self._write(kubelet.Kubelet().new_files(bundle, login), synced, writer, dry_run)
-        if synced.step_running == synced.step_written or not self._member.settings.restart_command:
+        if synced.step_running == synced.step_written:
             synced.step_running = published.step
         synced.step_written = published.step
         if not dry_run:

@@ -6,17 +6,18 @@ from contextlib import suppress
 
 import msgspec
 
-from ebc_cluster import datastore
+from ebc_cluster import datastore, guards
 from ebc_cluster.datastore import envelope
 from ebc_cluster.datastore.envelope import Unreadable, WrongToken
+from ebc_cluster.guards import keys
 from ebc_cluster.host import tokens
-from ebc_cluster.host.member import refuse_if_left
+from ebc_cluster.host.member import Member, refuse_if_left
 from ebc_cluster.operations import plan
 from ebc_cluster.pki import disk
 from ebc_cluster.reconcile import exclusively
 from ebc_cluster.sync import servers
-from ebc_cluster.sync.election import Claim, Election
-from ebc_cluster.sync.record import KEY, Record
+from ebc_cluster.sync.election import Claim, Election, restore_mark
+from ebc_cluster.sync.record import KEY, Record, SyncState, pass_on_retirements
 from ebc_cluster.sync.records import BOOTSTRAP, OTHER_KEYS, RESTART, SERVERS, Records
 from ebc_cluster.sync.restart_lock import Roll
 from ebc_core.runtime import files, limits, log
@@ -72,14 +73,12 @@ def restore(path: str, token_file: str | None, force: bool, dry_run: bool) -> No
     refuse_if_left()
     backup = _read(path, tokens.read(token_file) if token_file else member.token)
     records = Records(member)
-    if records.is_another_cluster(backup.pki):
-        log.warn(
-            "this backup is of another cluster than the one whose CAs this server has; "
-            "`ebc-cluster reconcile --pull` would replace them with the backup's"
-        )
+    is_own = not records.is_another_cluster(backup.pki)
+    if is_own:
+        pass_on_retirements(SyncState.load(), backup.pki)
     with exclusively(dry_run):
         while True:
-            is_ours = _check_target(records, backup.pki, force)
+            is_ours = _check_target(member, records, backup.pki, force)
             if not plan.step(member, f"write the records to the datastore {records.store.name}"):
                 return
             _keep_a_copy(records)
@@ -90,44 +89,27 @@ def restore(path: str, token_file: str | None, force: bool, dry_run: bool) -> No
         _write_others(records, backup, keeps_present=True)
         if backup.founder:  # Without this mark, the next new server would init a second cluster.
             Election(member, backup.founder).adopt()
+        elif is_own and not SyncState.load().is_removed(backup.pki):
+            restore_mark(member, records)
     log.info("imported; run `ebc-cluster reconcile` on every server")
 
 
-def _check_target(records: Records, imported: Record, force: bool) -> bool:
-    """Whether the datastore is empty, or holds the same cluster."""
+def _check_target(member: Member, records: Records, imported: Record, force: bool) -> bool:
+    """Refuse an import that would do harm. Returns whether the other records are this cluster's."""
     try:
-        found = records.read_pki()
+        found, objections = records.read_pki(), []
     except Unreadable as failure:
-        found, problem = None, str(failure)
-    else:
-        if found is None:
-            return True
-        problem = f"the datastore {records.store.name} holds another cluster's records"
-        if found.cluster == imported.cluster:
-            imported.token_change = found.token_change or imported.token_change
-            if not _has_later_keys(found, imported):
-                imported.generation = max(found.generation, imported.generation)
-                return True
-            problem = f"the datastore {records.store.name} has later records of this cluster"
-    if not force:
-        raise Failure(f"{problem}. Nothing was changed; with --force they are overwritten")
-    return found is not None and found.cluster == imported.cluster
-
-
-def _has_later_keys(found: Record, imported: Record) -> bool:
-    """While a cluster moves, its two datastores count their generations apart."""
-    if (_contents(found), found.rekeys) == (_contents(imported), imported.rekeys):
-        return False
-    return found.generation >= imported.generation or any(
-        name not in imported.entries or entry.revision > imported.entries[name].revision
-        for name, entry in found.entries.items()
-    )
-
-
-def _contents(record: Record) -> dict[str, bytes]:
-    """A datastore that a server has refilled holds the same files with another history."""
-    entries = record.entries.values()
-    return {path: file.content for entry in entries for path, file in entry.files.items()}
+        found, objections = None, [str(failure)]
+    is_ours = found.cluster == imported.cluster if found else not objections
+    if found:
+        objections += keys.against_overwriting(found, imported, records.store.name)
+    guards.refuse([*objections, *keys.against_import(member, imported)], force)
+    if found and is_ours:
+        pass_on_retirements(found, imported)
+        imported.token_change = found.token_change or imported.token_change
+        if not objections:
+            imported.generation = max(found.generation, imported.generation)
+    return is_ours
 
 
 def _keep_a_copy(records: Records) -> None:

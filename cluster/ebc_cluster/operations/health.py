@@ -5,15 +5,19 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from ebc_cluster.host import phases
+from ebc_cluster import status
+from ebc_cluster.guards import founding, keys
+from ebc_cluster.host import existing, phases
 from ebc_cluster.host.member import Member, load_active
-from ebc_cluster.kubernetes import kubelet
+from ebc_cluster.kubernetes import control_plane, kubelet, running
+from ebc_cluster.operations import restart
 from ebc_cluster.pki import disk, leaves, listing, pem, shared
 from ebc_cluster.sync import lease, restart_lock, servers
-from ebc_cluster.sync.merge import stored_copy
-from ebc_cluster.sync.record import Record
+from ebc_cluster.sync.record import SyncState
 from ebc_cluster.sync.records import Records
+from ebc_cluster.watch import restarts
 from ebc_core import state
+from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient
 
@@ -33,7 +37,8 @@ def collect() -> dict[str, Any]:
     found: dict[str, Any] = {"healthy": True, "problems": [], "notes": [], "certificates": []}
     found |= {"datastore": None, "restart_stuck": False}
     if (member := load_active()) is None:
-        return found
+        found["problems"] += filter(None, [status.lost_settings()])
+        return found | {"healthy": not found["problems"]}
     member.read_only = True
     found["certificates"] = _certificates(member)
     for row in found["certificates"]:
@@ -41,9 +46,7 @@ def collect() -> dict[str, Any]:
         is_optional = (row["kind"], row["zone"]) == ("kubeconfig", "missing")
         if row["zone"] in _PROBLEMS and not is_optional:
             found["problems"].append(f"{row['name']} {_PROBLEMS[row['zone']]}")
-    phase = phases.read(member).phase
-    if phase == phases.FAILED or (phase in phases.AT_WORK and not phases.is_at_work(member)):
-        found["problems"].append("bootstrap has failed; see `ebc-cluster status`")
+    found["problems"] += _problems_with_services(member)
     if member.is_server:
         unreadable = {row["name"] for row in found["certificates"] if not row["expires"]}
         found["problems"] += _problems_with_keys(member, unreadable)
@@ -53,6 +56,32 @@ def collect() -> dict[str, Any]:
             found["datastore"] = "unreachable" if isinstance(failure, Transient) else "unusable"
             found["problems"].append(str(failure))
     return found | {"healthy": not found["problems"]}
+
+
+def _problems_with_services(member: Member) -> Iterator[str]:
+    phase, synced = phases.read(member).phase, SyncState.load()
+    if phase == phases.FAILED or (phase in phases.AT_WORK and not phases.is_at_work(member)):
+        yield "bootstrap has failed; see `ebc-cluster status`"
+        return
+    if phase == "initialised" or not existing.is_in_cluster(member):
+        yield "bootstrap has not finished; see `ebc-cluster status`"
+        return
+    yield from running.problems(member, synced)
+    if owed := running.owed_restart(synced):
+        yield owed
+    elif reasons := restarts.owed_reasons():
+        yield f"a restart is owed ({', '.join(reasons)}); see `journalctl -u ebc-cluster-watch`"
+    if member.settings.ready_command:
+        try:
+            restart.run_ready_command(member, lease.call_timeout())
+        except Failure as failure:
+            yield str(failure)
+    if control_plane.local_endpoint(member):
+        yield from founding.against_other_keys(member)
+    is_kubeadm_server = member.is_server and control_plane.is_kubeadm(member)
+    has_run = phase == "finished" and node.is_live()
+    if is_kubeadm_server and has_run and not control_plane.has_api_server():
+        yield "this server has no API server: its manifest is gone"
 
 
 def _problems_with_keys(member: Member, unreadable: set[str]) -> Iterator[str]:
@@ -93,10 +122,14 @@ def _kubelet_row(name: str, data: bytes | None) -> dict[str, Any]:
 
 def _check_datastore(member: Member, found: dict[str, Any]) -> None:
     record = (records := Records(member, lease.call_timeout())).require_pki()
-    roll, known = restart_lock.read(records), servers.read(records)
+    roll, known = restart_lock.read(records), servers.known(records, record)
     found["datastore"], found["restart_stuck"] = "reachable", bool(roll.failed)
     found["problems"] += filter(None, [roll.stuck_reason()])
-    found["problems"] += _keys_unlike_the_records(member, record)
+    found["problems"] += keys.unlike_the_record(member, record)
+    try:
+        servers.refuse_taken_name(member, known, SyncState.load())
+    except servers.NameTaken as taken:
+        found["problems"].append(str(taken))
     if roll.holder:
         found["notes"].append(f"{roll.holder} holds the restart lock")
     for name, rekey in record.rekeys.items():
@@ -106,20 +139,6 @@ def _check_datastore(member: Member, found: dict[str, Any]) -> None:
             found["notes"].append(f"the rekey of {name} is at the stage {rekey.stage}; {progress}")
     if record.token_change and record.token_change.old_join_ids:
         found["notes"].append("the old join token has yet to be deleted from Kubernetes")
-
-
-def _keys_unlike_the_records(member: Member, record: Record) -> Iterator[str]:
-    for group in shared.groups(member.profile):
-        own, stored = shared.on_disk(member, group), stored_copy(record, group)
-        if own.problem or stored.problem:
-            continue
-        is_still_trusted = (
-            record.is_old_key(group.name, own.key) and record.rekeys[group.name].stage != "drop"
-        )
-        if own.is_external and not stored.is_external:  # A CA without its key looks external.
-            yield f"{group.paths[0]} is missing"
-        elif own.key != stored.key and not is_still_trusted:
-            yield f"{group.name} has another key than in the datastore; run `ebc-cluster reconcile`"
 
 
 def as_text(found: dict[str, Any]) -> str:

@@ -1,31 +1,32 @@
-"""`adopt`, `leave` and `remove`: which servers belong to the cluster."""
+"""`adopt`, `leave`, `remove` and `forget`: which servers belong to the cluster."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 
-from ebc_cluster import commands
+from ebc_cluster import commands, eviction, guards
+from ebc_cluster.guards import founding, keys, quorum
 from ebc_cluster.host import phases
 from ebc_cluster.host.member import Member, refuse_if_left
-from ebc_cluster.kubernetes import control_plane, join_tokens
+from ebc_cluster.kubernetes import control_plane, join_tokens, survey
 from ebc_cluster.kubernetes.api import Api
+from ebc_cluster.kubernetes.survey import Survey
 from ebc_cluster.operations import plan
 from ebc_cluster.pki import leaves, shared
-from ebc_cluster.reconcile import Request, exclusively, reconcile
+from ebc_cluster.reconcile import Request, exclusively, reconcile, report_in
 from ebc_cluster.storage import mounts
 from ebc_cluster.sync import restart_lock, servers
 from ebc_cluster.sync.election import Election
-from ebc_cluster.sync.merge import stored_copy
-from ebc_cluster.sync.record import Record
+from ebc_cluster.sync.record import SyncState
 from ebc_cluster.sync.records import Records
 from ebc_cluster.sync.restart_lock import RestartLock
+from ebc_cluster.sync.servers import Servers
 from ebc_core import state
 from ebc_core.runtime import erase, files, log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import suggestion
 
 
-def adopt(dry_run: bool) -> None:
+def adopt(force: bool, dry_run: bool) -> None:
     member = plan.load(dry_run)
     if (mark := phases.read(member)).phase in phases.AT_WORK:
         raise Failure(f"this server's own {mark.phase} has not ended; see `ebc-cluster status`")
@@ -35,12 +36,15 @@ def adopt(dry_run: bool) -> None:
                 f"there is no cluster to adopt in {member.path('')}: {problem}. Run this on one of "
                 "its servers; a cluster with other CAs than kubeadm's needs a profile of its own"
             )
+    is_removed = SyncState.load().is_removed(Records(member).read_pki())
+    guards.refuse(founding.against_adopting(member, is_removed), force)
     plan.step(member, "share this server's CAs and keys through the datastore")
     reconcile(member, Request(dry_run, needs_datastore=True, share_only=True))
     if plan.step(member, "mark the cluster as ready, so that new servers join it"):
         attempt = mark.attempt if mark.phase == "finished" else os.urandom(16).hex()
         phases.mark_adopted(attempt)
         Election(member, attempt).adopt()
+        report_in(member)
     if control_plane.is_kubeadm(member) and plan.step(member, "create the join token"):
         try:
             join_tokens.create(Api.as_administrator(member), member)
@@ -64,44 +68,91 @@ def _warn_of_changes(member: Member) -> None:
     return None
 
 
-@contextmanager
-def _unless_forced(force: bool) -> Iterator[None]:
-    try:
-        yield
-    except Failure as failure:
-        if not force:
-            raise Failure(f"{failure}. With --force, this is only a warning") from None
-        log.warn(str(failure))
+def forget(force: bool, dry_run: bool) -> None:
+    """Clear the mark that the cluster is ready. Its servers go first, or they would put it back."""
+    member = plan.load(dry_run)
+    records, election = Records(member), Election(member, "")
+    records.refuse_another_cluster(record := records.read_pki())
+    if not election.look().founder:
+        return log.info("nothing to do: it is not marked ready")
+    listed = servers.known(records, record)
+    guards.refuse(founding.against_forgetting(member, listed), force)
+    with exclusively(dry_run):
+        _unregister(member, records, listed, [n for n, each in listed.items() if each.has_joined])
+    if plan.step(member, "clear the mark that the cluster is ready, so that a new server inits"):
+        election.forget()
+    return None
 
 
-def _run_hook(member: Member, name: str, address: str) -> None:
-    if not (command := member.settings.remove_command):
-        log.warn(f"remove-command is not set, so remove {name}'s etcd member and Node yourself")
-    elif plan.step(member, f"run remove-command for {name}"):
-        words = [word.replace("{removed-address}", address) for word in command]
-        commands.run(member, "remove", [word.replace("{removed-name}", name) for word in words])
+def _evict(member: Member, listed: Servers, name: str, found: Survey) -> None:
+    has_command = member.settings.remove_command is not None
+    if not has_command:
+        left = "Node" if found.knows_etcd else "etcd member and Node"
+        log.warn(f"remove-command is not set, so remove {name}'s {left} yourself")
+    action = f"run remove-command for {name}" if has_command else f"take {name} out of etcd"
+    if (has_command or found.knows_etcd) and plan.step(member, action):
+        eviction.evict(member, listed, name, found)
 
 
-def _unregister(member: Member, records: Records, name: str) -> None:
-    if plan.step(member, f"take {name} off the list of servers"):
-        RestartLock(records, name).release()
-        servers.unregister(records, name)
+def _unregister(member: Member, records: Records, listed: Servers, names: list[str]) -> None:
+    if names and plan.step(member, f"take {', '.join(names)} off the list of servers"):
+        servers.retire(records, listed, names)
+        for name in names:
+            RestartLock(records, name).release()
 
 
 def remove(name: str, force: bool, dry_run: bool) -> None:
-    """The hook comes first, so that a run that fails or is killed can be repeated."""
+    """Kubernetes comes first, so that a run that fails or is killed can be repeated."""
     member, name = plan.load(dry_run), name.lower()
     refuse_if_left()
     if name == member.name:
         raise Failure(f"{name} is this server; retire it with `ebc-cluster leave`")
-    (records := Records(member)).require_pki()
-    known, roll = servers.read(records), restart_lock.read(records)
-    with _unless_forced(force):
-        if name not in (*known, *roll.failed, roll.holder):
-            raise Failure(f"no server {name} has registered; {suggestion(name, known, 'names')}")
-    with _unless_forced(force):
-        _run_hook(member, name, known[name].address if name in known else "")
-    _unregister(member, records, name)
+    records = Records(member)
+    listed, roll = servers.known(records, records.require_pki()), restart_lock.read(records)
+    found = survey.take(member, listed)
+    if name in found.seats:
+        guards.refuse(quorum.against_removing(found, name), force)
+    elif name not in (*roll.failed, roll.holder):
+        hint = suggestion(name, found.seats, "names")
+        guards.refuse([f"no server {name} has registered; {hint}"], force)
+    with guards.unless_forced(force):
+        _evict(member, listed, name, found)
+    with exclusively(dry_run):
+        _unregister(member, records, listed, [name])
+
+
+def _step_out(member: Member, force: bool) -> None:
+    """Take this server out of the cluster, while no other restarts."""
+    synced, timeout = SyncState.load(), member.settings.bootstrap.claim_timeout
+    listed, records, is_removed = servers.remembered(synced), None, synced.is_removed(None)
+    with guards.unless_forced(force):
+        record = (opened := Records(member)).require_pki(may_be_removed=True)
+        listed, is_removed = servers.known(opened, record), synced.is_removed(record)
+        records = opened
+        guards.refuse(keys.against_erasing(member, record), force)
+    try:
+        servers.refuse_taken_name(member, listed, synced)
+    except servers.NameTaken as taken:  # All that goes by this name is the other machine's.
+        return guards.refuse([] if is_removed else [str(taken)], force)
+    with ExitStack() as stack:
+        if records and not (member.read_only or is_removed):
+            with guards.unless_forced(force):
+                (lock := RestartLock(records, member.name)).take(timeout, force)
+                stack.callback(lock.give_back)
+                stack.enter_context(lock.renewing(timeout))
+        found = survey.take(member, listed)
+        if is_removed and not found.seats[member.name].member:
+            return None
+        is_last = quorum.is_last(member, found)
+        guards.refuse(quorum.against_leaving(member, found), force)
+        if not is_last:
+            with guards.unless_forced(force):
+                _evict(member, listed, member.name, found)
+        if records:
+            _unregister(member, records, listed, [member.name])
+            if is_last and plan.step(member, "clear the mark that the cluster is ready"):
+                Election(member, "").forget()
+    return None
 
 
 def leave(force: bool, dry_run: bool) -> None:
@@ -112,13 +163,7 @@ def leave(force: bool, dry_run: bool) -> None:
         raise Failure("an init or a join is running; leave once it has ended")
     with exclusively(dry_run):
         if not state.exists(state.CLUSTER_LEFT):
-            with _unless_forced(force):
-                _check_keys_are_shared(member)
-            with _unless_forced(force):
-                _run_hook(member, member.name, member.last_address or "")
-            with _unless_forced(force):
-                (records := Records(member)).require_pki()
-                _unregister(member, records, member.name)
+            _step_out(member, force)
             if plan.step(member, "mark this server as having left"):
                 state.mark(state.CLUSTER_LEFT)
         cleanup = member.settings.bootstrap.cleanup_command
@@ -133,26 +178,6 @@ def leave(force: bool, dry_run: bool) -> None:
         log.info(
             "this server has left. It still has the token, which opens the CAs in the datastore"
         )
-
-
-def _check_keys_are_shared(member: Member) -> None:
-    record = Records(member).require_pki()
-    for group in shared.groups(member.profile):
-        if _is_only_copy(shared.on_disk(member, group), record, group):
-            raise Failure(
-                f"the datastore does not have this server's {group.paths[0]}, which would be lost; "
-                "run `ebc-cluster reconcile` first"
-            )
-
-
-def _is_only_copy(own: shared.Copy, record: Record, group: shared.Group) -> bool:
-    """A sound key counts even if its certificate is damaged."""
-    stored, entry = stored_copy(record, group), record.entries.get(group.name)
-    if group.spec is None:
-        return not own.problem and not (entry and own.digest in (stored.digest, *entry.retired))
-    if not own.key or own.is_external or record.is_old_key(group.name, own.key):
-        return False
-    return bool(stored.problem) or stored.is_external or own.key != stored.key
 
 
 def _erase_keys(member: Member) -> None:

@@ -4,7 +4,8 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ebc_cluster import datastore
+from ebc_cluster import datastore, guards
+from ebc_cluster.guards import keys
 from ebc_cluster.host.member import Member
 from ebc_cluster.kubernetes import cluster_info, control_plane
 from ebc_cluster.kubernetes.api import Api
@@ -36,8 +37,9 @@ def run(names: Sequence[str], stage: Stage, force: bool, dry_run: bool) -> None:
     reconcile(member, catch_up)
     plan.show_servers(servers.read(records))
     while due := _due(record := records.require_pki(), groups, stage):
-        _refuse_if_behind(member, records, record, due, force)
-        if not plan.step(member, _ACTIONS[stage].format(", ".join(each.name for each in due))):
+        listed, due_names = servers.known(records, record), [each.name for each in due]
+        guards.refuse(keys.against_stage(member, record, listed, due_names, stage), force)
+        if not plan.step(member, _ACTIONS[stage].format(", ".join(due_names))):
             return
         step = _last_step(member, records, record) + 1
         for group in due:
@@ -88,38 +90,3 @@ def _last_step(member: Member, records: Records, record: Record) -> int:
         with suppress(Failure):  # A new key must not have to wait for the API.
             steps.append(cluster_info.read(Api.as_administrator(member)).step)
     return max(steps)
-
-
-def _refuse_if_behind(
-    member: Member, records: Records, record: Record, groups: Sequence[Group], force: bool
-) -> None:
-    known = servers.read(records)
-    for name, rekey in record.rekeys.items():
-        if name not in (group.name for group in groups):
-            continue
-        behind = servers.behind(known, rekey.step)
-        if name == "ca" and control_plane.is_kubeadm(member):
-            behind += _nodes_behind(member, record, known)
-        if behind:
-            problem = f"the stage {rekey.stage} of {name} has not reached {', '.join(behind)}"
-            if not force:
-                raise Failure(
-                    f"{problem}, so nothing was changed. Wait for them, forget a dead server with "
-                    "`ebc-cluster remove NAME`, or go on without them with --force"
-                )
-            log.warn(f"{problem}; going on, as --force asks")
-
-
-def _nodes_behind(member: Member, record: Record, known: servers.Servers) -> list[str]:
-    """Workers are known only to Kubernetes."""
-    try:
-        api = Api.as_administrator(member)
-        if not member.read_only:
-            control_plane.publish_bundle(member, record)
-        names = cluster_info.nodes_behind(api, record.rekeys["ca"].step, known)
-    except Failure as failure:
-        if control_plane.has_api_server():
-            return [f"cluster-info and the workers, for all we know ({failure})"]
-        log.warn(f"no worker was checked: {failure}")
-        return []
-    return [f"{name} (a worker, or a server on an older release)" for name in names]

@@ -5,19 +5,21 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from typing import NamedTuple
 
-from ebc_cluster import commands
+from ebc_cluster import commands, guards
+from ebc_cluster.guards import quorum
 from ebc_cluster.host import existing, phases
 from ebc_cluster.host.member import Member, load_active
-from ebc_cluster.kubernetes import control_plane
-from ebc_cluster.kubernetes.worker import Worker
+from ebc_cluster.kubernetes import control_plane, running, survey
 from ebc_cluster.operations import plan
-from ebc_cluster.reconcile import exclusively
+from ebc_cluster.reconcile import exclusively, report_in
 from ebc_cluster.sync import lease, restart_lock, servers
 from ebc_cluster.sync.record import SyncState
 from ebc_cluster.sync.records import Records
 from ebc_cluster.sync.restart_lock import RestartLock
+from ebc_cluster.sync.servers import Servers
 from ebc_core import state
 from ebc_core.runtime import files, log, node
 from ebc_core.runtime.deadline import Deadline
@@ -25,6 +27,13 @@ from ebc_core.runtime.errors import Failure, describe_error
 
 _WAIT_WHEN_DOWN = 2.0
 _READY_PAUSE = 1.0
+
+
+class Options(NamedTuple):
+    now: bool = False  # Wait for no lock, and look at no other server.
+    force: bool = False
+    is_done: bool = False  # The operator has restarted the services.
+    dry_run: bool = False
 
 
 def stop_when_stdin_closes() -> None:
@@ -36,27 +45,31 @@ def stop_when_stdin_closes() -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-def run(skips_lock: bool, dry_run: bool) -> None:
+def run(options: Options) -> None:
     if (member := load_active()) is None:
         return None
-    member.read_only = dry_run
-    if member.settings.restart_command is None:
-        raise Failure("cluster.restart-command is not set")
+    member.read_only = options.dry_run
+    if member.settings.restart_command is None and not options.is_done:
+        raise Failure(
+            "cluster.restart-command is not set; restart the services yourself, and then run "
+            "`ebc-cluster restart --done`"
+        )
     if phases.is_at_work(member):
         raise Failure("an init or a join is running; restart once it has ended")
-    if dry_run:
-        return _preview(member, skips_lock)
+    options = options._replace(now=options.now or options.is_done)
+    if options.dry_run:
+        return _preview(member, options)
     address = member.last_address or ""
     defaults = {"EBC_REASON": "manual", "EBC_OLD_ADDRESS": address, "EBC_NEW_ADDRESS": address}
     os.environ.update(defaults | dict(os.environ))  # The watcher has set its own.
     with exclusively():
         running_until = SyncState.load().running_until
     has_expired = running_until is not None and running_until <= time.time()
-    is_down = skips_lock or has_expired or "address" in os.environ["EBC_REASON"].split()
+    has_moved = "address" in os.environ["EBC_REASON"].split()
     with files.lock(node.path(state.CLUSTER_RESTARTING)):
         if not _has_peers(member):
-            return _restart(member)
-        return _restart_in_turn(member, is_down, skips_lock)
+            return _restart(member, options)
+        return _restart_in_turn(member, options, has_moved, has_expired)
 
 
 def _has_peers(member: Member) -> bool:
@@ -64,38 +77,59 @@ def _has_peers(member: Member) -> bool:
     return is_shared and existing.is_in_cluster(member)
 
 
-def _preview(member: Member, skips_lock: bool) -> None:
-    if _has_peers(member) and not skips_lock:
-        records = Records(member, lease.call_timeout())
-        records.refuse_another_cluster(records.read_pki())
+def _open_records(member: Member, seconds: float) -> tuple[Records, Servers]:
+    """Return the records and the servers, if the lock there is ours to take under our name."""
+    records = Records(member, seconds)
+    listed = servers.known(records, records.require_pki())
+    servers.refuse_taken_name(member, listed, SyncState.load())
+    return records, listed
+
+
+def _look_first(member: Member, listed: Servers, force: bool) -> None:
+    guards.refuse(quorum.against_restart(survey.take(member, listed), member.name), force)
+
+
+def _preview(member: Member, options: Options) -> None:
+    if _has_peers(member) and not options.now:
+        records, listed = _open_records(member, lease.call_timeout())
         roll = restart_lock.read(records)
         if (reason := roll.stuck_reason()) and member.name not in roll.failed:
-            raise Failure(reason)
+            guards.refuse([reason], options.force)
+        if not roll.holder:
+            _look_first(member, listed, options.force)
         plan.step(member, "take the restart lock" + f", after {roll.holder}" * bool(roll.holder))
-    plan.step(member, "run restart-command")
+    plan.step(member, "note the restart" if options.is_done else "run restart-command")
 
 
-def _restart_in_turn(member: Member, is_down: bool, skips_lock: bool) -> None:
+def _restart_in_turn(member: Member, options: Options, has_moved: bool, has_expired: bool) -> None:
     """A server that is down cannot cost the cluster its quorum, so it may go without the lock."""
+    is_down = options.now or has_moved or has_expired
     seconds = min(node.timeout(), _WAIT_WHEN_DOWN) if is_down else lease.call_timeout()
     timeout, lock = member.settings.bootstrap.claim_timeout, None
+    listed = servers.remembered(SyncState.load())
     try:
-        records = Records(member, seconds)
-        records.refuse_another_cluster(records.read_pki())
+        records, listed = _open_records(member, seconds)
         lock = RestartLock(records, member.name)
-        if not skips_lock:
-            lock.take(timeout, is_down)
+        if not options.now:
+            lock.take(timeout, is_down or options.force)
     except Failure as failure:
         if not is_down:
             raise
-        log.warn(f"{failure}; restarting without the lock, since this server cannot wait")
+        log.warn(f"{failure}; going on without the lock, since this server cannot wait")
         lock = None
+    has_begun = False
     try:
         with lock.renewing(timeout) if lock else nullcontext():
-            _restart(member)
-    except (Failure, OSError) as error:
-        if lock:
-            _release(lock, describe_error(error))
+            if not (options.now or has_moved):
+                _look_first(member, listed, options.force)
+            has_begun = True
+            _restart(member, options)
+    except (Failure, OSError, KeyboardInterrupt) as error:
+        if lock and has_begun:
+            is_stopped = isinstance(error, KeyboardInterrupt)
+            _release(lock, "it was interrupted" if is_stopped else describe_error(error))
+        elif lock:
+            lock.give_back()
         raise
     if lock:
         _release(lock, None)
@@ -110,34 +144,36 @@ def _release(lock: RestartLock, failure: str | None) -> None:
         log.warn(f"the restart lock is not released, and will lapse: {error}")
 
 
-def _restart(member: Member) -> None:
+def _restart(member: Member, options: Options) -> None:
     with exclusively():  # A reconcile must not be half way through the files.
         before = SyncState.load()
-    commands.run(member, "restart", member.settings.restart_command or ())
+    if not options.is_done:
+        commands.run(member, "restart", member.settings.restart_command or ())
     if member.settings.ready_command and existing.is_in_cluster(member):
-        _wait_for(member, "ready-command to succeed", lambda left: _run_ready_command(member, left))
-    elif _has_peers(member) and (endpoint := control_plane.local_endpoint(member)):
+        _wait_for(member, "ready-command to succeed", lambda left: run_ready_command(member, left))
+    elif existing.is_in_cluster(member) and (endpoint := control_plane.local_endpoint(member)):
         _wait_for(member, "the API server", lambda _: control_plane.require_ready(member, endpoint))
+    with suppress(Failure):  # `health` tells if this fails.
+        running.move_etcd_member(member)
     with exclusively():
         synced = SyncState.load()
         if synced.running_until == before.running_until:
             synced.running_until = None
-        has_moved = synced.step_running != before.step_written
         synced.step_running = before.step_written
         synced.save()
-        if has_moved:
-            _report_step(member, synced)
+    if before.step_running != before.step_written:
+        report_in(member)
 
 
-def _run_ready_command(member: Member, seconds_left: float) -> None:
+def run_ready_command(member: Member, seconds_left: float) -> None:
     seconds = min(max(seconds_left, _READY_PAUSE), member.settings.command_timeout)
     command = commands.filled(member, member.settings.ready_command or ())
-    running = commands.Running("ready", command, seconds, is_quiet=True)
+    check = commands.Running("ready", command, seconds, is_quiet=True)
     try:
-        while not running.has_succeeded(seconds):
+        while not check.has_succeeded(seconds):
             pass
     finally:
-        running.stop()
+        check.stop()
 
 
 def _wait_for(member: Member, what: str, check: Callable[[float], None]) -> None:
@@ -151,15 +187,3 @@ def _wait_for(member: Member, what: str, check: Callable[[float], None]) -> None
             if not deadline.remaining():
                 raise Failure(f"it was not ready after {deadline.seconds:g} s: {failure}") from None
         time.sleep(min(_READY_PAUSE, deadline.remaining()))
-
-
-def _report_step(member: Member, synced: SyncState) -> None:
-    """Now, so that the next stage of a rekey need not wait for this node's next reconcile."""
-    try:
-        if member.is_server:
-            (records := Records(member, lease.call_timeout())).require_pki()
-            servers.register(member, records, synced)
-        else:
-            Worker(member).acknowledge(synced)
-    except Failure as failure:
-        log.warn(f"the next reconcile will report this restart: {failure}")

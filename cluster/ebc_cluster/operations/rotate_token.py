@@ -7,8 +7,9 @@ from ebc_cluster.host import tokens
 from ebc_cluster.host.member import Member, refuse_if_left
 from ebc_cluster.kubernetes import control_plane, join_tokens
 from ebc_cluster.operations import plan
+from ebc_cluster.reconcile import exclusively
 from ebc_cluster.sync import servers
-from ebc_cluster.sync.record import Record, TokenChange
+from ebc_cluster.sync.record import Record, SyncState, TokenChange, pass_on_retirements
 from ebc_cluster.sync.records import OTHER_KEYS, Records
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import BadUsage, Failure
@@ -29,6 +30,8 @@ def run(new_token_file: str, old_token_file: str | None, dry_run: bool) -> None:
         if dry_run:
             return
     records.refuse_another_cluster(record)
+    with exclusively(dry_run):
+        records.remember(record)
     change = record.token_change
     if old.token == new.token and not (change and (change.old_token or change.old_join_ids)):
         raise Failure("the new token is the cluster's token already, so nothing was changed")
@@ -70,6 +73,8 @@ def _switch(old: Member, new_records: Records) -> None:
     record.token_change = TokenChange(
         old.token, old_ids + [join_tokens.token_id(old.token)] * has_join_token
     )
+    pass_on_retirements(SyncState.load(), record)
+    record.retired_tokens = [*record.retired_tokens, old.token]
     record.generation += 1
     new_records.pki.raw = records.pki.raw
     new_records.pki.swap(record)

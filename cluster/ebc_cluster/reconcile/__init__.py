@@ -4,18 +4,20 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from ebc_cluster.host.member import Member, refuse_if_left
-from ebc_cluster.kubernetes import kubelet
+from ebc_cluster.kubernetes import control_plane, kubelet
 from ebc_cluster.kubernetes.worker import Worker
 from ebc_cluster.pki import disk
 from ebc_cluster.reconcile.request import Request, make_report
 from ebc_cluster.reconcile.server import ServerRun
 from ebc_cluster.storage import mounts
+from ebc_cluster.sync import lease
 from ebc_cluster.sync.record import SyncState
+from ebc_cluster.sync.records import Records
 from ebc_core import state
 from ebc_core.runtime import files, log, node
-from ebc_core.runtime.errors import Failure
+from ebc_core.runtime.errors import Failure, describe_error
 
-__all__ = ["Request", "exclusively", "reconcile"]
+__all__ = ["Request", "exclusively", "reconcile", "report_in"]
 
 
 def exclusively(dry_run: bool = False) -> AbstractContextManager[None]:
@@ -31,6 +33,21 @@ def reconcile(member: Member, request: Request) -> dict[str, Any]:
     with exclusively(request.dry_run):
         refuse_if_left()
         return ServerRun(member, request).run() if member.is_server else _on_worker(member, request)
+
+
+def report_in(member: Member) -> None:
+    """Tell the servers at once how far this node is, so that none waits for its next reconcile."""
+    try:
+        with exclusively():
+            synced = SyncState.load()
+            if member.is_server:
+                (records := Records(member, lease.call_timeout())).require_pki()
+                control_plane.register(member, records, synced)
+                synced.save()
+            else:
+                Worker(member).acknowledge(synced)
+    except (Failure, OSError) as error:
+        log.warn(f"the next reconcile will tell the servers of this: {describe_error(error)}")
 
 
 def _on_worker(member: Member, request: Request) -> dict[str, Any]:

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from ebc_cluster.host import existing
 from ebc_cluster.host.member import Member
 from ebc_cluster.kubernetes import control_plane
-from ebc_cluster.sync import servers
 from ebc_cluster.sync.record import Record, SyncState
 from ebc_cluster.sync.records import Records
+from ebc_cluster.sync.servers import NameTaken
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 
@@ -20,16 +20,20 @@ def note_step(member: Member, synced: SyncState, step: int, is_new: bool) -> Non
     if step < synced.step_written:  # The datastore's numbering has begun anew.
         synced.step_running = synced.step_published = 0
     synced.step_written = step
-    needs_restart = step and member.settings.restart_command and not is_new
-    if not (needs_restart and existing.is_in_cluster(member)):
+    if is_new or not existing.is_in_cluster(member):
         synced.step_running = step
     synced.save()
 
 
-def to_all(member: Member, records: Records, record: Record, synced: SyncState) -> bool:
+def to_all(
+    member: Member, records: Records, record: Record, synced: SyncState, is_watched: bool
+) -> bool:
     """Returns False if something is left that is worth another try soon."""
     _attempt("the change of token is not finished", lambda: records.finish_encrypting(record))
-    _attempt("this server is not registered", lambda: servers.register(member, records, synced))
+    _attempt(
+        "this server is not registered",
+        lambda: control_plane.register(member, records, synced, is_watched),
+    )
     is_done = True
     if control_plane.is_kubeadm(member):
         if (rekey := record.rekeys.get("ca")) and rekey.step != synced.step_published:
@@ -51,6 +55,8 @@ def _attempt(consequence: str, action: Callable[[], None]) -> bool:
     try:
         action()
     except Failure as failure:
+        if isinstance(failure, NameTaken) and not failure.shares_address:
+            raise  # No later run would mend that.
         log.warn(f"{consequence}: {failure}")
         return False
     return True

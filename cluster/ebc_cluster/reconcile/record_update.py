@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 
 from ebc_cluster import datastore
+from ebc_cluster.guards import founding
 from ebc_cluster.host import existing, phases, tokens
 from ebc_cluster.host.member import Member
 from ebc_cluster.pki import chain, disk, leaves, listing, pem, renewal, shared
@@ -16,8 +17,8 @@ from ebc_cluster.reconcile.request import Request
 from ebc_cluster.sync import election, k3s
 from ebc_cluster.sync.decide import Force
 from ebc_cluster.sync.merge import Files, Merged, examined, merge
-from ebc_cluster.sync.record import Record, SyncState
-from ebc_cluster.sync.records import Records
+from ebc_cluster.sync.record import Record, SyncState, TokenChange
+from ebc_cluster.sync.records import Records, Removed
 from ebc_core.runtime import log, node
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
@@ -81,14 +82,19 @@ class RecordUpdate:
         try:
             while True:
                 old = records.read_pki()
+                self._check_membership(old)
                 merged = self._merge(old, before, deadline.seconds)
                 self._check_authorities(merged, before)
                 if request.dry_run:
                     return merged
-                election.restore_mark(self._member, records, deadline.seconds)
+                election.restore_mark(self._member, records)
                 if merged.record == old:
                     return merged
                 self._back_up(old, merged.record, before)
+                if old is None and records.pki.raw:
+                    log.warn(
+                        "the datastore has gone back to a retired token; replacing its records"
+                    )
                 if records.pki.swap(merged.record, deadline.seconds):
                     return merged
                 log.info("another server wrote to the datastore first; looking again")
@@ -100,6 +106,17 @@ class RecordUpdate:
                 raise Failure(f"{failure}; nothing was changed") from None
             log.warn(f"{failure}; going on with the CAs on disk")
             return None
+
+    def _check_membership(self, old: Record | None) -> None:
+        """Refuse a removed server. One that has no part in the cluster starts as a new one."""
+        memory = self._memory
+        if not memory.is_removed(old):
+            return
+        if existing.is_in_cluster(self._member) and not self._request.share_only:
+            if old and not self._records.is_another_cluster(old):
+                self._records.remember(old)
+            raise Removed
+        memory.server_id = memory.name = ""
 
     def _short_wait(self) -> float:
         has_expired = any(row["zone"] == "expired" for row in listing.collect(self._member))
@@ -139,7 +156,21 @@ class RecordUpdate:
                 return merged(k3s.mirrored(self._groups, theirs, old), "pull", None)
         if old is None and not self._memory.cluster and self._member.token == tokens.EXAMPLE:
             raise tokens.ExampleToken
-        return merged(old, request.force, self._request.policy())
+        result = merged(old, request.force, request.policy())
+        if old is None:
+            self._check_refill(result, has_cluster)
+        return result
+
+    def _check_refill(self, merged: Merged, has_cluster: bool) -> None:
+        member, record, store = self._member, merged.record, self._records.store
+        if self._request.force != "push":
+            for text in founding.against_filling(
+                member, merged, self._memory, store.name, has_cluster
+            ):
+                raise Failure(f"{text}. `ebc-cluster reconcile --push` fills it regardless")
+        if record.retired_tokens:  # The other records may be under one of those.
+            join_ids = record.token_change.old_join_ids if record.token_change else []
+            record.token_change = TokenChange(record.retired_tokens[-1], join_ids)
 
     def _back_up(self, old: Record | None, new: Record, before: Mapping[str, Files]) -> None:
         """Back up the files that the new record drops, unless the disk has a copy of them."""

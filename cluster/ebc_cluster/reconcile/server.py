@@ -10,15 +10,16 @@ from typing import Any
 
 import msgspec
 
+from ebc_cluster.host import existing
 from ebc_cluster.host.member import Member
-from ebc_cluster.kubernetes import control_plane
+from ebc_cluster.kubernetes import control_plane, running
 from ebc_cluster.pki import disk, pem, renewal, shared
 from ebc_cluster.pki.shared import Group
 from ebc_cluster.reconcile import announce
 from ebc_cluster.reconcile.record_update import RecordUpdate, issuer_for
 from ebc_cluster.reconcile.request import Request, make_report
 from ebc_cluster.sync.merge import Files, Merged
-from ebc_cluster.sync.record import File, SyncState, TokenChange
+from ebc_cluster.sync.record import File, SyncState, TokenChange, pass_on_retirements
 from ebc_cluster.sync.records import Records
 from ebc_core.runtime import log
 
@@ -50,7 +51,7 @@ class ServerRun:
             step = 0 if self._request.share_only else merged.record.step
             announce.note_step(self._member, self._memory, step, is_new)
             check_soon |= not announce.to_all(
-                self._member, self._records, merged.record, self._memory
+                self._member, self._records, merged.record, self._memory, bool(self._request.marker)
             )
         found = "unreachable" if merged is None else "in step"
         fields = {"datastore": found, "next_red": min(red, default=None)}
@@ -69,10 +70,15 @@ class ServerRun:
         if self._request.share_only and any(v.action == "pull" for v in merged.verdicts.values()):
             return after  # The disk is not in step, so the next run must be a first run.
         memory.cluster, memory.datastore = merged.record.cluster, self._records.store.name
+        for name, rekey in merged.record.rekeys.items():
+            last = memory.rekeys.get(name, rekey)
+            if last.new_key_id != rekey.new_key_id and last.step >= rekey.step:
+                memory.step_running = 0  # A restored datastore has used the same step twice.
         memory.rekeys, change = merged.record.rekeys, merged.record.token_change
         memory.token_change = change and TokenChange("", change.old_join_ids)
         if merged.is_adopting:
-            memory.peers = {}
+            memory.peers, memory.peer_ids, memory.retired_tokens = {}, {}, []
+        pass_on_retirements(merged.record, memory)
         if merged.is_adopting or self._request.force == "pull":
             memory.agreed, memory.generation = {}, 0
             self._save()  # From here on, a plain run finishes what this one began.
@@ -113,7 +119,7 @@ class ServerRun:
         red = renewal.review_authorities(member, issuers, policy.now, self._update.is_k3s_owned)
         outcomes = renewal.plan_leaves(member, issuers, memory.leaves, policy)
         ends = [each.old_end for each in outcomes.values() if each.old_end is not None]
-        if ends and self._request.marker:
+        if ends and self._are_services_running():
             memory.running_until = min(*ends, memory.running_until or math.inf)
             self._save()
         for name, outcome in outcomes.items():
@@ -129,6 +135,12 @@ class ServerRun:
         if self._has_rekeyed_kubernetes():
             self._write_for_rekey(control_plane.kubelet_files(issuers["ca"]))
         return red + [outcome.zones.red for outcome in outcomes.values() if outcome.zones]
+
+    def _are_services_running(self) -> bool:
+        """Tell whether this run comes after their start. At a boot, it comes before."""
+        is_later = self._request.marker or self._request.rotate
+        is_running = is_later or running.is_api_server_up(self._member)
+        return bool(is_running) and existing.is_in_cluster(self._member)
 
     def _has_rekeyed_kubernetes(self) -> bool:
         is_kubeadm = control_plane.is_kubeadm(self._member) and not self._request.share_only

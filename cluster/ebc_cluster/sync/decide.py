@@ -44,7 +44,8 @@ def is_adopting(
         return True
     raise Failure(
         f"the datastore {datastore} holds another cluster's CAs, so nothing was changed; "
-        "`ebc-cluster reconcile --pull` takes them, and `--push` replaces them with this server's"
+        "correct cluster.datastore or, if that is right, put this server's CAs there with "
+        "`ebc-cluster reconcile --push`. `--pull` gives up this server's cluster for the other"
     )
 
 

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from ebc_cluster import datastore
+from ebc_cluster.datastore.envelope import Unreadable
 from ebc_cluster.host import phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.sync import lease
@@ -22,16 +22,26 @@ class Claim(Struct):
     timeout: float = 0
 
 
-def restore_mark(member: Member, records: Records, wait: float) -> None:
-    """Put back a lost `bootstrap` record, or the next new server would init a second cluster."""
-    mark, store = phases.read(member), records.store
-    if (
-        mark.phase != "finished"
-        or datastore.call(store, lambda: store.get(BOOTSTRAP), wait) is not None
-    ):
+def restore_mark(member: Member, records: Records) -> None:
+    """Mark the cluster as ready again, if this server is in it and the datastore has forgotten.
+
+    `forget` removes all servers as it clears the mark, and a removed server does not get here.
+    """
+    if (mark := phases.read(member)).phase != "finished":
         return
-    if records.value(BOOTSTRAP, Claim).swap(Claim(mark.attempt), wait):
-        log.warn("the datastore had lost the mark that the cluster is ready; put it back")
+    stored, salt = records.value(BOOTSTRAP, Claim), records.pki.salt
+
+    def change(claim: Claim | None) -> Claim | None:
+        has_own_salt, stored.salt = stored.salt != salt, salt  # That costs each run a scrypt.
+        if claim and claim.founder:
+            return claim if has_own_salt and not claim.holder else None
+        log.warn("the datastore has lost the mark that the cluster is ready; putting it back")
+        return structs.replace(claim or Claim(), founder=mark.attempt)
+
+    try:
+        stored.update(change, records.seconds)
+    except Unreadable as failure:  # Only new servers need it.
+        log.warn(str(failure))
 
 
 class Election:
@@ -90,11 +100,9 @@ class Election:
         """Mark as ready a cluster that no server of ours has initialised."""
         self._change(lambda claim: None if claim.founder else Claim(self._attempt))
 
-    def forget(self) -> bool:
-        """Clear the mark that the cluster is ready. Says whether there was one."""
-        was_ready = self.look().founder is not None
+    def forget(self) -> None:
+        """Clear the mark that the cluster is ready."""
         self._change(lambda claim: Claim() if claim.founder else None)
-        return was_ready
 
     def _change(self, change: Callable[[Claim], Claim | None]) -> Claim:
         """Apply `change` by compare-and-swap, unless it returns None. Returns the result."""

@@ -9,7 +9,7 @@ from ebc_cluster.pki.shared import Copy, Group
 from ebc_cluster.pki.zones import Policy, Zones
 from ebc_cluster.sync import decide
 from ebc_cluster.sync.decide import Force, Verdict
-from ebc_cluster.sync.record import Agreed, Entry, File, Record, SyncState
+from ebc_cluster.sync.record import Agreed, Entry, File, Record, SyncState, pass_on_retirements
 from ebc_core.runtime.errors import Failure
 from ebc_core.sections.profile import Authority
 
@@ -86,6 +86,8 @@ def _merge_changes(new: Record, old: Record, memory: SyncState) -> None:
     stored = old.rekeys if old.cluster == new.cluster else {}
     both = sorted([*memory.rekeys.items(), *stored.items()], key=lambda item: item[1].step)
     new.rekeys, new.token_change = dict(both), old.token_change or memory.token_change
+    for source in (old, memory):
+        pass_on_retirements(source, new)
 
 
 def _examine_both(

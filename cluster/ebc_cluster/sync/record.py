@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ebc_cluster.pki.leaves import RequestedNames
 from ebc_core import state
+from ebc_core.state import command_records
 
 KEY = "pki"
 _RETIRED = 16
@@ -54,8 +55,11 @@ class Record(Struct, omit_defaults=True):
     entries: dict[str, Entry]
     rekeys: dict[str, Rekey] = {}
     token_change: TokenChange | None = None
+    # Release 0.2.0 drops these two when it writes, and the other servers put them back.
+    retired_tokens: list[str] = []  # Oldest first.
+    removed: dict[str, str] = {}  # Servers' names by id. The name stands in for a missing id.
 
-    format_version: ClassVar[int] = 2  # Version 1 lacked the last two fields.
+    format_version: ClassVar[int] = 2  # Version 1 had only the first three fields.
 
     @property
     def step(self) -> int:
@@ -84,22 +88,45 @@ class SyncState(Struct):
     agreed: dict[str, Agreed] = {}
     leaves: dict[str, RequestedNames] = {}
     name: str = ""  # The name under which this server has registered.
+    server_id: str = ""  # Tells it from another machine of that name.
+    predecessors: list[str] = []  # The ids that had its name and address before a reinstall.
     peers: dict[str, str] = {}  # The other servers' addresses by name, in case the list is lost.
+    peer_ids: dict[str, str] = {}
     # Copies of the record's fields, so that a datastore that we refill gets them back.
     rekeys: dict[str, Rekey] = {}
     token_change: TokenChange | None = None
+    retired_tokens: list[str] = []
+    removed: dict[str, str] = {}
     # The step of a rekey that is on disk, that the services were started with, and that we have
     # told Kubernetes of.
     step_written: int = 0
     step_running: int = 0
     step_published: int = 0
-    # When the first of the certificates expires that the watcher has replaced since its last
-    # restart. The services may still be using them.
+    # When the first of the certificates expires that were replaced under running services.
     running_until: float | None = None
+    owed_in: str | None = None  # The id of the boot in which a restart became due.
+
+    @property
+    def owes_restart(self) -> bool:
+        return self.step_running != self.step_written or self.running_until is not None
+
+    def is_removed(self, record: Record | None) -> bool:
+        """Tell whether this server has been taken out of its cluster."""
+        return (self.server_id or self.name) in self.removed | (record.removed if record else {})
 
     @classmethod
     def load(cls) -> "SyncState":
-        return state.read_struct(state.CLUSTER_SYNC, cls) or cls()
+        found = state.read_struct(state.CLUSTER_SYNC, cls) or cls()
+        if found.owed_in not in (None, command_records.boot_id()):  # A reboot restarts everything.
+            found.step_running, found.running_until = found.step_written, None
+        return found
 
     def save(self) -> None:
+        self.owed_in = command_records.boot_id() if self.owes_restart else None
         state.write_struct(state.CLUSTER_SYNC, self)
+
+
+def pass_on_retirements(source: Record | SyncState, target: Record | SyncState) -> None:
+    """Give `target` the retired tokens and the removed servers that `source` knows of."""
+    target.retired_tokens = max(target.retired_tokens, source.retired_tokens, key=len)
+    target.removed = target.removed | source.removed

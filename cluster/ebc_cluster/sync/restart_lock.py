@@ -36,24 +36,31 @@ class RestartLock:
         self._name = name
         self.has_failed_before = False
 
-    def take(self, timeout: float, is_down: bool) -> None:
-        """Wait for our turn. A server that is down already may restart though the roll is stuck."""
+    def take(self, timeout: float, passes_stuck_roll: bool) -> None:
+        """Wait for our turn. A holder that has gone silent may be down, so that stops the roll."""
         observer, waiting_for = lease.Observer(), None
         while True:
             asked, roll = time.monotonic(), self._stored.read(self._seconds) or Roll()
             self.has_failed_before = self._name in roll.failed
-            if (reason := roll.stuck_reason()) and not (is_down or self.has_failed_before):
+            if (reason := roll.stuck_reason()) and not (
+                passes_stuck_roll or self.has_failed_before
+            ):
                 raise Failure(reason)
-            other = roll.holder if roll.holder != self._name else None
-            if observer.has_lapsed(self._stored.raw, asked, roll.timeout) or not other:
+            has_lapsed = observer.has_lapsed(self._stored.raw, asked, roll.timeout)
+            if roll.holder is None or roll.holder == self._name:
                 if self._stored.swap(Roll(self._name, timeout, roll.failed), self._seconds):
-                    if other:
-                        log.warn(f"took over the restart lock from {other}, which has gone silent")
                     return
-            elif other != waiting_for:
-                log.info(f"waiting for {other} to restart")
-                waiting_for = other
+            elif has_lapsed:
+                failed = roll.failed | {roll.holder: "it went silent while it held the lock"}
+                self._stored.swap(Roll(failed=failed), self._seconds)
+            elif roll.holder != waiting_for:
+                log.info(f"waiting for {roll.holder} to restart")
+                waiting_for = roll.holder
             time.sleep(min(1.0, timeout / 10, (roll.timeout or timeout) / 10))
+
+    def give_back(self) -> None:
+        """Release the lock unused. An earlier failure of this server still stops the roll."""
+        self._change(lambda roll: Roll(failed=roll.failed) if roll.holder == self._name else None)
 
     def renewing(self, timeout: float) -> AbstractContextManager[None]:
         def renew() -> None:

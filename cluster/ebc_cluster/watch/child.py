@@ -18,7 +18,7 @@ _URGENT_TIMEOUT = 0.5
 class Report(msgspec.Struct):
     datastore: str | None
     next_red: float | None
-    restart_due: bool = False  # The services do not run with a rekey's latest stage yet.
+    restart_due: bool = False  # The services do not run with the certificates on disk yet.
     check_soon: bool = False  # A rekey or a change of token is under way.
 
 

@@ -26,6 +26,11 @@ class _Restart(msgspec.Struct):
             raise ValueError("not a reason")
 
 
+def owed_reasons() -> list[str]:
+    """Return why the watcher has a restart pending, if it has one."""
+    return (state.read_struct(state.CLUSTER_WATCH, _Restart) or _Restart()).reasons
+
+
 class Restarter:
     def __init__(self, member: Member) -> None:
         self._member = member
