@@ -81,6 +81,9 @@ def masked(path: KeyPath, value: Any) -> Any:
         return value
     if path[:3] == ("provision", "power", "condition"):
         return HIDDEN
+    is_key = path[:2] == ("provision", "network") and {"keys", "passthrough"} & set(path[4:])
+    if is_key and path[-1] != "public":  # Of a tunnel, or among NetworkManager's own settings.
+        return HIDDEN
     if any(map(_is_secret, path[:2] + path[3:] if has_chosen_name else path)):
         return HIDDEN
     if not isinstance(value, str):

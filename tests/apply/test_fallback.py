@@ -166,11 +166,11 @@ def test_it_yields_to_another_origin_and_returns(apply):
 def test_an_option_that_we_lack_costs_no_address_or_route():
     route = {"to": "default", "via": "192.0.2.1"}
     given = {
-        "addresses": [{"192.0.2.7/24": {"label": "eth0:1"}}],
-        "routes": [route | {"advertised-mss": 1400}],
+        "addresses": [{"192.0.2.7/24": {"colour": "red"}}],
+        "routes": [route | {"colour": "red"}],
     }
     warnings = []
     network = translate.translate({"ethernets": {"eth0": given}}, warnings.append)
     repair.repair(network, warnings.append)
-    assert network["ethernets"]["eth0"] == {"addresses": ["192.0.2.7/24"], "routes": [route]}
+    assert network["ethernets"]["eth0"] == {"addresses": [{"192.0.2.7/24": {}}], "routes": [route]}
     assert len(warnings) == 2

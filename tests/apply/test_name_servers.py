@@ -51,3 +51,16 @@ def test_those_of_a_lease_are_written_until_the_settings_give_their_own(node, ap
     assert link.is_symlink() and apply(dhcp).stdout == ""
     apply(dhcp + '[settings.provision.files."/etc/resolv.conf"]\ncontents = "mine"')
     assert not link.is_symlink() and not script.exists()
+
+
+def test_those_of_routers_and_dhcpv6_are_waited_for(node, apply):
+    apply("[settings.provision.network.ethernets.eth0]\naccept-ra = true\n")
+    unit = node / "/etc/systemd/system/systemd-networkd.service.wants/ebc-name-servers6.service"
+    script = (node / "/etc/early-boot-config/name-servers.sh").read_text()
+    state = node.write("/run/systemd/netif/links/3", "DNS=\n")
+    router = f"sleep() {{ echo DNS=2001:db8::53 fe80::1 2001:db8::53 >{state}; }}\n"
+    node.run("sh", "-c", router + re.sub(r"/(?=run/|etc/)", f"{node.root}/", script), "-", "--wait")
+    written = (node / "/etc/resolv.conf").read_text()
+    assert written == "nameserver 2001:db8::53\nnameserver fe80::1%3\n" and unit.is_symlink()
+    apply(NETWORK)
+    assert not unit.is_symlink()

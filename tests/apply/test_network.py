@@ -63,7 +63,7 @@ def deliver(node, capfd):
 
         layers = [Layer("35", "", {"platform": {}, "provision": {"network": platform}})]
         layers += [Layer("40", "", {"provision": {"network": user}})] if user else []
-        deliver(layers, validated(layers), None)
+        deliver(layers, validated(layers), None, None)
         run(only="network")
         return capfd.readouterr().err
 

@@ -115,7 +115,7 @@ def test_version_1_gives_a_loose_route_to_the_link_with_its_gateway_and_names_wh
         "a": {
             "dhcp4": True,
             "dhcp4-overrides": {"route-metric": 9},
-            "routes": [{"to": "198.51.100.9/32", "via": "10.0.0.1"}],
+            "routes": [{"to": "198.51.100.9/24", "via": "10.0.0.1"}],
         },
         "b": {
             "addresses": ["192.0.2.7/24"],
@@ -196,7 +196,7 @@ def test_a_cloud_configs_network_keeps_its_spelling_and_its_lines(capfd):
     assert "this is applied, though cloud-init ignores it" in capfd.readouterr().err
     with pytest.raises(Failure, match=r"line 8: network.ethernets.a.addresses\[1\] is not valid"):
         checked(f"{start}      addresses:\n      - 192.0.2.7/24\n      - 192.0.2.8")
-    with pytest.raises(Failure, match=r"network\.wifis"):
+    with pytest.raises(Failure, match=r"wifis\.wlan0.*access-points"):
         checked("#cloud-config\nnetwork: {version: 2, wifis: {wlan0: {dhcp4: true}}}")
     assert not decode(b"#cloud-config\nnetwork: {config: disabled}", "file")
     assert "network is ignored: as in cloud-init" in capfd.readouterr().err

@@ -28,7 +28,9 @@ def network_text(data, is_openstack=False):
     except Exception as error:
         raise AssertionError("a provider has printed an invalid network") from error
     network = fitting.fit(network, [Link("eth0", MAC, "virtio_net", True, False)], ()).network
-    for path, text in (networkd.render(network) | network_manager.render(network, {})).items():
+    if fitting.may_need_netplan(network):
+        return
+    for path, text in (networkd.render(network, {}) | network_manager.render(network, {})).items():
         assert re.fullmatch(r"/etc/\w+/[\w-]+/[^/\s]+", path)
         for line in filter(None, text.split("\n")[1:]):
             assert re.fullmatch(r"\[[\w-]+\]|[\w-]{2,}=[ -\[\]-~]+", line), line

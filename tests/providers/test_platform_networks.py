@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import re
 from importlib import import_module
 
 import pytest
@@ -41,7 +42,9 @@ def test_nocloud(node, capfd, text, expected):
     assert "warn" not in capfd.readouterr().err
 
 
-@pytest.mark.parametrize("text", ["a: [", "version: 3", "version:2", "config: [{type: wifi}]"])
+@pytest.mark.parametrize(
+    "text", ["a: [", "{version: 3, x: 1}", "version:2", "config: [{type: wifi}]"]
+)
 def test_a_broken_network_does_not_cost_the_keys(node, capfd, text):
     write_files(
         node, f"{MEDIA}/cidata", {"meta-data": f"public-keys: {KEY}", "network-config": text}
@@ -50,7 +53,7 @@ def test_a_broken_network_does_not_cost_the_keys(node, capfd, text):
     assert settings == {
         "platform": {"name": "nocloud", "instance-id": "nocloud", "ssh-keys": [KEY]}
     }
-    assert f"warn: the network in {MEDIA}/cidata/network-config is left" in capfd.readouterr().err
+    assert re.search(f"warn: .*{MEDIA}/cidata/network-config.* is left out", capfd.readouterr().err)
 
 
 @pytest.mark.parametrize("source", ["openstack", "digitalocean", "cloudstack"])

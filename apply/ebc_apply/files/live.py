@@ -5,6 +5,7 @@ import os
 import posixpath
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from importlib import import_module
 
 from ebc_apply import sections
 from ebc_apply.units import starting
@@ -16,6 +17,7 @@ from ebc_core.settings import index
 
 _EXTENSIONS = ("/etc/extensions", "/run/extensions", "/var/lib/extensions")
 _KEYFILES = [f"{top}/NetworkManager/system-connections" for top in ("/etc", "/run", "/usr/lib")]
+_MANAGERS_STATE = ("/run/systemd/netif/links", "/run/NetworkManager")
 # Modules come first, since they bring sysctls with them.
 _LOADERS = {"/etc/modules-load.d": "systemd-modules-load", "/etc/sysctl.d": "systemd-sysctl"}
 _OURS = ("early-boot-config", "ebc-")  # Restarting these would run this boot's steps again.
@@ -112,8 +114,10 @@ def _set_hostname() -> None:
     try:
         with open("/etc/hostname", encoding="utf-8", errors="replace") as file:
             names = [line.strip() for line in file if line.strip()[:1] not in ("", "#")]
-        if names:
+        if names and names[0] != socket.gethostname():
             socket.sethostname(names[0])
+            if any(map(os.path.isdir, _MANAGERS_STATE)) and systemd.is_running():
+                import_module("ebc_apply.network.renewal").ask_again()  # It is above this phase.
     except OSError as error:
         log.warn(
             f"the hostname is not set; the kernel takes 64 characters: {describe_error(error)}"

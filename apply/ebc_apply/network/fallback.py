@@ -10,7 +10,7 @@ from ebc_apply.network.links import Link
 from ebc_apply.tree import history
 from ebc_apply.tree.view import Tree
 from ebc_core.runtime import log, network_files, node
-from ebc_core.sections.network_model import Device, Ethernet, Match, lower_links
+from ebc_core.sections.network_model import Device, Ethernet, lower_links
 
 KEY = "fallback"
 PATHS = (
@@ -45,27 +45,44 @@ class Rivals:
         self._taken = {link.name for found in fitted.found.values() for link in found}
         self._taken.update(*(file.links(present) for file in direct))
         routing = files if any(file.builds_on_links() for file in direct) else direct
+        self._has_radio = bool(fitted.network.wifis or fitted.network.modems)
+        self.link: Link | None = None  # The one that `entry` has chosen.
         self._has_route = _has_route(fitted) or any(f.gives_route(present) for f in routing)
 
-    def entry(self, acts_now: bool) -> Ethernet | None:
+    def entry(self, acts_now: bool, wanted: Link | None = None) -> Ethernet | None:
         """Return the fallback's entry, or None if it is not needed or has no link."""
         if self._has_route:
             return None
         if self._present is None:
             log.info("the fallback's link is chosen at boot, since this root has no /sys")
             return None
-        words = set(node.kernel_arguments()) - {"ip=off", "ip=none"}
-        has_ip = any(word.startswith("ip=") for word in words)
+        words = set(node.kernel_arguments()) - {"ip=off", "ip=none", "ip6=off", "ip6=none"}
+        has_ip = any(word.startswith(("ip=", "ip6=")) for word in words)
         if source := "ip= on the kernel command line" if has_ip else self._image:
             log.info(f"the fallback is not needed: {source} configures a link")
             return None
-        if not (link := self._link(acts_now)):
-            if not self._taken:
+        self.link = link = wanted or self._link(acts_now)
+        if not link:
+            if not (self._taken or self._has_radio):
                 log.warn("the fallback finds no Ethernet link; is its driver in the image?")
             return None
         # A further link may have no DHCP server, and must not hold up network-online.target.
         is_further = any(_order(name) < _order(link.name) for name in self._taken)
-        return Ethernet(match=_match(link), dhcp4=True, dhcp6=True, optional=is_further)
+        return Ethernet(
+            match=links.exact_match(link, self._present),
+            dhcp4=True,
+            dhcp6=True,
+            optional=is_further or self._has_radio,
+            critical=link.carries_root,
+        )
+
+    def other_links(self) -> list[Link]:
+        """Return the links that the fallback could move to."""
+        if not self.link or self.link.carries_root:
+            return []
+        return [
+            link for link in self._candidates(links.present() or []) if link.mac != self.link.mac
+        ]
 
     def _link(self, acts_now: bool) -> Link | None:
         candidates = self._candidates(self._present or [])
@@ -78,23 +95,15 @@ class Rivals:
         return next(iter(candidates), None)
 
     def _candidates(self, present: list[Link]) -> list[Link]:
-        """Return the links that nothing configures, those with a carrier first."""
+        """Return the links that nothing configures, the root's first, then those with a carrier."""
         free = (link for link in present if not link.is_member and link.name not in self._taken)
         usable = (link for link in free if not link.name.startswith("veth"))
-        return sorted(usable, key=lambda link: (not link.has_carrier, _order(link.name)))
+        return sorted(usable, key=lambda x: (not x.carries_root, not x.has_carrier, _order(x.name)))
 
 
 def _order(name: str) -> tuple[bool, str]:
     """Sort eth0 first, and eth2 before eth10."""
     return name != "eth0", re.sub(r"[0-9]+", lambda number: number[0].zfill(15), name)
-
-
-def _match(link: Link) -> Match:
-    # A container's link has no driver, and no permanent address to be found by.
-    if not link.driver and node.is_live():
-        return Match(name=link.name)
-    # On Hyper-V an accelerated link with the same address may appear, and must be left alone.
-    return Match(link.mac, driver=link.driver if link.driver == "hv_netvsc" else None)
 
 
 def _has_route(fitted: Fitted) -> bool:
@@ -108,7 +117,7 @@ def _has_route(fitted: Fitted) -> bool:
 
 def _leads_out(device: Device) -> bool:
     routes = (r for r in device.routes if r.type == "unicast" and r.table in (None, 254))
-    return bool(
+    return not device.activation_mode and bool(
         (device.dhcp4 and device.dhcp4_overrides.use_routes)
         or (device.dhcp6 and not device.dhcp4)
         or device.gateway4

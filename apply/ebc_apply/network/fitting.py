@@ -1,6 +1,6 @@
 """Fitting the settings to the links that this machine has. These functions change nothing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,13 +9,31 @@ from ebc_apply.network import links
 from ebc_apply.network.links import Link
 from ebc_core.runtime import log
 from ebc_core.schema.provision import invalid, place
-from ebc_core.sections.network_model import Match, NetworkConfig, lower_links
-from ebc_core.settings.network_layers import KINDS
+from ebc_core.sections.network_model import (
+    Bond,
+    Device,
+    Ethernet,
+    Match,
+    NetworkConfig,
+    lower_links,
+)
+from ebc_core.settings.network_layers import WIRED_KINDS
+
+_NETPLAN_OPTIONS = (
+    *("renderer", "ra_overrides", "optional_addresses", "networkmanager", "openvswitch", "auth"),
+    *("hairpin", "port_mac_learning", "neigh_suppress", "wakeonwlan", "emit_lldp"),
+    *("receive_checksum_offload", "transmit_checksum_offload", "large_receive_offload"),
+    *("tcp_segmentation_offload", "tcp6_segmentation_offload"),
+    *("generic_segmentation_offload", "generic_receive_offload"),
+    *("virtual_function_count", "embedded_switch_mode", "delay_virtual_functions_rebind"),
+)
 
 
 class Fitted(NamedTuple):
     network: NetworkConfig
     found: dict[str, list[Link]]  # The links that each Ethernet entry is for.
+    netplan_files: Mapping[str, str] = {}  # The text of each, by path.
+    for_netplan: Collection[str] = ()  # The keys of the entries in them.
 
     def new_names(self) -> dict[str, str]:
         """By the links' present names."""
@@ -26,11 +44,15 @@ class Fitted(NamedTuple):
 
     def static_addresses(self) -> list[str]:
         """Those that should come up: the link is there, and is not optional."""
+        apart = {
+            member for vrf in self.network.vrfs.values() for member in vrf.get("interfaces", ())
+        }
         return [
             address.partition("/")[0]
             for _, key, device in self.network.devices()
-            if self.found.get(key, True) and not device.optional
-            for address in device.addresses
+            if self.found.get(key, True) and key not in apart
+            if not (device.optional or device.activation_mode)
+            for address in device.cidrs
         ]
 
 
@@ -40,27 +62,65 @@ def fit(network: NetworkConfig, present: list[Link] | None, strict: Collection[s
         key: links.matching(key, each, present or []) for key, each in network.ethernets.items()
     }
     if not network.from_platform:
-        network = _without(network, {key for _, key, _ in network.devices()} - set(strict))
-    network = _without(network, _overridden(network, found, strict))
+        network = without_entries(network, {key for _, key, _ in network.devices()} - set(strict))
+    network = without_entries(network, _overridden(network, found, strict))
     ethernets = dict(network.ethernets)
     for key, device in network.ethernets.items() if present is not None else ():
         path, match = ("network", "ethernets", key), device.match or Match()
         problem = None
-        if not found[key] and not device.optional:
+        # A virtual function appears only once netplan has made it.
+        if not (found[key] or device.optional or device.link or (match.name or key) == "lo"):
             wanted = f"the MAC address {match.macaddress}" if match.macaddress else "a link"
             problem = f"{place(*path)} is for {wanted} that this machine does not have"
             problem += f"; it has {links.describe(present or [])}"
         elif device.set_name and len(found[key]) > 1:
             problem = f"{place(*path)} would give one name to {links.describe(found[key])}"
             ethernets[key] = replace(device, set_name=None)
-        elif device.set_name and found[key] and not match.macaddress and found[key][0].driver:
-            # At the next boot udev would compare `match.name` with the kernel's own name for it.
-            ethernets[key] = replace(device, match=Match(macaddress=found[key][0].mac))
+        elif len(found[key]) == 1:
+            ethernets[key] = _for_link(device, found[key][0], present or [], path)
+        if any(link.carries_root for link in found[key]):
+            ethernets[key] = replace(ethernets[key], critical=True)
         if problem and key in strict and (match.macaddress or found[key]):
             raise invalid(problem, path)
         if problem:
             log.warn(problem)
     return Fitted(replace(network, ethernets=ethernets), {key: found[key] for key in ethernets})
+
+
+def _for_link(device: Ethernet, link: Link, present: list[Link], path: tuple[str, ...]) -> Ethernet:
+    """Return the entry in a form in which the managers find this link, now and at later boots."""
+    match, exact = device.match or Match(), links.exact_match(link, present)
+    if link.carries_root and link.has_carrier and device.set_name not in (None, link.name):
+        log.warn(f"{place(*path, 'set-name')} is not followed: the root needs {link.name} up")
+        return replace(device, set_name=None, match=exact)
+    if device.set_name and link.driver:
+        # At the next boot udev would compare a name with the kernel's own name for the link.
+        exact = replace(exact, name=None)
+    elif not match.macaddress or device.set_name not in (None, link.name):
+        return device
+    has_new_mac = link.mac == (device.macaddress or "").lower()
+    mac = exact.macaddress and (match.macaddress if has_new_mac and match.macaddress else link.mac)
+    return replace(device, match=replace(exact, macaddress=mac))
+
+
+def netplan_options(device: Device) -> list[str]:
+    """Return the entry's keys that our renderers lack."""
+    names = [name for name in _NETPLAN_OPTIONS if getattr(device, name, None) is not None]
+    if isinstance(device, Ethernet) and device.link:
+        names.append("link")
+    if isinstance(device, Bond) and device.parameters.mode in ("balance-tcp", "balance-slb"):
+        names.append("parameters")
+    if device.macaddress and ":" not in device.macaddress:  # A policy, such as random.
+        names.append("macaddress")
+    return [name.replace("_", "-") for name in names]
+
+
+def may_need_netplan(network: NetworkConfig) -> bool:
+    devices = list(network.devices())
+    is_only_a_renderer = network.renderer == "NetworkManager" and not (devices or network.fallback)
+    return bool(network.openvswitch or is_only_a_renderer) or any(
+        kind not in WIRED_KINDS or netplan_options(device) for kind, _, device in devices
+    )
 
 
 def without_names(network: NetworkConfig, names: Collection[str]) -> NetworkConfig:
@@ -95,15 +155,11 @@ def _overridden(
     return overridden
 
 
-def _without(network: NetworkConfig, keys: set[str]) -> NetworkConfig:
+def without_entries(network: NetworkConfig, keys: set[str]) -> NetworkConfig:
     """A bond, a VLAN or a bridge goes too when all that it is built on has gone."""
     gone = set(keys)
+    lower = {key: lower_links(device) for _, key, device in network.devices()}
     while keys:
-        lower = {key: lower_links(device) for _, key, device in network.devices()}
         keys = {key for key in lower.keys() - gone if lower[key] and gone.issuperset(lower[key])}
         gone |= keys
-    kept = {
-        kind: {key: device for key, device in getattr(network, kind).items() if key not in gone}
-        for kind in KINDS
-    }
-    return replace(network, **kept)
+    return network.changed(dict.fromkeys(gone)) if gone else network

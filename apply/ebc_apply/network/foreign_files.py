@@ -48,7 +48,7 @@ def found(tree: Tree) -> list[File]:
 
 
 def ours(path: str, tree: Tree) -> File:
-    kind = "keyfile" if path.endswith(".nmconnection") else "networkd"
+    kind = {"nmconnection": "keyfile", "yaml": "netplan"}.get(path.rpartition(".")[2], "networkd")
     text = tree.read(path) or ""
     if re.search(r"(?m)^(PermanentMACAddress|mac-address)=", text):
         # The link may not have its new name yet, or may have its new address already.
@@ -97,7 +97,7 @@ def _netplan_entries(text: str) -> Iterator[tuple[Callable[[Link], bool], str]]:
     except (yaml.YAMLError, RecursionError):
         return  # netplan refuses it too.
     for kind in ("ethernets", "bonds", "bridges", "vlans"):
-        for key in (entries := table(network, kind)):
+        for key in (entries := table(network, kind)).keys() - {"renderer"}:
             entry = table(entries, key)
             routing = {name: entry.get(name) for name in _NETPLAN_ROUTING if name in entry}
             match = (table(entry, "match") or {"name": key}) if kind == "ethernets" else {}

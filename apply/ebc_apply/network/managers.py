@@ -15,7 +15,7 @@ from ebc_core.sections.units import Unit
 NETWORKD = "systemd-networkd.service"
 NETWORK_MANAGER = "NetworkManager.service"
 IFUPDOWN = "networking.service"
-_BY_RENDERER = {"NetworkManager": NETWORK_MANAGER, "networkd": NETWORKD}
+BY_RENDERER = {"NetworkManager": NETWORK_MANAGER, "networkd": NETWORKD}
 _NETPLAN = ("/usr/sbin/netplan", "/usr/bin/netplan")
 _TARGETS = ("multi-user.target", "network.target", "sysinit.target")
 # netplan enables systemd-networkd from a generator.
@@ -32,6 +32,14 @@ def is_enabled(unit: str, tree: Tree) -> bool:
     found = unit_install.find(unit, tree)
     links = (f"{folder}/{target}.wants/{unit}" for folder in _FOLDERS for target in _TARGETS)
     return not (found and found.is_masked) and any(tree.get(tree.resolve(each)) for each in links)
+
+
+def is_usable(unit: str, tree: Tree) -> bool:
+    return is_enabled(unit, tree) or _is_installed(unit, tree)
+
+
+def has_netplan(tree: Tree) -> bool:
+    return any(tree.get(tree.resolve(path)) for path in _NETPLAN)
 
 
 def has_resolved(tree: Tree) -> bool:
@@ -59,7 +67,7 @@ def reads(file: File, tree: Tree) -> bool:
         is_automatic = re.search(r"(?m)^\s*(auto|allow-\w+)\s+(?!lo\s*$)", f"{main}\n{file.text}")
         return is_included and bool(is_automatic) and is_enabled(IFUPDOWN, tree)
     if file.kind == "netplan":
-        return any(tree.get(tree.resolve(path)) for path in _NETPLAN) and _netplan_accepts()
+        return has_netplan(tree) and _netplan_accepts()
     return is_enabled(NETWORKD, tree)
 
 
@@ -85,9 +93,9 @@ def _netplan_accepts() -> bool:
 
 def choose(renderer: str | None, tree: Tree) -> str:
     """The unit of the manager to render for. If none is enabled, `tree` gets the links for it."""
-    asked = _BY_RENDERER.get(renderer or "")
-    enabled = [unit for unit in _BY_RENDERER.values() if is_enabled(unit, tree)]
-    usable = enabled or [unit for unit in _BY_RENDERER.values() if _is_installed(unit, tree)]
+    asked = BY_RENDERER.get(renderer or "")
+    enabled = [unit for unit in BY_RENDERER.values() if is_enabled(unit, tree)]
+    usable = enabled or [unit for unit in BY_RENDERER.values() if _is_installed(unit, tree)]
     if not usable:
         raise Failure(
             "settings.provision.network cannot be applied: neither systemd-networkd nor "

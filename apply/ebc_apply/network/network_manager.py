@@ -2,20 +2,22 @@
 
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from types import ModuleType
 
 from ebc_apply.network import ini, networkd
 from ebc_apply.network.ini import Pairs, Section, when
+from ebc_apply.network.links import Link
 from ebc_core.runtime import network_files
 from ebc_core.sections.network_model import (
     Bond,
-    BondParameters,
     Bridge,
-    BridgeParameters,
     Device,
     Ethernet,
     Match,
     NetworkConfig,
+    Physical,
     Route,
     RoutingRule,
     Vlan,
@@ -26,53 +28,94 @@ _UUID_SPACE = uuid.UUID("6f0c5a0e-3b1d-4c57-9d0a-5e2b7c41e8a3")
 _PRIORITY = 120  # Above an image's own profile for the same link, which usually has 0.
 _ON_EVERY_MATCHING_LINK = 3
 _WAKE_ON_MAGIC_PACKET = 64
+_ALWAYS_LINK_LOCAL = 3
 _FIRST_RULE_PRIORITY = 32000  # Below that of the main table's rule.
+_ROUTE_TYPES = ("unicast", "local", "blackhole", "unreachable", "prohibit", "throw")
+_WITH_ADDRESSES = ("auto", "dhcp", "manual")  # Another method takes no route, rule or server.
+_ETHERNET_MAC_LENGTH = 17
 
 
-def render(network: NetworkConfig, present_names: Mapping[str, str]) -> dict[str, str]:
-    """The text of each file, by path. `present_names` has the name of the link found for a key."""
-    files = networkd.link_files(network)
+def render(network: NetworkConfig, found: Mapping[str, Link]) -> dict[str, str]:
+    """Return the text of each file, by path. `found` has the link that a key is for."""
+    files = networkd.link_files(network, found)
     masters = network.masters()
     for kind, key, device in network.devices():
         match = _match(key, device)
         name = _fixed_name(match)
+        type_ = _type(kind, device, match, found.get(key))
         connection: Pairs = [
-            ("id", f"early-boot-config-{key}"),
-            ("uuid", _uuid(key)),
-            ("type", kind.removesuffix("s")),
+            ("type", type_),
             ("interface-name", name),
+            ("autoconnect", when(device.activation_mode, False)),
             ("autoconnect-priority", _PRIORITY),
+            ("autoconnect-slaves", when(isinstance(device, Bond | Bridge), 1)),
             ("multi-connect", when(not (name or match.macaddress), _ON_EVERY_MATCHING_LINK)),
         ]
-        sections = [("connection", connection), ("ethernet", _ethernet(device, match))]
-        patterns = {"interface-name": None if name else match.name, "driver": match.driver}
-        sections.append(("match", [(k, when(v, f"{v};")) for k, v in patterns.items()]))
+        patterns = {
+            "interface-name": None if name else match.name,
+            "driver": ";".join(match.drivers),
+        }
+        sections: list[Section] = [("match", [(k, when(v, f"{v};")) for k, v in patterns.items()])]
         if master := masters.get(key):
             bridge = network.bridges.get(master)
             connection += [("slave-type", "bridge" if bridge else "bond"), ("master", master)]
             if bridge and bridge.parameters:
-                sections.append(_port(key, bridge.parameters))
-        sections += _own_section(device, network, present_names)
-        sections += [("ipv4", _ip(device, 4)), ("ipv6", _ip(device, 6))]
-        files[f"{PREFIX}{key}.nmconnection"] = ini.text(sections)
+                sections.append(_helper("bonds").port(key, bridge.parameters))
+        sections += _own_section(device, network, found)
+        if kind == "wifis":
+            files |= _helper("wifi").country_file(key, device)
+        for number, (is_shared, own) in enumerate(_hardware(type_, device, match), 1):
+            title = key if number == 1 else f"{key},{number}"
+            names: Pairs = [("id", f"early-boot-config-{title}"), ("uuid", _uuid(title))]
+            ip = [(f"ipv{n}", _ip(device, n, type_, is_shared)) for n in (4, 6)]
+            whole = [("connection", names + connection), *own, *sections, *ip]
+            files[f"{PREFIX}{title}.nmconnection"] = ini.text(whole)
     return files
 
 
-def without_effect(network: NetworkConfig) -> list[tuple[str, ...]]:
-    """The paths of the keys that a keyfile cannot express."""
-    found: list[tuple[str, ...]] = []
-    for kind, key, device in network.devices():
-        found += [(kind, key, "critical")] * device.critical
-        found += [(kind, key, "ignore-carrier")] * device.ignore_carrier
-        for version, given in ((4, device.dhcp4_overrides), (6, device.dhcp6_overrides)):
-            changed = {
-                "use-domains": given.use_domains not in (None, True),
-                "use-mtu": not given.use_mtu,
-                "use-ntp": not given.use_ntp,
-                "use-hostname": not given.use_hostname,
-            }
-            found += [(kind, key, f"dhcp{version}-overrides", k) for k in changed if changed[k]]
-    return found
+def _helper(subject: str) -> ModuleType:
+    """Return the module for bonds and bridges, or for Wi-Fi, which most machines do not need."""
+    return import_module(f"ebc_apply.network.keyfile_{subject}")
+
+
+def without_effect(network: NetworkConfig) -> list[tuple[str | int, ...]]:
+    """Return the paths of the keys that a keyfile cannot express."""
+    masters = network.masters()
+    return [
+        (kind, key, *path)
+        for kind, key, device in network.devices()
+        for path in _lost(device, key in masters)
+    ]
+
+
+def _lost(device: Device, is_member: bool) -> Iterator[tuple[str | int, ...]]:
+    addressing = ("dhcp4", "dhcp6", "addresses", "gateway4", "gateway6") * is_member
+    for name in ("ignore_carrier", *addressing):
+        yield from [(name.replace("_", "-"),)] * bool(getattr(device, name))
+    for version, given in ((4, device.dhcp4_overrides), (6, device.dhcp6_overrides)):
+        changed = {
+            "use-domains": given.use_domains not in (None, True),
+            "use-mtu": not given.use_mtu,
+            "use-ntp": not given.use_ntp,
+            "use-hostname": not given.use_hostname,
+        }
+        yield from ((f"dhcp{version}-overrides", key) for key in changed if changed[key])
+    if isinstance(device, Bond | Bridge):
+        yield from (("parameters", key) for key in _helper("bonds").refused(device))
+    for number, address in enumerate(device.addresses):
+        yield from [("addresses", number, *address)] if isinstance(address, dict) else []
+    idle = [n for n in (4, 6) if is_member or _method(device, n) not in _WITH_ADDRESSES]
+    for number, route in enumerate(device.routes):
+        if route.type not in _ROUTE_TYPES or _version(route.destination) in idle:
+            yield "routes", number
+    for number, rule in enumerate(device.routing_policy):
+        if _version(rule.source or rule.to or "") in idle:
+            yield "routing-policy", number
+    for number, server in enumerate(device.nameservers.addresses):
+        if _version(server) in idle:
+            yield "nameservers", "addresses", number
+    if device.nameservers.search and len(idle) == 2:
+        yield "nameservers", "search"
 
 
 def _uuid(key: str) -> uuid.UUID:
@@ -81,7 +124,7 @@ def _uuid(key: str) -> uuid.UUID:
 
 def _match(key: str, device: Device) -> Match:
     """How the link is found once it has its new name."""
-    if not (isinstance(device, Ethernet) and device.match):
+    if not (isinstance(device, Physical) and device.match):
         return Match(name=key)
     return Match(name=device.set_name) if device.set_name else device.match
 
@@ -90,25 +133,33 @@ def _fixed_name(match: Match) -> str | None:
     return None if re.search(r"[*?[]", match.name or "") else match.name
 
 
-def _ethernet(device: Device, match: Match) -> Pairs:
+def _type(kind: str, device: Device, match: Match, link: Link | None) -> str:
+    if not isinstance(device, Ethernet):
+        return kind.removesuffix("s")
+    mac = link.mac if link else match.macaddress or ""
+    if device.infiniband_mode or len(mac) > _ETHERNET_MAC_LENGTH:
+        return "infiniband"
+    return "loopback" if match.name == "lo" else "ethernet"
+
+
+def _hardware(type_: str, device: Device, match: Match) -> list[tuple[bool, list[Section]]]:
+    """Return, for each profile, whether it shares the network with others, and its sections."""
+    pairs: Pairs = [("mac-address", match.macaddress), ("mtu", device.mtu)]
+    if type_ == "infiniband":
+        mode = getattr(device, "infiniband_mode", None) or "datagram"
+        return [(False, [(type_, [*pairs, ("transport-mode", mode)])])]
+    if type_ == "loopback":
+        return [(False, [(type_, [("mtu", device.mtu)])])]
+    pairs.append(("cloned-mac-address", device.macaddress))
+    if type_ == "wifi":
+        profiles: list[tuple[bool, list[Section]]] = _helper("wifi").profiles(device, pairs)
+        return profiles
     wakes = isinstance(device, Ethernet) and device.wakeonlan
-    return [
-        ("wake-on-lan", when(wakes, _WAKE_ON_MAGIC_PACKET)),
-        ("mac-address", match.macaddress),
-        ("cloned-mac-address", device.macaddress),
-        ("mtu", device.mtu),
-    ]
-
-
-def _port(key: str, options: BridgeParameters) -> Section:
-    return "bridge-port", [
-        ("path-cost", options.path_cost.get(key)),
-        ("priority", options.port_priority.get(key)),
-    ]
+    return [(False, [("ethernet", [("wake-on-lan", when(wakes, _WAKE_ON_MAGIC_PACKET)), *pairs])])]
 
 
 def _own_section(
-    device: Device, network: NetworkConfig, present_names: Mapping[str, str]
+    device: Device, network: NetworkConfig, found: Mapping[str, Link]
 ) -> list[Section]:
     def name_of(key: str) -> str | None:
         ethernet = network.ethernets.get(key)
@@ -119,63 +170,17 @@ def _own_section(
         return [("vlan", [("id", device.id), ("parent", parent)])]
     if isinstance(device, Bond):
         key = device.parameters.primary
-        primary = key and (name_of(key) or present_names.get(key))
-        return [("bond", [*_bond(device.parameters), ("primary", primary)])]
-    if isinstance(device, Bridge):
-        # Without parameters, the kernel and networkd leave STP off, and NetworkManager would not.
-        return [("bridge", _bridge(device.parameters or BridgeParameters(stp=False)))]
-    return []
-
-
-def _in_units(time: int | str | None, unit_ms: int) -> int | None:
-    """A keyfile takes a plain number, in the unit that a plain number has in the settings too."""
-    if time is None or str(time).isdigit():
-        return None if time is None else int(time)
-    milliseconds = int(str(time).rstrip("ms")) * (1 if str(time).endswith("ms") else 1000)
-    return -(-milliseconds // unit_ms)
-
-
-def _bond(options: BondParameters) -> Pairs:
-    return [
-        ("mode", options.mode or "balance-rr"),
-        ("lacp_rate", options.lacp_rate),
-        ("miimon", _in_units(options.mii_monitor_interval, 1)),
-        ("min_links", options.min_links),
-        ("xmit_hash_policy", options.transmit_hash_policy),
-        ("ad_select", options.ad_select),
-        ("all_slaves_active", when(options.all_members_active, 1)),
-        ("arp_interval", _in_units(options.arp_interval, 1)),
-        ("arp_ip_target", ",".join(options.arp_ip_targets)),
-        ("arp_validate", options.arp_validate),
-        ("arp_all_targets", options.arp_all_targets),
-        ("updelay", _in_units(options.up_delay, 1)),
-        ("downdelay", _in_units(options.down_delay, 1)),
-        ("fail_over_mac", options.fail_over_mac_policy),
-        ("num_grat_arp", options.gratuitous_arp),
-        ("num_unsol_na", options.gratuitous_arp),
-        ("packets_per_slave", options.packets_per_member),
-        ("primary_reselect", options.primary_reselect_policy),
-        ("resend_igmp", options.resend_igmp),
-        ("lp_interval", options.learn_packet_interval),
-    ]
-
-
-def _bridge(options: BridgeParameters) -> Pairs:
-    return [
-        ("ageing-time", _in_units(options.ageing_time, 1000)),
-        ("priority", options.priority),
-        ("forward-delay", _in_units(options.forward_delay, 1000)),
-        ("hello-time", _in_units(options.hello_time, 1000)),
-        ("max-age", _in_units(options.max_age, 1000)),
-        ("stp", options.stp),
-    ]
+        primary = key and (name_of(key) or (found[key].name if key in found else None))
+        return [_helper("bonds").bond(device.parameters, primary)]
+    return [_helper("bonds").bridge(device.parameters)] if isinstance(device, Bridge) else []
 
 
 def _version(address: str) -> int:
     return 6 if ":" in address else 4
 
 
-def _method(device: Device, version: int, has_addresses: bool) -> str:
+def _method(device: Device, version: int) -> str:
+    has_addresses = any(_version(each) == version for each in device.cidrs)
     if version == 4:
         idle = "link-local" if "ipv4" in (device.link_local or ()) else "disabled"
         return "auto" if device.dhcp4 else "manual" if has_addresses else idle
@@ -185,41 +190,56 @@ def _method(device: Device, version: int, has_addresses: bool) -> str:
         return "manual"
     if device.link_local is not None and "ipv6" not in device.link_local:
         return "disabled"
-    return "link-local" if device.accept_ra is False else "ignore"  # The kernel follows routers.
+    if device.accept_ra is False:
+        return "link-local"
+    # Under `ignore` the kernel follows routers, but none of these would count.
+    named = [*device.nameservers.addresses, *(route.destination for route in device.routes)]
+    named += [rule.source or rule.to or "" for rule in device.routing_policy]
+    options = (device.gateway6, device.ipv6_mtu, device.ipv6_privacy, device.ipv6_address_token)
+    has_more = any(options) or device.ipv6_address_generation or 6 in map(_version, named)
+    return "auto" if has_more else "ignore"
 
 
-def _ip(device: Device, version: int) -> Pairs:
-    addresses = [each for each in device.addresses if _version(each) == version]
-    method = _method(device, version, bool(addresses))
+def _ip(device: Device, version: int, type_: str, is_shared: bool) -> Pairs:
+    addresses = [each for each in device.cidrs if _version(each) == version]
+    method = _method(device, version)
+    if is_shared and version == 4:
+        return [("method", "shared"), ("address1", next(iter(addresses), None))]
+    if type_ == "loopback" and method != "manual":
+        return [("method", "auto")]
+    pairs: Pairs = [("method", method)]
+    if version == 6 and method not in ("ignore", "disabled"):
+        # A cloud lets only the addresses made from the MAC through, the link-local one included.
+        token = device.ipv6_address_token
+        mode = "eui64" if token else device.ipv6_address_generation or "eui64"
+        pairs += [("addr-gen-mode", mode), ("token", token), ("mtu", device.ipv6_mtu)]
+    if method not in _WITH_ADDRESSES:
+        return pairs
     servers = [each for each in device.nameservers.addresses if _version(each) == version]
-    routes = [each for each in device.routes if _version(each.destination) == version]
+    routes = [r for r in device.routes if _version(r.destination) == version]
     gateway = device.gateway4 if version == 4 else device.gateway6
-    if method == "ignore" and (routes or gateway):
-        method = "auto"
-    if method not in ("auto", "dhcp", "manual"):
-        return [("method", method)]  # NetworkManager refuses a profile with more than this.
     if gateway and not addresses:  # It takes a gateway only beside a static address.
         routes, gateway = [Route("default", gateway), *routes], None
-    pairs: Pairs = [
-        ("method", method),
+    pairs += [
         *((f"address{number}", each) for number, each in enumerate(addresses, 1)),
         ("gateway", gateway),
         ("dns", "".join(f"{each};" for each in servers)),
         ("dns-search", "".join(f"{each};" for each in device.nameservers.search)),
     ]
-    for number, route in enumerate(routes, 1):
+    for number, route in enumerate((r for r in routes if r.type in _ROUTE_TYPES), 1):
         pairs += _route(f"route{number}", route)
     rules = [r for r in device.routing_policy if _version(r.source or r.to or "") == version]
     pairs += [(f"routing-rule{n}", _rule(rule, n)) for n, rule in enumerate(rules, 1)]
     if version == 6:
-        # A cloud that assigns an address by SLAAC lets only the one made from the MAC through.
-        pairs += [("addr-gen-mode", when(method != "manual", "eui64")), ("mtu", device.ipv6_mtu)]
         pairs.append(("ip6-privacy", 2 if device.ipv6_privacy else 0))
+    else:
+        pairs.append(("link-local", when("ipv4" in (device.link_local or ()), _ALWAYS_LINK_LOCAL)))
     return pairs + (_dhcp(device, version) if method != "manual" else [])
 
 
 def _route(key: str, route: Route) -> Pairs:
-    via = route.via or ("" if route.metric is None else "::" if ":" in route.to else "0.0.0.0")
+    is_six = _version(route.destination) == 6
+    via = route.via or ("" if route.metric is None else "::" if is_six else "0.0.0.0")
     parts = (route.destination, via, "" if route.metric is None else str(route.metric))
     options = {
         "onlink": when(route.on_link, "true"),
@@ -227,7 +247,10 @@ def _route(key: str, route: Route) -> Pairs:
         "table": route.table,
         "src": route.source,
         "type": when(route.type != "unicast", route.type),
-        "scope": when(route.scope == "host" and ":" not in route.to, 254),
+        "scope": when(route.scope == "host" and not is_six, 254),
+        "advmss": route.advertised_mss,
+        "initcwnd": route.congestion_window,
+        "initrwnd": route.advertised_receive_window,
     }
     return [
         (key, ",".join(filter(None, parts))),

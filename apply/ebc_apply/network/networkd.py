@@ -1,7 +1,10 @@
 """Rendering for systemd-networkd, and the .link files that udev reads under either manager."""
 
+from collections.abc import Mapping
+
 from ebc_apply.network import ini
 from ebc_apply.network.ini import Pairs, Section, when
+from ebc_apply.network.links import Link
 from ebc_core.runtime import network_files
 from ebc_core.sections.network_model import (
     Bond,
@@ -19,13 +22,14 @@ from ebc_core.sections.network_model import (
 
 PREFIX = network_files.NETWORKD_PREFIX
 _DHCP_METRIC = 100
+_ACTIVATION = {"manual": "manual", "off": "always-down"}
 # A .link file takes the place of systemd's default one, which names links by this policy.
 _NAME_POLICY = "keep kernel database onboard slot path"
 
 
-def render(network: NetworkConfig) -> dict[str, str]:
-    """The text of each file, by path."""
-    files = link_files(network)
+def render(network: NetworkConfig, found: Mapping[str, Link]) -> dict[str, str]:
+    """Return the text of each file, by path. `found` has the link that a key is for."""
+    files = link_files(network, found)
     masters = network.masters()
     carried: dict[str, list[str]] = {}
     for key, vlan in network.vlans.items():
@@ -40,19 +44,24 @@ def render(network: NetworkConfig) -> dict[str, str]:
             ("Link", _link(device)),
             ("Network", _addressing(device, is_member=key in masters) + joins),
             ("Bridge", port),
+            ("IPoIB", [("Mode", getattr(device, "infiniband_mode", None))]),
+            *(_address(each) for each in device.addresses if isinstance(each, dict)),
             *map(_route, device.routes),
             *map(_rule, device.routing_policy),
             *_dhcp(device),
+            ("IPv6AcceptRA", _routers(device)),
         ]
         files[f"{PREFIX}{key}.network"] = ini.text(sections)
     return files
 
 
-def link_files(network: NetworkConfig) -> dict[str, str]:
+def link_files(network: NetworkConfig, found: Mapping[str, Link]) -> dict[str, str]:
     files = {}
     for key, device in network.ethernets.items():
         if device.set_name or device.wakeonlan:
             match = device.match or Match(name=key)
+            if match.name and key in found and found[key].driver:
+                match = Match(found[key].mac)  # udev knows only the kernel's name, such as eth0.
             link: Pairs = [
                 ("Name", device.set_name),
                 ("NamePolicy", when(not device.set_name, _NAME_POLICY)),
@@ -66,7 +75,7 @@ def link_files(network: NetworkConfig) -> dict[str, str]:
 
 def _hardware(match: Match) -> Pairs:
     # Not MACAddress=, which a bond and its VLANs share with the link.
-    return [("Driver", match.driver), ("PermanentMACAddress", match.macaddress)]
+    return [("Driver", " ".join(match.drivers)), ("PermanentMACAddress", match.macaddress)]
 
 
 def _match(key: str, device: Device) -> Pairs:
@@ -77,7 +86,8 @@ def _match(key: str, device: Device) -> Pairs:
 
 def _link(device: Device) -> Pairs:
     return [
-        ("RequiredForOnline", when(device.optional, "no")),
+        ("ActivationPolicy", _ACTIVATION.get(device.activation_mode or "")),
+        ("RequiredForOnline", when(device.optional or device.activation_mode, "no")),
         ("MTUBytes", device.mtu),
         ("MACAddress", device.macaddress),
     ]
@@ -94,7 +104,7 @@ def _addressing(device: Device, is_member: bool) -> Pairs:
     return [
         ("DHCP", _families(device.dhcp4, device.dhcp6)),
         ("LinkLocalAddressing", link_local or "no"),
-        *(("Address", address) for address in device.addresses),
+        *(("Address", address) for address in device.addresses if isinstance(address, str)),
         ("IPv6AcceptRA", {True: "yes", False: "no", None: None}[device.accept_ra]),
         ("IPv6PrivacyExtensions", when(device.ipv6_privacy, "yes")),
         ("Gateway", device.gateway4),
@@ -104,6 +114,15 @@ def _addressing(device: Device, is_member: bool) -> Pairs:
         ("IPv6MTUBytes", device.ipv6_mtu),
         ("ConfigureWithoutCarrier", when(needs_no_carrier, "yes")),
         ("KeepConfiguration", when(device.critical, "yes")),
+    ]
+
+
+def _address(given: Mapping[str, Mapping[str, object]]) -> Section:
+    ((address, options),) = given.items()
+    return "Address", [
+        ("Address", address),
+        ("PreferredLifetime", options.get("lifetime")),
+        ("Label", options.get("label")),
     ]
 
 
@@ -133,6 +152,9 @@ def _route(route: Route) -> Section:
         ("Metric", route.metric),
         ("Table", route.table),
         ("MTUBytes", route.mtu),
+        ("TCPAdvertisedMaximumSegmentSize", route.advertised_mss),
+        ("InitialCongestionWindow", route.congestion_window),
+        ("InitialAdvertisedReceiveWindow", route.advertised_receive_window),
     ]
 
 
@@ -164,20 +186,42 @@ def _dhcp(device: Device) -> list[Section]:
         ("UseHostname", when(not given.use_hostname, False)),
         ("Hostname", given.hostname),
     ]
-    if not device.dhcp6 or six == given:
-        return [("DHCP", shared)]
     own: Pairs = [
         ("UseDNS", six.use_dns),
-        ("UseDomains", six.use_domains),
+        ("UseDomains", six.use_domains or when(given.use_domains, False)),
         ("UseNTP", six.use_ntp),
         ("UseHostname", six.use_hostname),
+        ("SendHostname", when(six.send_hostname != given.send_hostname, six.send_hostname)),
+        ("Hostname", six.hostname),
     ]
-    # IPv6 routes come from router advertisements, and never from DHCP.
-    routes: Pairs = [
+    own = own if device.dhcp6 and six != given else []
+    # DHCPv6 otherwise starts only when a router says so.
+    own.append(("WithoutRA", when(device.dhcp6 and device.accept_ra is False, "solicit")))
+    return [("DHCP", shared), ("DHCPv6", own)]
+
+
+def _routers(device: Device) -> Pairs:
+    """IPv6 routes and the MTU come from router advertisements, and never from DHCP."""
+    six, token = device.dhcp6_overrides, device.ipv6_address_token
+    is_private = device.ipv6_address_generation == "stable-privacy"
+    return [
+        ("Token", f"static:{token}" if token else when(is_private, "prefixstable")),
         ("RouteMetric", six.route_metric),
         ("UseGateway", when(not six.use_routes, False)),
+        ("UseRoutePrefix", when(not six.use_routes, False)),
+        ("UseMTU", when(not six.use_mtu, False)),
     ]
-    return [("DHCP", shared), ("DHCPv6", own), ("IPv6AcceptRA", routes)]
+
+
+def without_effect(network: NetworkConfig) -> list[tuple[str, ...]]:
+    """Return the paths of the keys that systemd-networkd passes over on a bond's member."""
+    members = {key for bond in network.bonds.values() for key in bond.interfaces}
+    return [
+        (kind, key, name)
+        for kind, key, device in network.devices()
+        for name in ("dhcp4", "dhcp6", "addresses", "routes", "gateway4", "gateway6")
+        if key in members and getattr(device, name)
+    ]
 
 
 def _netdev(kind: str, key: str, device: Device) -> list[Section]:

@@ -54,11 +54,11 @@ def of_others(
     replaced = {key for _, key, _ in fitted.network.devices()} | {
         _key(path)
         for path in others
-        if path.endswith((".network", ".nmconnection"))
+        if path.endswith((".network", ".nmconnection", ".yaml"))
         and taken & foreign_files.ours(path, tree).links(present)
     }
     return {path: owner for path, owner in others.items() if _key(path) not in replaced}
 
 
 def _key(path: str) -> str:
-    return path.partition("early-boot-config-")[2].rpartition(".")[0]
+    return path.partition("early-boot-config-")[2].rpartition(".")[0].partition(",")[0]

@@ -1,6 +1,8 @@
 """The order of the work: fit the settings to the machine, render, write, and tell the manager."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from importlib import import_module
+from types import ModuleType
 
 from msgspec.structs import replace
 
@@ -11,8 +13,6 @@ from ebc_apply.network import (
     links,
     live,
     managers,
-    network_manager,
-    networkd,
     ownership,
     resolver,
 )
@@ -22,12 +22,14 @@ from ebc_apply.network.ownership import Record
 from ebc_apply.tree import commit, history
 from ebc_apply.tree.view import Item, Tree
 from ebc_core import state
-from ebc_core.runtime import log, node
+from ebc_core.runtime import log, network_files, node, systemd
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.schema.provision import place
 from ebc_core.sections.network_model import NetworkConfig
 from ebc_core.settings import network_layers
 from ebc_core.state.delivered import read_delivery
+
+_SECONDS_FOR_A_LEASE = 10
 
 
 def apply(job: Job) -> list[Action]:
@@ -57,6 +59,10 @@ def configure(network: NetworkConfig, strict: Collection[str], job: Job) -> list
         live.wait_for_drivers()
         present = links.present()
     fitted = fitting.fit(network, present, strict)
+    if fitting.may_need_netplan(fitted.network):
+        from ebc_apply.network import netplan  # It loads PyYAML.
+
+        fitted = netplan.share(fitted, strict, tree, node.is_live() and not job.dry_run)
     kept = ownership.of_others(record, origin, fitted, tree)
     return _put_in_force(fitted, Record(origin, record.in_force, kept, asking), job, tree)
 
@@ -89,18 +95,22 @@ def _put_in_force(
     tree: Tree,
     has_entries: bool = True,
     warns_of_unread: bool = False,
+    fallback_link: Link | None = None,
 ) -> list[Action]:
     """Write these entries and the fallback, and remove our other files unless `record` has them."""
-    acts_now, kept = node.is_live() and not job.dry_run, record.owners
+    acts_now, kept, given = node.is_live() and not job.dry_run, record.owners, fitted
     has_own_key = any(key == fallback.KEY for _, key, _ in fitted.network.devices())
     rivals = entry = None
     if record.fallback_for and not has_own_key and kept.keys().isdisjoint(fallback.PATHS):
         rivals = fallback.Rivals(fitted, kept, tree)
         for file in rivals.unread if warns_of_unread else ():
             log.warn(f"{file.path} has no effect: no network manager of this machine accepts it")
-        if entry := rivals.entry(acts_now):
+        if (entry := rivals.entry(acts_now, fallback_link)) and rivals.link:
             ethernets = fitted.network.ethernets | {fallback.KEY: entry}
-            fitted = fitted._replace(network=replace(fitted.network, ethernets=ethernets))
+            found = fitted.found | {fallback.KEY: [rivals.link]}
+            fitted = fitted._replace(
+                network=replace(fitted.network, ethernets=ethernets), found=found
+            )
     network = fitted.network
     manager = managers.choose(network.renderer, tree) if any(network.devices()) else None
     written = ownership.written(tree)
@@ -110,13 +120,14 @@ def _put_in_force(
         new_names = {old: new for old, new in new_names.items() if new not in failed}
         fitted = fitted._replace(network=fitting.without_names(network, failed))
         wanted = _render(fitted, manager)
-    if manager == managers.NETWORK_MANAGER:
-        for path in network_manager.without_effect(network):
-            log.warn(f"{place('network', *path)} has no effect under NetworkManager")
+    for path in _renderer(manager).without_effect(_own_part(fitted)) if not fallback_link else ():
+        name = str(manager).removesuffix(".service")
+        log.warn(f"{place('network', *path)} has no effect under {name}")
     usual, late, _ = fallback.PATHS
     if entry and rivals and usual in wanted and any(f.kind == "netplan" for f in rivals.unread):
         wanted[late] = wanted.pop(usual)  # A command may yet install netplan and apply that file.
     tree.now_planning(("provision", "network"))
+    dropped = _dropped_links(set(written) - kept.keys(), fitted, tree)
     _plan(wanted, set(written) - kept.keys(), tree)
     changes = tree.changes()
     history.note(job, changes)
@@ -128,7 +139,8 @@ def _put_in_force(
         state.write_struct(state.NETWORK_RECORD, replace(record, in_force=False, owners=owners))
         commit.commit(changes)
         if acts_now and (changes or new_names or not record.in_force):
-            live.activate(manager, changes, list(wanted), not record.in_force)
+            paths = [path for path in wanted if not _is_for_the_roots_link(path, fitted)]
+            live.activate(manager, changes, paths, not record.in_force, dropped)
             has_left = any(change.old and change.path in fallback.PATHS for change in changes)
             if rivals and (has_left or not record.in_force):
                 live.hand_over(rivals.given)
@@ -143,8 +155,51 @@ def _put_in_force(
     if is_whole or has_servers or (entry and changes and not kept):
         is_unserved = manager == managers.NETWORKD and not managers.has_resolved(tree)
         changes += resolver.write(fitted.network if is_unserved else NetworkConfig(), job)
+    is_new = any(change.new and change.path in fallback.PATHS for change in changes)
+    if acts_now and entry and rivals and is_new and not fallback_link:
+        in_force = replace(record, in_force=True)
+        _try_other_links(
+            rivals, lambda to: _put_in_force(given, in_force, job, Tree(), has_entries, False, to)
+        )
     renames = [Action("rename", f"{old} to {new}") for old, new in new_names.items()]
     return renames + [Action(change.action, change.path) for change in changes]
+
+
+def _try_other_links(rivals: fallback.Rivals, move: Callable[[Link], object]) -> None:
+    """Move the fallback on until a link gives a default route. If none does, move it back.
+
+    A cloud serves its metadata on the primary link, and that is not always the first by name.
+    """
+    others = rivals.other_links()
+    if not (rivals.link and others and systemd.is_running()):
+        return
+    if live.wait_for_a_default_route(_SECONDS_FOR_A_LEASE):
+        return
+    live.wait_for_a_carrier(others)
+    plugged = [link for link in rivals.other_links() if link.has_carrier]
+    for link in plugged:
+        log.info(f"the fallback has no default route yet, so it tries {link.name}")
+        move(link)
+        if live.wait_for_a_default_route(_SECONDS_FOR_A_LEASE):
+            return
+    if plugged:
+        move(rivals.link)
+
+
+def _is_for_the_roots_link(path: str, fitted: Fitted) -> bool:
+    """Tell whether bringing this profile up would take the root's link down for a moment."""
+    key = path.removeprefix(network_files.NETWORK_MANAGER_PREFIX).removesuffix(".nmconnection")
+    return any(link.carries_root for link in fitted.found.get(key, ()))
+
+
+def _dropped_links(earlier: set[str], fitted: Fitted, tree: Tree) -> set[str]:
+    """Return the links that netplan has made for these files, and that it no longer gets."""
+    if not (paths := [path for path in earlier if path.startswith(network_files.NETPLAN_PREFIX)]):
+        return set()
+    from ebc_apply.network import netplan
+
+    made = {name for path in paths for name in netplan.virtual_links(tree.read(path) or "")}
+    return made - set(fitted.for_netplan)
 
 
 def _may_be_loading(network: NetworkConfig, present: list[Link]) -> bool:
@@ -155,11 +210,20 @@ def _may_be_loading(network: NetworkConfig, present: list[Link]) -> bool:
     return network.fallback and not present
 
 
+def _renderer(manager: str | None) -> ModuleType:
+    name = "network_manager" if manager == managers.NETWORK_MANAGER else "networkd"
+    return import_module(f"ebc_apply.network.{name}")
+
+
+def _own_part(fitted: Fitted) -> NetworkConfig:
+    keys = fitted.for_netplan
+    return fitted.network.changed(dict.fromkeys(keys)) if keys else fitted.network
+
+
 def _render(fitted: Fitted, manager: str | None) -> dict[str, str]:
-    if manager == managers.NETWORK_MANAGER:
-        names = {key: found[0].name for key, found in fitted.found.items() if found}
-        return network_manager.render(fitted.network, names)
-    return networkd.render(fitted.network)
+    found = {key: each[0] for key, each in fitted.found.items() if len(each) == 1}
+    files: dict[str, str] = _renderer(manager).render(_own_part(fitted), found)
+    return files | dict(fitted.netplan_files)
 
 
 def _refuse_strangers(new: set[str], tree: Tree) -> None:
@@ -172,6 +236,6 @@ def _plan(wanted: dict[str, str], earlier: set[str], tree: Tree) -> None:
     for path in sorted(earlier - wanted.keys()):
         tree.put(tree.resolve(path), None)
     for path, text in wanted.items():
-        # NetworkManager ignores a keyfile that others can read. networkd does not run as root.
-        mode = 0o600 if path.startswith(network_manager.PREFIX) else 0o644
+        # Keyfiles and netplan's files may hold passwords. networkd does not run as root.
+        mode = 0o600 if path.endswith((".nmconnection", ".yaml")) else 0o644
         tree.put(tree.resolve(path), Item("file", mode, content=(text.encode(),)))

@@ -9,7 +9,12 @@ HEADER = "# Written by early-boot-config from provision.network. Edits will be l
 NETWORKD_PREFIX = "/etc/systemd/network/10-early-boot-config-"
 LATE_NETWORKD_PREFIX = "/etc/systemd/network/99-early-boot-config-"
 NETWORK_MANAGER_PREFIX = "/etc/NetworkManager/system-connections/early-boot-config-"
-PREFIXES = (NETWORKD_PREFIX, LATE_NETWORKD_PREFIX, NETWORK_MANAGER_PREFIX)
+NETPLAN_PREFIX = "/etc/netplan/90-early-boot-config-"
+COUNTRY_PREFIX = "/etc/modprobe.d/wifi-early-boot-config-"
+PREFIXES = (
+    *(NETWORKD_PREFIX, LATE_NETWORKD_PREFIX, NETWORK_MANAGER_PREFIX),
+    *(NETPLAN_PREFIX, COUNTRY_PREFIX),
+)
 
 
 def written() -> list[str]:

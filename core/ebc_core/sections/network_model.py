@@ -1,12 +1,14 @@
 """`provision.network`: netplan's version 2, under its own key names, and two keys of ours."""
 
-from collections.abc import Iterator
-from typing import Annotated, Literal
+import ipaddress
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta, field, to_builtins
+from msgspec.structs import replace
 
-from ebc_core.schema.base import Closed, matching
-from ebc_core.settings.network_layers import KINDS
+from ebc_core.schema.base import Closed, convert, matching
+from ebc_core.settings.network_layers import KINDS, WIRED_KINDS
 
 DeviceId = Annotated[
     str, matching(r"(?a:\w[\w.:@+-]{0,99})", "a name of up to 100 letters, digits, dots, _ and -")
@@ -25,6 +27,8 @@ Mac = Annotated[
         "a MAC address such as 52:54:00:12:34:56",
     ),
 ]
+Renderer = Literal["networkd", "NetworkManager"]
+Raw = dict[str, Any]  # A table that netplan checks, or a struct that is loaded late.
 Domain = Annotated[str, matching(r"(?a:~?[\w.-]{1,253})", "one DNS name, such as example.com")]
 Number = Annotated[int, Meta(ge=0, le=2**32 - 1, description="from 0 to 4294967295")]
 Byte = Annotated[int, Meta(ge=0, le=255, description="from 0 to 255")]
@@ -40,8 +44,12 @@ class Match(Closed, frozen=True):
     """The link's permanent MAC address."""
     name: Glob | None = None
     """The link's name, or a pattern."""
-    driver: Glob | None = None
-    """The name of the link's kernel driver, or a pattern."""
+    driver: Glob | list[Glob] | None = None
+    """The name of the link's kernel driver, or a pattern, or a list of those."""
+
+    @property
+    def drivers(self) -> list[str]:
+        return [self.driver] if isinstance(self.driver, str) else self.driver or []
 
 
 class Nameservers(Closed, frozen=True):
@@ -72,13 +80,32 @@ class Route(Closed, frozen=True):
     """The MTU along this route."""
     scope: Literal["global", "link", "host"] | None = None
     """How far away the destination is."""
-    type: Literal["unicast", "blackhole", "unreachable", "prohibit"] = "unicast"
+    type: Literal[
+        "unicast",
+        "blackhole",
+        "unreachable",
+        "prohibit",
+        "throw",
+        "local",
+        "anycast",
+        "broadcast",
+        "multicast",
+        "nat",
+        "xresolve",
+    ] = "unicast"
     """What happens to a packet that takes the route."""
+    advertised_mss: Number | None = None
+    """The largest TCP segment to ask for, in bytes."""
+    congestion_window: Number | None = None
+    """TCP's first congestion window, in segments."""
+    advertised_receive_window: Number | None = None
+    """TCP's first receive window, in segments."""
 
     @property
     def destination(self) -> str:
+        """The network, with its length. The managers disagree on one that is given without."""
         if self.to != "default":
-            return self.to
+            return str(ipaddress.ip_network(self.to, strict=False))
         return "::/0" if ":" in (self.via or self.source or "") else "0.0.0.0/0"
 
 
@@ -145,8 +172,8 @@ class Device(Closed, frozen=True):
     """A smaller MTU for IPv6."""
     link_local: list[Literal["ipv4", "ipv6"]] | None = None
     """The families that get a link-local address. The default is ipv6."""
-    addresses: list[str] = []
-    """Static addresses, each with its prefix length, such as 192.0.2.7/24."""
+    addresses: list[str | dict[str, Raw]] = []
+    """Static addresses, such as 192.0.2.7/24. As a key, one can have a label and a lifetime."""
     gateway4: str | None = None
     """The default gateway for IPv4."""
     gateway6: str | None = None
@@ -157,7 +184,7 @@ class Device(Closed, frozen=True):
     """Static routes."""
     routing_policy: list[RoutingRule] = []
     """Rules that choose a routing table."""
-    macaddress: Mac | None = None
+    macaddress: str | None = None
     """A MAC address to give the link. To find a link by its address, use match.macaddress."""
     mtu: Mtu | None = None
     """The largest packet, in bytes."""
@@ -165,10 +192,37 @@ class Device(Closed, frozen=True):
     """The boot does not wait for this link, and it may be missing."""
     ignore_carrier: bool = False
     """Configure the link even while it has no carrier."""
+    activation_mode: Literal["manual", "off"] | None = None
+    """Leave the link down until someone brings it up or, with off, keep it down."""
+    ipv6_address_generation: Literal["eui64", "stable-privacy"] | None = None
+    """How the SLAAC address is made. The default is eui64, from the MAC address."""
+    ipv6_address_token: str | None = None
+    """The end of the SLAAC address, such as ::7."""
+    renderer: Literal[Renderer, "sriov"] | None = None
+    """A manager for this link alone. Needs netplan."""
+    ra_overrides: Raw | None = None
+    """What to take from router advertisements. Needs netplan."""
+    optional_addresses: list[str] | None = None
+    """The kinds of address that the boot does not wait for. Needs netplan."""
+    hairpin: bool | None = None
+    """A bridge may send a frame back through this port. Needs netplan."""
+    port_mac_learning: bool | None = None
+    """A bridge learns MAC addresses on this port. Needs netplan."""
+    neigh_suppress: bool | None = None
+    """A bridge answers ARP and neighbour discovery for this port. Needs netplan."""
+    networkmanager: Raw | None = None
+    """NetworkManager's own settings. Needs netplan."""
+    openvswitch: Raw | None = None
+    """Open vSwitch's settings. Needs netplan."""
+
+    @property
+    def cidrs(self) -> list[str]:
+        """The static addresses, without their options."""
+        return [x if isinstance(x, str) else next(iter(x), "") for x in self.addresses]
 
 
-class Ethernet(Device, frozen=True):
-    """A physical link."""
+class Physical(Device, frozen=True):
+    """What a link can have if it is hardware."""
 
     match: Match | None = None
     """How to find the link. Without this, the entry's key is the link's name."""
@@ -176,6 +230,41 @@ class Ethernet(Device, frozen=True):
     """A new name for the link that match finds."""
     wakeonlan: bool = False
     """Wake the machine on a magic packet."""
+    wakeonwlan: list[str] | None = None
+    """The wireless events that wake the machine. Needs netplan."""
+    emit_lldp: bool | None = None
+    """Send LLDP packets. Needs netplan."""
+    receive_checksum_offload: bool | None = None
+    """The hardware checks checksums. Needs netplan."""
+    transmit_checksum_offload: bool | None = None
+    """The hardware computes checksums. Needs netplan."""
+    tcp_segmentation_offload: bool | None = None
+    """The hardware splits TCP over IPv4. Needs netplan."""
+    tcp6_segmentation_offload: bool | None = None
+    """The hardware splits TCP over IPv6. Needs netplan."""
+    generic_segmentation_offload: bool | None = None
+    """The kernel splits packets as late as it can. Needs netplan."""
+    generic_receive_offload: bool | None = None
+    """The kernel joins the packets that it receives. Needs netplan."""
+    large_receive_offload: bool | None = None
+    """The hardware joins the packets that it receives. Needs netplan."""
+
+
+class Ethernet(Physical, frozen=True):
+    """A wired link."""
+
+    infiniband_mode: Literal["datagram", "connected"] | None = None
+    """The mode of an InfiniBand link."""
+    auth: Raw | None = None
+    """The login for 802.1X. Needs netplan."""
+    link: DeviceId | None = None
+    """The key of the physical function, if this is an SR-IOV virtual function. Needs netplan."""
+    virtual_function_count: Number | None = None
+    """How many virtual functions to make. Needs netplan."""
+    embedded_switch_mode: Literal["switchdev", "legacy"] | None = None
+    """The mode of the card's own switch. Needs netplan."""
+    delay_virtual_functions_rebind: bool | None = None
+    """Bind the virtual functions to their driver late. Needs netplan."""
 
 
 class BondParameters(Closed, frozen=True):
@@ -190,10 +279,12 @@ class BondParameters(Closed, frozen=True):
             "802.3ad",
             "balance-tlb",
             "balance-alb",
+            "balance-tcp",
+            "balance-slb",
         ]
         | None
     ) = None
-    """How the members share the traffic. The default is balance-rr."""
+    """How the members share the traffic. The default is balance-rr. The last two need netplan."""
     lacp_rate: Literal["slow", "fast"] | None = None
     """How often the partner is asked for LACP packets."""
     mii_monitor_interval: Time | None = None
@@ -291,7 +382,7 @@ class NetworkConfig(Closed, frozen=True):
     """Give one link DHCP if nothing else configures any."""
     version: Literal[2] = 2
     """The version of netplan's format."""
-    renderer: Literal["networkd", "NetworkManager"] | None = None
+    renderer: Renderer | None = None
     """The manager to choose where both are enabled, or neither is."""
     from_platform: bool = True
     """With false, the links that only the platform describes are left out."""
@@ -303,21 +394,63 @@ class NetworkConfig(Closed, frozen=True):
     """VLANs, by name."""
     bridges: dict[InterfaceName, Bridge] = {}
     """Bridges, by name."""
+    wifis: dict[DeviceId, Raw] = {}
+    """Wi-Fi links. They need NetworkManager or netplan."""
+    modems: dict[DeviceId, Raw] = {}
+    """Mobile broadband. Needs netplan."""
+    tunnels: dict[InterfaceName, Raw] = {}
+    """WireGuard, VXLAN, GRE and other tunnels. Needs netplan."""
+    vrfs: dict[InterfaceName, Raw] = {}
+    """Routing domains. Needs netplan."""
+    dummy_devices: dict[InterfaceName, Raw] = {}
+    """Links that lead nowhere. Needs netplan."""
+    virtual_ethernets: dict[InterfaceName, Raw] = {}
+    """The ends of veth pairs. Needs netplan."""
+    nm_devices: dict[DeviceId, Raw] = {}
+    """Profiles that are passed on to NetworkManager. Needs netplan."""
+    openvswitch: Raw | None = None
+    """Open vSwitch's own settings. Needs netplan."""
 
     def devices(self) -> Iterator[tuple[str, str, Device]]:
         """Yield the kind, the key and the settings of each link."""
         for kind in KINDS:
-            for key, device in getattr(self, kind).items():
-                yield kind, key, device
+            for key, entry in getattr(self, kind.replace("-", "_")).items():
+                path = ("settings", "provision", "network", kind, key)
+                is_typed = kind in WIRED_KINDS
+                yield kind, key, entry if is_typed else convert(entry, struct_of(kind), path)
+
+    def changed(self, devices: Mapping[str, Device | None]) -> "NetworkConfig":
+        """Return a copy with these entries replaced, or left out where they are None."""
+        kinds: dict[str, Raw] = {kind.replace("-", "_"): {} for kind in KINDS}
+        for kind, key, device in self.devices():
+            if new := devices.get(key, device):
+                kinds[kind.replace("-", "_")][key] = (
+                    new if kind in WIRED_KINDS else to_builtins(new)
+                )
+        return replace(self, **kinds)
 
     def masters(self) -> dict[str, str]:
         """Return the key of each member's bond or bridge."""
         owners: dict[str, Bond | Bridge] = {**self.bonds, **self.bridges}
         return {member: key for key, owner in owners.items() for member in owner.interfaces}
 
+    def patch_ports(self) -> list[str]:
+        """Return the names of Open vSwitch's patch ports, which need no entries."""
+        pairs = (self.openvswitch or {}).get("ports")
+        lists = [pair for pair in pairs if isinstance(pair, list)] if type(pairs) is list else []
+        return [str(name) for pair in lists for name in pair]
+
+
+def struct_of(kind: str) -> type[Device]:
+    """Return the type of the entries of a kind."""
+    if kind in WIRED_KINDS:
+        return {"ethernets": Ethernet, "bonds": Bond, "vlans": Vlan, "bridges": Bridge}[kind]
+    from ebc_core.sections.network_other_kinds import STRUCTS
+
+    return STRUCTS[kind]
+
 
 def lower_links(device: Device) -> list[str]:
     """Return the keys of the links that this one is built on."""
-    if isinstance(device, Vlan):
-        return [device.link]
-    return device.interfaces if isinstance(device, Bond | Bridge) else []
+    link: str | None = getattr(device, "link", None)
+    return [link] if link else getattr(device, "interfaces", [])

@@ -5,7 +5,12 @@ from collections.abc import Iterable
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table
 
-KINDS = ("ethernets", "bonds", "vlans", "bridges")
+WIRED_KINDS = ("ethernets", "bonds", "vlans", "bridges")
+OTHER_KINDS = (
+    *("wifis", "modems", "tunnels", "vrfs"),
+    *("dummy-devices", "virtual-ethernets", "nm-devices"),
+)
+KINDS = (*WIRED_KINDS, *OTHER_KINDS)
 
 
 def keys(settings: Table) -> set[str]:

@@ -98,8 +98,9 @@ def _has_files(settings: Table) -> bool:
 
 
 def _has_network(settings: Table) -> bool:
-    fallback = lookup(settings, "provision", "network", "fallback")
-    return bool(fallback or network_layers.keys(settings))
+    keys = ("fallback", "renderer", "openvswitch")
+    has_key = any(lookup(settings, "provision", "network", key) for key in keys)
+    return bool(has_key or network_layers.keys(settings))
 
 
 NETWORK = Phase("network", _has_network, record=state.NETWORK_RECORD)

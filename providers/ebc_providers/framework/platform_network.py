@@ -3,6 +3,7 @@
 What is unusable in it is left out with a warning, and never costs the machine its SSH keys.
 """
 
+import itertools
 from collections.abc import Callable
 
 from ebc_core.runtime import log
@@ -11,11 +12,13 @@ from ebc_core.settings.tree import Table, to_json_value
 from ebc_providers.framework import facts
 from ebc_providers.framework.results import Found
 
+_MOST_WARNINGS = 100
+
 
 def added(found: Found, desc: str, read: Callable[[], object], is_openstack: bool = False) -> Found:
     """`found`, with the network in the document that `read` gives, parsed or as bytes.
 
-    That is in version 1 or 2, or with `is_openstack` in the format of network_data.json.
+    That is in version 1 or 2, or ifupdown's text, or with `is_openstack` a network_data.json.
     """
     try:
         network = _translated(document, desc, is_openstack) if (document := read()) else None
@@ -28,17 +31,33 @@ def added(found: Found, desc: str, read: Callable[[], object], is_openstack: boo
     return found._replace(settings=found.settings | {"provision": {"network": network}})
 
 
+def _has_stanzas(data: bytes) -> bool:
+    lines = (line.split() for line in data.removeprefix(b"\xef\xbb\xbf").splitlines())
+    return any(words[:1] == [b"iface"] and words[2:3] in ([b"inet"], [b"inet6"]) for words in lines)
+
+
 def _translated(document: object, desc: str, is_openstack: bool) -> Table:
     # These load the schema, which is slow, and most platforms give no network.
-    from ebc_core.userdata.formats.network import openstack, repair, translate
+    from ebc_core.userdata.formats.network import repair, translate
+
+    count = itertools.count(1)
 
     def warn(message: str) -> None:
-        log.warn(f"{desc}: {message}")
+        if (number := next(count)) <= _MOST_WARNINGS:
+            log.warn(f"{desc}: {message}")
+        elif number == _MOST_WARNINGS + 1:
+            log.warn(f"{desc}: it has further faults, which are not listed")
 
-    if isinstance(document, bytes):
+    if isinstance(document, bytes) and _has_stanzas(document):
+        from ebc_core.userdata.formats.network import ifupdown
+
+        document = ifupdown.as_version1(document.decode("utf-8-sig", errors="replace"), warn)
+    elif isinstance(document, bytes):
         document = facts.yaml_object(document, desc, example="version: 2")
     if is_openstack:
-        document = openstack.as_version1(document)
+        from ebc_core.userdata.formats.network import openstack
+
+        document = openstack.as_version1(document, warn)
     network: Table = to_json_value(translate.translate(document, warn), ("network",))
     repair.repair(network, warn)
     return network

@@ -8,11 +8,6 @@ from ebc_core.settings.tree import KeyPath
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 
-_OTHER_KINDS = (
-    *("wifis", "modems", "tunnels", "vrfs"),
-    *("dummy-devices", "virtual-ethernets", "nm-devices", "openvswitch"),
-)
-
 
 def network(config: Fields, out: Translation) -> None:
     from ebc_core.userdata.formats.network.translate import translate  # Few documents need it.
@@ -23,15 +18,13 @@ def network(config: Fields, out: Translation) -> None:
         # Many documents have this line, and following it would cut their machines off.
         source.ignore("as in cloud-init; set provision.network.from-platform and fallback to false")
         return
-    for kind in _OTHER_KINDS:
-        if kind in entries:
-            out.refuse(entries.pop(kind), f"network.{kind}")
 
     def warn(message: str) -> None:
         source.part.warn(f"{source.place}: {message}")
 
     try:
-        table = translate({key: _plain(value) for key, value in entries.items()}, warn)
+        given = {key: _plain(value) for key, value in entries.items()}
+        table = translate(given, warn, is_strict=True)
     except Failure as failure:
         raise Failure(f"{source.place}: {failure}") from None
     if table:

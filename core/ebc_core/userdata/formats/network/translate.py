@@ -1,15 +1,20 @@
 """A network in cloud-init's version 1 or in netplan's version 2, as `provision.network`."""
 
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.tree import Table
+from ebc_core.settings.tree import Table, dotted
 from ebc_core.userdata.formats.network import version1, version2
-from ebc_core.userdata.formats.network.fields import Warn, as_text
+from ebc_core.userdata.formats.network.fields import Report, Warn, as_text
 
 
-def translate(document: object, warn: Warn) -> Table:
-    """The result has not been validated. The document may have `network` as its only key."""
-    given = as_text(document)
-    if isinstance(given, dict) and list(given) == ["network"]:
+def translate(document: object, warn: Warn, is_strict: bool = False) -> Table:
+    """Return the network, which has not been validated. It may be under the key `network`.
+
+    A part that cannot be read is left out with a warning or, if `is_strict`, raises a Failure.
+    """
+    given, report = as_text(document), Report(warn, is_strict)
+    if isinstance(given, dict) and "network" in given:
+        for key in given.keys() - {"network", "version"}:
+            report.fault(f"{dotted((key,))} is beside network, and must be inside it")
         given = given["network"]
     if not given:
         return {}
@@ -17,7 +22,7 @@ def translate(document: object, warn: Warn) -> Table:
         raise Failure("network must be a mapping, with `version: 1` or `version: 2` in it")
     if given.get("config") == "disabled":
         return {"fallback": False, "from-platform": False}
-    version = given.get("version") or ("1" if "config" in given else "2")
-    if version not in ("1", "2"):
-        raise Failure("network.version must be 1 or 2")
-    return version2.translate(version1.translate(given, warn) if version == "1" else given, warn)
+    version = "1" if "config" in given else "2"
+    if given.get("version") not in (None, version) and list(given) != ["version"]:
+        report.fault("network.version must be 1 beside `config`, and 2 otherwise")
+    return version2.translate(version1.translate(given, report) if version == "1" else given)
