@@ -270,20 +270,40 @@ def reset() -> None:
     multiple=True,
     help="Also remove this account, with its home and its sudo rules. May be repeated.",
 )
+@click.option(
+    "--keep",
+    metavar="PATH",
+    multiple=True,
+    help="This file or folder is meant to be in every clone. May be repeated.",
+)
+@click.option(
+    "--keep-user",
+    "kept_users",
+    metavar="NAME",
+    multiple=True,
+    help="This user's keys, password and sudo are meant to be in every clone. May be repeated.",
+)
 @click.option("--dry-run", is_flag=True, help="List what would go and stay, and change nothing.")
 @options.report_format
 @options.root
 @options.common
-def seal(users: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
+def seal(
+    users: tuple[str, ...],
+    keep: tuple[str, ...],
+    kept_users: tuple[str, ...],
+    dry_run: bool,
+    as_json: bool,
+) -> None:
     """Make this disk fit to be an image.
 
     Does what reset does, and removes the SSH host keys, the machine id, the random seed, the
-    platform's keys, the network files, local user data and this suite's logs. Then lists the keys,
-    passwords and cluster secrets that are left. Power off afterwards.
+    network files, the logs, cloud-init's remains, and the user data with the logins and private
+    files that it gave. Exits 1 if a login, a private key or a cluster's secret is left that the
+    image's own layers do not give. Power off afterwards.
     """
     from ebc_cli.sealing.command import seal
 
-    seal(users, dry_run, as_json)
+    seal(users, keep, kept_users, dry_run, as_json)
 
 
 @cli.command()

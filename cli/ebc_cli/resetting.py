@@ -14,7 +14,7 @@ _CLUSTER_SECRETS = (
     *(f"/etc/kubernetes/{name}.conf" for name in ("controller-manager", "scheduler")),
     *("/etc/kubernetes/bootstrap-kubelet.conf", "/var/lib/kubelet/pki", "/var/lib/etcd/member"),
     *("/etc/rancher/k3s/k3s.yaml", "/etc/rancher/node/password", "/var/lib/rancher/k3s/agent"),
-    "/root/.kube/config",
+    *("/root/.kube/config", "/etc/early-boot-config/pki"),
 )
 _SECRET_SETTINGS = (("pki-dir",), ("token-file",), ("state", "path"))
 

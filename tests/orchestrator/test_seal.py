@@ -14,6 +14,7 @@ KEYS, STATE = "/home/core/.ssh/authorized_keys", "/var/lib/early-boot-config"
 GONE = (
     *("/etc/ssh/ssh_host_rsa_key", "/etc/ssh/ssh_host_rsa_key.pub", "/var/lib/dbus/machine-id"),
     *("/var/lib/systemd/random-seed", "/var/log/early-boot-config/commands.log"),
+    *("/etc/shadow-", "/etc/early-boot-config/mount-secrets/0123"),
     *("/var/lib/cloud/seed/nocloud/meta-data", f"{STATE}/disks.json", f"{STATE}/once/early/x.json"),
 )
 KEPT = {
@@ -30,7 +31,6 @@ def booted(node):
     passwd = f"root:x:0:0::/root:/bin/sh\ncore:x:{os.getuid() or 9}:9::/home/core:/bin/sh\n"
     node.write("/etc/passwd", passwd)
     node.write("/etc/shadow", "root:!$6$CANARY:1::::::\ncore:*:1::::::\nguest::1::::::\n")
-    node.write("/etc/shadow-", "root:$6$CANARY:1::::::\ncore:$6$CANARY:1::::::\n")
     node.write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n", 0o444)
     node.write(KEYS, f"{FLEET}\r\n# {FLEET}\n{PLATFORM}\n", 0o600)
     node.write("/root/.ssh/authorized_keys", f'restrict,command="exit 1" {PLATFORM[:-1]}other')
@@ -45,10 +45,10 @@ def booted(node):
 
 def test_the_identity_goes_and_what_is_left_is_named(booted):
     node, before = booted, snapshot(booted.root)
-    planned = node.ebc("seal", "--dry-run", "--format=json")
+    planned = node.ebc("seal", "--dry-run", "--format=json", code=1)
     assert "nothing is enabled that makes new host keys" in planned.stderr
     assert snapshot(node.root) == before
-    done = node.ebc("seal", "--format=json").stdout
+    done = node.ebc("seal", "--format=json", code=1).stdout
     assert json.loads(done) == json.loads(planned.stdout) | {"dry_run": False}
     assert "CANARY" not in done
 
@@ -64,26 +64,34 @@ def test_the_identity_goes_and_what_is_left_is_named(booted):
         ("SSH key", "core: SHA256:UnaPFMglArmuVyv4/0dhJn8L3VB8N2X4YtMrOoRv6gU F"),  # By ssh-keygen.
         ("password", "root (locked)"),
         ("password", "guest (empty)"),
-        ("password", "core (an earlier one, in /etc/shadow-)"),
         ("private key", "/home/core/.ssh/id_rsa"),
-        ("cluster secret", "in the settings of /local/user-data-overrides.toml"),
         ("cluster secret", "/etc/kubernetes/admin.conf"),
+        ("cluster secret", "in the settings of /local/user-data-overrides.toml"),
     ]
-    assert node.ebc("seal").stdout.startswith("Removed:\n  nothing\n")
+    meant = ("--keep-user=core", "--keep=/home/core/.ssh", "--keep=/etc/kubernetes/admin.conf")
+    assert node.ebc("seal", *meant).stdout.startswith("Removed:\n  nothing\n")
 
 
 @pytest.mark.slow
 def test_the_platforms_keys_are_still_known_after_a_reset(booted):
     booted.ebc("reset")
-    assert booted.ebc("seal").stdout.count("platform key") == 2
+    assert booted.ebc("seal", code=1).stdout.count("platform key") == 2
     assert PLATFORM not in (booted / KEYS).read_text()
 
 
-@pytest.mark.parametrize("name, reason", [("pakcer", "there is no user"), ("root", "has uid 0")])
-def test_a_wrong_user_is_refused_before_anything_goes(node, name, reason):
+@pytest.mark.parametrize(
+    "option, reason",
+    [
+        ("--remove-user=pakcer", "there is no user"),
+        ("--remove-user=root", "has uid 0"),
+        ("--keep-user=pakcer", "there is no user"),
+        ("--keep=/etc/app.evn", "no absolute path on this disk"),
+    ],
+)
+def test_a_wrong_name_is_refused_before_anything_goes(node, option, reason):
     node.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\n")
     key = node.write("/etc/ssh/ssh_host_rsa_key", "x")
-    assert reason in node.ebc("seal", "--remove-user", name, code=1).stderr
+    assert reason in node.ebc("seal", option, code=1).stderr
     assert key.exists()
 
 

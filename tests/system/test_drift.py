@@ -40,7 +40,7 @@ DRIFTS = {
     "/etc/app.conf": "echo two >/etc/app.conf",
     "/etc/late.conf": "chmod 666 /etc/late.conf",
     "/home/ann/.ssh/authorized_keys": "rm /home/ann/.ssh/authorized_keys",
-    "groups of user ann": "gpasswd --delete ann adm",
+    "adjust  user ann": "gpasswd --delete ann adm",
     "10-early-boot-config-lan": "rm /etc/systemd/network/10-early-boot-config-lan.*",
     "tmpfs at /srv/tmp": "umount /srv/tmp",
 }

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from ebc_cli.sealing.removal import Removal, of_paths, rewrite
-from ebc_core.runtime import log, mounts, network_files, node, systemd
+from ebc_core import state
+from ebc_core.logins.sshd_config import SshdConfig
+from ebc_core.runtime import log, mounts, network_files, node, plain_files, systemd
 from ebc_core.runtime.plain_files import lines, paths_in
 
 _HOST_KEY = r"/etc/ssh/(ssh_host_\w*key(\.pub|-cert\.pub)?|\.new-\w+-key(\.pub)?)"
@@ -35,8 +37,15 @@ def removals() -> Iterator[Removal]:
     yield from of_paths("user data", *_USER_DATA)
 
 
+def host_keys_in_use() -> list[str]:
+    return [path for path in SshdConfig(plain_files).all("HostKey") if path.startswith("/")]
+
+
 def _host_keys() -> Iterator[Removal]:
+    """Remove the host keys. One outside /etc stays, since a boot would not make it again."""
     paths = [path for path in paths_in("/etc/ssh") if re.fullmatch(_HOST_KEY, path)]
+    named = [path for path in host_keys_in_use() if path.startswith("/etc/")]
+    paths += filter(state.exists, (x + end for x in named for end in ("", ".pub", "-cert.pub")))
     if paths and not any(os.path.lexists(node.path(x, follow=False)) for x in _KEY_MAKERS):
         log.warn(
             "nothing is enabled that makes new host keys, and sshd does not start without them; "
@@ -57,7 +66,9 @@ def _machine_id() -> Iterator[Removal]:
         yield from of_paths("machine id", _DBUS_ID)
 
 
-def stop_saving_the_seed() -> None:
+def remove_the_last_seed() -> None:
     """Stop systemd-random-seed now, so that it writes no new seed at the shutdown to come."""
     if systemd.is_running():
         systemd.run_if_installed("stop", "systemd-random-seed.service")
+        for removal in of_paths("random seed", *_SEEDS):  # Stopping has saved one.
+            removal.carry_out()

@@ -1,12 +1,11 @@
-"""The logins on a disk: removing the platform's keys, and the accounts that built the image."""
+"""The logins on a disk: where they are, and removing the accounts that built the image."""
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from ebc_cli.sealing.removal import Removal, of_paths, rewrite
+from ebc_cli.sealing.removal import Removal, of_paths
 from ebc_core import state
 from ebc_core.logins import keys as ssh_keys
 from ebc_core.logins import sudoers
@@ -15,11 +14,10 @@ from ebc_core.logins.sshd_config import SshdConfig
 from ebc_core.runtime import log, node, plain_files, tools
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.plain_files import lines, paths_in, read
-from ebc_core.state import given, journal_record
-from ebc_core.state.given import Given
+from ebc_core.state import journal_record
 
-# The shadow tools keep the last version of each database, with the removed account's hash in it.
-BACKUPS = tuple(f"/etc/{name}-" for name in ("passwd", "shadow", "group", "gshadow"))
+# The shadow tools keep the last version of each, with every hash that has been removed since.
+_DATABASES = tuple(f"/etc/{name}" for name in ("passwd", "shadow", "group", "gshadow"))
 
 
 class Account(NamedTuple):
@@ -41,44 +39,37 @@ def key_files() -> dict[str, str]:
     return dict(found.values())
 
 
-def platform_keys() -> Iterator[Removal]:
-    """Remove the platform's keys, whatever options or comment they have been given since."""
-    record = Given()
-    with suppress(Failure):  # The settings may still name them.
-        record = given.read()
-    theirs = {ssh_keys.data_of(key) for key in given.platform_keys(record)}
-    for path, name in key_files().items():
-        for line in dict.fromkeys(lines(path)):
-            if (data := ssh_keys.data_of(line)) and data in theirs:
-                what = f"{name}: {ssh_keys.describe(line)}"
-                yield Removal("platform key", what, path, partial(_remove_line, path, line), line)
-
-
-def _remove_line(path: str, unwanted: str) -> None:
-    rewrite(path, [line for line in lines(path) if line != unwanted])
-
-
-def forget_removed_keys(removals: Sequence[Removal]) -> None:
-    """Remove the same keys from ebc-apply's journal, which has a copy of each that it wrote."""
-    marks = {f"line:{each.key}" for each in removals if each.key}
-    gone = tuple(f"{each.path}/" for each in removals if each.kind == "home")
-    if (marks or gone) and (journal := journal_record.read()):
+def forget_what_is_gone() -> None:
+    """Remove from ebc-apply's journal its copy of each removed key, and each removed file."""
+    if journal := journal_record.read():
         kept = {
-            path: [mark for mark in each if mark not in marks]
-            for path, each in journal.paths.items()
-            if not path.startswith(gone)
+            path: [mark for mark in marks if not _is_a_removed_key(mark, path)]
+            for path, marks in journal.paths.items()
+            if os.path.lexists(node.path(path, follow=False))
         }
-        journal_record.write(journal_record.Record(kept, journal.pending))
+        if kept != journal.paths:
+            journal_record.write(journal_record.Record(kept, journal.pending))
 
 
-def user(name: str) -> Iterator[Removal]:
-    """Remove a user's files and account.
+def _is_a_removed_key(mark: str, path: str) -> bool:
+    kind, _, line = mark.partition(":")
+    return kind == "line" and bool(ssh_keys.data_of(line)) and line not in lines(path)
 
-    The account goes last, so that a run that was cut short can be repeated.
-    """
+
+def users(names: Sequence[str], may_be_gone: bool) -> Iterator[Removal]:
+    """Remove these users. On a disk that is sealed but for them, an earlier run may have."""
     everyone = accounts()
-    if not (account := next((each for each in everyone if each.name == name), None)):
-        raise Failure(f"--remove-user: there is no user {name} in /etc/passwd; nothing was removed")
+    for name in names:
+        if account := next((each for each in everyone if each.name == name), None):
+            yield from _user(account, everyone)
+        elif not may_be_gone:
+            raise Failure(
+                f"--remove-user: there is no user {name} in /etc/passwd; nothing was removed"
+            )
+
+
+def _user(account: Account, everyone: list[Account]) -> Iterator[Removal]:
+    name = account.name
     if account.uid == "0":
         raise Failure(f"--remove-user: {name} has uid 0, and cannot go; nothing was removed")
     if not tools.find("userdel"):
@@ -90,7 +81,8 @@ def user(name: str) -> Iterator[Removal]:
     elif state.exists(account.home):
         log.warn(f"{account.home} stays, since it does not belong to {name} alone")
     yield from of_paths("mailbox", f"/var/mail/{name}")
-    yield Removal("user", name, "/etc/passwd", partial(_delete, name))
+    # It takes --force, since a build is usually logged in to that very account.
+    yield Removal("user", name, "/etc/passwd", partial(run_tool, "userdel", "--force", name), name)
 
 
 def _has_its_own_home(account: Account, everyone: list[Account]) -> bool:
@@ -102,12 +94,13 @@ def _has_its_own_home(account: Account, everyone: list[Account]) -> bool:
     return str(os.stat(home).st_uid) == account.uid and not is_shared
 
 
-def _delete(name: str) -> None:
-    """Delete an account.
+def run_tool(tool: str, *arguments: str) -> None:
+    tools.run(tool, *([] if node.is_live() else ["--root", node.root()]), *arguments)
 
-    It takes --force, since a build is usually logged in to that very account.
-    """
-    root = [] if node.is_live() else ["--root", node.root()]
-    tools.run("userdel", *root, "--force", name)
-    for backup in of_paths("backup", *BACKUPS):
-        backup.carry_out()
+
+def backups(before: Sequence[Removal]) -> Iterator[Removal]:
+    """Remove the databases' backups, including those that the removals before this will make."""
+    changes_accounts = any(each.path in _DATABASES for each in before)
+    for path in (f"{database}-" for database in _DATABASES):
+        if changes_accounts or state.exists(path):
+            yield Removal("backup", path, path, partial(state.remove, path))

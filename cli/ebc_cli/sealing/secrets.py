@@ -1,20 +1,20 @@
 """The keys, passwords and cluster secrets that every clone of a disk would have."""
 
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from ebc_cli import resetting
-from ebc_cli.sealing import logins
-from ebc_cli.sealing.removal import Removal
+from ebc_cli.sealing import identity, logins
+from ebc_cli.sealing.removal import Removal, is_within
+from ebc_cli.sealing.sources import Sources
 from ebc_core import state
 from ebc_core.logins import keys as ssh_keys
-from ebc_core.logins.hashes import secret_in
+from ebc_core.logins.hashes import is_usable, secret_in
 from ebc_core.logins.passwd import Database
-from ebc_core.runtime import drop_ins, log, plain_files
+from ebc_core.runtime import drop_ins, log, node, plain_files
 from ebc_core.runtime.plain_files import lines, paths_in
-from ebc_core.settings.setting_files import entries
-from ebc_core.settings.tree import Table
 
 _IMAGE_LAYERS = ("/local/user-data-defaults.toml", "/local/user-data-overrides.toml")
 _IN_SETTINGS = {
@@ -23,73 +23,98 @@ _IN_SETTINGS = {
     "private key": "PRIVATE KEY-----",
     "cluster secret": r"\b(token|datastore)[\"']?\s*[=:]",
 }
+_IMAGES_OWN = ("/etc/early-boot-config/identities", "/etc/cloud", *drop_ins.USER_DATA_FOLDERS)
+_IN_HOMES = (".ssh", ".aws", ".kube/config")
+_LARGEST_KEY_FILE = 1 << 18
+# An image may bring these parts of a cluster's folders.
+_NO_CLUSTER_SECRET = r"/(images|containerd|manifests|logs|running|address)/"
 
 
 class Secret(NamedTuple):
     kind: str
     what: str
     path: str
-    key: str = ""
+    is_meant: bool = False  # It is the image's own, opens nothing, or has been asked for.
+    user: str = ""  # Whom it lets in.
+    part: str = ""  # As in `Removal`.
 
 
-def left_after(removals: Sequence[Removal]) -> list[Secret]:
-    """Call before anything is removed, since the settings say where some of them are."""
-    settings = resetting.readable_settings()
+def left_after(
+    removals: Sequence[Removal],
+    sources: Sources,
+    named: dict[str, str],
+    kept_paths: Collection[str],
+    kept_users: Collection[str],
+) -> list[Secret]:
+    """Return what the removals will leave. `named` has the kind of each path that is known."""
     users = {each.what for each in removals if each.kind == "user"}
-    keys = {(each.path, each.key) for each in removals if each.key}
-    paths = tuple(f"{each.path}/" for each in removals if not each.key and each.kind != "user")
-    in_backups = () if users else _old_passwords()  # Removing a user removes the backups.
-    found = [*_logins(users), *in_backups, *_private_keys(settings), *_in_the_images_layers()]
-    found += [Secret("cluster secret", path, path) for path in resetting.cluster_secrets(settings)]
+    parts = {(each.path, each.part) for each in removals if each.part}
+    paths = [each.path for each in removals if not each.part]
+    by_path = {
+        path: Secret(kind, path, path, path in sources.image_files)
+        for path, kind in (dict(_private_keys(named)) | named).items()
+    }
     return [
-        each
-        for each in dict.fromkeys(found)
-        if (each.path, each.key) not in keys and not f"{each.path}/".startswith(paths)
+        each._replace(
+            is_meant=each.is_meant or each.user in kept_users or is_within(each.path, kept_paths)
+        )
+        for each in dict.fromkeys([*_logins(sources), *by_path.values(), *_in_the_images_layers()])
+        if (each.path, each.part) not in parts
+        and not is_within(each.path, paths)
+        and not (each.kind == "password" and each.user in users)
     ]
 
 
-def _logins(without: set[str]) -> Iterator[Secret]:
+def of_the_cluster(sources: Sources) -> list[str]:
+    def is_filled(path: str) -> bool:
+        inside = (name.removeprefix(path) for name in state.files_in(path))
+        is_file = os.path.isfile(node.path(path))
+        return is_file or any(not re.search(_NO_CLUSTER_SECRET, name) for name in inside)
+
+    found = (path for table in sources.tables for path in resetting.cluster_secrets(table))
+    return list(filter(is_filled, dict.fromkeys(found)))
+
+
+def _logins(sources: Sources) -> Iterator[Secret]:
     for path, name in logins.key_files().items():
-        for line in filter(ssh_keys.data_of, lines(path)):
-            yield Secret("SSH key", f"{name}: {ssh_keys.describe(line)}", path, line)
-    for path in ("/etc/passwd", "/etc/shadow", "/etc/gshadow"):
-        for name, field, *_ in _rows(path):
-            who = f"group {name}" if path == "/etc/gshadow" else name
-            if who in without:
-                continue
-            if secret_in(field):
-                yield Secret("password", who + " (locked)" * (field[0] in "!*"), path)
-            elif not field and who == name:
-                yield Secret("password", f"{who} (empty)", path)
+        for line in lines(path):
+            if data := ssh_keys.data_of(line):
+                what = f"{name}: {ssh_keys.describe(line)}"
+                yield Secret("SSH key", what, path, sources.image_has(data), name, line)
+    shells = {row[0]: row[6] for row in Database("passwd", plain_files).lines}
+    for database in (Database(name, plain_files) for name in ("passwd", "shadow", "gshadow")):
+        path, is_for_groups = database.path, database.path == "/etc/gshadow"
+        for name, field, *_ in database.lines:
+            if is_for_groups and secret_in(field):
+                yield Secret("password", f"group {name}", path, True)
+            elif hashed := secret_in(field):
+                is_meant = not is_usable(field) or sources.image_has(hashed)
+                what = name if is_usable(field) else f"{name} (locked)"
+                yield Secret("password", what, path, is_meant, name, name)
+            elif not field and not is_for_groups:
+                has_no_shell = shells.get(name, "/false").endswith(("/nologin", "/false"))
+                yield Secret("password", f"{name} (empty)", path, has_no_shell, name)
 
 
-def _old_passwords() -> Iterator[Secret]:
-    """Find the passwords that the build has changed or deleted, and that the databases' backups
-    still hold.
-    """
-    for backup in logins.BACKUPS:
-        for name, _ in sorted(_hashes(backup) - _hashes(backup.removesuffix("-"))):
-            yield Secret("password", f"{name} (an earlier one, in {backup})", backup)
-
-
-def _hashes(path: str) -> set[tuple[str, str]]:
-    return {(row[0], secret_in(row[1])) for row in _rows(path) if secret_in(row[1])}
-
-
-def _rows(path: str) -> list[list[str]]:
-    return Database(path.removeprefix("/etc/"), plain_files).lines
-
-
-def _private_keys(settings: Table) -> Iterator[Secret]:
-    homes = (account.home.rstrip("/") for account in logins.accounts())
-    paths = [
-        path for folder in ("/etc/ssh", *(f"{h}/.ssh" for h in homes)) for path in paths_in(folder)
-    ]
-    for path in [*paths, *(path for path, _ in entries(settings, "provision", "files"))]:
-        if any("PRIVATE KEY-----" in line for line in lines(path)):
-            yield Secret("private key", path, path)
+def _private_keys(named: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yield the path and the kind of each private key in /etc, and where programs keep theirs."""
+    homes = {account.home.rstrip("/") for account in logins.accounts()}
+    places = ["/etc", *(f"{home}/{name}" for home in sorted(homes) for name in _IN_HOMES)]
+    places += identity.host_keys_in_use()
+    for path in (path for place in places for path in state.files_in(place) or [place]):
+        real = node.path(path, follow=False)
+        if (
+            os.path.islink(real)
+            or not os.path.isfile(real)
+            or is_within(path, (*_IMAGES_OWN, *named))
+        ):
+            continue
+        if os.path.getsize(real) <= _LARGEST_KEY_FILE:
+            with open(real, "rb") as file:
+                if ssh_keys.holds_private_key([file.read()]):
+                    yield path, "private key"
     for folder in ("/etc/luks", state.LUKS_KEYS):
-        yield from (Secret("disk key", path, path) for path in paths_in(folder))
+        yield from ((path, "disk key") for path in paths_in(folder))
 
 
 def _in_the_images_layers() -> Iterator[Secret]:
@@ -100,4 +125,4 @@ def _in_the_images_layers() -> Iterator[Secret]:
         text = "\n".join(line for line in lines(path) if not line.lstrip().startswith("#"))
         for kind, pattern in _IN_SETTINGS.items():
             if re.search(pattern, text):
-                yield Secret(kind, f"in the settings of {path}", path)
+                yield Secret(kind, f"in the settings of {path}", path, is_meant=True)

@@ -9,7 +9,7 @@ from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, clean_path, lookup
 
 # A line with one of these was written while its device was there. The second is cloud-init's.
-AWAITED, _FROM_CLOUD_INIT = "x-systemd.before=local-fs.target", "comment=cloudconfig"
+AWAITED, FROM_CLOUD_INIT = "x-systemd.before=local-fs.target", "comment=cloudconfig"
 
 
 def of(settings: Table) -> list[str]:
@@ -34,7 +34,7 @@ def among(is_optional: dict[str, bool]) -> list[str]:
         if row := lines.get(_real(point)):
             options = set(row[3].split(","))
             is_local = row[0].startswith(("/dev/", "LABEL=", "UUID="))
-            has_been_there = AWAITED in options or (is_local and _FROM_CLOUD_INIT in options)
+            has_been_there = AWAITED in options or (is_local and FROM_CLOUD_INIT in options)
             is_on_demand = options & {"noauto", "x-systemd.automount"}
             if not is_on_demand and (has_been_there or not may_lack):
                 found.append(_real(point))

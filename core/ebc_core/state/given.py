@@ -86,6 +86,7 @@ class Given(Struct):
     applied_at_the_upgrade: list[dict[str, Any]] = []  # The last ones that release 0.2.0 applied.
     replaced_before_the_upgrade: list[dict[str, Any]] = []  # Their gifts are only listed.
     by_files: dict[str, list[Gift]] = {}  # The access that `ebc-apply FILE` gave, by origin.
+    unsealed: dict[str, str] = {}  # The secrets that made `seal` fail: each path, with its kind.
 
     def forget_settings(self) -> None:
         self.by_settings, self.dropped, self.by_files = None, [], {}
