@@ -134,6 +134,8 @@ FILE = "storage:\n  files:\n    - path: /a\n      "
 REFUSED = {
     "variant: fcos\nversion: 1.5\n": 'line 2: version is "1.5"; the versions of fcos are 1.0.0 to',
     "variant: flatcar\nversion: 1.1.0\ngrub: {users: [name: a]}": "line 3: grub is not part of",
+    f"variant: fcso\nversion: 1.5.0\n{LOGIN}": 'line 1: Butane\'s variant "fcso" is not read',
+    f"variant:\u00a0fcos\nversion: 1.5.0\n{LOGIN}": "YAML error at line",
     LOGIN: "if it is Butane, add `variant: fcos`",
     HEAD + LOGIN.replace("ssh_authorized_keys", "sshAuthorizedKeys"): (
         "line 6: passwd.users[0].sshAuthorizedKeys is not part of Butane's fcos; "

@@ -94,8 +94,12 @@ def _is_butane(data: bytes) -> bool:
     first = re.search(rb"(?m)^( *+)(?!---|%YAML)([^#\s].*)", data)
     if not first or not re.match(rb"[\"']?[\w-]++[\"']? *+:", first[2]):
         return False
-    variant = rb"(?mi)^%s[\"']?variant[\"']? *+:[ \t\"']*+(fcos|flatcar|openshift|r4e|fiot)\b"
-    return bool(re.search(variant % first[1], data))
+    key = rb"(?mi)^%s[\"']?(?:%s)[\"']? *+:"
+    variant = key % (first[1], b"variant")
+    if re.search(variant + rb"[ \t\"']*+(fcos|flatcar|openshift|r4e|fiot)\b", data):
+        return True
+    section = key % (first[1], b"passwd|systemd|ignition")  # With these, the variant is a typo.
+    return bool(re.search(variant, data) and re.search(section, data))
 
 
 def _kind_of_cloud_init(piece: Piece) -> _Kind | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.tree import Table
+from ebc_core.settings.tree import Table, lookup
 from ebc_core.userdata.formats import yaml_reader
 from ebc_core.userdata.formats.butane import document, shorthands
 from ebc_core.userdata.formats.butane.local_files import LocalFiles
@@ -41,5 +41,7 @@ def as_ignition(given: Table, source: str, local: LocalFiles) -> ignition.Config
         needs.append((("bootDevice",), ""))
     for path, which in needs:
         ignition.fault(config, document.as_written(path), f"{which} {initramfs.REASON}".lstrip())
+    if filesystems := lookup(config.body, "storage", "filesystems"):
+        filesystems[:] = filter(None, filesystems)  # One that only describes the root is empty now.
     shorthands.expand(config, local)
     return config

@@ -48,7 +48,7 @@ class _Expansion:
     def __init__(self, config: Config, local: LocalFiles) -> None:
         self._config, self._local = config, local
         storage = config.body.get("storage", {})
-        self._nodes = {
+        self._nodes: dict[str, tuple[str, Table]] = {
             clean_path(node["path"]): (kind, node)
             for kind in PATH_TABLES
             for node in storage.get(kind, ())
