@@ -54,6 +54,8 @@ def _paragraph(package: Subpackage) -> Iterator[str]:
     yield f"Package: {_NAME}-{package.name}"
     yield "Architecture: all"
     yield f"Depends: {', '.join(depends)}, ${{misc:Depends}}, ${{python3:Depends}}"
+    if package.is_variant:
+        yield f"Provides: {_NAME}-variant"
     if recommends:
         yield f"Recommends: {', '.join(recommends)}"
     yield f"Description: {package.summary}"

@@ -93,7 +93,7 @@ def main(datadir: Path) -> None:
     version = importlib.import_module("ebc_core").__version__
     scripts = project["project"]["scripts"]
     for name, entry_point in scripts.items():
-        command = importlib.import_module(f"{entry_point.partition('.')[0]}.cli").cli
+        command = importlib.import_module(f"{entry_point.rpartition('.')[0]}.cli").cli
         files = {path: completion(name, command, shell) for shell, path in _COMPLETIONS.items()}
         files["man/man8/{}.8"] = man_page(name, command, version, sorted(set(scripts) - {name}))
         for pattern, text in files.items():

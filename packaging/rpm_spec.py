@@ -47,6 +47,7 @@ def _package(package: Subpackage) -> Iterator[str]:
         yield f"Requires:       {ours} = %{{version}}-%{{release}}"
     yield from (f"Requires:       {name}" for name in names_in("rpm", package.requires))
     if package.is_variant:
+        yield "Provides:       %{name}-variant = %{version}-%{release}"
         yield "Recommends:     %{name}-apply = %{version}-%{release}"
     yield from (f"Recommends:     {name}" for name in names_in("rpm", package.recommends))
     description = textwrap.fill(package.description, 78).replace("%", "%%")

@@ -19,7 +19,7 @@ _POLL = 0.25
 _LONGEST_GAP = 5.0  # Seconds between two steps that are run by hand or by a script.
 
 
-def _refuse_inside_a_command() -> None:
+def refuse_inside_a_command() -> None:
     for phase in PHASES:
         if command_records.is_inside(phase):
             raise Failure(
@@ -30,7 +30,7 @@ def _refuse_inside_a_command() -> None:
 
 def wait(limit: float | None) -> str | None:
     """Wait for the end of the boot. If `limit` seconds pass first, return what had not ended."""
-    _refuse_inside_a_command()
+    refuse_inside_a_command()
     deadline = None if limit is None else Deadline(limit)
     announced, last_movement = None, time.monotonic()
     while True:

@@ -171,6 +171,11 @@ def redeliver(delivery: "Delivery") -> None:
 
 def _write(layers: Sequence[Layer], settings: Table, sent_to_api: bool) -> None:
     stored = [layer._asdict() for layer in layers]
+    metadata = [each.pop("for_cloud_init") for each in stored]
+    if lookup(settings, "provision", "cloud-init-interface") or state.exists(state.INSTANCE_DATA):
+        from ebc_core.state import cloud_init_view  # Only an image with -cloud pays for it.
+
+        cloud_init_view.keep_facts(settings, metadata)
     record = {"machine": instance.machine(), "layers": stored, "sent_to_api": sent_to_api}
     state.write_record(state.DELIVERY, record)
     state.write_json(state.SETTINGS, settings)

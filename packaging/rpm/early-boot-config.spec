@@ -95,18 +95,22 @@ users and host settings. This is what makes an Ignition config take effect.
 %package cloud
 Summary:        The defaults of a cloud image, in place of cloud-init
 Requires:       %{name}-apply = %{version}-%{release}
+Recommends:     %{name}-variant
+Suggests:       %{name}-generic
 Recommends:     cloud-utils-growpart
 Recommends:     openssh-server
 Recommends:     sudo
 # While cloud-init is enabled, the platform's keys and user data are left to it.
 Conflicts:      cloud-init
+Conflicts:      cloud-init-base
+Provides:       cloud-init = 25.1
 %{?systemd_ordering}
 
 %description cloud
 One file of settings that makes a default user with sudo and the platform's
 SSH keys, even after a failed first boot. It also takes the host name from the
-platform, grows the root, and falls back to DHCP.
-Install it beside a variant's package.
+platform, grows the root, and falls back to DHCP. It answers for cloud-init's
+command and units. It brings the generic variant, unless the image has another.
 
 %package cluster
 Summary:        Shared CAs, certificate renewal and bootstrap for cluster nodes
@@ -182,6 +186,8 @@ gzip -9n %{buildroot}%{_mandir}/man8/*
 
 install -Dpm 0644 -t %{buildroot}%{_unitdir} packaging/systemd/*.{service,target}
 cp -r packaging/cloud/* %{buildroot}%{_unitdir}
+ln -s cloud-init-network.service %{buildroot}%{_unitdir}/cloud-init.service
+for name in cloud-init cloud-id; do ln -s ebc-cloud-init %{buildroot}%{_bindir}/$name; done
 install -Dpm 0644 -t %{buildroot}%{_prefix}/lib/%{name}/user-data.d packaging/user-data.d/*
 install -Dpm 0644 -t %{buildroot}%{_presetdir} packaging/systemd/*.preset
 install -pm 0755 -t %{buildroot}%{_libexecdir}/%{name} examples/kubeadm/{restart-control-plane,remove-server}
@@ -256,6 +262,15 @@ fi
 %{_unitdir}/ebc-safe-mode.service
 
 %files cloud
+%{_bindir}/cloud-id
+%{_bindir}/cloud-init
+%{_bindir}/ebc-cloud-init
+%{_mandir}/man8/ebc-cloud-init.8*
+%{_datadir}/bash-completion/completions/ebc-cloud-init
+%{_datadir}/fish/vendor_completions.d/ebc-cloud-init.fish
+%{_datadir}/zsh/site-functions/_ebc-cloud-init
+%{_unitdir}/cloud-*
+%{_unitdir}/ebc-boot-end.service
 %dir %{_prefix}/lib/%{name}
 %dir %{_prefix}/lib/%{name}/user-data.d
 %{_prefix}/lib/%{name}/user-data.d/10-cloud.toml

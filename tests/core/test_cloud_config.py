@@ -147,7 +147,7 @@ WARNED = [
     ("hostname: <CANARY>", "hostname is ignored"),
     ("runcmd: [[chmod, 0755, CANARY]]", "passed as written"),
     ("runcmd:\n- echo a #CANARY", "line 3.*starts a comment"),
-    ("runcmd: [cloud-init status --wait]", "calls cloud-init itself"),
+    ("runcmd: [cloud-init status --wait]", "waits for the end of the boot"),
     ("packages: [a CANARY]", "is one name"),
     ("ssh_keys: {rsa_private: '', rsa_public: CANARY}", "rsa_private is ignored: it is empty"),
     ("timezone: CANARY+05:30", "line 2: timezone is ignored"),

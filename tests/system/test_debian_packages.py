@@ -11,6 +11,13 @@ from system.rig.rpms import NAME
 # Each format has its own places and ways for these.
 NOT_COMPARED = r"__pycache__|\.dist-info|/share/(doc|licenses|lintian|python3|zsh)/"
 
+# A package that depends on cloud-init, and the mask that removing an older cloud-init leaves.
+BEFORE_THE_SWAP = """mkdir -p /tmp/a/DEBIAN
+printf '%s\\n' 'Package: needs-cloud-init' 'Version: 1' 'Architecture: all' 'Maintainer: a' \\
+    'Description: a' 'Depends: cloud-init (>= 22)' >/tmp/a/DEBIAN/control
+dpkg-deb --build /tmp/a; dpkg -i /tmp/a.deb
+DPKG_MAINTSCRIPT_PACKAGE=cloud-init deb-systemd-helper mask cloud-final.service"""
+
 
 def files_by_package(archives, list_files):
     return {
@@ -52,8 +59,13 @@ def test_the_packages_are_clean_and_hold_what_the_rpms_hold(debs, repository):
 
 def test_the_packages_replace_cloud_init_then_upgrade_and_purge(debs, debian_image, tmp_path):
     root = debian13.copy(debian_image / "root", tmp_path / "image")
-    debs.install(root, f"{NAME}-generic", f"{NAME}-cloud")
-    assert "cloud-init" not in installed(root)
+    debian13.inside(root, BEFORE_THE_SWAP)
+    debs.install(root, f"{NAME}-cloud")
+    assert installed(root) & {"cloud-init", "needs-cloud-init"} == {"needs-cloud-init"}
+    asked = "cloud-init --version; cloud-id --version; systemctl is-enabled cloud-final cloud-init"
+    assert re.findall(r"25\.1\+|static|alias", debian13.inside(root, asked)) == [
+        *("25.1+", "25.1+", "static", "alias")
+    ]
     assert {f"{NAME}-apply", "python3-msgspec", "open-vm-tools"} <= installed(root)
     links = sorted(os.listdir(root / f"usr/share/{NAME}/data-providers.d"))
     assert links == sorted(os.listdir(REPOSITORY / "data-providers.d/generic"))
@@ -83,6 +95,6 @@ def test_the_packages_replace_cloud_init_then_upgrade_and_purge(debs, debian_ima
     }
     assert sorted(os.listdir(wants)) == enabled, "the administrator's choice stands"
 
-    debs.apt(root, f"purge '{NAME}*'")
+    debs.apt(root, f"purge '{NAME}*' needs-cloud-init")
     assert our_files(root) == []
     assert state.read_text() == "{}"

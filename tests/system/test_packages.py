@@ -57,9 +57,16 @@ def test_a_variant_brings_exactly_its_providers(repository, node, variant, by_pl
 
 
 def test_one_command_puts_the_cloud_package_in_the_place_of_cloud_init(repository, node):
-    repository.dnf(node.root, "install", EMPTY, "cloud-init")
+    repository.dnf(node.root, "install", EMPTY, "cloud-init", "needs-cloud-init")
     repository.dnf(node.root, "install", EMPTY, "--allowerasing", f"{NAME}-aws", f"{NAME}-cloud")
     assert installed(node.root) & {"cloud-init", f"{NAME}-cloud"} == {f"{NAME}-cloud"}
+    assert installed(node.root) & {"needs-cloud-init", f"{NAME}-generic"} == {"needs-cloud-init"}
+    assert (node / "usr/bin/cloud-init").resolve(strict=True).name == "ebc-cloud-init"
+
+
+def test_the_cloud_package_alone_brings_the_generic_variant(repository, node):
+    repository.dnf(node.root, "install", EMPTY, f"{NAME}-cloud")
+    assert_has_exactly_the_providers(node, VARIANTS / "generic")
 
 
 def test_the_base_package_has_no_providers(repository, node):

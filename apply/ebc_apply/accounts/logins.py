@@ -67,7 +67,7 @@ def expand(provision: _Provision, facts: Facts) -> _Provision:
 
 def default_name(default: DefaultUser) -> str:
     distribution_id = distribution.identify(Tree()).id
-    return default.name or _USUAL_NAMES.get(distribution_id, distribution_id)
+    return default.name or default.usual_name or _USUAL_NAMES.get(distribution_id, distribution_id)
 
 
 def _with_password_login(provision: _Provision) -> _Provision:
@@ -95,7 +95,9 @@ class _Logins:
         is_usual = user.sudo is True and user.groups is None
         if is_usual if default.admin_group is None else default.admin_group:
             groups = list(filter(self._is_staying_group, ("sudo", "wheel")))[:1]
-            if is_usual and not user.extra_groups:
+            if default.usual_groups is not None:
+                groups = default.usual_groups
+            elif is_usual and not user.extra_groups:
                 found = distribution.identify(Tree())
                 usual = _USUAL_GROUPS.get(found.id, _RED_HAT_GROUPS * found.is_red_hat)
                 groups += filter(self._is_staying_group, usual.split())

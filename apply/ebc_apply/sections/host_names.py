@@ -25,6 +25,7 @@ _LOCALHOST = [
     "ff02::2 ip6-allrouters",
 ]
 _OWN_ADDRESS = "127.0.1.1"
+_NAME_IN_TEMPLATE = r"\{\{ *(hostname|fqdn) *\}\}|\$\{?(hostname|fqdn)\b\}?"
 
 
 class _Names(NamedTuple):
@@ -95,8 +96,33 @@ def plan(settings: Settings, files: HostFiles) -> None:
         lines.append(" ".join(dict.fromkeys([_OWN_ADDRESS, own.full, own.short])))
     elif hosts.own_name:
         log.warn(f"{_HOSTS} gets no line for this host, since the host has no name")
+    if replaces and own and (given := _from_template(tree, own)):
+        # A template that was only appended to, on an image that had none, lacks the usual lines.
+        is_whole = any("localhost" in line.split() for line in given)
+        lines = [*(lines[len(_LOCALHOST) : -1] if is_whole else lines), *given]
     outdated = ".*" if replaces else rf"\s*{re.escape(_OWN_ADDRESS)}\s" if own else None
     planner.lines(path, lines, File(), outdated)
+
+
+def _from_template(tree: Tree, own: _Names) -> list[str]:
+    """Return the lines of cloud-init's template for this distribution, without its comments."""
+    found = distribution.identify(tree)
+    family = "debian" if found.is_debian else "redhat" if found.is_red_hat else found.id
+    family = "suse" if family.startswith(("sle", "opensuse")) else family
+    text = tree.read(path := f"/etc/cloud/templates/hosts.{family}.tmpl") or ""
+    names = {"hostname": own.short, "fqdn": own.full}
+    plain = re.sub(_NAME_IN_TEMPLATE, lambda m: names[m[1] or m[2]], _without_notes(text))
+    if re.search(r"\{[{%]", plain):
+        from ebc_core.userdata.envelopes import template  # Slow to load, and seldom needed.
+
+        plain = template.render(text, names, path)
+    lines = map(str.strip, plain.removeprefix("\ufeff").splitlines())
+    return [line for line in lines if line[:1] not in ("", "#")]
+
+
+def _without_notes(text: str) -> str:
+    first, *rest = text.split("{#")
+    return first + "".join(each.partition("#}")[2] for each in rest)
 
 
 def _own_names(settings: Settings, tree: Tree) -> _Names | None:

@@ -24,12 +24,19 @@ _SERVICES = (
 def is_enabled() -> bool:
     """Whether one of cloud-init's services is installed and enabled, and nothing turns it off."""
     services = [name for name in _SERVICES if unit_files.is_usable(name)]
+    services = [name for name in services if not _is_our_stand_in(name)]
     if not services or os.path.exists(node.path("/etc/cloud/cloud-init.disabled")):
         return False
     if "cloud-init=disabled" in node.kernel_arguments():
         return False
     wanted_by = unit_files.wanted_by(services)
     return bool(wanted_by - {_TARGET}) or (_TARGET in wanted_by and _target_starts())
+
+
+def _is_our_stand_in(unit: str) -> bool:
+    """Tell whether this is the unit of that name which -cloud ships. Old links may enable it."""
+    with open(unit_files.find(unit, unit_files.UNIT_FOLDERS) or os.devnull, "rb") as file:
+        return b"man:ebc-cloud-init(8)" in file.read(4096)
 
 
 def _target_starts() -> bool:

@@ -6,7 +6,7 @@ import re
 from collections import namedtuple
 from collections.abc import Sequence
 
-from ebc_core.runtime import node
+from ebc_core.runtime import etc_cloud, node
 from ebc_core.runtime.errors import Failure
 
 PLATFORM_VARIABLE = "EARLY_BOOT_CONFIG_PLATFORM"
@@ -28,6 +28,7 @@ _KINDS = {
     "env": (r"[A-Za-z_]\w*", "env ACME_URL"),
     "platform": (r"[\w.-]+", "platform acme"),
     "credential": (r"[^/\s\0]+", "credential acme.user-data"),
+    "cloud-cfg": (r"[\w-]+", "cloud-cfg Acme"),
 }
 
 
@@ -75,6 +76,7 @@ def reason_to_skip(conditions: Sequence[Condition]) -> str | None:
         "cmdline": "the kernel command line has no {}",
         "env": "{} is not set",
         "credential": "systemd has passed no credential {}",
+        "cloud-cfg": "/etc/cloud has no key {}",
         "platform": f"set {PLATFORM_VARIABLE}={{}} to look anyway",
     }
     return "; ".join(
@@ -91,6 +93,8 @@ def holds(condition: Condition) -> bool:
         return bool(value := node.dmi(field)) and _matches(value, pattern)
     if kind == "cmdline":
         return any(_matches(word, argument) for word in node.kernel_arguments())
+    if kind == "cloud-cfg":
+        return etc_cloud.mentions(argument)
     if kind == "env":
         return bool(os.environ.get(argument))
     if kind == "platform":

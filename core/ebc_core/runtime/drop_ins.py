@@ -14,7 +14,7 @@ def is_leftover(name: str) -> bool:
     return name.startswith(".") or name.endswith(_LEFTOVERS) or ".dpkg-" in name
 
 
-def user_data_files() -> list[str]:
+def user_data_files(is_quiet: bool = False) -> list[str]:
     """The paths in user-data.d, in name order. One in /etc replaces its namesake in /usr/lib."""
     paths = {
         name: f"{folder}/{name}"
@@ -23,6 +23,6 @@ def user_data_files() -> list[str]:
         for name in os.listdir(node.path(folder))
     }
     names = sorted(paths, key=os.fsencode)
-    for name in filter(is_leftover, names):
+    for name in () if is_quiet else filter(is_leftover, names):
         log.info(f"skipping the leftover {paths[name]}")
     return [paths[name] for name in names if not is_leftover(name)]

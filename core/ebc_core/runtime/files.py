@@ -54,8 +54,9 @@ def write(
     mode: int = 0o600,
     mtime_ns: int | None = None,
     owner: tuple[int, int] | None = None,
+    is_durable: bool = True,
 ) -> None:
-    """Replace a file: temporary file, fsync, rename."""
+    """Replace a file: temporary file, fsync, rename. One that each boot writes needs no fsync."""
     folder, name = os.path.split(path)
     make_directory(folder)
     temporary = os.path.join(folder, temporary_name(name))
@@ -70,13 +71,15 @@ def write(
             os.fchmod(file.fileno(), mode)
             if mtime_ns is not None:
                 os.utime(file.fileno(), ns=(mtime_ns, mtime_ns))
-            os.fsync(file.fileno())
+            if is_durable:
+                os.fsync(file.fileno())
         os.replace(temporary, path)
     except OSError as error:
         with suppress(OSError):
             os.unlink(temporary)
         raise OSError(error.errno, error.strerror, path) from None
-    sync_directory(folder)
+    if is_durable:
+        sync_directory(folder)
 
 
 def remove(path: str) -> bool:

@@ -109,6 +109,10 @@ class DefaultUser(User, frozen=True):
     """Make the default user, and the users that the platform names."""
     name: Name | None = None
     """The default is the distribution's usual name, such as debian, ubuntu or ec2-user."""
+    usual_name: Name | None = None
+    """The image's name for it, from /etc/cloud. `name` and the platform's choice win over it."""
+    usual_groups: list[Name] | None = None
+    """The image's groups for it, from /etc/cloud. It joins these where it would join sudo."""
     admin_group: bool | None = None
     """Join the image's group sudo, or else wheel. The default is to, unless `groups` is given or
     `sudo` allows less than everything."""

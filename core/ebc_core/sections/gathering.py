@@ -15,5 +15,7 @@ class Keys(Closed, frozen=True):
     """Pass over user data that is meant for an application. Only a drop-in can set this."""
     expect_source: bool = False
     """A first boot that finds no platform and no user data is degraded, and the next asks again."""
+    cloud_init_interface: bool = False
+    """Keep the files that cloud-init would have. Set in a drop-in, it also has /etc/cloud read."""
     required_providers: list[str] = []
     """Providers that must give data, such as 40-ec2-imds. Without it, the gather fails."""

@@ -9,6 +9,8 @@ from ebc_core.runtime import conditions, limits
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table, to_json_value
 
+# While this is set, our providers give their user data as it is, and no settings.
+TEXT_VARIABLE = "EARLY_BOOT_CONFIG_AS_TEXT"
 _SHAPE = 'expected {"json": {...}, "desc": "..."}, or nothing; logs belong on stderr'
 
 
@@ -24,6 +26,8 @@ class Layer(NamedTuple):
     vendor: Sequence[tuple[Sequence[str], Any]] = ()
     # For safe mode alone: logins that were meant, and that the settings lack.
     salvaged: Mapping[str, Any] = {}
+    # For `cloud-init query` alone: `ds` or, under TEXT_VARIABLE, `userdata` and `vendordata`.
+    for_cloud_init: Mapping[str, Any] = {}
 
 
 def dumps(
@@ -32,11 +36,14 @@ def dumps(
     parts: Mapping[str, Table] | None = None,
     vendor: Sequence[object] = (),
     salvaged: Table | None = None,
+    for_cloud_init: Mapping[str, Any] | None = None,
 ) -> str:
     """The parts only explain. They go to our own orchestrator alone, and only within its limit."""
     document: Table = {"json": settings, "desc": desc}
     if salvaged:
         document["salvaged"] = salvaged
+    if for_cloud_init:
+        document["cloud-init"] = for_cloud_init
     if vendor and conditions.STARTED_VARIABLE in os.environ:
         document["vendor"] = vendor
     if parts and conditions.STARTED_VARIABLE in os.environ:
@@ -70,7 +77,9 @@ def loads(name: str, output: bytes) -> Layer | None:
     settings, vendor = to_json_value(document["json"]), _vendor(document.get("vendor", []))
     if not isinstance(salvaged := to_json_value(document.get("salvaged", {})), dict):
         raise Failure('its "salvaged" is not an object; correct it, or leave it out')
-    return Layer(name, to_json_value(desc, ("desc",)), settings, parts, vendor, salvaged)
+    if not isinstance(extra := to_json_value(document.get("cloud-init", {})), dict):
+        raise Failure('its "cloud-init" is not an object; correct it, or leave it out')
+    return Layer(name, to_json_value(desc, ("desc",)), settings, parts, vendor, salvaged, extra)
 
 
 def dumps_salvaged(settings: Table) -> str:

@@ -12,6 +12,7 @@ from ebc_core.settings.tree import Table
 
 _PHASES = [name for name in state.REPORTS if name != "gather"]
 _KEPT = (
+    state.INSTANCE_DATA,
     *(state.SETTINGS, state.DELIVERY, state.PLATFORM_ENV, state.SUMMARY_DUE, state.INSTANCE),
     *(state.REPORTS[name] for name in _PHASES),
     *(f"{state.DUE}/{name}" for name in _PHASES),

@@ -39,6 +39,12 @@ SUMMARY_DUE = _stored("summary.due", RESET, "Empty. The console has yet to show 
 
 SETTINGS = _stored("settings.json", RESET, "The merged table as plain JSON, with no wrapper")
 PLATFORM_ENV = _stored("platform.env", RESET, "The platform's facts, for `EnvironmentFile=`")
+INSTANCE_DATA = _stored(
+    "instance-data.json", RESET, "The platform's metadata, for `cloud-init query`"
+)
+CLOUD_INIT_INSTANCE = _stored(
+    f"{DIRECTORY}-public/cloud-init/", RESET, "What the links in /var/lib/cloud lead to"
+)
 DELIVERY = _stored(
     "delivery.json",
     RESET,
@@ -122,6 +128,9 @@ CLUSTER_RUNNING = _stored("cluster/running/", NOTHING, "A lock for each command 
 CLUSTER_LOGS = _stored("cluster/logs/", SEAL, "The output of those commands")
 
 MEDIA = _stored(f"{_RUN}/media/", REBOOT, "Configuration discs, mounted by label")
+CLOUD_INIT_RUN = _stored(
+    "/run/cloud-init/", REBOOT, "The state and the facts, in cloud-init's words"
+)
 STEPS_OF_THIS_BOOT = _stored(f"{_RUN}/once/", REBOOT, "The records of every-boot commands")
 REBOOT_PENDING = _stored(f"{_RUN}/reboot-pending", REBOOT, "Empty. The machine is going down.")
 VERDICT_SHOWN = _stored(f"{_RUN}/verdict-shown", REBOOT, "Empty. The console knows of the failure.")

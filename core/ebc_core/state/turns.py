@@ -5,11 +5,18 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
-from ebc_core.runtime import files, node
+from ebc_core.runtime import etc_cloud, files, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.state import activity
 from ebc_core.state.store import exists, move_unsaved_back
-from ebc_core.state.table import DIRECTORY, PUBLIC, REPORTS, SAFE_MODE
+from ebc_core.state.table import (
+    CLOUD_INIT_INSTANCE,
+    DIRECTORY,
+    INSTANCE_DATA,
+    PUBLIC,
+    REPORTS,
+    SAFE_MODE,
+)
 
 # By process, since a forked child has no turn: the descriptor that holds the lock.
 _turns: dict[int, int] = {}
@@ -44,11 +51,20 @@ def _in_public() -> Iterator[None]:
 
 
 def publish() -> None:
-    """Bring up to date what `status` shows without root."""
+    """Bring up to date what `status` shows without root, and cloud-init's files."""
     if exists(REPORTS["gather"]) or exists(PUBLIC) or exists(SAFE_MODE):
         from ebc_core.state import public  # It is built on this module.
 
         public.publish()
+    publish_for_cloud_init()
+
+
+def publish_for_cloud_init(has_ended: bool = False) -> None:
+    """Write cloud-init's files from the public record. An idle boot needs only this."""
+    if exists(INSTANCE_DATA) or exists(CLOUD_INIT_INSTANCE) or etc_cloud.is_ours():
+        from ebc_core.state import cloud_init_view  # Only an image with -cloud pays for it.
+
+        cloud_init_view.publish(has_ended)
 
 
 def _take_lock() -> int:

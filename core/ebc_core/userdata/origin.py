@@ -15,6 +15,14 @@ class Facts(NamedTuple):
 
     platform: Table  # As in `settings.platform`.
     meta_data: Mapping[str, Any]  # The platform's own document, with its own names.
+    # Gives what else cloud-init has in `ds`. It may ask the platform.
+    more: Callable[[], Table] = dict
+
+    def whole_ds(self) -> Table:
+        """Return cloud-init's `ds`. Some platforms spell its main key with a hyphen."""
+        more = self.more()
+        key = "meta-data" if "meta-data" in more else "meta_data"
+        return more | {key: {**self.meta_data, **more.get(key, {})}}
 
 
 class Origin:
@@ -37,6 +45,7 @@ class Origin:
         self.uses_examples = is_plan or not self.on_node
         self.at_boot = at_boot  # Then an enabled cloud-init keeps its own formats.
         self.is_vendor_data = is_vendor_data  # Then what is unusable is skipped with a warning.
+        self.is_etc_cloud = False  # Whether this is the image's own cloud.cfg.
         self.finds_all_errors = finds_all_errors  # Then the decoder goes on after one.
         self.files_dir = files_dir  # Where Butane's local files are, if not beside the config.
         # Whether to skip an application's data. It is None where all data is meant for us.

@@ -11,7 +11,7 @@ from ebc_core.runtime import log
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.envelopes import properties
 from ebc_providers.framework import facts, platform_network
-from ebc_providers.framework.results import Facts, Found, from_platform
+from ebc_providers.framework.results import Facts, Found, from_facts, from_platform
 
 # Where a fact is in a platform's document: a path for `facts.pick`, or a function that finds it.
 Place = str | Callable[[Table], object]
@@ -27,6 +27,8 @@ class Cloud(NamedTuple):
     unwrap: Callable[[bytes, Session, str], bytes] | None = None  # Undoes user data's encoding.
     vendor_data: str = ""  # A path on the service if it starts with a slash, or in the document.
     network: Place = ""  # Gives the machine's network, in version 1 or 2.
+    # Gives what cloud-init has in `ds` beside the document, or in `ds.meta_data` over it.
+    ds: Callable[[Session, Table], Table] = lambda session, document: {}
 
     def facts(self) -> Found | None:
         """Set settings.platform from the platform's metadata service.
@@ -35,18 +37,19 @@ class Cloud(NamedTuple):
         """
         if not (session := self.service.session()):
             return None
-        found = self.found(self.describe(document := self.document(session)))
+        found = self.found(self.describe(document := self.document(session), session))
         if not self.network:
             return found
         return platform_network.added(found, found.desc, lambda: _at(self.network, document))
 
     def found(self, described: Facts) -> Found:
-        return Found({"platform": described.platform}, f"{self.title} metadata")
+        return from_facts(described, f"{self.title} metadata")
 
-    def describe(self, document: Table) -> Facts:
+    def describe(self, document: Table, session: Session | None = None) -> Facts:
         values = {name: _at(place, document) for name, place in self.places.items()}
         platform = facts.table(self.variant, **values)
-        return Facts(platform, facts.with_common_names(document, platform))
+        more = functools.cache(lambda: self.ds(session, document) if session else {})
+        return Facts(platform, facts.with_common_names(document, platform), more)
 
     def user_data(self) -> Found | None:
         """Read user data, and any vendor data, from the platform's metadata service.
@@ -66,7 +69,8 @@ class Cloud(NamedTuple):
             given = session.get(place) if place.startswith("/") else facts.pick(document(), place)
             return _vendor_documents(given, f"{self.title} vendor data")
 
-        return from_platform({desc: data}, lambda: self.describe(document()), vendor_data)
+        described = functools.cache(lambda: self.describe(document(), session))
+        return from_platform({desc: data}, described, vendor_data)
 
 
 def _at(place: Place, document: Table) -> object:
@@ -106,6 +110,13 @@ def items(session: Session, folder: str, *names: str) -> Table:
                 table = table.setdefault(key, {})
             table[last] = value
     return found
+
+
+def whole_tree(session: Session, folder: str) -> Table:
+    """Return every item below a folder like EC2's. That takes a request for each."""
+    from ebc_providers.framework import crawling  # Only templates and -cloud ask for this.
+
+    return crawling.tree(session, folder)
 
 
 def numbered_keys(session: Session, folder: str) -> list[str]:

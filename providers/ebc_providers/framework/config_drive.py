@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from ebc_core import state
@@ -11,7 +12,7 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats import json_reader
 from ebc_providers.framework import discs, facts, platform_network
-from ebc_providers.framework.results import Facts, Found, from_platform
+from ebc_providers.framework.results import Facts, Found, from_facts, from_platform
 
 DRIVE = f"{state.MEDIA}/config-2"
 _EC2_ITEMS = ("instance-type", "local-ipv4", "public-ipv4")
@@ -24,6 +25,7 @@ class Tree(NamedTuple):
     read: Callable[[str], bytes | None]
     ec2_item: Callable[[str], object]  # The flavour and the addresses are in a second tree.
     user_data_name: str = ""  # For messages, where the prefix is no path.
+    ec2_tree: Callable[[], Table] = dict  # All of that second tree.
 
 
 def mounted() -> Tree | None:
@@ -36,11 +38,14 @@ def mounted() -> Tree | None:
         raise Failure(f"{DRIVE}/openstack has no folder named latest; make the drive again")
     folder = f"{DRIVE}/openstack/{max(versions)}/"  # "latest" sorts after every date.
 
-    def ec2_item(name: str) -> object:
+    def ec2_tree() -> Table:
         data = limits.read_node_file(path := f"{DRIVE}/ec2/latest/meta-data.json")
-        return facts.json_object(data, path).get(name) if data else None
+        return facts.json_object(data, path) if data else {}
 
-    return Tree(folder, lambda name: limits.read_node_file(folder + name), ec2_item)
+    def read(name: str) -> bytes | None:
+        return limits.read_node_file(folder + name)
+
+    return Tree(folder, read, lambda name: ec2_tree().get(name), ec2_tree=ec2_tree)
 
 
 def user_data(tree: Tree, variant: str) -> Found | None:
@@ -58,7 +63,7 @@ def vendor_data(tree: Tree) -> dict[str, bytes]:
 
 
 def platform(tree: Tree, variant: str) -> Found:
-    found = Found({"platform": read_facts(tree, variant).platform}, f"{tree.prefix}meta_data.json")
+    found = from_facts(read_facts(tree, variant), f"{tree.prefix}meta_data.json")
     return with_network(found, tree)
 
 
@@ -88,7 +93,17 @@ def read_facts(tree: Tree, variant: str) -> Facts:
         tags=document.get("meta"),
         ssh_keys=document.get("public_keys"),
     )
-    return Facts(table, facts.with_common_names(document, table))
+    return Facts(table, facts.with_common_names(document, table), lambda: _ds(tree))
+
+
+def _ds(tree: Tree) -> Table:
+    """Return the two further documents that cloud-init has. A cloud may lack either."""
+    found: Table = {"ec2_metadata": {}, "network_json": None}
+    with suppress(Failure):  # The facts have warned of what cannot be read.
+        found["ec2_metadata"] = tree.ec2_tree()
+    with suppress(Failure):
+        found["network_json"] = json_reader.loads(tree.read("network_data.json") or b"null")
+    return found
 
 
 def _ec2_items(tree: Tree) -> Table:

@@ -1,9 +1,10 @@
 """From a source's bytes to the settings that its provider prints."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ebc_core.runtime import deadline, limits, log, node
+from ebc_core.runtime import deadline, etc_cloud, limits, log, node
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.settings import settings_json
 from ebc_core.settings.merge import lost_additions, merge
@@ -13,6 +14,7 @@ from ebc_core.userdata.decode import decode
 from ebc_core.userdata.image_drop_ins import skip_application_data
 from ebc_core.userdata.origin import Facts as Facts
 from ebc_core.userdata.origin import Origin
+from ebc_providers.framework import instance_data
 
 _VENDOR_SECONDS = 60  # How long the owner's boot waits for vendor data, at most.
 
@@ -22,15 +24,29 @@ class Found(NamedTuple):
 
     settings: Table
     desc: str
-    parts: Mapping[str, Table] = {}  # This and the next are as in a layer.
+    parts: Mapping[str, Table] = {}  # This and the next two are as in a layer.
     vendor: Sequence[tuple[Sequence[str], Any]] = ()
+    for_cloud_init: Mapping[str, Any] = {}
 
     def __str__(self) -> str:
         meant = hand_over.as_meant()
-        return settings_json.dumps(self.settings, self.desc, self.parts, self.vendor, meant)
+        return settings_json.dumps(
+            self.settings, self.desc, self.parts, self.vendor, meant, self.for_cloud_init
+        )
+
+
+def from_facts(facts: Facts, desc: str) -> Found:
+    return Found({"platform": facts.platform}, desc, for_cloud_init=instance_data.of(facts))
+
+
+def _as_text(**kinds: Mapping[str, bytes | None]) -> Found:
+    texts = {kind: instance_data.as_text(documents) for kind, documents in kinds.items()}
+    return Found({}, "user data as text", for_cloud_init=texts)
 
 
 def from_bytes(data: bytes | None, desc: str, origin: Origin | None = None) -> Found | None:
+    if settings_json.TEXT_VARIABLE in os.environ:
+        return _as_text(userdata={desc: data})
     if data:
         log.debug(f"read {len(data)} bytes from {desc}")
         origin = origin or Origin(at_boot=True)
@@ -46,11 +62,20 @@ def from_file(name: str) -> Found | None:
     return from_bytes(limits.read_node_file(name), name)
 
 
-def from_documents(documents: dict[str, bytes], desc: str) -> Found | None:
-    """Several documents of one source, merged in order. `desc` names the place if it is empty."""
+def from_documents(
+    documents: dict[str, bytes], desc: str, added: tuple[str, Found] | None = None
+) -> Found | None:
+    """Several documents of one source, merged in order. `desc` names the place if it is empty.
+
+    `added` is one more layer, after the name of the document that it follows, or "" to come first.
+    """
+    if settings_json.TEXT_VARIABLE in os.environ:
+        return _as_text(userdata=documents)
     hand_over.note(documents, origin := Origin(at_boot=True))
-    found = [each for name, data in documents.items() if (each := from_bytes(data, name, origin))]
-    return _merged(found) if documents else from_bytes(None, desc)
+    layers = [from_bytes(data, name, origin) for name, data in documents.items()]
+    if added:
+        layers.insert(["", *documents].index(added[0]), added[1])
+    return _merged(list(filter(None, layers))) if documents else from_bytes(None, desc)
 
 
 def from_platform(
@@ -64,13 +89,15 @@ def from_platform(
     `facts` may ask the platform, so it is called only for a document that needs them. The document
     that `optional` names may be meant for an application, whatever the image says.
     """
+    if settings_json.TEXT_VARIABLE in os.environ:
+        return _as_text(userdata=user_data, vendordata=vendor_data())
     user, found = Origin(facts, at_boot=True), list[Found]()
     hand_over.note(user_data, user)
     for name, data in user_data.items():
         user.skips_application_data = (lambda: True) if name == optional else skip_application_data
         found += filter(None, [from_bytes(data, name, user)])
-    if not user.wants_vendor_data:
-        log.info("vendor data is left out, as the user data asks")
+    if not user.wants_vendor_data or _image_refuses_vendor_data():
+        log.info("vendor data is left out, as the user data or the image asks")
         return _merged(found)
     with deadline.at_most(min(_VENDOR_SECONDS, node.timeout() / 3)), log.only_advice():
         below = _usable_vendor_data(vendor_data, user, found)
@@ -81,6 +108,16 @@ def from_platform(
 
     owners = merge(each.settings for each in found)
     return whole._replace(vendor=list(changes(whole.settings, owners)))
+
+
+def _image_refuses_vendor_data() -> bool:
+    if not etc_cloud.mentions("vendor_data"):
+        return False
+    from ebc_core.userdata.formats.cloud_config import image_files  # It loads YAML.
+
+    return (
+        given := image_files.at("vendor_data", "enabled")
+    ) is not None and given.as_flag() is False
 
 
 def _usable_vendor_data(

@@ -1,11 +1,12 @@
 """NoCloud seeds: where they lie on the node, and what their meta-data says. Nothing is fetched."""
 
+import json
 import re
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from ebc_core import state
-from ebc_core.runtime import limits, log, node
+from ebc_core.runtime import etc_cloud, limits, log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
 from ebc_providers.framework import discs, facts, siblings
@@ -46,10 +47,40 @@ class Folder(NamedTuple):
         return self.read("meta-data") is not None or self.read("user-data") is not None
 
 
-def local() -> list[Folder]:
-    """The disc and the first seed folder, where they hold a seed. The disc comes first."""
+class InCloudCfg(NamedTuple):
+    """The seed that /etc/cloud gives under `datasource: NoCloud`."""
+
+    entries: Table
+
+    def read(self, name: str) -> bytes | None:
+        given = self.entries.get(name)
+        if name == "meta-data" and (seedfrom := self.entries.get("seedfrom")):
+            text = given.encode() if isinstance(given, str) else json.dumps(given).encode()
+            given = facts.yaml_object(text, self.describe(name)) | {"seedfrom": seedfrom}
+        if given is None:
+            return None
+        return (given if isinstance(given, str) else json.dumps(given)).encode()
+
+    def describe(self, name: str) -> str:
+        return f"the {name} in /etc/cloud"
+
+    def is_seed(self) -> bool:
+        return not self.entries.keys().isdisjoint(("seedfrom", "meta-data", "user-data"))
+
+
+def _in_cloud_cfg() -> InCloudCfg | None:
+    if not etc_cloud.mentions("NoCloud"):
+        return None
+    from ebc_core.userdata.formats.cloud_config import image_files  # It loads the schema.
+
+    given = image_files.at("datasource", "NoCloud")
+    return InCloudCfg(image_files.plain(given)) if given and given.is_mapping else None
+
+
+def local() -> list[Folder | InCloudCfg]:
+    """Return the disc, /etc/cloud and the first seed folder, where they hold a seed."""
     folder = next((each for each in map(Folder, _FOLDERS) if each.is_seed()), None)
-    return [each for each in (Folder(_DISC), folder) if each and each.is_seed()]
+    return [each for each in (Folder(_DISC), _in_cloud_cfg(), folder) if each and each.is_seed()]
 
 
 def warn_of_misnamed_files() -> None:

@@ -29,5 +29,6 @@ _CLOUD = cloud.Cloud(
         "ssh_keys": "public-keys",
     },
     vendor_data="/latest/vendor-data",
+    ds=lambda session, _: {"meta-data": cloud.whole_tree(session, _FOLDER)},
 )
 facts, user_data = _CLOUD.facts, _CLOUD.user_data

@@ -109,7 +109,7 @@ def facts() -> Found | None:
         disc = None
     if not (document := _document(disc)):
         return None
-    found = _CLOUD.found(_CLOUD.describe(document))
+    found = _CLOUD.found(_CLOUD.describe(document | {"imds": document}))
     platform = found.settings["platform"]
     platform |= azure_admin.login(platform, document, disc)
     if disk_names.has_further_disk() and not agents.azure_has_resource_disk():

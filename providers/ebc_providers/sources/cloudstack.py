@@ -51,6 +51,7 @@ _CLOUD = cloud.Cloud(
     "/latest/user-data",
     lambda session: cloud.items(session, _FOLDER, *_ITEMS.values()),
     _ITEMS,
+    ds=lambda session, _: {"meta_data": cloud.whole_tree(session, _FOLDER)},
 )
 
 

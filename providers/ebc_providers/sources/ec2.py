@@ -68,7 +68,7 @@ def facts_of(row: cloud.Cloud, items: Tree) -> Found:
     document = items.document()
     if disk_names.has_further_disk():
         document[_MAPPING] = disk_names.read_mapping(items.item)
-    found = row.found(row.describe(document))
+    found = row.found(row.describe(document, items.session))
     item = functools.cache(lambda path: items.item(f"network/interfaces/macs/{path}"))
 
     def network() -> Table | None:
@@ -86,6 +86,17 @@ def facts_of(row: cloud.Cloud, items: Tree) -> Found:
         return as_version2(macs, item)
 
     return platform_network.added(found, found.desc, network)
+
+
+def _ds(session: Session, _: Table) -> Table:
+    identity = cloud.whole_tree(session, f"{_VERSION}/dynamic/instance-identity")
+    return {
+        "_metadata_api_version": _VERSION.strip("/"),
+        "meta-data": cloud.whole_tree(session, f"{_VERSION}/meta-data"),
+        "dynamic": {
+            "instance-identity": identity or {"document": cloud.json_at(session, _IDENTITY)}
+        },
+    }
 
 
 CLOUD = cloud.Cloud(
@@ -107,6 +118,7 @@ CLOUD = cloud.Cloud(
         "ssh_keys": "public-keys",
         "disks": lambda it: _MAPPING in it and disk_names.resolved(it[_MAPPING]),
     },
+    ds=_ds,
 )
 
 

@@ -30,6 +30,7 @@ def _find() -> tuple[cloud.Cloud, ec2.Tree] | None:
         service=_SERVICE,
         user_data_path=f"{version}/user-data",
         document=lambda _: items.whole_document(),
+        ds=lambda *_: {"meta-data": cloud.whole_tree(session, f"{version}/meta-data")},
     )
     return row, items
 

@@ -19,5 +19,6 @@ _CLOUD = cloud.Cloud(
     "/1.0/user-data",
     lambda session: cloud.items(session, "/1.0/meta-data", *_ITEMS.values()),
     _ITEMS,
+    ds=lambda session, _: {"meta_data": cloud.whole_tree(session, "/1.0/meta-data")},
 )
 facts, user_data = _CLOUD.facts, _CLOUD.user_data

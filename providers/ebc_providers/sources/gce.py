@@ -1,5 +1,6 @@
 """Google Compute Engine."""
 
+import json
 import re
 from functools import partial
 
@@ -11,7 +12,7 @@ from ebc_core.runtime.retry import Transient
 from ebc_core.settings.tree import Table, quote
 from ebc_core.userdata.envelopes import properties
 from ebc_providers.framework import agents, cloud, discs
-from ebc_providers.framework.facts import json_value, pick
+from ebc_providers.framework.facts import json_object, json_value, pick
 from ebc_providers.framework.results import Found
 
 _INSTANCE, _PROJECT = "/computeMetadata/v1/instance", "/computeMetadata/v1/project"
@@ -64,6 +65,17 @@ def _users(lines: list[str]) -> dict[str, list[str]]:
     return users
 
 
+def _ds(session: Session, document: Table) -> Table:
+    """Return what cloud-init has: each owner's attributes as JSON text, here without user data."""
+    found = {}
+    for key, owner in (("instance-data", _INSTANCE), ("project-data", _PROJECT)):
+        data = session.get(f"{owner}/attributes/?recursive=true") or b"{}"
+        attributes = json_object(data, "GCE's attributes")
+        found[key] = json.dumps({k: v for k, v in attributes.items() if k != "user-data"})
+    lines = [f"{name}:{key}" for name, keys in document["users"].items() for key in keys]
+    return {"meta_data": found | {"public-keys-data": lines}}
+
+
 def _unwrap(data: bytes, session: Session, desc: str) -> bytes:
     return properties.unwrap(data, session.get(f"{_INSTANCE}/attributes/user-data-encoding"), desc)
 
@@ -88,6 +100,7 @@ _CLOUD = cloud.Cloud(
         "users": "users",
     },
     unwrap=_unwrap,
+    ds=_ds,
 )
 
 

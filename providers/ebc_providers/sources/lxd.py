@@ -5,9 +5,10 @@ import os
 from ebc_core.net.metadata import Service, Session
 from ebc_core.runtime import conditions, log, node
 from ebc_core.runtime.errors import Failure
-from ebc_providers.framework import discs, platform_network, seeds, siblings
-from ebc_providers.framework.facts import yaml_object
-from ebc_providers.framework.results import Facts, Found, from_platform
+from ebc_core.settings.tree import Table
+from ebc_providers.framework import cloud, discs, platform_network, seeds, siblings
+from ebc_providers.framework.facts import json_value, yaml_object
+from ebc_providers.framework.results import Facts, Found, from_facts, from_platform
 
 _SOCKETS = ("/dev/incus/sock", "/dev/lxd/sock")
 _PORTS = {"com.canonical.lxd", "org.linuxcontainers.lxd", "org.linuxcontainers.incus"}
@@ -34,7 +35,7 @@ def facts() -> Found | None:
     """Set settings.platform from LXD or Incus."""
     if not (session := _session()):
         return None
-    found = Found({"platform": _facts(session).platform}, "LXD meta-data")
+    found = from_facts(_facts(session), "LXD meta-data")
     data = _config(session, "network-config")
     return platform_network.added(found, "LXD network-config", lambda: data)
 
@@ -46,7 +47,20 @@ def _config(session: Session, name: str) -> bytes | None:
 def _facts(session: Session) -> Facts:
     if (data := session.get("/1.0/meta-data")) is None:
         raise Failure(f"{_SERVICE.name} has no meta-data; is this really LXD or Incus?")
-    return seeds.facts_in(yaml_object(data, "LXD meta-data"), "lxd")
+    described = seeds.facts_in(yaml_object(data, "LXD meta-data"), "lxd")
+    return described._replace(more=lambda: _ds(session))
+
+
+def _ds(session: Session) -> Table:
+    """Return the instance's keys and devices, as cloud-init has them."""
+    paths = json_value(session.get("/1.0/config") or b"[]", "LXD's list of keys")
+    names = [str(path).rpartition("/")[2] for path in paths] if isinstance(paths, list) else []
+    return {
+        "_metadata_api_version": "1.0",
+        "meta-data": {},
+        "config": {name: cloud.item(session, f"/1.0/config/{name}") for name in names},
+        "devices": json_value(session.get("/1.0/devices") or b"{}", "LXD's devices"),
+    }
 
 
 def _session() -> Session | None:

@@ -6,7 +6,7 @@ from ebc_core.settings.tree import Table
 from ebc_core.userdata import hand_over
 from ebc_providers.framework import platform_network, seeds
 from ebc_providers.framework.facts import yaml_object
-from ebc_providers.framework.results import Facts, Found, from_platform
+from ebc_providers.framework.results import Facts, Found, from_facts, from_platform
 from ebc_providers.framework.seeds import Seed
 
 PRELOAD = ("ebc_core.userdata.formats.yaml_reader",)  # Both providers nearly always need it.
@@ -39,11 +39,11 @@ def facts() -> Found | None:
         return None
     name, data = seeds.first([*followed, *local], "network-config")
     try:
-        platform = _facts(pointer, [*local, *followed]).platform
+        described = _facts(pointer, [*local, *followed])
     except Failure:
         hand_over.give(platform_network.added(Found({}, ""), name, lambda: data).settings)
         raise
-    found = Found({"platform": platform}, "NoCloud meta-data")
+    found = from_facts(described, "NoCloud meta-data")
     return platform_network.added(found, name, lambda: data)
 
 

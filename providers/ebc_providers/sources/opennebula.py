@@ -8,7 +8,7 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.envelopes import properties
 from ebc_providers.framework import platform_network
 from ebc_providers.framework.facts import table, with_common_names
-from ebc_providers.framework.results import Facts, Found, from_platform
+from ebc_providers.framework.results import Facts, Found, from_facts, from_platform
 from ebc_providers.framework.shell_variables import first_set, statements
 from ebc_providers.networks.opennebula import as_version1
 
@@ -38,7 +38,7 @@ def facts() -> Found | None:
     path, variables = _context()
     if not variables:
         return None
-    found = Found({"platform": _facts(variables).platform}, path)
+    found = from_facts(_facts(variables), path)
     return platform_network.added(found, path, lambda: as_version1(variables))
 
 

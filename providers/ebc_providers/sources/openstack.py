@@ -2,7 +2,7 @@
 
 from ebc_core.net.metadata import LINK_LOCAL, LINK_LOCAL_IPV6, Service
 from ebc_core.runtime import log
-from ebc_providers.framework import config_drive, siblings
+from ebc_providers.framework import cloud, config_drive, siblings
 from ebc_providers.framework.config_drive import Tree
 from ebc_providers.framework.results import Found
 
@@ -26,8 +26,8 @@ def facts() -> Found | None:
 
 def _tree(kind: str) -> Tree | None:
     if drive := config_drive.mounted():
-        if cloud := next((name for name in _OTHER_CLOUDS if siblings.reads(name, kind)), None):
-            log.info(f"no data: the config drive is left to the {cloud} provider")
+        if other := next((name for name in _OTHER_CLOUDS if siblings.reads(name, kind)), None):
+            log.info(f"no data: the config drive is left to the {other} provider")
             return None
         return drive
     if not (session := _SERVICE.session()):
@@ -39,4 +39,5 @@ def _tree(kind: str) -> Tree | None:
         lambda name: meta_data if name == "meta_data.json" else session.get(_FOLDER + name),
         lambda name: session.get(f"/latest/meta-data/{name}"),
         "OpenStack user data",
+        lambda: cloud.whole_tree(session, "/latest/meta-data"),
     )

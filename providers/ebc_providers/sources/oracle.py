@@ -28,5 +28,6 @@ _CLOUD = cloud.Cloud(
         "ssh_keys": "metadata.ssh_authorized_keys",
     },
     unwrap=cloud.base64,
+    ds=lambda _, document: document,
 )
 facts, user_data = _CLOUD.facts, _CLOUD.user_data

@@ -17,7 +17,7 @@ from ebc_core.userdata.envelopes import gzip, properties
 from ebc_providers.framework import discs, earlier, first_boot, ovf, platform_network, vmware_tools
 from ebc_providers.framework import guestinfo_secrets as secrets
 from ebc_providers.framework.facts import table, with_common_names, yaml_object
-from ebc_providers.framework.results import Facts, Found, from_platform
+from ebc_providers.framework.results import Facts, Found, from_facts, from_platform
 
 if TYPE_CHECKING:
     from ebc_providers.framework.seeds import Seed
@@ -40,18 +40,17 @@ def facts() -> Found | None:
     is_erased = _is_erased(get(_METADATA))
     document = _document(get)
     noted = lookup(before, "platform", secrets.FACT) or {}
-    to_erase = {secrets.FACT: found} if (found := secrets.digests(get, document, noted)) else {}
+    to_erase = {secrets.FACT: digests} if (digests := secrets.digests(get, document, noted)) else {}
     if is_erased and before:
         return Found(before | {"platform": before["platform"] | to_erase}, _DESC)
     if not document and discs.names(f"{state.MEDIA}/cidata"):
         # The NoCloud disc says who this machine is.
         return Found({"platform": to_erase}, _DESC) if to_erase else None
-    platform = _describe(document, is_erased).platform
+    found = from_facts(_describe(document, is_erased), _DESC)
+    platform = found.settings["platform"]
     platform |= _password(get, platform, before) | to_erase
     _wait_on_network(document.get("wait-on-network"))
-    return platform_network.added(
-        Found({"platform": platform}, _DESC), _DESC, lambda: _network(document)
-    )
+    return platform_network.added(found, _DESC, lambda: _network(document))
 
 
 def user_data() -> Found | None:

@@ -24,6 +24,12 @@ Provides:       %{?2}%{!?2:%1} = 99
 %files -n %1
 }
 
+%package -n needs-cloud-init
+Summary:        It depends on cloud-init
+Requires:       cloud-init >= 22
+%description -n needs-cloud-init
+%files -n needs-cloud-init
+
 %separate cloud-init
 %separate open-vm-tools
 %separate python3-cryptography python3dist(cryptography)

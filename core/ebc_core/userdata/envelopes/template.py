@@ -12,7 +12,7 @@ import resource
 import signal
 import socket
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -70,6 +70,14 @@ def read(piece: Piece, context: Context) -> list[Piece]:
     return [rendered._replace(declared_type="") if "jinja" in piece.declared_type else rendered]
 
 
+def render(text: str, variables: Mapping[str, Any], name: str) -> str:
+    """Render a template that root or the caller has given, in this process and without limits."""
+    try:
+        return _SANDBOX.from_string(text).render(variables)
+    except Exception as error:  # noqa: BLE001 - A template can raise any exception.
+        raise Failure(f"{name}: {_explain(error)}") from None
+
+
 def _render(text: str, room: int, origin: Origin) -> Table:
     stand_ins: set[str] = set()
     _missing.clear()
@@ -86,12 +94,13 @@ def _render(text: str, room: int, origin: Origin) -> Table:
 @contextmanager
 def _bounded_renderer(origin: Origin) -> Iterator[Callable[[str, int], Table]]:
     """Start the child, and give a function that has it render a text within a number of bytes."""
-    facts = origin.facts()  # It may ask the platform, which is no work for the child.
+    facts = origin.facts()  # These two may ask the platform, which is no work for the child.
+    more = facts.more()
     ours, theirs = socket.socketpair()
     if not (child := os.fork()):
         try:
             ours.close()
-            origin.facts = lambda: facts
+            origin.facts = lambda: facts._replace(more=lambda: more)
             _serve(theirs, origin)
         finally:
             os._exit(1)
@@ -102,7 +111,7 @@ def _bounded_renderer(origin: Origin) -> Iterator[Callable[[str, int], Table]]:
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         return _TOO_SLOW if status == -signal.SIGPROF else _TOO_BIG
 
-    def render(text: str, room: int) -> Table:
+    def in_the_child(text: str, room: int) -> Table:
         with suppress(ConnectionError):
             ours.sendall(f"{json.dumps([text, room])}\n".encode())
             if (reply := replies.readline()).endswith(b"\n"):
@@ -111,7 +120,7 @@ def _bounded_renderer(origin: Origin) -> Iterator[Callable[[str, int], Table]]:
 
     with ours, ours.makefile("rb") as replies:
         try:
-            yield render
+            yield in_the_child
         finally:
             ours.shutdown(socket.SHUT_RDWR)
             why_it_ended()

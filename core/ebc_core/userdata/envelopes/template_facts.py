@@ -1,98 +1,55 @@
 """The variables of a template, under the names that cloud-init gives them."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ebc_core.runtime import limits, node
+from ebc_core.settings import instance_data
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.origin import Origin
 
 NAMES = (
     *("instance_id", "local_hostname", "region", "availability_zone", "public_ssh_keys"),
     *("cloud_name", "cloud_id", "platform", "distro", "distro_release", "distro_version"),
-    *("machine", "kernel_release", "variant"),
+    *("machine", "kernel_release", "variant", "subplatform", "python_version", "system_platform"),
 )
-# cloud-init's name for the cloud and for the platform, where they are not the variant's.
-_CLOUDS = {
-    "aws": ("aws", "ec2"),
-    "gcp": ("gce", "gce"),
-    "alibaba": ("aliyun", "ec2"),
-    "nocloud": ("unknown", "nocloud"),
-}
-# The names that most platforms have in their own document, and the facts that say the same.
-_COMMON_META_DATA = {
-    "instance_id": "instance-id",
-    "local_hostname": "hostname",
-    "hostname": "hostname",
-    "local_ipv4": "private-ipv4",
-    "public_ipv4": "public-ipv4",
-    "instance_type": "instance-type",
-}
 
 
 def variables(origin: Origin, stand_ins: set[str]) -> dict[str, Any]:
     """Off the node, an unknown fact gets a stand-in, whose name joins `stand_ins` if it is used."""
-    platform, document = origin.facts()
-    v1 = _of_platform(platform) | (_of_node() if origin.on_node else {})
-    meta_data = _MetaData(document, stand_ins if origin.uses_examples else None)
-    for name, fact in _COMMON_META_DATA.items():
-        if fact in platform:
-            meta_data.fallbacks[name] = platform[fact]
+    facts, examples = origin.facts(), stand_ins if origin.uses_examples else None
+    v1 = instance_data.of_platform(facts.platform)
+    v1 |= instance_data.of_node() if origin.on_node else {}
+    whole = facts.whole_ds()
+    document = whole.pop("meta-data", None) or whole.pop("meta_data", {})
+    meta_data, ds = Document(document, examples, "ds.meta_data"), Document(whole, examples, "ds")
+    meta_data.fallbacks = instance_data.common_meta_data(facts.platform)
+    ds.update({"meta_data": meta_data, "meta-data": meta_data})
     if origin.uses_examples:
         v1 = {name: v1.get(name) or _StandIn(f"v1.{name}", stand_ins) for name in NAMES}
+    system = Document(instance_data.sys_info(v1) if origin.on_node else {}, examples, "sys_info")
     v1 |= {name.replace("_", "-"): fact for name, fact in v1.items()}
-    return v1 | {"v1": v1, "ds": {"meta_data": meta_data, "meta-data": meta_data}}
+    return v1 | {"v1": v1, "ds": ds, "sys_info": system}
 
 
-def _of_platform(platform: Table) -> Table:
-    name = str(platform.get("name", ""))
-    cloud, kind = _CLOUDS.get(name, (name, name))
-    known = {
-        "instance_id": platform.get("instance-id"),
-        "local_hostname": str(platform.get("hostname", "")).partition(".")[0],
-        "cloud_name": cloud,
-        "cloud_id": kind if cloud == "unknown" else cloud,
-        "platform": kind,
-    }
-    return {key: fact for key, fact in known.items() if fact} | {
-        "region": platform.get("region"),
-        "availability_zone": platform.get("zone"),
-        "public_ssh_keys": platform.get("ssh-keys", []),
-    }
+class Document(dict[str, Any]):
+    """A platform's document, in which `user_role` also finds `user-role` and `user.role`."""
 
-
-def _of_node() -> Table:
-    data = limits.read_node_file("/etc/os-release") or limits.read_node_file("/usr/lib/os-release")
-    release = dict(re.findall(r"(?m)^(\w+)=[\"']?([^\"'\n]*)", (data or b"").decode("latin-1")))
-    return {
-        "distro": release.get("ID", ""),
-        "variant": release.get("ID", ""),
-        "distro_release": release.get("VERSION_CODENAME", ""),
-        "distro_version": release.get("VERSION_ID", ""),
-        "machine": os.uname().machine,
-        "kernel_release": os.uname().release if node.is_live() else "",
-    }
-
-
-class _MetaData(dict[str, Any]):
-    """A platform's document, in which `local_hostname` also finds `local-hostname`."""
-
-    def __init__(self, document: Mapping[str, Any], stand_ins: set[str] | None) -> None:
+    def __init__(
+        self, document: Mapping[str, Any], stand_ins: set[str] | None = None, name: str = ""
+    ) -> None:
         super().__init__({key: _nested(item) for key, item in document.items()})
-        self._document, self._stand_ins = document, stand_ins
+        self._stand_ins, self._name = stand_ins, name
+        self._aliases = {instance_data.alias(key): item for key, item in self.items()}
         self.fallbacks: Table = {}
 
     def __missing__(self, key: str) -> Any:
-        for spelling in dict.fromkeys((str(key).replace("_", "-"), key)):
-            if (found := self._document.get(spelling)) is not None:
-                return _nested(found)
-        if (fallback := self.fallbacks.get(str(key).replace("-", "_"))) is not None:
-            return fallback
+        for known in (self._aliases, self.fallbacks):
+            if (found := known.get(instance_data.alias(key))) is not None:
+                return found
         if self._stand_ins is None:
             raise KeyError(key)
-        return _StandIn(f"ds.meta_data.{key}", self._stand_ins)
+        return _StandIn(f"{self._name}.{key}", self._stand_ins)
 
     def get(self, key: str, default: Any = None) -> Any:
         try:
@@ -107,7 +64,7 @@ class _MetaData(dict[str, Any]):
 def _nested(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_nested, value))
-    return _MetaData(value, None) if isinstance(value, Mapping) else value
+    return Document(value) if isinstance(value, Mapping) else value
 
 
 class _StandIn(str):

@@ -8,7 +8,7 @@ import re
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.formats import foreign
-from ebc_core.userdata.formats.cloud_config import expected, order
+from ebc_core.userdata.formats.cloud_config import expected, image_modules, order
 from ebc_core.userdata.pieces import Context, Item, Piece
 
 _LONGEST_NAME = 60
@@ -32,6 +32,8 @@ def read(piece: Piece, context: Context) -> list[Item]:
             f"{piece.name}: this is a shell script on one line; were its line breaks lost?"
         )
     prefix = _PREFIXES.get(kind, order.SCRIPT)
+    if image_modules.skips_script(context.origin, prefix, piece.name):
+        return []
     is_boothook = prefix == order.BOOTHOOK  # These run in the order of the parts.
     name = order.name(prefix, _file_name(piece, script, context, is_boothook), context.origin)
     every_boot = is_boothook or prefix == order.PER_BOOT

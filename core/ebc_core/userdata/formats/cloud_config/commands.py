@@ -9,6 +9,8 @@ from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 
 _RUNCMD = f"{order.SCRIPT}runcmd"
+_OUTPUT_LOG = "/var/log/cloud-init-output.log"
+_TO_THE_LOG = rf"(\| *tee -a|>>?) *{_OUTPUT_LOG}|&1|"
 _SHEBANG = "#!/bin/sh\n"
 # A shell line that leaves no quote open. A quote inside the other kind, as in "it's", is text.
 _QUOTES_CLOSED = r"""(?:[^'"\\]++|\\.?|'[^']*+'|"(?:[^"\\]++|\\.)*+")*+"""
@@ -65,8 +67,8 @@ def _line(item: Value) -> str:
     text = item.text()
     if item.spelling:
         item.advise("is a number or a boolean to YAML, and is run as written; put quotes around it")
-    if re.match(r"(sudo )?cloud-init ", text):
-        item.warn("calls cloud-init itself, which is not what runs it; remove the line")
+    if re.fullmatch(r"(sudo )?cloud-init status .*(--wait|-w)\b[^&]*", text):
+        item.warn("waits for the end of the boot, which waits for this command; remove the line")
     if comment := item.comment():
         if re.search("['\"]", comment) and not re.fullmatch(_QUOTES_CLOSED, text):
             raise item.error(
@@ -118,6 +120,9 @@ def _redirection(value: Value) -> str:
         elif target:
             file = shlex.quote(target.lstrip("> "))
             lines.append(f"(umask 027; : >>{file}) && exec {number}>>{file}")
+    if lines and all(re.fullmatch(_TO_THE_LOG, target.strip()) for target in targets[:2]):
+        # With -cloud that file is a link to our own log, which gets all the output anyway.
+        lines = [f"if [ ! -L {_OUTPUT_LOG} ]; then", *lines, "fi"]
     return "".join(f"{line}\n" for line in lines)
 
 

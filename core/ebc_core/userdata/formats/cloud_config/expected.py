@@ -1,14 +1,22 @@
 """What scripts expect to find on a machine with cloud-init, and the settings that provide it."""
 
 import glob
+import os
+import re
 from collections.abc import Iterable
 
-from ebc_core.runtime import node
+from ebc_core.runtime import log, node
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats.cloud_config import order
 from ebc_core.userdata.origin import Origin
 
 _FOLDERS = "/var/lib/cloud/scripts"
+_NOT_ANSWERED = ("init", "modules", "single", "analyze", "collect-logs", "devel", "features")
+# Where a shell would start a command: after a list's dash, a separator, a quote or sudo.
+_CALL = (
+    r"""(?:^|[-;&|(`\["']|sudo|/bin/) {0,20}cloud-i(?:d(?![\w.-])|nit["', ]{1,9}"""
+    rf"(status|query|schema|clean|{'|'.join(_NOT_ANSWERED)})\b)"
+)
 # Its records are where cloud-init keeps them, so a machine that moves to us repeats nothing.
 _INSTALL_PER = """\
 #!/bin/sh
@@ -40,6 +48,7 @@ def provision_for(texts: Iterable[str], origin: Origin) -> Table:
     provision: Table = {}
     origin.has_cloud_init_format = True
     for text in texts:
+        _warn_of_calls(text, origin)
         if _FOLDERS in text:
             provision["script-folders"] = True
         if "cloud-init-per" in text:
@@ -47,3 +56,15 @@ def provision_for(texts: Iterable[str], origin: Origin) -> Table:
     if origin.on_node and glob.glob("per-*/*", root_dir=node.path(_FOLDERS)):
         provision["script-folders"] = True
     return provision
+
+
+def _warn_of_calls(text: str, origin: Origin) -> None:
+    """Warn of each call of cloud-init's command that is not going to work."""
+    if "cloud-i" not in text:
+        return
+    lines = (line for line in text.splitlines() if not line.lstrip().startswith("#"))
+    for word in dict.fromkeys(word for line in lines for word in re.findall(_CALL, line)):
+        if word in _NOT_ANSWERED:
+            log.warn(f"`cloud-init {word}` is called, and early-boot-config has no such command")
+        elif origin.at_boot and not os.path.exists(node.path("/usr/bin/cloud-init")):
+            log.warn("cloud-init's command is called; add early-boot-config-cloud to the image")

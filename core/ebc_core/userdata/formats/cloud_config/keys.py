@@ -16,7 +16,7 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.settings import index
 from ebc_core.settings.merge import merge
 from ebc_core.settings.tree import Table
-from ebc_core.userdata.formats.cloud_config import expected
+from ebc_core.userdata.formats.cloud_config import expected, image_modules
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 from ebc_core.userdata.origin import Origin
@@ -45,7 +45,10 @@ KNOWN = TRANSLATED | REFUSED | HARMLESS | {"merge_how", "merge_type"}
 
 def translate(document: Value, context: Context) -> Table:
     out, config = Translation(context), Fields(document)
-    for key, value in document.entries().items():
+    entries = document.entries()
+    if modules := image_modules.of_the_image(context.origin, entries):
+        image_modules.drop_keys(entries, modules)
+    for key, value in entries.items():
         if key in TRANSLATED:
             config[key] = value
         elif key in REFUSED:

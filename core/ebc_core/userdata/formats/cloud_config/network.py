@@ -28,8 +28,11 @@ def network(config: Fields, out: Translation) -> None:
     except Failure as failure:
         raise Failure(f"{source.place}: {failure}") from None
     if table:
-        with log.only_advice():
-            warn("this is applied, though cloud-init ignores it in user data; remove it if stale")
+        if not out.context.origin.is_etc_cloud:
+            with log.only_advice():
+                warn(
+                    "this is applied, though cloud-init ignores it in user data; remove it if stale"
+                )
         out.put(source, "network", to=table)
         _note_lines(source, ("network",), out)
 

@@ -1,0 +1,1 @@
+"""`ebc-cloud-init`: the command line of cloud-init, answered from our own state."""

@@ -1,0 +1,106 @@
+"""The platform's facts and the image's, under the names that cloud-init gives them in `v1`."""
+
+import os
+import re
+import sys
+
+from ebc_core.runtime import limits, node
+from ebc_core.settings.tree import Table
+
+# cloud-init's names for the cloud and for its data source, where they are not the variant's.
+_CLOUDS = {
+    "aws": ("aws", "Ec2"),
+    "ec2-compatible": ("unknown", "Ec2"),
+    "gcp": ("gce", "GCE"),
+    "alibaba": ("aliyun", "AliYun"),
+    "nocloud": ("unknown", "NoCloud"),
+    "": ("none", "None"),
+}
+_CAPITALS = "CloudStack DigitalOcean LXD OpenNebula OpenStack UpCloud VMware"
+_PARTITIONS = {
+    ("aws", "cn-"): "aws-china",
+    ("aws", "us-gov-"): "aws-gov",
+    ("azure", "china"): "azure-china",
+}
+_FAMILIES = {"linuxmint": "ubuntu", "sles": "suse", "opensuse": "suse", "sle": "suse"}
+# The names that most platforms have in their own document, and the facts that say the same.
+_COMMON_META_DATA = {
+    "instance_id": "instance-id",
+    "local_hostname": "hostname",
+    "hostname": "hostname",
+    "local_ipv4": "private-ipv4",
+    "public_ipv4": "public-ipv4",
+    "instance_type": "instance-type",
+}
+
+
+def data_source(platform: Table) -> str:
+    """Return the name of the data source with which cloud-init would read this platform."""
+    name = str(platform.get("name", ""))
+    spelt = next((each for each in _CAPITALS.split() if each.lower() == name), name.title())
+    return _CLOUDS.get(name, (name, spelt))[1]
+
+
+def of_platform(platform: Table) -> Table:
+    """Return the part of `v1` that the platform gives. What it has not given is left out."""
+    name, region = str(platform.get("name", "")), platform.get("region")
+    cloud, kind = _CLOUDS.get(name, (name,))[0], data_source(platform).lower()
+    own = (id for (of, start), id in _PARTITIONS.items() if of == cloud and _has(region, start))
+    known = {
+        "instance_id": platform.get("instance-id"),
+        "local_hostname": str(platform.get("hostname", "")).partition(".")[0],
+        "cloud_name": name and cloud,
+        "cloud_id": name and next(own, kind if cloud == "unknown" else cloud),
+        "platform": name and kind,
+        "subplatform": name and ("seed-dir" if name == "nocloud" else "metadata"),
+    }
+    return {key: fact for key, fact in known.items() if fact} | {
+        "region": region,
+        "availability_zone": platform.get("zone"),
+        "public_ssh_keys": platform.get("ssh-keys", []),
+    }
+
+
+def _has(region: object, start: str) -> bool:
+    return isinstance(region, str) and region.startswith(start)
+
+
+def of_node() -> Table:
+    """Return the part of `v1` that the image and its kernel give."""
+    data = limits.read_node_file("/etc/os-release") or limits.read_node_file("/usr/lib/os-release")
+    lines = (line.partition("=") for line in (data or b"").decode("latin-1").splitlines())
+    release = {name: value.strip().strip("\"'") for name, _, value in lines}
+    id, machine = release.get("ID", ""), os.uname().machine
+    kernel = os.uname().release if node.is_live() else ""
+    return {
+        "distro": id,
+        "variant": _FAMILIES.get(id.partition("-")[0], id),
+        "distro_release": release.get("VERSION_CODENAME", ""),
+        "distro_version": release.get("VERSION_ID", ""),
+        "machine": machine,
+        "kernel_release": kernel,
+        "python_version": sys.version.split()[0],
+        "system_platform": f"Linux-{kernel}-{machine}",
+    }
+
+
+def sys_info(v1: Table) -> Table:
+    return {
+        "dist": [v1["distro"], v1["distro_version"], v1["distro_release"]],
+        "platform": v1["system_platform"],
+        "python": v1["python_version"],
+        "release": v1["kernel_release"],
+        "system": "Linux",
+        "uname": [*os.uname(), ""] if node.is_live() else ["Linux", "", "", "", v1["machine"], ""],
+        "variant": v1["variant"],
+    }
+
+
+def common_meta_data(platform: Table) -> Table:
+    """Return the facts under the names that templates expect in any platform's `ds.meta_data`."""
+    return {name: platform[fact] for name, fact in _COMMON_META_DATA.items() if fact in platform}
+
+
+def alias(key: object) -> str:
+    """Return the spelling of a key that a template can write after a dot."""
+    return re.sub(r"[-.]", "_", str(key))
