@@ -22,7 +22,7 @@ def adopt(job: Job, settings: Table, is_boot: bool) -> None:
     listing = job._replace(dry_run=True)
     with log.errors_only():
         runner.record_as_taken(job, EARLY, user_commands.from_settings(listing, EARLY))
-        runner.record_as_taken(job, COMMANDS, commands._steps(listing))
+        runner.record_as_taken(job, COMMANDS, commands.all_steps(listing))
         _adopt_keys(job)
     if is_boot:
         gifts.note(job)

@@ -16,13 +16,13 @@ def apply(job: Job) -> list[Action]:
     if node.is_live() and not job.dry_run:
         _wait_for_network()
     priority.restore()
-    actions, problems = runner.run(job, COMMANDS, _steps(job))
+    actions, problems = runner.run(job, COMMANDS, all_steps(job))
     if problems:
         raise EndedWithFailures(f"{'; '.join(problems)}; {runner.advice(COMMANDS)}")
     return actions
 
 
-def _steps(job: Job) -> Iterator[Step]:
+def all_steps(job: Job) -> Iterator[Step]:
     """Lazy, since a package or a deferred file may put a script into a folder."""
     given = job.settings.provision
     commands = partial(user_commands.from_settings, job, COMMANDS, install=partial(_install, job))

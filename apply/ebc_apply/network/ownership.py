@@ -1,5 +1,6 @@
 """Which settings gave each of our network files, so that each origin takes back only its own."""
 
+import fnmatch
 import posixpath
 from collections.abc import Collection
 
@@ -9,7 +10,8 @@ from ebc_apply.network import fallback, foreign_files, links
 from ebc_apply.network.fitting import Fitted
 from ebc_apply.tree.view import Tree
 from ebc_core import state
-from ebc_core.runtime import network_files
+from ebc_core.runtime import cloud_init, network_files
+from ebc_core.state import instance
 
 
 class Record(msgspec.Struct):
@@ -62,3 +64,12 @@ def of_others(
 
 def _key(path: str) -> str:
     return path.partition("early-boot-config-")[2].rpartition(".")[0].partition(",")[0]
+
+
+def drop_cloud_inits(tree: Tree) -> None:
+    """Plan to remove the files that cloud-init wrote for an earlier instance."""
+    if not instance.generation() or cloud_init.is_enabled():
+        return
+    for folder, pattern in map(posixpath.split, network_files.OF_CLOUD_INIT):
+        for name in fnmatch.filter(tree.names(folder), pattern):
+            tree.put(tree.resolve(f"{folder}/{name}"), None)

@@ -59,6 +59,9 @@ def configure(network: NetworkConfig, strict: Collection[str], job: Job) -> list
         live.wait_for_drivers()
         present = links.present()
     fitted = fitting.fit(network, present, strict)
+    if origin == state.SETTINGS and (network.fallback or any(fitted.found.values())):
+        tree.now_planning(("provision", "network"))
+        ownership.drop_cloud_inits(tree)
     if fitting.may_need_netplan(fitted.network):
         from ebc_apply.network import netplan  # It loads PyYAML.
 

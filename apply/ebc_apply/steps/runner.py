@@ -13,7 +13,7 @@ from ebc_core import state
 from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.settings.tree import lookup
-from ebc_core.state import command_records, instance
+from ebc_core.state import command_records, in_force, instance
 from ebc_core.state.phases import Phase
 from ebc_core.state.reports import StepRecord
 
@@ -54,6 +54,8 @@ def run(job: Job, phase: Phase, steps: Iterable[Step]) -> tuple[list[Action], li
     runner = _Runner(job, phase)
     if job.dry_run or not node.is_live():
         return [action for step in steps for action in runner.listed(step)], []
+    if not in_force.is_being_replaced():  # Until then, a failure goes back to them.
+        command_records.forget_earlier_instances(phase, instance.generation())
     actions = [action for step in steps for action in runner.take(step)]
     return actions, [problem for each in runner.records if (problem := each.problem())]
 

@@ -72,6 +72,7 @@ def from_script_folders(job: Job) -> Iterator[Step]:
                 take,
                 "continue",
                 kind == "per-boot",
+                is_once_on_a_disk=kind == "per-once",
                 key=("files", f"{folder}/{name}"),
             )
 

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from posixpath import dirname
 
 from ebc_cli.sealing.removal import Removal, of_lines, of_paths
-from ebc_core.runtime import log
+from ebc_core.runtime import log, network_files
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.plain_files import lines, paths_in, read
 from ebc_core.settings.tree import Table
@@ -16,11 +16,7 @@ from ebc_core.state.expected_mounts import FROM_CLOUD_INIT
 _FOLDER = "/var/lib/cloud"
 _SUDO = "/etc/sudoers.d/90-cloud-init-users"
 _FILES = {
-    "network file": (
-        *("/etc/netplan/50-cloud-init.yaml", "/etc/network/interfaces.d/50-cloud-init*"),
-        *("/etc/systemd/network/10-cloud-init-*", "/etc/NetworkManager/conf.d/[39]*-cloud-init*"),
-        "/etc/NetworkManager/system-connections/cloud-init-*",
-    ),
+    "network file": (*network_files.OF_CLOUD_INIT, "/etc/NetworkManager/conf.d/[39]*-cloud-init*"),
     "sshd setting": ("/etc/ssh/sshd_config.d/50-cloud-init.conf",),
     "log": ("/var/log/cloud-init*",),
 }

@@ -15,6 +15,14 @@ PREFIXES = (
     *(NETWORKD_PREFIX, LATE_NETWORKD_PREFIX, NETWORK_MANAGER_PREFIX),
     *(NETPLAN_PREFIX, COUNTRY_PREFIX),
 )
+# cloud-init's own. At a new instance it would replace them, and so do we.
+OF_CLOUD_INIT = (
+    *("/etc/netplan/50-cloud-init.yaml", "/etc/network/interfaces.d/50-cloud-init*"),
+    *(
+        "/etc/systemd/network/10-cloud-init-*",
+        "/etc/NetworkManager/system-connections/cloud-init-*",
+    ),
+)
 
 
 def written() -> list[str]:

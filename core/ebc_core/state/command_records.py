@@ -96,6 +96,14 @@ def forget_deferred_files() -> None:
                 state.remove(name)
 
 
+def forget_earlier_instances(phase: Phase, generation: int) -> None:
+    """Remove the records whose names start with another generation than this one."""
+    for name in _stored(phase):
+        prefix, hyphen, _ = os.path.basename(name).partition("-")
+        if hyphen and prefix.isdigit() and int(prefix) != generation:
+            state.remove(name)
+
+
 def _stored(phase: Phase) -> list[str]:
     return [*state.files_in(folder(phase)), *state.files_in(folder(phase, for_this_boot=True))]
 
