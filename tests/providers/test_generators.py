@@ -66,6 +66,7 @@ def test_vagrant(image):
         text += "\n--Boundary_a\n"
     assert scripts(boot(image, text, "---\ninstance-id: i-0a1b\n")) == ["#!/bin/sh\nup"]
     assert (image / "/etc/app").read_text() == "one"
+    assert "status: done" in image.run("ebc-cloud-init", "status", "--wait").stdout
 
 
 def test_cluster_api_for_oracle(image, serve):
@@ -142,6 +143,7 @@ def test_multipass(image):
         network_config=f"#cloud-config\n{json.dumps({'version': '2', 'ethernets': links})}\n",
     )
     assert KEY in keys_of(image, "ubuntu")
+    assert (image / "/var/lib/cloud/instance/boot-finished").exists()
     assert "box" in (image / "/etc/hosts").read_text()
     assert len(list((image / "/etc/systemd/network").glob("*.network"))) == 2
 
