@@ -126,8 +126,8 @@ def _restart_in_turn(member: Member, options: Options, has_moved: bool, has_expi
             _restart(member, options)
     except (Failure, OSError, KeyboardInterrupt) as error:
         if lock and has_begun:
-            is_stopped = isinstance(error, KeyboardInterrupt)
-            _release(lock, "it was interrupted" if is_stopped else describe_error(error))
+            reason = describe_error(error) if isinstance(error, Exception) else "it was interrupted"
+            _release(lock, reason)
         elif lock:
             lock.give_back()
         raise

@@ -1,0 +1,1 @@
+"""A kubeadm cluster in one process: the real `ebc-cluster`, with models of all that it runs."""
