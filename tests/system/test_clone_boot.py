@@ -18,7 +18,7 @@ section status; cat /run/status
 section runs; cat /srv/data/runs
 section once; cat /etc/once
 section identity; cat /etc/machine-id /etc/ssh/ssh_host_ed25519_key.pub
-section sizes; df --output=size -BM / /srv/data | tr -dc '0-9\\n'
+section sizes; df --output=size -BM / /srv/data | sed 1d | tr -d M
 section failed; systemctl list-units --failed --plain --no-legend
 section journal; logger --tag rig a line; journalctl --sync; journalctl -b -o cat -t rig
 section log; journalctl -b -o short-monotonic -u ebc-apply -u early-boot-config
@@ -35,6 +35,7 @@ FILES = {
 @pytest.mark.long
 def test_a_disk_through_its_life(new_guest, private, tmp_path):
     guest = new_guest("nocloud", "cloud", files=FILES | PATIENT, disks={"data": 100})
+    guest.systemctl("enable", "ssh.service")
     private.add_tap("192.0.2.1/24")
 
     def boot(id, owner, address, machine=1):

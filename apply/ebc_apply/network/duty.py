@@ -43,7 +43,7 @@ def wants_first_network(layers: list[Table]) -> bool:
     A machine in service keeps its own, unless the platform describes it. If the gather then fails,
     the marker has the earlier network put back.
     """
-    if (known := instance.known()) and known.by_cloud_init:
+    if state.exists(state.TAKE_OVER_DUE) or ((known := instance.known()) and known.by_cloud_init):
         return is_stranded()
     if not in_force.has_settings() or state.exists(state.NO_SOURCE):
         return True

@@ -121,7 +121,7 @@ def why_the_cluster_is_down() -> str:
 
 
 def note_cloud_inits() -> None:
-    """Keep cloud-init's record with this hardware, since purging its package may remove it."""
+    """Add this hardware to cloud-init's record, so that an edit can be told from a clone."""
     if (found := known()) and found.by_cloud_init and not found.machine:
         found.here().save()
 
