@@ -12,8 +12,11 @@ _INTRODUCTION = f"""# Stored files
 A name without a leading slash is under `{table.DIRECTORY}`, which only root can enter.
 A file is replaced by a rename, so a kill leaves its old content or its new.
 
-Each JSON file but `settings.json` has a format version, which is 1. Every later release opens what
+Each JSON file but `settings.json` has a format version. Every later release opens what
 an earlier one stored. A command that finds a file damaged names it; restore or remove that file.
+
+The version is 1, or 2 where `delivery.json` or `access.json` has `"="` in place of a text that
+`settings.json` holds. So [a secret](secrets.md#what-stays-on-the-machine) is stored once.
 
 `seal` removes all that `reset` does.
 

@@ -41,6 +41,7 @@ def gather_and_deliver(
     with ExitStack() as stack:
         if not start:
             stack.enter_context(state.turn())
+        stack.callback(state.drop_copies_from_access)
         with state.recording(state.REPORTS["gather"], providers=[]) as details:
             if state.exists(state.APPLIED) or state.exists(state.OLD_SETTINGS):
                 host_key_owner.claim()  # The marker is about to go, and the keys are in service.
@@ -177,7 +178,7 @@ def _write(layers: Sequence[Layer], settings: Table, sent_to_api: bool) -> None:
 
         cloud_init_view.keep_facts(settings, metadata)
     record = {"machine": instance.machine(), "layers": stored, "sent_to_api": sent_to_api}
-    state.write_record(state.DELIVERY, record)
+    state.write_delivery(record, settings)
     state.write_json(state.SETTINGS, settings)
 
 

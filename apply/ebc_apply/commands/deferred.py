@@ -1,5 +1,6 @@
 """What has to wait for the packages: deferred files, and enabling the units that they brought."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 
@@ -16,6 +17,7 @@ from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
 from ebc_apply.units import starting
 from ebc_apply.units.enabling import Enabler
+from ebc_core import state
 from ebc_core.runtime import log, node, planning, systemd
 from ebc_core.schema.provision import Provision
 from ebc_core.sections.fetch import Resource
@@ -31,13 +33,20 @@ def steps(job: Job) -> Iterator[Step]:
     wishes = {name: unit for name, unit in given.units.items() if unit.enabled is not None}
     if files or (given.packages.install and (wishes or handover.is_needed(given))):
         late = Provision(files=files, units=wishes, links=given.links, fetch=given.fetch)
-        content = (files, wishes, given.packages.install)
+        content = (files, wishes, given.packages.install, *_occasion(late))
         is_early = (each.when == "early" or bool(each.before) for each in given.commands.values())
         may_bring_owners = bool(given.packages.install) or given.packages.upgrade or any(is_early)
         take = partial(_apply, job, late, may_bring_owners)
         # A plan finds no record of the step, since its files phase would have removed that.
         name, known_by = command_records.DEFERRED_FILES, None if planning.is_on() else content
         yield Step(name, known_by, [], take, is_safe_to_repeat=True, only_writes_files=True)
+
+
+def _occasion(late: Provision) -> list[int]:
+    """Return what makes this a new step after each gather, if it has a secret to read anew."""
+    has_secret = any(isinstance(x, Resource) and x.is_secret() for _, x in file_parts(late))
+    is_gathered = has_secret and state.exists(state.SETTINGS)
+    return [os.stat(node.path(state.SETTINGS)).st_mtime_ns] if is_gathered else []
 
 
 def start_units(job: Job) -> None:

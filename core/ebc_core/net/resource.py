@@ -72,7 +72,7 @@ def shown(url: str) -> str:
 def split(url: str) -> SplitResult:
     """The parts of an http or https URL."""
     # The scheme is shown, so what may be the start of a pasted USER:PASSWORD is not taken for one.
-    scheme = re.match(r"(?ai)(https?|[a-z][a-z0-9+.-]{0,15}(?=://)):", url.strip())
+    scheme = re.match(r"(?ai)(https?|[a-z][a-z0-9+.-]{0,23}(?=://)):", url.strip())
     if not scheme:
         raise Failure("the source must be an s3, gs, http, https or data URL")
     if re.search("aws|ssm|secret|vault|cred", scheme[1].lower()):

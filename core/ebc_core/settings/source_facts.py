@@ -38,4 +38,4 @@ def in_settings(settings: Table) -> Table:
         )
         return in_url(value, facts) if is_url and key == "source" else value
 
-    return {key: filled(value) for key, value in settings.items()}
+    return {key: filled(value, key) for key, value in settings.items()}

@@ -10,5 +10,3 @@ from ebc_core.state.turns import out_of_turn as out_of_turn
 from ebc_core.state.turns import publish as publish
 from ebc_core.state.turns import publish_for_cloud_init as publish_for_cloud_init
 from ebc_core.state.turns import turn as turn
-
-DIGEST_KEY = "/var/lib/early-boot-config/digest-key"

@@ -95,6 +95,7 @@ CLUSTER_CLONED = _stored(
 HOST_KEY_OWNER = _stored(
     "host-key-owner", SEAL, "The DMI UUID of the machine whose own SSH host keys are on this disk"
 )
+DIGEST_KEY = _stored("digest-key", SEAL, "32 random bytes: the key for the digests of secrets")
 DISKS = _stored("disks.json", SEAL, "The disks that have had their one wipe")
 NETWORK_RECORD = _stored("network.json", SEAL, "The settings file that gave our network files")
 LOGS = _stored("/var/log/early-boot-config/", SEAL, "`commands.log`, with the commands' output")
