@@ -1,19 +1,16 @@
 """Gathering once more in a boot: for `rerun`, or for an include that a boothook has written."""
 
-import os
 import time
 from contextlib import suppress
 
 from ebc_core import state
-from ebc_core.runtime import log, mounts, systemd, tools
+from ebc_core.runtime import log, systemd, tools
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.systemd import ALONE, GATHER
 from ebc_core.state.progress import progress
-from ebc_orchestrator import partner
+from ebc_orchestrator import discs, partner
 from ebc_orchestrator.discover import Choice
 from ebc_orchestrator.run import gather_and_deliver
-
-_CD_ROM = "early-boot-config-cdrom.service"
 
 
 def gather(choice: Choice) -> None:
@@ -33,9 +30,7 @@ def _gather_in_the_unit() -> None:
     with state.turn():
         was_marked, since = state.remove(state.GATHERED), time.time()  # The marker skips the units.
         try:
-            _unmount_discs()
-            if is_loaded(_CD_ROM):
-                systemd.run("restart", ALONE, _CD_ROM)
+            discs.unmount_discs()
             with partner.listening() as listener:
                 systemd.run("reset-failed", GATHER, also_fine=1)  # Or a fifth quick try is refused.
                 systemd.run("restart", "--no-block", ALONE, GATHER)
@@ -54,16 +49,6 @@ def _gather_in_the_unit() -> None:
             # A failed gather has delivered nothing, so a node that was in order stays as it is.
             if was_marked and state.exists(state.APPLIED):
                 state.mark(state.GATHERED)
-
-
-def _unmount_discs() -> None:
-    """Unmount the discs. One may have been replaced, and its old mount would show old user data."""
-    for point in mounts.at_or_below(state.MEDIA):
-        tools.run("umount", "--lazy", point)
-        with suppress(OSError):
-            os.rmdir(point)
-    if systemd.value(_CD_ROM, "ConditionResult") == "yes" and os.path.ismount("/media/cdrom"):
-        tools.run("umount", "--lazy", "/media/cdrom")
 
 
 def _pass_on_log(since: float) -> None:

@@ -20,6 +20,8 @@ _OPTIONS = "ro,nosuid,nodev,noexec"
 _LIMA_OPTIONS = "mode=0700,dmode=0700,overriderockperm"
 # Hardened images cannot mount Azure's disc. Its providers know when they cannot do without it.
 _DISPENSABLE = "rd_rdfe_"
+_CD_ROM, _CHOSEN_DRIVE = "/media/cdrom", "/dev/early-boot-config-cdrom"
+_FOR_ROOT_ONLY = f"{_OPTIONS},uid=0,mode=0500,dmode=0500,X-mount.mkdir"  # User data holds secrets.
 _BLKID_FOUND_NOTHING = 2
 _SCSI_OPTICAL_TYPES = ("4", "5")
 
@@ -53,7 +55,7 @@ def _mount_for_the_node() -> None:
     mount_discs(Choice())
 
 
-def mount_discs(choice: Choice) -> None:
+def mount_discs(choice: Choice, is_boot: bool = False) -> None:
     """Mount optical discs, and the labels that providers name, in /run/early-boot-config/media.
 
     Does nothing unless a provider's conditions look there. Under --root, only logs those labels.
@@ -64,7 +66,8 @@ def mount_discs(choice: Choice) -> None:
         log.info(f"nothing is mounted under --root; providers ask for: {', '.join(sorted(labels))}")
         return
     udev.settle()
-    for disc in choose(_volumes(), labels):
+    _mount_the_cd_rom()  # A disc keeps the options of its first mount.
+    for disc in choose(_volumes(is_boot), labels):
         try:
             _mount(disc)
         except (Failure, OSError) as error:
@@ -117,19 +120,28 @@ def _folder_name(volume: Volume) -> str:
     return re.sub(r"^\.", "%2e", name)
 
 
-def _volumes() -> Iterator[Volume]:
+def _volumes(is_boot: bool) -> Iterator[Volume]:
     for name in os.listdir("/sys/class/block"):
         if node.sysfs(f"class/block/{name}/size") == "0" or name.startswith("fd"):
             continue  # An unused loop device, or a floppy drive, which is slow to probe.
         device = f"/dev/{name.replace('!', '/')}"
-        if found := _probe(device):
+        found = _known_to_udev(name) if is_boot else None  # Later, a drive may have been rewritten.
+        if found := _probe(device) if found is None else found:
             label = found.get("LABEL_ENC") or found.get("LABEL_FATBOOT_ENC", "")
             optical = node.sysfs(f"class/block/{name}/device/type") in _SCSI_OPTICAL_TYPES
             yield Volume(device, found.get("TYPE", ""), os.fsdecode(unescape(label)), optical)
 
 
+def _known_to_udev(name: str) -> dict[str, str] | None:
+    """Return what udev has just found on a device, or None if blkid may know more."""
+    known = udev.properties(name)
+    found = {key.removeprefix("ID_FS_"): known[key] for key in known if key.startswith("ID_FS_")}
+    if found.get("TYPE") == "vfat" and "LABEL_ENC" not in found:
+        return None  # It may have a label in its boot sector alone.
+    return found if "TYPE" in found or "ID_PART_TABLE_TYPE" in known else None
+
+
 def _probe(device: str) -> dict[str, str]:
-    """udev's database would do, but lacks a FAT label that is only in the boot sector."""
     try:
         lines = tools.run("blkid", "-p", "-o", "udev", device, also_fine=_BLKID_FOUND_NOTHING)
     except Failure as failure:
@@ -138,6 +150,33 @@ def _probe(device: str) -> dict[str, str]:
         log.warn(f"cannot tell whether {device} is a configuration disc: {failure}")
         return {}
     return dict(re.findall(r"(?m)^ID_FS_(\w+)=(.*)$", lines))
+
+
+def unmount_discs() -> None:
+    """Unmount the discs. One may have been replaced, and its old mount would show old user data."""
+    for point in mounts.at_or_below(state.MEDIA):
+        tools.run("umount", "--lazy", point)
+        with suppress(OSError):
+            os.rmdir(point)
+    if state.remove(state.CD_ROM_MOUNTED) and os.path.ismount(_CD_ROM):
+        tools.run("umount", "--lazy", _CD_ROM)
+
+
+def _mount_the_cd_rom() -> None:
+    """Mount the disc that -vmware's udev rule has chosen, where Bottlerocket has it."""
+    if not os.path.exists(_CHOSEN_DRIVE) or os.path.ismount(_CD_ROM):
+        return
+    state.mark(state.CD_ROM_MOUNTED)
+    try:
+        options = f"{_FOR_ROOT_ONLY},overriderockperm"  # UDF refuses this option.
+        tools.run("mount", "-t", "iso9660", "-o", options, _CHOSEN_DRIVE, _CD_ROM)
+    except Failure:
+        try:
+            tools.run("mount", "-t", "udf", "-o", _FOR_ROOT_ONLY, _CHOSEN_DRIVE, _CD_ROM)
+        except Failure as failure:
+            known = udev.properties(os.path.basename(os.path.realpath(_CHOSEN_DRIVE)))
+            if not known.get("ID_FS_LABEL", "").startswith(_DISPENSABLE):
+                raise Failure(f"cannot mount the CD-ROM; replace or detach it: {failure}") from None
 
 
 def _mount(disc: Disc) -> None:

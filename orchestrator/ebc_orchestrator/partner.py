@@ -135,7 +135,7 @@ def _mount_discs(choice: Choice, offline: bool) -> Table:
     problem = None
     with log.collecting_warnings() as warnings:
         try:
-            discs.mount_discs(choice)
+            discs.mount_discs(choice, is_boot=offline)
         except (Failure, OSError) as error:
             problem = describe_error(error)
     return {"offline": offline, "error": problem, "warnings": warnings}

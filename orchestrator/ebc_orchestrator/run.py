@@ -50,6 +50,8 @@ def gather_and_deliver(
             providers = [each for each in discover(choice) if each.role or not problem]
             tell = partial(_send_network, partner) if partner and is_boot else None
             runs = gather.run_all(providers, after_offline_pass=tell)
+            if partner and is_boot and (state.exists(state.GIVEN) or instance.known()):
+                partner.receive()  # Until then it may write to the records that we change next.
             found = instances.look_at(runs)
             if not found.is_new:
                 access.refuse_silence(runs)

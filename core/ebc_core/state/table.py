@@ -132,6 +132,7 @@ MEDIA = _stored(f"{_RUN}/media/", REBOOT, "Configuration discs, mounted by label
 CLOUD_INIT_RUN = _stored(
     "/run/cloud-init/", REBOOT, "The state and the facts, in cloud-init's words"
 )
+CD_ROM_MOUNTED = _stored(f"{_RUN}/cdrom", REBOOT, "Empty. The mount at `/media/cdrom` is ours.")
 STEPS_OF_THIS_BOOT = _stored(f"{_RUN}/once/", REBOOT, "The records of every-boot commands")
 REBOOT_PENDING = _stored(f"{_RUN}/reboot-pending", REBOOT, "Empty. The machine is going down.")
 VERDICT_SHOWN = _stored(f"{_RUN}/verdict-shown", REBOOT, "Empty. The console knows of the failure.")
