@@ -23,7 +23,6 @@ ethernets:
 AFTER = {"cloud-final.service": "multi-user.target", "cloud-init.target": "cloud-init.target"}
 UNIT = """[Unit]
 After={after}
-DefaultDependencies=no
 [Service]
 Type=oneshot
 ExecStart=sh -c 'cat /etc/hello /var/lib/cloud/instance/boot-finished >/run/after-{after}'
@@ -79,7 +78,8 @@ def test_the_owner_logs_in_and_finds_the_cloud_config_applied(
     boot = guest.boot(REPORT, cdroms=[seed], network=private, while_up=log_in)
     expected = ["web-1", "root", "CET", "from a file", "from a command in web-1"]
     *said, groups = answers.pop("cloud-init")
-    assert answers == dict.fromkeys(("debian", "deploy"), [*expected, "from vendor data"])
+    expected.append("from vendor data")
+    assert answers == {"debian": expected, "deploy": expected}
     assert [said[0].lstrip("."), *said[1:]] == [
         "status: done",
         "nocloud",
