@@ -63,7 +63,7 @@ def test_seal_finds_every_key_that_the_summary_counts(node):
     node.write("/etc/ssh/keys/al", f"{KEY}\n")
     node.write("/etc/ssh/more/al", f"{KEY} too\n")
     assert "al (1 SSH key)" in node.run("ebc-apply", "--summary").stdout
-    assert node.ebc("seal", "--dry-run").stdout.count("SSH key  al: SHA256:") == 2
+    assert node.ebc("seal", "--dry-run", code=1).stdout.count("SSH key  al: SHA256:") == 2
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ebc_apply import delivered, plan_report
 from ebc_apply.accounts import access
 from ebc_apply.accounts.databases import Database
+from ebc_apply.drift import Applied
 from ebc_apply.job import LISTED, Action, Job, run_phase
 from ebc_apply.plan_report import PathChange, PathState, PhasePlan, Step
 from ebc_apply.safe_mode import switch
@@ -38,7 +39,8 @@ def describe(table: Table, fetch: bool, choice: Choice | None) -> plan_report.Re
     job = Job(planned(table), state.SETTINGS, dry_run=True, planned_choice=choice, parse=planned)
     with planning.started() as plan, log.without_repeats():
         foreseen = plan.memory(Foreseen).changes
-        phases = [_plan(p, job, foreseen) for p in PHASES if p == FILES or p.has_work(table)]
+        applied = Applied(table, fetch)
+        phases = [_plan(p, job, foreseen, applied) for p in PHASES if p.must_run(table)]
         found, obstacles = access.examine(Tree())
     caveats = [*_caveats(parse(table), fetch, plan.unreadable), *map(_text, obstacles)]
     return plan_report.Report(phases, _described(found), caveats)
@@ -55,17 +57,19 @@ def _described(logins: list[access.Login]) -> list[plan_report.Login]:
     return [plan_report.Login(*each, each.can_use_sudo(), str(each)) for each in sorted(logins)]
 
 
-def _plan(phase: Phase, job: Job, changes: list[Change]) -> PhasePlan:
+def _plan(phase: Phase, job: Job, changes: list[Change], applied: Applied) -> PhasePlan:
     """Run a phase dry. The plan's trees add each change of a path to `changes`."""
     changes.clear()
     old_names = _Names()
     actions = delivered.files_phase(job) if phase == FILES else run_phase(phase, job)
     names = _Names()
+    actions = [each for each in actions if not applied.has_step(phase, each)]
     # What is only listed under --root is still done by the boot.
     actions = [Action(*a.what.split(" ", 1)) if a.action == LISTED else a for a in actions]
     of_paths = {(change.action, change.path) for change in changes}
     steps = [Step(*each, names.account(each)) for each in actions if each not in of_paths]
-    return PhasePlan(phase.name, steps, [names.change(each, old_names) for each in changes])
+    paths = [names.change(each, old_names) for each in changes if not applied.has_change(each)]
+    return PhasePlan(phase.name, steps, paths)
 
 
 class _Names:
@@ -155,7 +159,7 @@ def _caveats(settings: Settings, has_fetched: bool, unreadable: set[str]) -> lis
     if not has_fetched and any(user and user.ssh_import_ids for user in users):
         found.append("The keys of ssh-import-ids were not downloaded, and are not counted.")
     if any(isinstance(part, Download) and part.is_secret() for _, part in sources(provision)):
-        found.append("Secrets are not read, so each file that holds one is listed as changed.")
+        found.append("Secrets are not read, so one that has changed in its store is not listed.")
     if state.exists("/bin/sh") and not any(map(state.exists, _SSH_SERVERS)):
         found.append("The image has no SSH server, so keys work only if a package brings one.")
     closed = sorted(path for path in unreadable if unreadable.isdisjoint(ancestors(path)))

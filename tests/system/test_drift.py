@@ -94,3 +94,21 @@ def test_a_service_is_restarted_after_its_file_has_changed(machine, defer):
     assert machine.trace() == ["app.service two"]
     machine.sh(f"echo edited >/etc/app.service; {RERUN}")
     assert machine.trace() == ["app.service two"]
+
+
+def test_what_a_plan_cannot_read_is_no_drift_while_it_is_as_it_was_written(node):
+    def changes(code):
+        return node.ebc("plan", "--exit-code", code=code).stdout
+
+    node.link_providers("20-local-user-data")
+    node.write("/etc/credstore/db", "one", 0o600)
+    given = 'files."/etc/db".contents.source = "credential:db"\ngrow-root = true'
+    node.write(USER_DATA, f"[settings.provision]\n{given}")
+    assert "/etc/db" in (first := changes(3)) and "the root" in first
+    node.ebc("boot")
+    changes(0)
+    node.write("/etc/db", "two", 0o600)
+    assert "/etc/db" in changes(3)
+    node.ebc("rerun")
+    node.write(USER_DATA, f'[settings.provision]\n{given}\nswap."/swap".size = "1G"')
+    assert "/swap" in changes(3)
