@@ -6,7 +6,7 @@ from ebc_core.runtime.errors import Failure
 from support.cloud_config import translated
 
 LUN = "/dev/disk/azure/scsi1/lun0"
-SCRATCH = "/dev/disk/azure/resource-part1"
+SCRATCH = "/dev/disk/platform/ephemeral0-part1"  # Only a boot knows the real one.
 CLUSTER_API = f"""
 disk_setup:
   {LUN}: {{table_type: gpt, layout: true, overwrite: false}}
@@ -58,7 +58,7 @@ TRANSLATED = {
     "mounts: [['files.test:/x.1', /a, nfs, defaults]]": {
         "mounts": {"/a": {"device": "files.test:/x.1", "format": "nfs", "optional": True}}
     },
-    "mounts: [[sdb, /a], [sdb, null], [ephemeral0, null]]": {},
+    "mounts: [[sdb, /a], [sdb, null], [ephemeral0, null]]": {"scratch-mount": False},
     "swap: {size: 2147483648}": {"swap": {"/swap.img": {"size": "2097152K", "optional": True}}},
     "swap: {filename: /s, size: auto, maxsize: 2G}": {
         "swap": {"/s": {"size-of-memory": True, "size": "2G", "optional": True}}
@@ -72,7 +72,7 @@ TRANSLATED = {
                 "label": "etcd",
                 "options": ["-E", "lazy_itable_init=1"],
             },
-            SCRATCH: {"format": "ext4", "replaces": "ntfs", "optional": True},
+            SCRATCH: {"format": "ext4", "replaces": "ntfs"},
         },
         "mounts": {
             "/var/lib/etcddisk": {"device": "LABEL=etcd", "format": "auto", "optional": True}
@@ -107,8 +107,3 @@ def test_a_refusal_names_the_line(text):
     with pytest.raises(Failure) as caught:
         translated(text)
     assert REFUSED[text] in str(caught.value) and "line 2" in str(caught.value)
-
-
-def test_a_platforms_name_for_a_disk_is_not_guessed(capfd):
-    assert translated("mounts: [[ephemeral1, /a]]") == {}
-    assert "give its path in `device_aliases`" in capfd.readouterr().err

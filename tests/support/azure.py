@@ -2,20 +2,24 @@
 
 import base64
 from xml.etree import ElementTree
+from xml.sax.saxutils import escape
 
 DISC = "/run/early-boot-config/media/rd_rdfe_stable.161212-1209"
 
 
-def environment(custom_data=b""):
+def environment(custom_data=b"", password="CANARY", further=""):
     """The disc's ovf-env.xml."""
+    further += f"<UserPassword>{escape(password)}</UserPassword>" if password else ""
     return (
         '\ufeff<?xml version="1.0" encoding="utf-8"?>\r\n'
         '<Environment xmlns="http://schemas.dmtf.org/ovf/environment/1"'
         ' xmlns:wa="http://schemas.microsoft.com/windowsazure"><wa:ProvisioningSection>'
         '<LinuxProvisioningConfigurationSet xmlns="http://schemas.microsoft.com/windowsazure">'
-        "<UserName>azureuser</UserName><UserPassword>CANARY</UserPassword>"
+        f"<HostName>web</HostName><UserName>azureuser</UserName>{further}"
         f"<CustomData>{base64.encodebytes(custom_data).decode()}</CustomData>"
-        "</LinuxProvisioningConfigurationSet></wa:ProvisioningSection></Environment>"
+        "</LinuxProvisioningConfigurationSet></wa:ProvisioningSection>"
+        "<wa:PlatformSettingsSection><wa:PlatformSettings/></wa:PlatformSettingsSection>"
+        "</Environment>"
     )
 
 

@@ -13,6 +13,10 @@ def guestinfo(node, values, tool="vmware-rpctool"):
         tool,
         f"""{shift}
         [ $# = 1 ] || exit 2
+        case $1 in "info-set "*)
+            rest=${{1#info-set }}
+            printf %s "${{rest#* }}" >"{node / "guestinfo"}/${{rest%% *}}"; exit;;
+        esac
         file="{node / "guestinfo"}/${{1#info-get }}"
         [ -f "$file" ] || {{ echo "No value found" >&2; exit 1; }}
         cat "$file"; echo""",

@@ -6,6 +6,7 @@ from ebc_apply.disks import duties, growth
 from ebc_apply.job import LISTED, Action, Job
 from ebc_core import state
 from ebc_core.runtime import log, node
+from ebc_core.settings.tree import lookup
 
 
 def apply(job: Job) -> list[Action]:
@@ -18,6 +19,10 @@ def apply(job: Job) -> list[Action]:
 
 def _apply(job: Job) -> list[Action]:
     provision = growth.without_what_is_disabled(job.settings.provision)
+    if disks := lookup(job.settings.platform, "disks"):
+        from ebc_apply.disks import unasked  # Most nodes have one disk.
+
+        provision = unasked.added(provision, disks)
     grow_root = partial(_grow_root, provision.grow_root, job.dry_run)
     if not provision.has("storage"):
         return grow_root()

@@ -1,6 +1,7 @@
 """The settings that are about scratch disks, which a platform may hand back empty at any boot."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -22,14 +23,17 @@ MODELS = (
 )
 
 
-def part_of(storage: Provision, draft: Draft) -> Provision:
-    """Return the settings for scratch disks and all that stands on them, without any wipe."""
-    names = {name for name, each in storage.filesystems.items() if each.scratch}
+def part_of(storage: Provision, draft: Draft, named: Sequence[str] = ()) -> Provision:
+    """Return the settings for scratch disks and all that stands on them, without any wipe.
+
+    `named` has the devices that the platform calls scratch disks.
+    """
+    names = {name for name, each in storage.filesystems.items() if each.scratch} | set(named)
     names |= {re.sub(r"-part\d+$", "", name) for name in names}
 
     def is_scratch(name: str) -> bool:
         stems = {name, re.sub(r"-part\d+$", "", name), re.sub(r"p?\d+$", "", name)}
-        if name.startswith(LINKS) or name in names or not stems.isdisjoint(disks):
+        if name.startswith(LINKS) or name in names or not stems.isdisjoint((*disks, *named)):
             return True
         with suppress(Failure):  # A label that two devices have.
             device = draft.find(name) or draft.find(re.sub(r"-part\d+$", "", name))

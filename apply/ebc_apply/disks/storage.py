@@ -81,13 +81,14 @@ def apply(storage: Provision, dry_run: bool, grow_root: Callable[[], list[Action
     return actions + filling.grow(plan.volumes, dry_run)
 
 
-def catch_up(storage: Provision) -> list[Action]:
+def catch_up(storage: Provision, scratch_disks: Sequence[str] = ()) -> list[Action]:
     """Do a later boot's share: make the scratch disks again, and grow the rest into its room."""
     memory, machine = state.read_struct(state.DISKS, Memory) or Memory(), probing.machine({})
     planner.spend_cloud_inits_wipes(machine, memory)
     if memory.wiped:
         state.write_struct(state.DISKS, memory)
-    transient, actions = scratch.part_of(storage, Draft(machine, memory, str, False)), []
+    draft = Draft(machine, memory, str, False)
+    transient, actions = scratch.part_of(storage, draft, scratch_disks), []
     try:
         if _needs_work(transient):
             actions += apply(transient, False, list)

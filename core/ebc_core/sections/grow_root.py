@@ -1,8 +1,8 @@
-"""`provision.grow-root`. Most cloud images have it, and no other setting for disks."""
+"""`provision.grow-root` and the platform's disks. Most cloud images set no more for disks."""
 
 from typing import Literal
 
-from ebc_core.schema.base import Closed
+from ebc_core.schema.base import AbsolutePath, Closed
 
 PHASE = "disks"
 
@@ -10,3 +10,7 @@ PHASE = "disks"
 class Keys(Closed, frozen=True):
     grow_root: bool | Literal["partition", "filesystem"] = False
     """Grow the root's partition and file system, or only one of them, into the free space."""
+    scratch_mount: AbsolutePath | bool = False
+    """Where the platform's scratch disk is mounted, if nothing else uses it. True is /mnt."""
+    platform_swap: bool = False
+    """Use the swap disk that the platform gives."""

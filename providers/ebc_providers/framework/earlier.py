@@ -7,6 +7,7 @@ from ebc_core import state
 from ebc_core.runtime import limits
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table, lookup
+from ebc_core.state import instance
 
 _CLOUD_INITS_RECORD = "/var/lib/cloud/data/instance-id"
 
@@ -43,9 +44,7 @@ def instance_id(variant: str) -> str:
 
 def has_moved() -> bool:
     """Tell whether the settings were delivered on another machine, or their record is damaged."""
-    from ebc_core.state.delivered import read_delivery  # It loads msgspec, which is slow.
-
     try:
-        return read_delivery().has_moved()
+        return instance.has_moved((state.read_record(state.DELIVERY) or {}).get("machine", {}))
     except Failure:
         return True

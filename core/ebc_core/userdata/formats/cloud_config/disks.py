@@ -5,12 +5,11 @@ from importlib import import_module
 from types import ModuleType
 
 from ebc_core.settings.tree import Table, clean_path, lookup
+from ebc_core.userdata.formats.cloud_config import platform_disks
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
 
-# Azure's udev rules make this link. Other platforms name their scratch disks only in metadata.
-_SCRATCH_DISK = "/dev/disk/azure/resource"
-_PLATFORM_NAME = r"(?:ephemeral|ebs)[0-9]+|ami|root|swap"
+_UNASKED = {"ephemeral": "scratch-mount", "ephemeral0": "scratch-mount", "swap": "platform-swap"}
 _KERNEL_NAME = r"x?[shv]d[a-z]+[0-9]*|sr[0-9]+|nvme[0-9]+n[0-9]+(?:p[0-9]+)?"
 _TAGS = ("/dev/", "LABEL=", "UUID=", "PARTLABEL=", "PARTUUID=")
 # By sgdisk's codes. An MBR type is the first half of one.
@@ -53,7 +52,7 @@ def disk_setup(config: Fields, out: Translation) -> None:
         if not layout.raw or layout.as_flag() is False:
             value.note("has no layout, so it is not partitioned")
             continue
-        if (device := _device(name, value, config)) is None:
+        if (device := _device(name, value, config, out)) is None:
             continue
         disk: Table = {"table": table} | _optional(device, out)
         if layout.raw != "remove":
@@ -92,7 +91,7 @@ def fs_setup(config: Fields, out: Translation) -> None:
             *("device", "partition", "filesystem", "label"),
             *("overwrite", "replace_fs", "extra_opts", "cmd"),
         )
-        if (device := _device(fields.required("device").text(), item, config)) is None:
+        if (device := _device(fields.required("device").text(), item, config, out)) is None:
             continue
         entry, partition = _optional(device, out), fields["partition"]
         if re.search("-part[0-9]+$", device):
@@ -145,10 +144,12 @@ def mounts(config: Fields, out: Translation) -> None:
             lines.append((item, line))
         else:  # Without a mount point, it cancels the earlier lines for its device.
             lines = [earlier for earlier in lines if earlier[1][0] != line[0]]
+            if unasked := _UNASKED.get(line[0]):
+                out.put(item, unasked, to=False)
     for item, (name, point, kind, options) in lines:
-        if (source := _device(name, item, config, is_needed=False)) is None:
+        if (source := _device(name, item, config, out, is_needed=False)) is None:
             continue
-        if source == _SCRATCH_DISK or _is_partitioned(source, out):
+        if source == platform_disks.AZURE or _is_partitioned(source, out):
             source += "-part1"
         words = (options or "defaults,nofail").split(",")
         # A file server's client is often among the packages, which are installed later.
@@ -197,19 +198,18 @@ def swap(config: Fields, out: Translation) -> None:
     out.put(config["swap"], "swap", fields["filename"].text() or "/swap.img", to=entry)
 
 
-def _device(name: str, place: Value, config: Fields, is_needed: bool = True) -> str | None:
+def _device(
+    name: str, place: Value, config: Fields, out: Translation, is_needed: bool = True
+) -> str | None:
     """The path for an alias, a short name or NAME.PARTITION. None for one that we cannot know."""
     aliases = {key: value.text() for key, value in config["device_aliases"].entries().items()}
     base, _, number = name.rpartition(".")
     if not number.isdigit() or name.startswith(_TAGS[1:]) or "/" in base.removeprefix("/dev/"):
         base, number = name, ""
     path = aliases.get(base, base)
-    if path == "ephemeral0":
-        place.note(f"takes ephemeral0 to be {_SCRATCH_DISK}; `device_aliases` can change that")
-        path = _SCRATCH_DISK
-    elif re.fullmatch(_PLATFORM_NAME, path):
-        place.ignore(f"the platform's name {path} is not known; give its path in `device_aliases`")
-        return None
+    if re.fullmatch(platform_disks.NAME, path):
+        if not (path := platform_disks.path_of(path, place, out) or ""):
+            return None
     elif re.fullmatch(_KERNEL_NAME, path):
         path = f"/dev/{path}"
     elif not path.startswith("/dev/"):
@@ -221,7 +221,7 @@ def _device(name: str, place: Value, config: Fields, is_needed: bool = True) -> 
 
 def _optional(device: str, out: Translation) -> Table:
     """Many sizes of machine have no scratch disk, and a vendor's data serves all sizes."""
-    may_be_absent = device.startswith(_SCRATCH_DISK) or out.context.origin.is_vendor_data
+    may_be_absent = device.startswith(platform_disks.AZURE) or out.context.origin.is_vendor_data
     return {"optional": True} if may_be_absent else {}
 
 
