@@ -1,0 +1,365 @@
+"""Each later boot of a machine that follows its instance: reboots, edits, clones and new links."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from ebc_core import state
+from support.credentials import hash_with
+from support.instances import CLOUD, KEYS, SEED, Machine, key, mac
+from support.kills import cut_short
+from support.node import USER_DATA, Node
+from support.platforms import PLATFORMS, URL
+from support.servers import free_port
+
+ALICE = ["alice"], "alice", "kept", {1: 7}
+BROKEN = "timezone: [\n"
+
+
+def booted(node, id="one", **seed):
+    machine = Machine(node)
+    machine.seed(id, "alice", **{"addresses": {1: 7}} | seed)
+    assert "command" in machine.run().stdout
+    machine.take_identity()
+    return machine
+
+
+@pytest.fixture
+def machine(node):
+    return booted(node)
+
+
+def files_of(node):
+    paths = (path for path in node.root.rglob("*") if path.is_file())
+    return {path: path.stat().st_mtime_ns for path in paths if "/run/" not in str(path)}
+
+
+def test_an_ordinary_reboot_reads_no_user_data_and_writes_nothing(node):
+    machine = Machine(node)
+    machine.seed("one", "alice", addresses={1: 7})
+    node.write(f"{SEED}/user-data", f"#cloud-config\nssh_authorized_keys: [{key('alice')}]\n")
+    machine.run()
+    machine.seed("one", "bob", BROKEN, {1: 8})
+    before = files_of(node)
+    assert machine.run().stdout == ""
+    assert files_of(node) == before
+
+
+@pytest.mark.parametrize("hardware", [{}, {"uuid": 2}, {"uuid": 2, "links": [2]}])
+@pytest.mark.parametrize("silence", ["ejected", "unreadable"])
+def test_silence_never_makes_a_new_instance(machine, hardware, silence):
+    machine.eject()
+    if silence == "unreadable":
+        machine.node.write(f"{SEED}/meta-data", "instance-id: [")
+    machine.move(**hardware)
+    machine.run(code=int(bool(hardware)))
+    assert machine.state() == (*ALICE[:3], {1: 7} | ({2: "DHCP"} if "links" in hardware else {}))
+    machine.run("rerun", code=1)
+    assert machine.state()[:3] == ALICE[:3]
+    machine.seed("two", "bob")
+    machine.run()
+    assert machine.state()[:3] == (["bob"], "bob", "renewed" if hardware else "kept")
+
+
+def test_the_same_id_on_other_hardware_is_the_same_instance(machine):
+    machine.move(uuid=2, links=[2])
+    machine.seed("one", "bob", addresses={2: 8})
+    machine.run()
+    assert machine.state() == (*ALICE[:3], {2: 8})
+    machine.seed("two", "bob", addresses={2: 8})
+    machine.run()
+    assert machine.state() == (["bob"], "bob", "kept", {2: 8})
+
+
+@pytest.mark.parametrize("command", ["boot", "rerun"])
+@pytest.mark.parametrize(
+    ("hardware", "identity"),
+    [
+        ({}, "kept"),
+        ({"links": [1, 3]}, "kept"),
+        ({"uuid": 2}, "renewed"),
+        ({"links": [2]}, "renewed"),
+    ],
+)
+def test_a_new_id_renews_the_identity_only_on_other_hardware(machine, command, hardware, identity):
+    link = hardware.get("links", [1])[0]
+    machine.move(**hardware)
+    machine.seed("two", "bob", addresses={link: 8})
+    machine.run(command)
+    assert machine.state() == (["bob"], "bob", identity, {link: 8})
+    machine.take_identity()
+    machine.run()
+    assert machine.identity() == "kept"
+
+
+def test_hardware_without_a_uuid_is_unknown(node):
+    machine = Machine(node)
+    shutil.rmtree(node / "/sys/class/dmi")
+    for id, owner in (("one", "alice"), ("two", "bob")):
+        machine.take_identity()
+        machine.seed(id, owner)
+        machine.run()
+    assert machine.state() == (["bob"], "bob", "renewed", {1: "DHCP"})
+
+
+@pytest.mark.parametrize("source", ["a seed without an id", "a file"])
+def test_the_uuid_serves_where_there_is_no_id(node, source):
+    machine = Machine(node)
+
+    def boot_as(owner):
+        machine.seed(None, owner)
+        if source == "a file":
+            node.write(USER_DATA, machine.read(f"{SEED}/user-data"))
+            machine.eject()
+        machine.run()
+
+    boot_as("alice")
+    machine.take_identity()
+    machine.move(links=[2])
+    boot_as("bob")
+    assert machine.state() == (*ALICE[:3], {2: "DHCP"})
+    machine.move(uuid=2)
+    boot_as("bob")
+    assert machine.state() == (["bob"], "bob", "renewed", {2: "DHCP"})
+
+
+@pytest.mark.parametrize("flaw", [BROKEN, "mounts: 7\n", "ca_certs: {trusted: [x]}\n"])
+def test_an_edit_that_fails_costs_nothing_and_is_tried_again(machine, flaw):
+    machine.seed("two", "bob", flaw, {1: 8})
+    machine.run(code=1)
+    assert machine.state() == ALICE
+    machine.seed("two", "bob", addresses={1: 8})
+    machine.run()
+    assert machine.state() == (["bob"], "bob", "kept", {1: 8})
+
+
+def test_a_clone_whose_user_data_fails_opens_only_to_its_own_owner(machine):
+    machine.move(uuid=2, links=[2])
+    machine.seed("two", "bob", BROKEN, {2: 8})
+    assert "SAFE MODE" in machine.run(code=1).stderr
+    assert machine.state() == (["bob"], "alice", "renewed", {2: 8})
+
+
+def test_a_clone_keeps_the_host_keys_if_its_user_data_says_so(machine):
+    machine.move(uuid=2)
+    machine.seed("two", "bob", "ssh_deletekeys: false\n")
+    machine.run()
+    assert machine.read("/etc/ssh/ssh_host_ed25519_key") and not machine.read("/etc/machine-id")
+
+
+@pytest.mark.as_root
+def test_a_clone_loses_a_password_that_its_original_has_changed(node):
+    machine = booted(node, more="password: first\n")
+    node.write("/etc/shadow", f"core:{hash_with('changed')}:1::::::\n")
+    machine.move(uuid=2)
+    machine.seed("two", "bob")
+    machine.run()
+    assert "$" not in machine.read("/etc/shadow")
+
+
+@pytest.mark.parametrize("command", ["boot", "rerun"])
+def test_without_the_setting_only_a_gather_on_a_moved_disk_renews_anything(node, command):
+    machine = Machine(node)
+    node.write("/etc/early-boot-config/user-data.d/10-cloud.toml", machine.read(CLOUD))
+    node.write(
+        "/etc/early-boot-config/user-data.d/30.toml", "settings.provision.follow-instance = false"
+    )
+    machine.seed("one", "alice", addresses={1: 7})
+    machine.run()
+    machine.take_identity()
+    machine.move(uuid=2)
+    machine.seed("two", "bob", addresses={1: 7})
+    assert "has moved" in machine.run(code=1).stderr
+    assert machine.state() == ALICE
+    if command == "boot":
+        machine.run("reset")
+    machine.run(command)
+    assert machine.state() == (["bob"], "bob", "renewed", {1: 7})
+
+
+def test_user_data_cannot_turn_it_on(node):
+    node.write(USER_DATA, "settings.provision.follow-instance = true")
+    assert "has no effect in user data" in node.ebc("--variant=metal", "boot").stderr
+    assert not (node / state.FOLLOWING).exists()
+
+
+def test_a_link_that_is_attached_later_gets_the_platforms_settings(machine):
+    machine.move(links=[1, 2])
+    machine.seed("one", "bob", addresses={1: 7, 2: 8})
+    machine.run()
+    assert machine.state() == (*ALICE[:3], {1: 7, 2: 8})
+
+
+def test_a_new_mac_address_gets_the_fallback(node):
+    machine = booted(node, addresses={})
+    machine.move(links=[2])
+    machine.run()
+    assert machine.state() == (*ALICE[:3], {2: "DHCP"})
+
+
+def test_a_clone_with_a_clusters_keys_keeps_its_services_down(machine):
+    machine.node.write(state.CLUSTER_SYNC, '{"version": 1}')
+    machine.move(uuid=2, links=[2])
+    machine.seed("two", "bob")
+    machine.run(code=1)
+    assert machine.state() == (["bob"], "bob", "renewed", {2: "DHCP"})
+    assert "a cluster's keys" in machine.run("status", code=1).stdout
+    for command in ("prepare", "reconcile", "bootstrap", "watch"):
+        assert "a cluster's keys" in machine.node.run("ebc-cluster", command, code=1).stderr
+    (machine.node / state.CLUSTER_CLONED).unlink()
+    machine.run("status")
+
+
+def test_a_machine_of_the_last_release_stays_as_it_is_and_is_followed(machine):
+    for name in (state.INSTANCE, state.FOLLOWING):
+        (machine.node / name).unlink()
+    machine.seed("one", "bob", addresses={1: 8})
+    machine.run()
+    assert machine.state() == ALICE
+    machine.seed("two", "bob", addresses={1: 8})
+    machine.run()
+    assert machine.state() == (["bob"], "bob", "kept", {1: 8})
+
+
+def _marked(name):
+    return pytest.param(name, marks=[] if name == "aws" else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("name", [_marked(name) for name in PLATFORMS if name != "lxd"])
+def test_a_service_is_asked_only_on_other_hardware(node, serve, name):
+    if name == "scaleway" and os.geteuid():
+        pytest.skip("a source port below 1024 needs root")
+    machine, platform = Machine(node, name), PLATFORMS[name]
+    node.dmi(**platform.dmi)
+    first, second = platform.facts["instance-id"], "4711"
+
+    def launch(id, owner):
+        handle = platform.service(
+            f'settings.provision.files."/etc/owner".contents = "{owner}"'.encode()
+        )
+
+        def with_the_id(request):
+            status, body = handle(request)
+            text = body if isinstance(body, str) else body.decode()
+            return status, text.replace(first, id)
+
+        node.env |= {URL: (server := serve(with_the_id)).url, "AWS_EC2_METADATA_DISABLED": ""}
+        return server
+
+    launch(first, "alice")
+    machine.run()
+    machine.take_identity()
+    server = launch(second, "bob")
+    machine.run()
+    assert (server.requests, machine.state()[1:3]) == ([], ("alice", "kept"))
+    machine.move(uuid=2, links=[2])
+    node.env |= {URL: f"http://127.0.0.1:{free_port()}", "EARLY_BOOT_CONFIG_TIMEOUT": "0.1"}
+    machine.run(code=1)
+    assert machine.state()[1:] == ("alice", "kept", {2: "DHCP"})
+    del node.env["EARLY_BOOT_CONFIG_TIMEOUT"]
+    launch(second, "bob")
+    machine.run()
+    assert machine.state()[1:3] == ("bob", "renewed")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("hardware", "identity"), [({}, "kept"), ({"uuid": 2}, "renewed")])
+def test_the_next_boot_finishes_what_a_kill_has_cut_short(machine, tmp_path, hardware, identity):
+    machine.move(**hardware)
+    machine.seed("two", "bob", addresses={1: 8})
+    original = machine.node.root
+    for count in range(1000):
+        machine.node = Node(shutil.copytree(original, tmp_path / str(count), symlinks=True))
+        done = cut_short(machine.node, count, "early-boot-config", "--variant=nocloud", "boot")
+        machine.run()
+        assert machine.state() == (["bob"], "bob", identity, {1: 8}), count
+        assert json.loads(machine.read(state.INSTANCE))["generation"] == 1, count
+        if done.returncode == 0:
+            break
+    assert count > 20
+
+
+CLOUD_INITS_NETWORK = "/etc/systemd/network/10-cloud-init-eth0.network"
+
+
+@pytest.fixture
+def in_service(node):
+    """cloud-init has set this machine up, and the packages were then swapped on it."""
+    machine = Machine(node)
+    machine.seed("one", "alice", "bootcmd: [uptime]\n", {1: 7})
+    machine.take_identity()
+    node.write("/var/lib/cloud/data/instance-id", "one\n")
+    node.write(KEYS, f"{key('alice')}\n{key('colleague')}\n")
+    node.write("/etc/owner", "edited since")
+    node.write(
+        CLOUD_INITS_NETWORK, f"[Match]\nMACAddress={mac(1)}\n[Network]\nAddress=192.0.2.7/24"
+    )
+    (node / "/run/systemd/system").mkdir(parents=True)
+    (node / "/proc/1").mkdir(parents=True)
+    (node / "/proc/1/root").symlink_to("/")
+    node.run("ebc-apply", "--installed")
+    return machine
+
+
+AS_CLOUD_INIT_LEFT_IT = ["alice", "colleague"], "edited since", "kept", {}
+
+
+@pytest.mark.parametrize("seed", ["there", "ejected", "broken", "purged"])
+def test_taking_over_changes_nothing_and_runs_only_what_is_for_every_boot(in_service, seed):
+    node = in_service.node
+    if seed == "ejected":
+        in_service.eject()
+    elif seed == "broken":
+        in_service.seed("one", "alice", BROKEN)
+    elif seed == "purged":
+        shutil.rmtree(node / "/var/lib/cloud")
+    before = {path: at for path, at in files_of(node).items() if "/var/" not in str(path)}
+    for _ in range(2):
+        listed = in_service.run().stdout
+        assert ("bootcmd" in listed, "runcmd" in listed) == (seed in ("there", "purged"), False)
+        assert {p: at for p, at in files_of(node).items() if "/var/" not in str(p)} == before
+    assert in_service.run("status").stdout.startswith("degraded" if seed == "broken" else "ok")
+    in_service.seed("one", "alice", addresses={1: 7})
+    assert "runcmd" not in in_service.run("rerun").stdout
+    assert in_service.state() == (["alice", "colleague"], "alice", "kept", {1: 7})
+
+
+@pytest.mark.parametrize("boots_first", [True, False])
+@pytest.mark.parametrize(("hardware", "identity"), [({}, "kept"), ({"uuid": 2}, "renewed")])
+def test_a_new_instance_after_the_swap(in_service, boots_first, hardware, identity):
+    if boots_first:
+        in_service.run()
+        assert in_service.state() == AS_CLOUD_INIT_LEFT_IT
+    in_service.move(**hardware)
+    in_service.seed("two", "bob", addresses={1: 8})
+    assert "runcmd" in in_service.run().stdout
+    owners = ["colleague", "bob"] if boots_first else ["alice", "colleague", "bob"]
+    assert in_service.state() == (owners, "bob", identity, {1: 8})
+    assert not in_service.read(CLOUD_INITS_NETWORK)
+
+
+@pytest.mark.parametrize(
+    ("recorded", "id", "is_new"),
+    [
+        ("one", "one", False),
+        ("ONE", "one", False),
+        ("one", "two", True),
+        ("one", None, True),
+        ("nocloud", None, False),
+        ("nocloud", "two", True),
+    ],
+)
+def test_an_image_whose_packages_were_swapped_offline(in_service, recorded, id, is_new):
+    shutil.rmtree(in_service.node / state.DIRECTORY)
+    in_service.node.write("/var/lib/cloud/data/instance-id", recorded)
+    in_service.seed(id, "bob")
+    in_service.run()
+    assert in_service.state()[1:3] == (("bob", "renewed") if is_new else ("edited since", "kept"))
+
+
+def test_reset_asks_for_a_first_boot_all_the_same(in_service):
+    in_service.run("reset")
+    assert "runcmd" in in_service.run().stdout
+    assert in_service.state()[1:3] == ("alice", "kept")
