@@ -39,7 +39,7 @@ def preload(path: str) -> None:
         with suppress(ImportError):  # The provider will meet it again, and report it.
             import_module("ebc_providers.framework.launcher")
             module = import_module(f"ebc_providers.sources.{source[1].decode()}")
-            for name in getattr(module, "PRELOAD", ()):
+            for name in (*getattr(module, "PRELOAD", ()), *getattr(module, "preload", list)()):
                 import_module(name)
 
 

@@ -28,7 +28,7 @@ ask short cloud-init status --wait
 ask long cloud-init status --long
 ask json cloud-init status --format json
 ask nobody setpriv --reuid 65534 cloud-init status --format json
-ask query cloud-init query -f '{{ v1.instance_id }} {{ ds.meta_data.local_hostname }} {{ platform }}'
+ask query cloud-init query -f '{{ v1.instance_id }} {{ ds.meta_data.local_hostname }} {{platform}}'
 ask missing cloud-init query v1.nothing
 ask userdata cloud-init query userdata
 ask id cat /var/lib/cloud/data/instance-id

@@ -5,6 +5,7 @@ Nothing here parses them, so a boot that has no use for them loads no YAML.
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from ebc_core.runtime import drop_ins, limits, node
@@ -30,6 +31,11 @@ def files() -> list[str]:
     paths = [_MAIN, *(f"{_MAIN}.d/{name}" for name in names if name.endswith(".cfg"))]
     present = [path for path in paths if os.path.isfile(node.path(path))]
     return present if present and is_ours() else []
+
+
+def just_over(drop_in_paths: Iterable[str]) -> str:
+    """Return the drop-in with -cloud's defaults, which these files beat, or "" if there is none."""
+    return next((path for path in drop_in_paths if path.endswith("/10-cloud.toml")), "")
 
 
 def mentions(key: str) -> bool:

@@ -6,6 +6,12 @@ from ebc_core.runtime.drop_ins import USER_DATA_FOLDERS, user_data_files
 from ebc_providers.framework.results import Found, from_documents, from_file
 
 
+def preload() -> list[str]:
+    """Return what to import before the fork. A cloud-config in the user data then shares it."""
+    names = ("image_layer", "users", "system") if etc_cloud.files() else ()
+    return [f"ebc_core.userdata.formats.cloud_config.{name}" for name in names]
+
+
 def drop_ins() -> Found | None:
     """Read every file in early-boot-config/user-data.d, under /usr/lib and /etc, in name order.
 
@@ -28,7 +34,7 @@ def _of_etc_cloud(documents: dict[str, bytes]) -> tuple[str, Found] | None:
         return None
     from ebc_core.userdata.formats.cloud_config import image_layer  # It loads YAML and the schema.
 
-    below = next((path for path in documents if path.endswith("/10-cloud.toml")), "")
+    below = etc_cloud.just_over(documents)
     return (below, Found(settings, "/etc/cloud")) if (settings := image_layer.settings()) else None
 
 

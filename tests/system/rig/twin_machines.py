@@ -118,13 +118,18 @@ class Machine:
     def __truediv__(self, name):
         return self._root / name.lstrip("/")
 
-    def write(self, name, content):
+    def write(self, name, content, mode=None):
         path = self / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
+        if mode:
+            path.chmod(mode)
 
-    def boot(self):
-        return self._sh(f"exec 2>&1\n{_OUR_BOOT if self._is_ours else _THEIR_BOOT}")
+    def read(self, name):
+        return (self._root / name.lstrip("/")).read_text()
+
+    def boot(self, then=""):
+        return self._sh(f"exec 2>&1\n{_OUR_BOOT if self._is_ours else _THEIR_BOOT}{then}")
 
     def _sh(self, script):
         program = REPOSITORY if self._is_ours else peers.cloud_init()
