@@ -14,6 +14,7 @@ from ebc_core.logins.keys import START
 from ebc_core.settings.tree import KeyPath
 
 HIDDEN = "<hidden>"
+_PLAIN_IN_COMMANDS = (("when",), ("before",), ("unless",), ("on-failure",))
 _SECRET_KEY = re.compile(
     r"token|passw|passphrase|secret|credential|(?<!^bootstrap-)commands$"
     r"|^(contents|append|dropins|headers|auth|authorization|cookie|config|conf|psk|pin)$"
@@ -77,7 +78,7 @@ def masked(path: KeyPath, value: Any) -> Any:
         ("fetch",),
         ("default-user",),
     )
-    if path[:2] == ("provision", "commands") and path[3:] in (("when",), ("on-failure",)):
+    if path[:2] == ("provision", "commands") and path[3:] in _PLAIN_IN_COMMANDS:
         return value
     if path[:3] == ("provision", "power", "condition"):
         return HIDDEN

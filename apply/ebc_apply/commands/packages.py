@@ -1,6 +1,5 @@
 """Installing packages with apt or dnf, waiting out a lock or a mirror that is down."""
 
-import itertools
 import os
 import platform
 import re
@@ -11,7 +10,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from ebc_apply.commands import power, repositories
+from ebc_apply.commands import apt_trust, power, repositories
 from ebc_apply.job import Action, Job
 from ebc_apply.steps import process, runner
 from ebc_apply.steps.process import ProgramFailed
@@ -85,10 +84,7 @@ def _configure_apt(job: Job, apt: Apt) -> None:
 def install(job: Job, names: list[str]) -> None:
     """Install the packages of a command. Of NAME|OTHER, the first that can be installed counts."""
     manager = _Manager(job)
-    try:
-        manager.update()
-    except ProgramFailed as failure:  # Another repository may have the packages.
-        log.advise(f"going on with the index as it is: {failure}")
+    manager.try_to_update()  # If one repository fails, another may have the packages.
     choices = [name.split("|") for name in names]
     rest = [last for *first, last in choices if not any(map(manager.try_to_install, first))]
     if rest:
@@ -129,12 +125,13 @@ def _apply(job: Job, wanted: Packages) -> None:
     if unused:
         log.warn(f"packages.{other} is not applied, since this system uses {manager.tool}")
     failures: list[Failure] = []
-    work: list[Callable[[], None]] = []
+    work: list[Callable[[], object]] = []
     if manager.is_apt:
         passed_over = failures if wanted.on_failure == "continue" else None
         archives = repositories.write_apt(wanted.apt, job.settings.provision.fetch, passed_over)
         add = partial(manager.call, "add-apt-repository", "--yes", "--no-update")
         work += [partial(add, archive) for archive in archives]
+        work.append(partial(apt_trust.settle, job.settings.provision, manager.try_to_update))
     else:
         repositories.write_dnf(wanted.dnf)
     work += [manager.update] if _needs_index(wanted) else []
@@ -167,8 +164,15 @@ class _Manager:
             raise Failure("neither apt-get nor dnf is installed; add the packages to the image")
         self.tool, self.is_apt = tool, tool == "apt-get"
 
-    def update(self) -> None:
-        self._do("update" if self.is_apt else "makecache")
+    def update(self) -> bytes:
+        return self._do("update" if self.is_apt else "makecache")
+
+    def try_to_update(self) -> bytes:
+        """Return the end of what an update says, even if it fails."""
+        try:
+            return self.update()
+        except ProgramFailed as failure:
+            return failure.tail
 
     def upgrade(self) -> None:
         self._do("dist-upgrade" if self.is_apt else "upgrade")
@@ -192,12 +196,13 @@ class _Manager:
         # Without the plug-in, the exit code is the same as for "yes".
         return b"Reboot is required" in process.run(self.tool, arguments, self._variables).tail
 
-    def call(self, tool: str, *arguments: str, title: str = "") -> None:
+    def call(self, tool: str, *arguments: str, title: str = "") -> bytes:
         """Try until it works, fails for good, or has met passing trouble for the whole timeout."""
         if (program := tools.find(tool)) is None:
             raise Failure(f"{tool} is not installed; add it to the image")
-        title, deadline = title or tool, None
-        for attempt in itertools.count(1):
+        title, deadline, attempt = title or tool, None, 0
+        while True:
+            attempt += 1
             result = process.run(title, [program, *arguments], self._variables)
             if result.code and attempt == 1 and b"dpkg was interrupted" in result.tail:
                 self.call("dpkg", "--force-confdef", "--force-confold", "--configure", "-a")
@@ -207,7 +212,7 @@ class _Manager:
             ]
             if not (result.code and trouble):
                 result.check(f"{title}: ")
-                return
+                return result.tail
             deadline = deadline or Deadline()
             if not deadline.remaining():
                 message = f"{title} gave up on {trouble[0]} after {deadline.seconds:g} s"
@@ -229,9 +234,9 @@ class _Manager:
             names = [re.sub(r"^([\w.+-]+)=(?=\w)", r"\1-", name) for name in names]
         self._do("install", *names)
 
-    def _do(self, verb: str, *names: str) -> None:
+    def _do(self, verb: str, *names: str) -> bytes:
         options = _APT_OPTIONS if self.is_apt else ("-y",)
-        self.call(self.tool, *options, verb, *names, title=f"{self.tool} {verb}")
+        return self.call(self.tool, *options, verb, *names, title=f"{self.tool} {verb}")
 
 
 class _GaveUp(ProgramFailed):

@@ -33,14 +33,12 @@ def write_apt(apt: Apt, fetch: Fetch, failures: list[Failure] | None = None) -> 
     proxies = {"http": apt.http_proxy, "https": apt.https_proxy}
     conf = [f'Acquire::{scheme}::Proxy "{url}";' for scheme, url in proxies.items() if url]
     if text := "\n".join([*conf, apt.conf]).strip():
-        _write_text("/etc/apt/apt.conf.d/94early-boot-config", f"{text}\n")
+        write_text("/etc/apt/apt.conf.d/94early-boot-config", f"{text}\n")
     urls = _write_main_sources(apt, fetch)
     sources, key_files = {}, {}
     for name, entry in apt.sources.items():
         try:
-            # A key with no source is for sources that come from elsewhere, and so for all.
-            folder = "keyrings" if entry.source else "trusted.gpg.d"
-            key_files[name] = _write_key(f"{folder}/{_stem(name)}", entry, fetch)
+            key_files[name] = _write_key(name, entry, fetch)
             sources[name] = _expanded(entry.source or "", urls, key_files[name])
         except Failure as failure:
             named = Failure(f"{place('packages', 'apt', 'sources', name)}: {failure}")
@@ -57,7 +55,7 @@ def write_apt(apt: Apt, fetch: Fetch, failures: list[Failure] | None = None) -> 
     for path, names in by_file.items():
         text = "\n".join(f"{sources[name]}\n" for name in names)
         appends = all(apt.sources[name].append for name in names)
-        _write_text(path, _appended(apt_mirrors.read(path), text) if appends else text)
+        write_text(path, _appended(apt_mirrors.read(path), text) if appends else text)
     return list(filter(_ARCHIVE.fullmatch, sources.values()))
 
 
@@ -67,7 +65,7 @@ def _write_main_sources(apt: Apt, fetch: Fetch) -> dict[str, str]:
     for kind, given in (("mirror", apt.mirror), ("security-mirror", apt.security_mirror)):
         try:
             if mirror := apt_mirrors.chosen(given):
-                key_file = _write_key(f"keyrings/early-boot-config-{kind}", mirror, fetch)
+                key_file = _write_key(f"early-boot-config-{kind}", mirror, fetch)
                 mirrors[kind] = apt_mirrors.Replacement(mirror.url, key_file)
         except Failure as failure:
             raise Failure(f"{place('packages', 'apt', kind)}: {failure}") from None
@@ -77,10 +75,10 @@ def _write_main_sources(apt: Apt, fetch: Fetch) -> dict[str, str]:
     else:
         texts = apt_mirrors.replaced(mirrors) if mirrors else {}
     for name, text in texts.items():
-        _write_text(name, text)
+        write_text(name, text)
     if suites := {_expanded(suite, urls) for suite in apt.disable_suites}:
         for name, text in apt_mirrors.without_suites(suites).items():
-            _write_text(name, text)
+            write_text(name, text)
     return urls
 
 
@@ -138,7 +136,7 @@ def write_dnf(dnf: Dnf) -> None:
             items = value if isinstance(value, list) else [value]
             texts = (str(int(item) if isinstance(item, bool) else item) for item in items)
             lines.append(f"{key.replace('-', '_')}=" + "\n    ".join(texts))
-        _write_text(f"/etc/yum.repos.d/{name}.repo", "\n".join([*lines, ""]))
+        write_text(f"/etc/yum.repos.d/{name}.repo", "\n".join([*lines, ""]))
 
 
 def _stem(name: str) -> str:
@@ -146,10 +144,14 @@ def _stem(name: str) -> str:
     return re.sub(r"[^\w.-]", "_", re.sub(r"\.(list|sources)$", "", name))
 
 
+def key_path(name: str) -> str:
+    return f"/etc/apt/keyrings/{_stem(name)}.gpg"
+
+
 def _write_key(name: str, entry: Signed, fetch: Fetch) -> str | None:
     if (keyring := signing_keys.obtain(entry, fetch)) is None:
         return None
-    _write(path := f"/etc/apt/{name}.gpg", keyring, 0o644)
+    write(path := key_path(name), keyring, 0o644)
     return path
 
 
@@ -169,11 +171,11 @@ def _expanded(source: str, mirrors: Mapping[str, str], key_file: str | None = No
     return _VARIABLE.sub(value, textwrap.dedent(source).strip())
 
 
-def _write_text(name: str, text: str) -> None:
+def write_text(name: str, text: str) -> None:
     """Write sources or options, with the mode that the file has, or 0600 for a login or token."""
     mode = os.stat(node.path(name)).st_mode & 0o777 if state.exists(name) else 0o644
     is_secret = _LOGIN.search(text) or any(map(_has_token, _URL.findall(text)))
-    _write(name, text.encode(errors="surrogateescape"), 0o600 if is_secret else mode)
+    write(name, text.encode(errors="surrogateescape"), 0o600 if is_secret else mode)
 
 
 def _has_token(path: str) -> bool:
@@ -183,7 +185,7 @@ def _has_token(path: str) -> bool:
     return is_random or bool(_SECRET_PARAMETER.search(path))
 
 
-def _write(name: str, content: bytes, mode: int) -> None:
+def write(name: str, content: bytes, mode: int) -> None:
     files.write(node.path(name, follow=False), content, mode)
     if node.is_live():
         selinux.relabel([name])

@@ -57,6 +57,12 @@ def _from_keyserver(entry: Signed, fetch: Fetch) -> bytes:
     return b"".join(keys[matching.pop()])
 
 
+def fingerprints(keyring: bytes) -> list[str]:
+    """Return the fingerprint of each key and subkey."""
+    bodies = (body for tag, body, _ in _packets(keyring) if tag in (_PUBLIC_KEY, _SUBKEY))
+    return [_fingerprint(body) for body in bodies if len(body) < 1 << 16]
+
+
 def _fingerprint(body: bytes) -> str:
     return hashlib.sha1(b"\x99" + len(body).to_bytes(2) + body).hexdigest()
 

@@ -172,7 +172,9 @@ def check_new(provision: Provision) -> None:
     """Refuse an id that anyone could make another key for, unless https guards its source too."""
     for path, entry in provision.packages.apt.signed():
         source = entry.source if isinstance(entry, AptSource) else None
-        ways = set(re.findall(r"(?<!\S)([\w+]+):\S|\$\{?(?:MIRROR|PRIMARY|SECURITY)", source or ""))
+        ways = set(
+            re.findall(r"(?<![^\s\]])([\w+]+):\S|\$\{?(?:MIRROR|PRIMARY|SECURITY)", source or "")
+        )
         if 0 < len(entry.key_digits()) < _SHORTEST_KEY_ID and ways != {"https"}:
             raise invalid(
                 f"{place(*path, 'key-id')} is so short that anyone can make a key with that id; "

@@ -68,7 +68,7 @@ def _controller(value: Value) -> Iterator[str]:
 
 def _options(fields: Fields) -> Iterator[str]:
     """Yield each field as an option of the same name."""
-    for key, value in fields.items():
+    for key, value in sorted(fields.items()):
         if not key.startswith("playbook_") and value.raw is not False:
             name = key.replace("_", "-")
             yield f"--{name}" if value.raw is True else option(name, value)

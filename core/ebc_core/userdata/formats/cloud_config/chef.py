@@ -4,7 +4,7 @@ import json
 import posixpath
 import re
 
-from ebc_core.userdata.formats.cloud_config.modules import Module, fields_of, piped, plain, words
+from ebc_core.userdata.formats.cloud_config.modules import Module, fields_of, plain, words, writing
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields
 
@@ -53,7 +53,7 @@ def chef(config: Fields, out: Translation) -> None:
     )
     lines = [make_folders, _client_rb(fields, paths)]
     if (certificate := fields["validation_cert"].text()) not in ("", "system"):
-        lines.append(f"{piped(certificate)} | install -m 600 /dev/stdin {key}")
+        lines.append(writing(certificate, key, 0o600))
     module.script(*lines)
     if fields["exec"].flag(default=kind == "gems"):
         arguments = fields["exec_arguments"].texts() or ["-d", "-i", "1800", "-s", "20"]
@@ -79,7 +79,7 @@ def _install(fields: Fields, module: Module, kind: str) -> None:
 
 
 def _client_rb(fields: Fields, paths: dict[str, str]) -> str:
-    """Return a shell line that writes client.rb. The node's usual name is known only there."""
+    """Return shell lines that write client.rb. The node's usual name is known only there."""
     fields.required("server_url")
     lines = []
     for name, usual in _SYMBOLS.items():
@@ -95,11 +95,11 @@ def _client_rb(fields: Fields, paths: dict[str, str]) -> str:
         if text:  # In double quotes, as in cloud-init, so that #{...} works.
             lines.append(f"{_IN_RUBY.get(name, name)} {json.dumps(text, ensure_ascii=False)}")
     lines += ["Chef::Log::Formatter.show_time = true"] * fields["show_time"].flag(default=True)
-    write = piped("".join(f"{line}\n" for line in lines))
-    if not fields["node_name"].text():
-        write += """; [ -z "$INSTANCE_ID" ] || printf 'node_name "%s"\\n' "$INSTANCE_ID\""""
     path = words(fields["config_path"].text() or "/etc/chef/client.rb")
-    return f"{{ {write}; }} | install -D -m 644 /dev/stdin {path}"
+    write = writing("".join(f"{line}\n" for line in lines), path)
+    if fields["node_name"].text():
+        return write
+    return f"""{write}\n[ -z "$INSTANCE_ID" ] || echo "node_name \\"$INSTANCE_ID\\"" >>{path}"""
 
 
 AFTER = ("files",)

@@ -41,7 +41,7 @@ def lxd(config: Fields, out: Translation) -> None:
     module.script(
         'PATH="$PATH:/snap/bin"',
         snap.WAIT,
-        "! command -v snap >/dev/null || snap list lxd >/dev/null 2>&1 || snap install lxd",
+        "command -v lxd >/dev/null || snap install lxd",
         "lxd waitready --timeout=300",
         f"{piped(preseed)} | lxd init --preseed" if preseed else "",
         *(_init(init) if init else ()),

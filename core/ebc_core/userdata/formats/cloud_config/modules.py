@@ -17,7 +17,8 @@ from ebc_core.settings.tree import Table, clean_path, lookup
 from ebc_core.userdata.formats.cloud_config import order
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
-from ebc_core.userdata.pieces import Piece
+from ebc_core.userdata.origin import Origin
+from ebc_core.userdata.pieces import Context, Piece
 
 # A shell function for a Python program that takes a secret only as an argument.
 PRIVATELY = """\
@@ -90,6 +91,11 @@ def piped(text: str) -> str:
     return f"printf %s {shlex.quote(text)}"
 
 
+def writing(text: str, file: str, mode: int = 0o644) -> str:
+    """Return a shell line that writes `text` to a new file. `file` is a word of the shell."""
+    return f"install -D -m {mode:o} /dev/null {file}; {piped(text)} >{file}"
+
+
 def each_of(lines: Iterable[str]) -> list[str]:
     """Return a script's last lines, which run each of these in a subshell, and fail if any did."""
     tried = [f"(eval {shlex.quote(line)}) || failed=$?" for line in lines]
@@ -116,7 +122,10 @@ def rendered(template: Value, variables: Table, out: Translation) -> str:
 
     given = "".join(f"{{% set {name} = {json.dumps(item)} %}}" for name, item in variables.items())
     data = f"{given}\n{text[header.end() :]}".encode(errors="replace")
-    return read(Piece(f"the template at {template.place}", data), out.context)[0].text()
+    context = Context(False, Origin(on_node=True))  # It gets no facts, and no examples of any.
+    context.budget = out.context.budget
+    with context.closing:
+        return read(Piece(f"the template at {template.place}", data), context)[0].text()
 
 
 def is_for(value: Value, out: Translation, *families: str) -> bool:

@@ -73,8 +73,7 @@ def _from_template(fields: Fields, own: Fields, out: Translation) -> None:
     module.script(
         f"file={path}" if path else f"file={on_debian}; [ -e $file ] || file={elsewhere}",
         '[ ! -e "$file" ] || [ -e "$file.dist" ] || cp -p "$file" "$file.dist"',
-        modules.piped(modules.rendered(own["template"], lists, out))
-        + ' | install -D -m 644 /dev/stdin "$file"',
+        modules.writing(modules.rendered(own["template"], lists, out), '"$file"'),
         f"systemctl reload-or-restart {modules.words(own['service_name'].text() or service)}",
     )
 

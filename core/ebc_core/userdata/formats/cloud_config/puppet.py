@@ -2,7 +2,14 @@
 
 import yaml
 
-from ebc_core.userdata.formats.cloud_config.modules import Module, fields_of, piped, plain, words
+from ebc_core.userdata.formats.cloud_config.modules import (
+    Module,
+    fields_of,
+    piped,
+    plain,
+    words,
+    writing,
+)
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields
 
@@ -85,7 +92,7 @@ def _configuration(fields: Fields, is_aio: bool) -> list[str]:
     if fields["csr_attributes"].entries():
         text = yaml.safe_dump(plain(fields["csr_attributes"]))
         lines.append(f"csr={path('csr_attributes_path', 'csr_attributes')}")
-        lines.append(f'{piped(text)} | install -D -m 600 /dev/stdin "$csr"')
+        lines.append(writing(text, '"$csr"', 0o600))
     return lines
 
 

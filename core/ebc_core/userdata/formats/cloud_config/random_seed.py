@@ -6,13 +6,16 @@ import shlex
 from ebc_core.runtime.encoding import from_base64
 from ebc_core.userdata.envelopes.gzip import gunzip
 from ebc_core.userdata.formats.cloud_config import order
+from ebc_core.userdata.formats.cloud_config.modules import fields_of
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields
 
 
 def random_seed(config: Fields, out: Translation) -> None:
     value, lines = config["random_seed"], []
-    fields = value.fields("file", "data", "encoding", "command", "command_required")
+    fields = fields_of(
+        config, "random_seed", "file", "data", "encoding", "command", "command_required"
+    )
     if data := base64.b64encode(_data(fields, out)).decode():
         lines.append('mkdir -p "$(dirname "$RANDOM_SEED_FILE")"')
         lines.append(f'(umask 077; printf %s {data} | base64 -d >>"$RANDOM_SEED_FILE")')
