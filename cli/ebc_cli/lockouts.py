@@ -76,15 +76,18 @@ def _of_files(provision: Provision) -> Iterator[tuple[KeyPath, str]]:
         if not file.should_exist:
             continue
         path, mode = clean_path(given), file.bits()
-        text = "".join(part for part in (file.contents, *file.append) if isinstance(part, str))
+        parts = (file.contents, *file.append)
+        text = "".join(part for part in parts if isinstance(part, str))
         found: list[str] = []
         if path == "/etc/sudoers" or posixpath.dirname(path) == "/etc/sudoers.d":
             found += _of_sudoers(path, file, text)
         elif re.search(_KEY_FILE, path):
             found += _of_authorized_keys(file, text)
-        is_closed = holds_private_key([text.encode(errors="replace")])
+        has_secret = any(not isinstance(x, str) and x.is_secret() for x in parts if x)
+        is_closed = has_secret or holds_private_key([text.encode(errors="replace")])
         is_open = bool(file.contents) and not is_closed if mode is None else mode & 0o004
-        if is_open and (reason := masking.why_secret(path, text)) and not path.startswith(closed):
+        reason = "holds a secret" if has_secret else masking.why_secret(path, text)
+        if is_open and reason and not path.startswith(closed):
             found.append(f"{reason}, and every user can read it; give it the mode 0600")
         yield from ((("files", given), predicate) for predicate in found)
 

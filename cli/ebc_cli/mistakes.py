@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ebc_cli import unit_syntax
+from ebc_core.net.options import is_secret
+from ebc_core.settings import source_facts
+from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import InvalidSetting, KeyPath, Table, dotted, lookup
 
 _MOST = 100
@@ -59,8 +62,22 @@ def _faults(path: KeyPath, value: Any, settings: Table) -> Iterator[str]:
                 yield from _of_script(value)
                 if unit_file := _UNIT_FILE.fullmatch(posixpath.normpath(file)):
                     yield from unit_syntax.faults(unit_file[1], value)
+        case ("cluster", "token" | "datastore", *_), str():
+            yield from _of_cluster_secret(value, settings)
     if isinstance(value, str) and not is_template:
-        yield from _of_placeholders(value)
+        is_source = source_facts.is_source(str(path[-1]), value) or is_secret(value)
+        yield from _of_placeholders(value, has_facts=is_source)
+
+
+def _of_cluster_secret(source: str, settings: Table) -> Iterator[str]:
+    is_blocked = any(
+        "metadata-block" in name for name, _ in entries(settings, "provision", "commands")
+    )
+    if is_blocked and is_secret(source) and not source.startswith("credential:"):
+        yield (
+            "is read by each command, but disable_ec2_metadata hides the machine's identity; "
+            "write the secret to a file, and give that as file:///PATH"
+        )
 
 
 def _of_arguments(words: list[str]) -> Iterator[str]:
@@ -88,8 +105,8 @@ def _of_script(text: str) -> Iterator[str]:
         yield "runs a program with a space in its name; in a list, make each word an item"
 
 
-def _of_placeholders(text: str) -> Iterator[str]:
-    if found := re.search(r"(?<![$\w])\{platform\.[\w.-]{1,60}\}", text):
+def _of_placeholders(text: str, has_facts: bool) -> Iterator[str]:
+    if not has_facts and (found := re.search(r"(?<![$\w])\{platform\.[\w.-]{1,60}\}", text)):
         yield f"keeps {found[0]} as it is; only a file's text with template = true is filled in"
     if found := re.search(r"\{\{-? *(v1|ds)\.", text):
         yield f"keeps {{{{ {found[1]}.… }}}} as it is; a template starts with `## template: jinja`"

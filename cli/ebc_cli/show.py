@@ -32,7 +32,8 @@ def delivered_layers() -> list[Layer]:
     """Return the layers that made settings.json, or else that file as the only layer."""
     settings, delivery = required_settings(), read_delivery()
     tables = delivery.tables()
-    if settings in (without_withdrawn(merge(tables)), merge(tables, keep_rivals=True)):
+    merged = without_withdrawn(merge(tables)), merge(tables, keep_rivals=True)
+    if settings in merged and not delivery.is_edited:
         return [Layer(each.name, each.desc, each.settings, each.parts) for each in delivery.layers]
     log.warn("settings.json is not what the last run delivered, so its origins are unknown")
     return [Layer("settings.json", state.SETTINGS, settings)]

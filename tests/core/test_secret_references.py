@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 
 import pytest
 
@@ -10,7 +11,7 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.schema.parsing import parse
 from support.cluster import TOKEN
 from support.ignition import config, file, refers
-from support.node import SETTINGS, USER_DATA
+from support.node import REPOSITORY, SETTINGS, USER_DATA
 from support.secret_stores import SCHEMES, file_from, store_for
 from support.servers import site
 from support.snapshot import snapshot
@@ -46,7 +47,7 @@ def machine(node):
     "store", [pytest.param(each, marks=[slow] * ("aws" in each)) for each in SCHEMES]
 )
 def test_a_secret_is_written_as_it_is_and_only_for_root(node, serve, store):
-    store_for(node, serve, store, {"db": VALUE, "json": '{"a": "b\\n", "pin": 1.10}'})
+    clouds = store_for(node, serve, store, {"db": VALUE, "json": '{"a": "b\\n", "pin": 1.10}'})
     node.write(PATH, "old", 0o640)
     source = SCHEMES[store].format
     apply(
@@ -58,6 +59,7 @@ def test_a_secret_is_written_as_it_is_and_only_for_root(node, serve, store):
     assert (node / PATH).read_bytes() == VALUE.encode() and mode(node / PATH) == 0o600
     assert ((node / "/a").read_text(), mode(node / "/a")) == ("b\n", 0o640)
     assert (node / "/pin").read_text() == "1.10"
+    assert sum("json" in f"{each.path}{each.body}" for each in clouds.server.requests) == 1
 
 
 @slow
@@ -234,6 +236,49 @@ def test_a_clusters_token_and_datastore(new_server, store, serve, form):
 
     clouds.denials, secrets["for-a"] = 0, json.dumps({"token": "CANARY", "url": store.url})
     assert "?key=token must hold one line of 16" in second.reconcile(code=1)
+
+
+@slow
+def test_a_clusters_secrets_in_files(new_server, store):
+    (first := new_server()).reconcile()
+    second = new_server(token={"source": "file:///token"}, datastore={"source": "file:///a%20b"})
+    second.write("/token", f"\ufeff{TOKEN}\r\n")
+    assert "there is no file /a b" in second.reconcile(code=1)
+    second.write("/a b", f"{store.url}\n")
+    second.reconcile()
+    assert second.shared() == first.shared()
+
+
+@pytest.mark.parametrize(
+    "user_data, warning",
+    [
+        (file_from("vault://kv/{platform.zone}", "/etc/password"), None),
+        ((REPOSITORY / "examples/kubeadm/server.toml").read_text(), None),
+        (file_from("credential:a", more="mode = 0o644"), "holds a secret, and every user"),
+        pytest.param(
+            "Content-Type: multipart/mixed; boundary=b\n\n--b\n\n#cloud-config\n"
+            'disable_ec2_metadata: true\n--b\n\nsettings.cluster.token = "aws-ssm:///a"\n--b--\n',
+            "hides the machine's identity",
+            marks=slow,
+        ),
+    ],
+    ids=["plain", "example", "open", "blocked"],
+)
+def test_what_check_says(node, user_data, warning):
+    log = node.ebc("check", "-", stdin=user_data).stderr
+    assert warning in log if warning else "warn" not in log
+
+
+def test_the_example_only_refers_to_its_secrets():
+    example = tomllib.loads((REPOSITORY / "examples/kubeadm/server.toml").read_text())
+    cluster = parse(example["settings"]).cluster
+    assert cluster.token.is_secret() and cluster.datastore.is_secret()
+
+
+def test_a_secret_takes_no_fallback():
+    contents = {"source": "credential:a", "fallback": ""}
+    with pytest.raises(Failure, match="remove the fallback"):
+        parse({"provision": {"files": {"/a": {"contents": contents}}}})
 
 
 def test_a_misspelt_store_is_not_taken_for_the_token():

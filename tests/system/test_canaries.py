@@ -1,14 +1,19 @@
-"""A canary as token, password, file content and URL signature shows in no log and no report."""
+"""A canary as token, password, file content and URL signature shows in no log and no report.
+
+The last tests search a whole root for where it has ended up.
+"""
 
 import json
 
 import pytest
 
-from support import gce, publishing, servers, vmware
+from ebc_core import state
+from support import canaries, gce, publishing, servers, vmware
 from support.cluster import OURS, SMALL, TOKEN
-from support.credentials import hash_with
+from support.credentials import KEY, hash_with
 from support.ignition import config, digest, file, refers
 from support.node import SETTINGS, USER_DATA
+from support.secret_stores import SCHEMES, file_from, store_for
 
 LOUD = {"EARLY_BOOT_CONFIG_LOG_LEVEL": "trace", "EARLY_BOOT_CONFIG_TIMEOUT": "1"}
 REPORTS = ("last-run.json", "last-apply.json", "applied.json", "history.json", "sync.json")
@@ -241,3 +246,169 @@ def test_publishing_that_fails(node, serve, tmp_path, status):
     env = {"GOVC_URL": f"http://{LOGIN}{server.host}/sdk"}
     run(node, "ebc-publish", "vsphere", "--vm=a", stdin=SECRETS, env=env)
     assert 0 < asked < len(server.requests)
+
+
+EVERY_COMMAND = [
+    *(["status", *flags] for flags in ([], ["--format=json"])),
+    *(["show", "--explain", *flags] for flags in ([], ["--delivered"], ["--format=json"])),
+    *(["plan", *flags] for flags in ([], ["--format=json"])),
+    ["blame", "/0"],
+    ["providers"],
+    ["seal", "--dry-run"],
+]
+CLOUD = "/etc/early-boot-config/user-data.d/10-cloud.toml"
+BROKEN = 'settings.provision.files."/etc/passwd/a".contents = ""\n'
+
+
+def printed_by(node, *commands):
+    done = [
+        node.ebc(*each, code=None, env={"EARLY_BOOT_CONFIG_LOG_LEVEL": "trace"})
+        for each in commands
+    ]
+    assert all(each.returncode != 2 for each in done), [each.stderr for each in done]
+    return "".join(each.stdout + each.stderr for each in done)
+
+
+@pytest.fixture
+def image(node):
+    node.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\ncore:x:1000:1000::/home/core:/bin/sh\n")
+    node.write("/etc/group", "root:x:0:\ncore:x:1000:\n")
+    node.write("/etc/shadow", "root:*:1::::::\ncore:*:1::::::\n", 0o600)
+    node.write(CLOUD, provision("safe-mode = true\ncloud-init-interface = true"))
+    node.link_providers("05-local-drop-ins", "20-local-user-data")
+    return node
+
+
+def test_a_referenced_secret_is_only_in_its_file(image, serve, tmp_path):
+    values = [canaries.new(str(n)) for n in range(8)]
+    sources = [SCHEMES[store].format(n) for n, store in enumerate(SCHEMES)]
+    sources += [f"credential:{n}" for n in range(4, 8)]
+    secrets = {str(n): value for n, value in enumerate(values)}
+    for store in ("aws", "gcp", "azure"):
+        store_for(image, serve, store, secrets)
+    image.env["CREDENTIALS_DIRECTORY"] = str(tmp_path)  # Outside the root.
+    for name, value in secrets.items():
+        (tmp_path / name).write_text(value)
+    paths = ["/0", "/1", "/2", "/3", "/4", "/etc/netplan/5.yaml", "/6", "/7"]
+    more = {1: "overwrite = false", 2: "defer = true", 3: "mode = 0o644"}
+    user_data = "".join(file_from(sources[n], paths[n], more.get(n, "")) for n in range(7))
+    user_data += f'[settings.provision.files."/7"]\nappend = [{{ source = "{sources[7]}" }}]\n'
+    revealing = [["plan", "--reveal"], ["show", "--delivered", "--reveal"]]
+
+    def search(*commands):
+        output = printed_by(image, *commands)
+        for value, path in zip(values, paths, strict=True):
+            assert canaries.places(value, image.root, with_hashes=True) == {path: 1}
+            assert not any(
+                each.decode() in output for both in canaries.spellings(value) for each in both
+            )
+
+    image.write(USER_DATA, user_data)
+    search(["boot"], *EVERY_COMMAND, *revealing)
+    image.write(USER_DATA, user_data.replace(sources[5], "data:,"))
+    image.write("/etc/early-boot-config/user-data.d/20-broken.toml", BROKEN)
+    search(["rerun"], ["status"])
+    search(["reset"])
+    printed_by(image, ["seal"])
+    assert not (image / state.DIGEST_KEY).exists()
+
+
+def test_an_inline_secret_is_in_its_file_and_once_in_the_state(image, tmp_path):
+    names = ("file", "appended", "unit", "netplan", "hash", "proxy", "token", "overridden")
+    value = {name: canaries.new(name) for name in names}
+    value["hash"] = hash_with(canaries.new("")[:16])
+    parts = [
+        f"""#cloud-config
+write_files:
+- {{path: /file, content: {value["file"]}}}
+- {{path: /appended, content: {value["appended"]}, append: true}}
+- {{path: /etc/netplan/a.yaml, content: '# {value["netplan"]}'}}
+""",
+        f'settings.kubernetes.bootstrap-token = "{value["overridden"]}"',
+        f"""[settings]
+kubernetes.bootstrap-token = "{value["token"]}"
+[settings.provision]
+units."a.service".contents = "# {value["unit"]}"
+users.core = {{ password-hash = "{value["hash"]}", ssh-authorized-keys = ["{KEY}"] }}
+fetch.https-proxy = "http://user:{value["proxy"]}@127.0.0.1:1"
+""",
+    ]
+    own = {
+        "file": "/file",
+        "appended": "/appended",
+        "unit": "/etc/systemd/system/a.service",
+        "netplan": "/etc/netplan/a.yaml",
+        "hash": "/etc/shadow",
+    }
+
+    def give(*parts):
+        body = "".join(f"--b\n\n{part}\n" for part in parts)
+        image.write(USER_DATA, f"Content-Type: multipart/mixed; boundary=b\n\n{body}--b--\n")
+
+    def search(*commands, in_state=1):
+        output = printed_by(image, *commands)
+        for name in names:
+            found = canaries.places(value[name], image.root)
+            for path in (USER_DATA, own.get(name), "/etc/shadow-"):
+                found.pop(path, None)
+            assert sum(found.values()) == in_state, (name, found)
+            assert all(path.startswith(f"{state.DIRECTORY}/") for path in found)
+            assert all((image / path).stat().st_mode & 0o777 == 0o600 for path in found)
+            assert value[name] not in output or name in ("file", "appended", "unit"), name
+
+    give(*parts, BROKEN)
+    search(["boot"], ["boot"], ["status"])  # Safe mode, twice.
+    give(*parts)
+    search(["rerun"], ["rerun"], *EVERY_COMMAND)
+    assert all(value[name] in (image / path).read_text() for name, path in own.items())
+    give(*parts, BROKEN)
+    search(["rerun"], ["status"])  # It goes back to the earlier settings.
+    give(*parts, "settings.oops = ")
+    search(["rerun"], ["status"])
+    search(["reset"], in_state=0)
+
+
+SPY = """#!/bin/sh
+cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ >>/processes 2>/dev/null
+PATH=/usr/sbin:/usr/bin exec "${0##*/}" "$@"
+"""
+SYSTEMCTL = """#!/bin/sh
+case "$*" in
+  show*) echo ActiveState=active ;;
+  *try-restart*) echo "$4 $(cat /etc/$4)" >>/trace ;;
+esac
+"""
+
+
+@pytest.mark.parametrize("defer", ["false", "true"])
+def test_on_a_live_system_no_process_shows_a_secret_and_rerun_rotates_it(machine, tmp_path, defer):
+    old, new, script = (canaries.new(name) for name in ("old", "new", "script"))
+    hashed = hash_with(canaries.new("")[:16])
+    for name in ("useradd", "chpasswd", "usermod", "systemd-creds", "true"):
+        machine.write(f"/stand-ins/{name}", SPY, 0o755)
+    machine.write("/stand-ins/systemctl", SYSTEMCTL, 0o755)
+    (machine / "/run/systemd/system").mkdir(parents=True)
+    machine.write("/run/credstore/script", f"#!/bin/sh\n# {script}\n/stand-ins/true\n")
+    machine.provision(f"""
+    users.spied.password-hash = "{hashed}"
+    commands.a.script.source = "credential:script"
+    [settings.provision.files."/etc/app.service"]
+    contents.source = "credential:db"
+    restarts = ["app.service"]
+    defer = {defer}
+    """)
+
+    def rerun_with(value):
+        machine.write("/run/plain", value)
+        seal = "mkdir -p /run/credstore.encrypted; systemd-creds encrypt --with-key=host /run/plain"
+        rerun = "EARLY_BOOT_CONFIG_LOG_LEVEL=trace early-boot-config rerun --variant metal"
+        return machine.sh(f"{seal} /run/credstore.encrypted/db && rm /run/plain && {rerun}")
+
+    output = rerun_with(old) + rerun_with(old) + rerun_with(new)
+    assert machine.trace() == [f"app.service {old}", f"app.service {new}"]
+    processes = (machine / "/processes").read_text(errors="replace")
+    assert all(word in processes for word in ("useradd", "decrypt", "/stand-ins/true"))
+    assert not any(each in output + processes for each in (old, new, script, hashed))
+    written = (f"{machine.root.parent}/upper", machine / "/run")
+    found = [canaries.places(each, *written, with_hashes=True) for each in (old, new, script)]
+    assert found == [{}, {"/etc/app.service": 1}, {"/credstore/script": 1}]

@@ -11,7 +11,7 @@ import ssl
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import SplitResult, quote, unquote_to_bytes, urljoin
 
 from ebc_core import __version__
@@ -26,6 +26,9 @@ from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Transient, Unreachable, retry
+
+if TYPE_CHECKING:
+    from ebc_core.net.secret_stores.reading import Secrets
 
 _Result = TypeVar("_Result")
 _REDIRECTS = 10
@@ -43,6 +46,7 @@ class Client:
         self._context: ssl.SSLContext | None = None
         self._lock = threading.Lock()
         self._buckets = Buckets()
+        self._secrets: Secrets | None = None
 
     def read(self, wanted: Resource, budget: Budget, deadline: Deadline) -> bytes:
         """A small resource, whole, within the deadline."""
@@ -130,7 +134,9 @@ class Client:
                 raise Failure(limits.TOO_LARGE)
             return replies.Reply(reply.status, answer)
 
-        return reading.read(source, ask)
+        with self._lock:
+            self._secrets = self._secrets or reading.Secrets()
+        return self._secrets.read(source, ask)
 
     @contextmanager
     def _request(

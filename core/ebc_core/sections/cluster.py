@@ -262,7 +262,8 @@ def _check_source(key: str, wanted: Resource) -> None:
     try:
         if wanted.source[:5].lower() == "data:":
             raise Failure("a data URL hides nothing; give its text")
-        check_resource(wanted, Budget())
+        if not wanted.source.startswith("file:///"):
+            check_resource(wanted, Budget())
     except Failure as failure:
         raise ValueError(f"{key} is not usable: {failure}") from None
 

@@ -135,6 +135,9 @@ def _is_local_file(part: str | Resource) -> bool:
 
 def _fallbacks(provision: Provision) -> Iterator[tuple[KeyPath, Resource]]:
     for path, part in sources(provision):
+        if isinstance(part, Download) and part.fallback is not None and part.is_secret():
+            reason = "is a secret, which a fallback would replace in an outage; remove the fallback"
+            raise invalid(f"{place(*path)} {reason}, or a cloud-config's `content`", path)
         if isinstance(part, Download) and isinstance(part.fallback, Resource):
             key = (*path, "fallback")
             if not part.fallback.source.startswith("data:"):

@@ -24,6 +24,12 @@ def in_url(url: str, facts: platform.Facts) -> str:
     return re.sub(resource.FACT, value, url)
 
 
+def is_source(key: str, text: str) -> bool:
+    """Tell whether facts are put into this text. An apt source or a data URL stays as it is."""
+    is_url = is_secret(text) or re.match(r"(?i)\s*((https?|s3|gs|file)://|arn:)", text)
+    return key == "source" and bool(is_url)
+
+
 def in_settings(settings: Table) -> Table:
     """Return the settings with their own facts in each `source` that is a URL."""
     facts = platform.read(settings.get("platform"))
@@ -33,9 +39,6 @@ def in_settings(settings: Table) -> Table:
             return {name: filled(item, name) for name, item in value.items()}
         if isinstance(value, list):
             return list(map(filled, value))
-        is_url = isinstance(value, str) and (
-            is_secret(value) or re.match(r"(?i)\s*(https?|s3|gs)://", value)
-        )
-        return in_url(value, facts) if is_url and key == "source" else value
+        return in_url(value, facts) if isinstance(value, str) and is_source(key, value) else value
 
     return {key: filled(value, key) for key, value in settings.items()}

@@ -8,7 +8,6 @@ from ebc_core import state
 from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
-from ebc_core.state import instance
 
 
 class StoredLayer(Struct):
@@ -26,9 +25,7 @@ class Delivery(Struct):
     machine: dict[str, str]
     layers: list[StoredLayer]
     sent_to_api: bool = False
-
-    def has_moved(self) -> bool:
-        return instance.has_moved(self.machine)
+    is_edited: bool = False  # Whether settings.json, whose texts the layers share, has changed.
 
     def tables(self) -> list[Table]:
         return [layer.settings for layer in self.layers]

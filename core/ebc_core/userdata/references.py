@@ -53,7 +53,10 @@ def _with_facts(wanted: Resource, context: Context) -> Resource:
     if offline.is_on():  # The facts may be on the network.
         return wanted
     facts = platform.read(context.origin.facts().platform)
-    return wanted._replace(source=source_facts.in_url(wanted.source, facts))
+    url = source_facts.in_url(wanted.source, facts)
+    if (fact := resource.unfilled_fact(url)) and not (facts.values or context.origin.uses_examples):
+        raise Failure(f"{fact} is not known yet; only a platform's own user data has its facts")
+    return wanted._replace(source=url)
 
 
 def _download(wanted: Resource, context: Context) -> bytes:

@@ -19,8 +19,8 @@ _ENCRYPTED = ("/run/credentials/@encrypted", *(f"{each}.encrypted" for each in _
 def read(reference: Reference, _: Ask) -> bytes:
     if (value := find(reference.name)) is None:
         raise Failure(
-            "there is no such credential; pass it to the system, or put it where root can read it "
-            "in /etc/credstore or /etc/credstore.encrypted"
+            "there is no such credential; pass it to the system, load it with LoadCredential=, or "
+            "put it in /etc/credstore or /etc/credstore.encrypted"
         )
     return value
 

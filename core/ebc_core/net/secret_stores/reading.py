@@ -1,6 +1,7 @@
 """From a reference to its value."""
 
 import json
+import threading
 from importlib import import_module
 
 from ebc_core.net import secret_urls
@@ -8,15 +9,27 @@ from ebc_core.net.secret_stores.replies import Ask
 from ebc_core.runtime.errors import Failure
 
 
-def read(url: str, ask: Ask) -> bytes:
-    """Make one attempt to get the secret, or the field of it that `?key=` names."""
-    reference = secret_urls.parse(url)
-    module, _, function = secret_urls.STORES[reference.scheme].reader.partition(".")
-    try:
-        value: bytes = getattr(import_module(f"{__package__}.{module}"), function)(reference, ask)
-        return _field(value, reference.options["key"]) if "key" in reference.options else value
-    except (ValueError, RecursionError):  # Their messages may quote the value.
-        raise Failure("the secret is not valid text or base64") from None
+class Secrets:
+    """Reads each secret once, so that its fields are all of one version."""
+
+    def __init__(self) -> None:
+        self._values: dict[object, bytes] = {}
+        self._locks: dict[object, threading.Lock] = {}
+
+    def read(self, url: str, ask: Ask) -> bytes:
+        """Make one attempt to get the secret, or the field of it that `?key=` names."""
+        reference = secret_urls.parse(url)
+        key = reference.options.pop("key", None)
+        whole = (reference.scheme, reference.name, *sorted(reference.options.items()))
+        module, _, function = secret_urls.STORES[reference.scheme].reader.partition(".")
+        reader = getattr(import_module(f"{__package__}.{module}"), function)
+        try:
+            with self._locks.setdefault(whole, threading.Lock()):
+                if whole not in self._values:
+                    self._values[whole] = reader(reference, ask)
+            return _field(self._values[whole], key) if key else self._values[whole]
+        except (ValueError, RecursionError):  # Their messages may quote the value.
+            raise Failure("the secret is not valid text or base64") from None
 
 
 def _field(document: bytes, key: str) -> bytes:
