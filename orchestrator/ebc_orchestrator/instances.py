@@ -59,10 +59,14 @@ def follows(runs: Sequence[Run]) -> bool:
 
 
 def ids_in(runs: Sequence[Run]) -> dict[str, str]:
-    uuid = instance.machine().get("product_uuid", "")
-    given = {run.provider.name: instance.id_in(run.layer.settings) for run in runs if run.layer}
-    facts = (run.provider.name for run in runs if run.layer and run.provider.role == "facts")
-    return {name: given[name] for name in facts if not instance.is_stand_in(given[name], uuid)}
+    """Return each source's id. On Azure and OpenStack the UUID is a real one, and on VMware not."""
+    uuid, found = instance.machine().get("product_uuid", ""), {}
+    for run in runs:
+        settings = run.layer.settings if run.layer and run.provider.role == "facts" else {}
+        is_vmware = lookup(settings, "platform", "name") == "vmware"
+        if not instance.is_stand_in(id := instance.id_in(settings), uuid if is_vmware else ""):
+            found[run.provider.name] = id
+    return found
 
 
 def judge(known: Instance, runs: Sequence[Run]) -> str:

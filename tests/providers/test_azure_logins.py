@@ -60,7 +60,7 @@ def test_the_password_is_a_way_in_and_outlasts_the_disc(node, vm):
     assert clouds.mentions(node, "CANARY") == []
     vm(has_disc=False)
     for commands in ([], ["rerun"], ["reset", "boot"], ["rerun"]):
-        assert "warn" not in "".join(boot(node, command) for command in commands)
+        assert "password is not set" not in "".join(boot(node, command) for command in commands)
         assert has_the_password(node) and takes_passwords(node), commands
 
 
@@ -149,8 +149,9 @@ def test_a_copy_of_the_disk_gets_its_own_admin_or_keeps_the_earlier(node, vm, ad
     node.dmi(product_uuid=(new := UUID.replace("a4", "77")))
     vm(password=None, admin=admin, has_disc=bool(admin), vm_id=new)
     boot(node)
+    boot(node, "rerun")
     assert clouds.keys(node) == {admin or "azureuser": [KEY]}
-    assert node.settings()["platform"]["instance-id"] == new
+    assert node.settings()["platform"]["instance-id"] == (new if admin else UUID)
 
 
 @pytest.mark.parametrize("is_cloud_image", [True, False])

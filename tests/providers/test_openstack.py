@@ -77,3 +77,20 @@ def test_broken_user_data_does_not_cost_the_facts_and_broken_meta_data_is_a_fail
     assert facts(node, "openstack")["ssh-keys"] == [KEY]
     node.write(f"{DRIVE}/openstack/latest/meta_data.json", '{"uuid": ')
     assert "meta_data.json: JSON error" in node.run("openstack-facts-provider", code=1).stderr
+
+
+def test_injected_files_lie_under_the_user_data(node, serve):
+    places = {"/etc/a": "0000", "etc//b": "0001", "/etc/lost": "0002", "/etc/out": "../../x"}
+    files = [{"path": path, "content_path": f"/content/{x}"} for path, x in places.items()]
+    pages = {"/openstack/latest/meta_data.json": {"uuid": "1", "files": files}}
+    pages |= {"/openstack/content/0000": "Nova's", "/openstack/content/0001": b"\xff\0"}
+    service = PLATFORMS["openstack"].service(
+        b'settings.provision.files."/etc/a".contents = "mine"', replace=pages
+    )
+    node.dmi(**PLATFORMS["openstack"].dmi)
+    done = node.run("openstack-user-data-provider", env={URL: serve(service).url})
+    assert json.loads(done.stdout)["json"]["provision"]["files"] == {
+        "/etc/a": {"contents": "mine", "mode": 0o660},
+        "/etc/b": {"contents": {"source": "data:;base64,/wA="}, "mode": 0o660},
+    }
+    assert done.stderr.count("warn: the injected file") == 2

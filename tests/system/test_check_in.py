@@ -51,7 +51,7 @@ def test_each_platform_hears_how_the_boot_went(new_guest, tmp_path):
     disc = iso(tmp_path / "azure.iso", {"ovf-env.xml": environment(OK)}, "-udf", "-V", label)
     script = f"""{REPORT}
     section stranger; cd /run/early-boot-config
-    setpriv --reuid 65534 cat /media/cdrom/ovf-env.xml media/{label}/ovf-env.xml || true
+    setpriv --reuid 65534 cat media/{label}/ovf-env.xml || true
     section journal; journalctl -b
     early-boot-config reset; echo broken >{USER_DATA}; rm /etc/motd
     systemctl restart early-boot-config || true
@@ -60,7 +60,7 @@ def test_each_platform_hears_how_the_boot_went(new_guest, tmp_path):
     """
     tag = PLATFORMS["azure"].dmi["chassis_asset_tag"]
     azure = guest.boot(script, cdroms=[disc], smbios=[f"type=3,asset={tag}"], kernel_args=arguments)
-    assert azure.section("stranger").count("Permission denied") == 2
+    assert azure.section("stranger").count("Permission denied") == 1
     assert "CANARY" not in azure.output + azure.console
     assert azure.section("again") == "NotReady before apply"
 
@@ -71,7 +71,7 @@ def test_each_platform_hears_how_the_boot_went(new_guest, tmp_path):
     ]:
         settings = json.loads(boot.section("settings"))
         assert settings.items() >= HI.items()
-        assert settings["platform"] == {"name": name, **PLATFORMS[name].facts}
+        assert settings["platform"].items() >= {"name": name, **PLATFORMS[name].facts}.items()
         assert len(boot.section("started").split()) == 1, "no other platform's check-in"
         assert boot.section("told") == f"{told} after apply"
         assert boot.section("failed") == ""

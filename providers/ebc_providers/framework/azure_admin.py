@@ -12,16 +12,17 @@ from ebc_providers.framework import earlier
 from ebc_providers.framework.azure_disc import Disc
 from ebc_providers.framework.facts import pick
 
-_LOGIN_FACTS = ("admin", "users", "ssh-keys", "password-hash", "password-login")
+_KEPT = ("instance-id", "admin", "users", "ssh-keys", "password-hash", "password-login")
 _CREDENTIALS = ("ssh-authorized-keys", "ssh-import-ids", "password-hash")
 
 
 def login(found: Table, document: Table, disc: Disc | None) -> Table:
     """Return the facts about the admin user's login, beyond its keys in `found`."""
     if not (disc or "users" in found or "ssh-keys" in found):
-        # A VM that was made from another's disk has no admin of its own, and keeps that one's.
+        # Azure does not provision a VM that is restored, or made from a specialized disk. So that
+        # stays the same instance, or it would lose every login.
         before = earlier.facts("azure", on_any_machine=True).get("platform", {})
-        return {name: before[name] for name in _LOGIN_FACTS if name in before}
+        return {name: before[name] for name in _KEPT if name in before}
     admin = next(iter(found.get("users", ())), "")
     said = pick(document, "compute.osProfile.disablePasswordAuthentication")
     by_password = str(said).lower() == "false" if said not in (None, "") else None

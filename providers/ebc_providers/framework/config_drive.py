@@ -11,7 +11,7 @@ from ebc_core.runtime import limits, log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats import json_reader
-from ebc_providers.framework import discs, facts, platform_network
+from ebc_providers.framework import discs, disk_names, facts, platform_network
 from ebc_providers.framework.results import Facts, Found, from_facts, from_platform
 
 DRIVE = f"{state.MEDIA}/config-2"
@@ -23,6 +23,7 @@ class Tree(NamedTuple):
 
     prefix: str  # With a file's name after it, this names the file in messages.
     read: Callable[[str], bytes | None]
+    content: Callable[[str], bytes | None]  # Reads a `content_path`, such as /content/0000.
     ec2_item: Callable[[str], object]  # The flavour and the addresses are in a second tree.
     user_data_name: str = ""  # For messages, where the prefix is no path.
     ec2_tree: Callable[[], Table] = dict  # All of that second tree.
@@ -45,12 +46,28 @@ def mounted() -> Tree | None:
     def read(name: str) -> bytes | None:
         return limits.read_node_file(folder + name)
 
-    return Tree(folder, read, lambda name: ec2_tree().get(name), ec2_tree=ec2_tree)
+    def content(path: str) -> bytes | None:
+        return limits.read_node_file(f"{DRIVE}/openstack{path}")
+
+    return Tree(folder, read, content, lambda name: ec2_tree().get(name), ec2_tree=ec2_tree)
 
 
 def user_data(tree: Tree, variant: str) -> Found | None:
     own = {tree.user_data_name or f"{tree.prefix}user_data": tree.read("user_data")}
-    return from_platform(own, lambda: read_facts(tree, variant), lambda: vendor_data(tree))
+    if injected := _injected_files(tree):
+        own = {f"the files in {tree.prefix}meta_data.json": injected, **own}
+    return from_platform(
+        own, lambda: read_facts(tree, variant, with_disks=True), lambda: vendor_data(tree)
+    )
+
+
+def _injected_files(tree: Tree) -> bytes | None:
+    if b'"files"' not in (data := tree.read("meta_data.json") or b""):
+        return None
+    from ebc_providers.framework import injected_files  # Nova has deprecated them.
+
+    document = facts.json_object(data, f"{tree.prefix}meta_data.json")
+    return injected_files.as_settings(document, tree.content)
 
 
 def vendor_data(tree: Tree) -> dict[str, bytes]:
@@ -76,7 +93,7 @@ def with_network(found: Found, tree: Tree) -> Found:
     return platform_network.added(found, desc, read, is_openstack=True)
 
 
-def read_facts(tree: Tree, variant: str) -> Facts:
+def read_facts(tree: Tree, variant: str, with_disks: bool = False) -> Facts:
     desc = f"{tree.prefix}meta_data.json"
     if (data := tree.read("meta_data.json")) is None:
         raise Failure(f"there is no {desc}, which every OpenStack instance has")
@@ -92,6 +109,7 @@ def read_facts(tree: Tree, variant: str) -> Facts:
         public_ipv4=ec2.get("public-ipv4"),
         tags=document.get("meta"),
         ssh_keys=document.get("public_keys"),
+        disks=(with_disks or disk_names.has_further_disk()) and _disks(tree),
     )
     return Facts(table, facts.with_common_names(document, table), lambda: _ds(tree))
 
@@ -104,6 +122,15 @@ def _ds(tree: Tree) -> Table:
     with suppress(Failure):
         found["network_json"] = json_reader.loads(tree.read("network_data.json") or b"null")
     return found
+
+
+def _disks(tree: Tree) -> dict[str, str]:
+    """Return the flavour's disks. A drive has the mapping whole, and the service item by item."""
+    mapping = None
+    with suppress(Failure):  # `_ec2_items` has warned.
+        mapping = disk_names.read_mapping(lambda name: facts.text(tree.ec2_item(name)) or "")
+        mapping = mapping or tree.ec2_item("block-device-mapping")
+    return disk_names.resolved(mapping)
 
 
 def _ec2_items(tree: Tree) -> Table:

@@ -37,6 +37,7 @@ def _tree(kind: str) -> Tree | None:
     return Tree(
         "OpenStack ",
         lambda name: meta_data if name == "meta_data.json" else session.get(_FOLDER + name),
+        lambda path: session.get(f"/openstack{path}"),
         lambda name: session.get(f"/latest/meta-data/{name}"),
         "OpenStack user data",
         lambda: cloud.whole_tree(session, "/latest/meta-data"),

@@ -26,7 +26,6 @@ _Reader = Callable[[str], bytes | None]
 _METADATA, _ENVIRONMENT = "guestinfo.metadata", secrets.ENVIRONMENT
 _VENDOR_DATA = "guestinfo.vendordata"
 _DESC = "VMware metadata"
-_CLOUD_INITS_DEFAULT_ID = "iid-dsovf"
 _PROPERTIES = ("instance-id", "hostname", "local-hostname", "public-keys", "network-config")
 _DISCS = ("/media/cdrom", f"{state.MEDIA}/ovf env")
 
@@ -163,14 +162,11 @@ def _network(document: Table) -> object:
 
 def _describe(document: Table, is_erased: bool = False) -> Facts:
     given = {key.replace("_", "-"): value for key, value in document.items()}
-    if not (instance_id := given.get("instance-id")):
-        # A machine that cloud-init has set up keeps the id that it had there.
-        known = earlier.instance_id("vmware")
-        is_kept = known and (is_erased or known == _CLOUD_INITS_DEFAULT_ID)
-        instance_id = known if is_kept else node.dmi("product_uuid").lower()
+    # A machine whose metadata cloud-init has erased keeps the id that it had there.
+    instance_id = given.get("instance-id") or (is_erased and earlier.instance_id("vmware"))
     platform = table(
         "vmware",
-        instance_id=instance_id,
+        instance_id=instance_id or node.dmi("product_uuid").lower(),
         hostname=given.get("local-hostname") or given.get("hostname"),
         ssh_keys=[given.get("public-keys-data"), given.get("public-keys")],
     )
