@@ -67,7 +67,7 @@ def cli(
 
         if host_key_owner.is_booted():
             host_key_owner.claim()
-            instance.note_cloud_inits()
+            instance.note_the_installation()
         state.publish()
     if boot:
         from ebc_apply.boot import as_a_unit

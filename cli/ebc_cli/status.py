@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ebc_core.logins import keys as ssh_keys
 from ebc_core.runtime import log, report
-from ebc_core.state import command_records, given
+from ebc_core.state import command_records, given, instance
 from ebc_core.state.phases import FILES, PHASES
 from ebc_core.state.progress import Verdict, label
 from ebc_core.state.public import PublicProgress, visible_progress
@@ -98,7 +98,9 @@ def as_text(status: Status, in_full: bool) -> str:
         lines.append("No longer in the settings, but still there, with what would remove it:")
         lines += table(list(map(_leftover_row, status.leftovers)))
     verb = "reads" if status.next_boot_gathers else "does not read"
-    return log.printable("\n".join([*lines, f"The next boot {verb} user data."]))
+    follows = not status.next_boot_gathers and instance.is_followed()
+    unless = ", unless the instance is new" if follows else ""
+    return log.printable("\n".join([*lines, f"The next boot {verb} user data{unless}."]))
 
 
 def _leftover_row(leftover: dict[str, str]) -> tuple[str, ...]:

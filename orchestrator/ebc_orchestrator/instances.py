@@ -101,11 +101,11 @@ def as_seen(known: Instance, runs: Sequence[Run]) -> Instance:
     if not ids and (is_in_doubt or is_unseen or any(run.error for run in runs)):
         return known
     kept = {name: id for name, id in known_ids.items() if not (ids and name == CLOUD_INIT)}
-    return known.here(ids=kept | ids)
+    return known.here(ids=kept | ids, upgraded_on=None if ids else known.upgraded_on)
 
 
 def successor(known: Instance, runs: Sequence[Run]) -> Instance:
-    return known.here(ids=ids_in(runs), generation=known.generation + 1, by_cloud_init=False)
+    return Instance({}).here(ids=ids_in(runs), generation=known.generation + 1)
 
 
 def begin_as_a_clone(new: Instance) -> None:

@@ -69,7 +69,12 @@ def _ask(known: Instance, choice: Choice) -> bool:
     needs_proof = instance.has_moved(known.machine) or (is_other and known.by_cloud_init)
     if needs_proof and not instances.ids_in(runs) and not any(run.error for run in runs):
         runs += ask(None, seconds)
-    if (change := instances.judge(known, runs)) != instances.SAME:
+    change = instances.judge(known, runs)
+    # A change from before the upgrade has been lived with, and an upgrade runs nothing again.
+    is_old = known.upgraded_on == instance.machine() and not known.has_new_link()
+    if is_old and change != instances.SAME and instance.has_moved(known.machine):
+        return False
+    if change != instances.SAME and not is_old:
         if not (has_changed or is_followed()):
             return False
         if change == instances.CLONED:  # Now, so that its own first network comes up.

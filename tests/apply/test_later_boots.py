@@ -10,7 +10,7 @@ from ebc_core import state
 from support.credentials import hash_with
 from support.instances import CLOUD, KEYS, SEED, Machine, key, mac
 from support.kills import cut_short
-from support.node import USER_DATA, Node
+from support.node import REPOSITORY, USER_DATA, Node
 from support.platforms import PLATFORMS, URL
 from support.servers import free_port
 
@@ -223,6 +223,29 @@ def test_a_machine_of_the_last_release_stays_as_it_is_and_is_followed(machine):
     assert machine.state() == (["bob"], "bob", "kept", {1: 8})
 
 
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_an_upgrade_acts_on_no_change_that_came_before_it(machine, has_moved):
+    for name in (state.INSTANCE, state.FOLLOWING):
+        (machine.node / name).unlink()
+    machine.move(uuid=2 if has_moved else 1)
+    machine.seed("two", "bob")
+    machine.install()
+    for _ in range(2):
+        machine.run(code=int(has_moved))
+        assert machine.state() == ALICE
+    machine.move(uuid=3 if has_moved else 1)
+    machine.seed("three", "bob")
+    machine.run()
+    assert machine.state()[:3] == (["bob"], "bob", "renewed" if has_moved else "kept")
+
+
+def test_the_stored_record_opens(machine):
+    shutil.copy(REPOSITORY / "tests/stored/0.3.0/instance.json", machine.node / state.INSTANCE)
+    machine.seed("two", "bob")
+    machine.run()
+    assert machine.state() == ALICE
+
+
 def _marked(name):
     return pytest.param(name, marks=[] if name == "aws" else pytest.mark.slow)
 
@@ -296,10 +319,7 @@ def in_service(node):
     node.write(
         CLOUD_INITS_NETWORK, f"[Match]\nMACAddress={mac(1)}\n[Network]\nAddress=192.0.2.7/24"
     )
-    (node / "/run/systemd/system").mkdir(parents=True)
-    (node / "/proc/1").mkdir(parents=True)
-    (node / "/proc/1/root").symlink_to("/")
-    node.run("ebc-apply", "--installed")
+    machine.install()
     return machine
 
 

@@ -73,6 +73,13 @@ class Machine:
     def run(self, command="boot", code=0):
         return self.node.ebc("--variant", self.variant, command, code=code)
 
+    def install(self):
+        """Do what the package does on a running machine."""
+        (self.node / "/run/systemd/system").mkdir(parents=True)
+        (self.node / "/proc/1").mkdir(parents=True)
+        (self.node / "/proc/1/root").symlink_to("/")
+        self.node.run("ebc-apply", "--installed")
+
     def take_identity(self):
         """Make what ssh-keygen and systemd would, and do not under --root."""
         for path, text in IDENTITY.items():

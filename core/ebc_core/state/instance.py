@@ -29,6 +29,8 @@ class Instance:
         self.generation = int(record.get("generation", 0))
         # cloud-init has set the instance up, and we have not yet read what it did.
         self.by_cloud_init = bool(record.get("by_cloud_init"))
+        # `machine()` at the upgrade from a release that followed no instance, until an id is seen.
+        self.upgraded_on: dict[str, str] | None = record.get("upgraded_on")
 
     def is_identified(self) -> bool:
         """Tell whether the hardware was recorded with a UUID, and has one now."""
@@ -120,10 +122,14 @@ def why_the_cluster_is_down() -> str:
     )
 
 
-def note_cloud_inits() -> None:
-    """Add this hardware to cloud-init's record, so that an edit can be told from a clone."""
-    if (found := known()) and found.by_cloud_init and not found.machine:
+def note_the_installation() -> None:
+    """Record the hardware on which a machine in service gets this release."""
+    if state.exists(state.INSTANCE) or not (found := known()):
+        return
+    if found.by_cloud_init:
         found.here().save()
+    else:
+        found.here(machine=found.machine, upgraded_on=machine()).save()
 
 
 def stop_taking_over() -> None:
