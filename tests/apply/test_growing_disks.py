@@ -6,14 +6,17 @@ import uuid
 
 import pytest
 
-from ebc_apply.disks import duties, growth, ntfs, planner, probing, scratch, tab_files
+from ebc_apply.disks import duties, filling, growth, ntfs, planner, probing, scratch, tab_files
 from ebc_apply.disks.draft import Draft
 from ebc_apply.disks.model import Device, Machine, Memory, partition_path
 from ebc_apply.disks.steps import Note, Run
+from ebc_core import state
+from ebc_core.runtime import mounts
 from ebc_core.runtime.block_devices import Content
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.parsing import parse
 from ebc_core.state import expected_mounts
+from support.node import REPOSITORY
 
 MIB = 1 << 20
 DATA = Content("ext4", "", "11111111-0000-4000-8000-000000000000")
@@ -103,12 +106,25 @@ def test_only_a_partition_that_was_to_fill_its_disk_grows(
         assert [each.size // MIB for each in volumes.plain] == expected[-1:]
 
 
-def test_the_size_of_a_file_system_is_the_one_that_its_tools_give(tmp_path):
-    path = image(tmp_path / "disk", 20)
-    run("mkfs.ext4", "-q", path, "8M")
-    assert growth.filesystem_size("ext4", path, "") == 8 * MIB
-    run("resize2fs", path)
-    assert growth.filesystem_size("ext4", path, "") == 20 * MIB
+def test_a_file_system_grows_with_its_disk_and_is_then_no_drift(tmp_path, monkeypatch):
+    path = image(tmp_path / "disk", 8)
+    run("mkfs.ext4", "-q", path)
+    monkeypatch.setattr(
+        mounts, "table", lambda: [mounts.Mount(str(tmp_path), "ext4", "", "/dev/x")]
+    )
+    monkeypatch.setattr(mounts.Mount, "device", lambda _: path)
+
+    def grow(dry_run):
+        given = settings('filesystems."/dev/sdb".format = "ext4"')
+        found = machine(devices_of(path), {"/dev/sdb": path})
+        return filling.grow(planner.plan_growth(given, found, Memory())[1], dry_run)
+
+    assert not grow(dry_run=True)
+    image(path, 40)
+    assert grow(dry_run=True) and growth.filesystem_size("ext4", path, "") == 8 * MIB
+    grow(dry_run=False)
+    assert "already 40960 (1k) blocks" in run("sh", "-c", f"resize2fs {path} 2>&1")
+    assert not grow(dry_run=True)
 
 
 @pytest.mark.slow
@@ -163,7 +179,8 @@ def test_a_scratch_disk_is_made_again_only_if_it_is_empty(content, is_fresh, exp
             with pytest.raises(Failure, match="nothing was changed"):
                 plan(part, found, memory)
         else:
-            assert actions((again := plan(part, found, memory)).making) == expected
+            again = plan(part, found, memory)
+            assert actions(again.making) == expected
     if expected:
         fstab = tab_files.with_lines(tab_files.FSTAB, "", first.fstab)
         after = tab_files.with_lines(tab_files.FSTAB, fstab, again.fstab)
@@ -197,6 +214,8 @@ def test_a_later_boot_sees_a_larger_disk_and_not_another_name(node, monkeypatch)
     node.write("/sys/block/sda/size", "100\n"), node.write("/sys/block/sdb/size", "200\n")
     assert not duties.is_as_noted()
     duties.note(is_in_order=True)
+    sample = REPOSITORY / "tests/stored/0.3.0/disks/disks-seen.json"
+    assert duties.is_as_noted() and node.write(state.DISKS_SEEN, sample.read_text())
     node.write("/sys/block/sda/size", "200\n"), node.write("/sys/block/sdb/size", "100\n")
     node.write("/sys/block/loop0/size", "7\n")
     assert duties.is_as_noted()

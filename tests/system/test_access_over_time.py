@@ -124,6 +124,20 @@ def test_a_dropped_user_loses_what_the_settings_gave(node, is_upgraded):
     assert shadow(node)[0] == ONE and groups(node) == {"adm", "video"}
 
 
+def test_access_that_a_file_gave_or_that_is_only_locked_goes_too(node):
+    before = {"/etc/sudoers": "@includedir /etc/sudoers.d\n", "/root/.ssh/authorized_keys": "own\n"}
+    for path, text in (before | {KEYS: ""}).items():
+        node.write(path, text)
+    files = [{"path": "/etc/sudoers", "content": "ann ALL=(ALL) ALL\n", "append": True}]
+    files += [{"path": "/root/.ssh/authorized_keys", "content": f"{KEY}\n", "append": True}]
+    files += [{"path": KEYS, "content": KEY}]
+    rerun(node, f"users: [{{name: ann, hashed_passwd: '{ONE}'}}]\nwrite_files: {json.dumps(files)}")
+    assert ONE in shadow(node)[0]
+    rerun(node, f"users: [ann, {BOB}]")
+    assert {path: (node / path).read_text() for path in before} == before
+    assert not (node / KEYS).exists() and shadow(node)[0] == "*" and not leftovers(node)
+
+
 def test_what_was_changed_by_hand_stays(node):
     rerun(node, f"users: [{ANN}]")
     choose_password(node)
@@ -184,3 +198,13 @@ def test_each_origin_takes_back_only_its_own(node, tmp_path):
 def test_the_default_user_is_an_administrator(node, sudo, is_member):
     rerun(node, f"user: {{name: ann, {sudo}}}")
     assert ("sudo" in groups(node)) == is_member
+
+
+@pytest.mark.parametrize("key", [KEY, OTHER_KEY])
+@pytest.mark.parametrize("append", [False, True])
+def test_a_users_keys_stay_in_a_file_that_an_entry_gave_before(node, key, append):
+    rerun(node, f'write_files: [{{path: {KEYS}, content: "{KEY}\\n", append: {append}}}]')
+    rerun(node, f"users: [{{name: ann, ssh_authorized_keys: [{key}]}}]")
+    assert (node / KEYS).read_text() == f"{key}\n" and not leftovers(node)
+    rerun(node, f"users: [{BOB}]")
+    assert (node / KEYS).read_text() == ""

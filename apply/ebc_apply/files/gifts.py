@@ -74,7 +74,8 @@ def note(job: Job) -> list[Action]:
         actions, put_off = _take_back(due, now, job)
         if job.dry_run:
             return actions
-        dropped = [each for each in dropped if each.is_there()]
+        taken = {x for x in due if x.kind not in ACCESS and x not in put_off}
+        dropped = [each for each in dropped if each.is_there() and each not in taken]
         gifts = [x for x in _given_by(now, joined) if not _is_anothers_key(x, now, shared)]
         dropped = list(dict.fromkeys(_with_remedy(each, dropped) for each in dropped))
     except (Failure, OSError) as error:
@@ -100,11 +101,14 @@ def _is_our_way_in_file(gift: Gift, record: Given) -> bool:
     """Tell whether a file gives a network or access, was made by us, and has not been edited."""
     from ebc_apply.files import undo  # A first boot has no use for it.
 
+    if gift.kind == "appended text":  # Only our text goes, and only if it is as we left it.
+        return gift.path == "/etc/sudoers" or undo.gives_a_way_in(gift.path)
     if gift.kind not in ("file", "link") or not undo.gives_a_way_in(gift.path):
         return False
     tree = Tree()
     item, written = tree.get(path := tree.resolve(gift.path)), record.paths.get(path)
-    is_ours = written and written.is_new and written.origin == state.SETTINGS
+    has_only_keys = "/.ssh/" in gift.path  # The image may count on any other file of its own.
+    is_ours = written and (written.is_new or has_only_keys) and written.origin == state.SETTINGS
     return bool(
         item and written and is_ours and content.has_digest(written.digest)(item.substance())
     )
@@ -156,7 +160,10 @@ def _take_back(due: list[Gift], now: Provision, job: Job) -> tuple[list[Action],
             return [], due
         if meant and is_in_place and meant.isdisjoint(x.name for x in access.logins(Tree())):
             raise Failure("none of the logins in the new settings works")
-        return [*taking_back.from_files(due, job), *taking_back.from_accounts(due, now, job)], []
+        return [
+            *taking_back.from_files(due, now, job),
+            *taking_back.from_accounts(due, now, job),
+        ], []
     except (Failure, OSError) as error:
         log.warn(f"the access that earlier settings gave stays for now: {describe_error(error)}")
         return [], due

@@ -23,20 +23,28 @@ from ebc_core.sections.files import File
 from ebc_core.state.given import Gift
 
 
-def from_files(gifts: list[Gift], job: Job) -> list[Action]:
-    """Remove these keys, sudo rules and files."""
+def from_files(gifts: list[Gift], wanted: Provision, job: Job) -> list[Action]:
+    """Remove these keys, sudo rules, files and appended texts."""
     tree, journal, keys = Tree(), Journal(), dict[str, set[str]]()
-    planner = Planner(tree, Accounts(Provision()), journal, {})
+    planner, staying = Planner(tree, Accounts(Provision()), journal, {}), dict[str, list[str]]()
     for gift in gifts:
         if gift.kind == "SSH key":
             keys.setdefault(gift.path, set()).add(gift.item)
         elif gift.kind == "sudo":
             HostFiles(planner, job.origin).keep(place("users", gift.name, "sudo"), gift.path, None)
-        elif gift.kind in ("file", "link"):
+        elif gift.kind == "link":
             tree.put(tree.resolve(gift.path), None)
-    for path, gone in keys.items():
-        kept = [key for key in ssh_keys.written_in(path, tree, journal) if key not in gone]
-        planner.lines(path, kept, File())
+        elif gift.kind in ("file", "appended text"):
+            # Other settings may have put lines there since, or count on a key that it holds.
+            lines = ssh_keys.written_in(gift.path, tree, journal) + _keys_in(gift.path, wanted)
+            if gift.kind == "file" and not lines:
+                tree.put(tree.resolve(gift.path), None)
+            else:
+                planner.file(gift.path, File(contents="" if gift.kind == "file" else None))
+                staying[gift.path] = lines
+    for path in dict.fromkeys([*keys, *staying]):
+        lines = staying.get(path) or ssh_keys.written_in(path, tree, journal)
+        planner.lines(path, [line for line in lines if line not in keys.get(path, ())], File())
     preflight.check(changes := planner.finish().changes(), dry_run=job.dry_run)
     history.note(job, changes)
     if not job.dry_run:
@@ -45,6 +53,13 @@ def from_files(gifts: list[Gift], job: Job) -> list[Action]:
         if node.is_live():
             live.activate([change.path for change in changes], ())
     return [Action(change.action, change.path) for change in changes]
+
+
+def _keys_in(path: str, wanted: Provision) -> list[str]:
+    """Return the keys that the settings give to the users whose keys are in this file."""
+    rows = Database("passwd").rows
+    owners = (n for n in wanted.users if n in rows and ssh_keys.path_in(rows[n][5]) == path)
+    return [key.strip() for name in owners for key in wanted.users[name].ssh_authorized_keys]
 
 
 def from_accounts(gifts: list[Gift], wanted: Provision, job: Job) -> list[Action]:

@@ -44,7 +44,7 @@ class Gift(Struct, frozen=True, omit_defaults=True):
             if self.kind == "membership":
                 return self.item in database.with_member(self.name)
             row = database.rows.get(self.name)
-            return row is not None and (self.kind != "password" or row[1].startswith("$"))
+            return row is not None and (self.kind != "password" or row[1].lstrip("!*")[:1] == "$")
         real = node.path(self.path, follow=False)
         if self.kind == "directory":  # No setting removes one that holds anything.
             return os.path.isdir(real) and not os.listdir(real)
