@@ -1,9 +1,13 @@
 """Which discs are mounted, and where. tests/system/test_discs.py mounts them."""
 
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from ebc_core.runtime.errors import Failure
+from ebc_orchestrator import discs
+from ebc_orchestrator.discover import Choice
 from ebc_orchestrator.discs import Volume, choose
 from support.node import REPOSITORY
 
@@ -26,6 +30,25 @@ from support.node import REPOSITORY
 def test_only_optical_discs_and_named_labels_are_chosen(file_system, label, optical, expected):
     chosen = choose([Volume("/dev/sr0", file_system, label, optical)], {"cidata", "rd_*", "*"})
     assert [(disc.folder, disc.named) for disc in chosen] == expected
+
+
+def test_only_azures_disc_may_be_one_that_cannot_be_mounted(node, monkeypatch, capfd):
+    def mount(label):
+        monkeypatch.setattr(discs, "_volumes", lambda _: [Volume("/dev/sr0", "udf", label, True)])
+        discs.mount_discs(Choice())
+
+    def refuse(*_):
+        raise Failure("unknown filesystem type 'udf'")
+
+    monkeypatch.setattr(discs, "labels_wanted", lambda _: {"rd_rdfe_*", "cidata"})
+    monkeypatch.setattr(discs, "node", SimpleNamespace(is_live=lambda: True))
+    monkeypatch.setattr(discs, "udev", SimpleNamespace(settle=str))
+    monkeypatch.setattr(discs, "_mount_the_cd_rom", str)
+    monkeypatch.setattr(discs, "_mount", refuse)
+    mount("rd_rdfe_stable.161212")
+    assert "so only the service is read" in capfd.readouterr().err
+    with pytest.raises(Failure, match="cannot mount the disc 'cidata'"):
+        mount("cidata")
 
 
 def test_a_second_disc_with_the_same_label_gets_a_warning(capfd):

@@ -58,10 +58,29 @@ def test_the_password_is_a_way_in_and_outlasts_the_disc(node, vm):
     node.run("azure-check-in")
     assert wire.reports == [("Ready", None, None)]
     assert clouds.mentions(node, "CANARY") == []
+    assert not [
+        path
+        for path in clouds.mentions(node, "$6$")
+        if "/lib/cloud/" in str(path) or "/run/" in str(path)
+    ]
     vm(has_disc=False)
     for commands in ([], ["rerun"], ["reset", "boot"], ["rerun"]):
         assert "password is not set" not in "".join(boot(node, command) for command in commands)
         assert has_the_password(node) and takes_passwords(node), commands
+
+
+@pytest.mark.parametrize("known_as", [UUID, "another VM"])
+def test_a_password_from_cloud_init_stays_only_on_its_own_vm(node, vm, known_as):
+    hashed = sha512_crypt.crypt(PASSWORD.encode(), b"salt" * 4)
+    for name, row in (("passwd", "x:1000:0::/home/a:/bin/sh"), ("shadow", f"{hashed}:1::::::")):
+        node.write(f"/etc/{name}", f"{(node / f'/etc/{name}').read_text()}azureuser:{row}\n")
+    node.write("/var/lib/cloud/data/instance-id", known_as)
+    wire = vm(has_disc=False)
+    for command in ("boot", "rerun"):
+        boot(node, command)
+    node.run("azure-check-in")
+    done = [has_the_password(node), takes_passwords(node), wire.reports[0][0] == "Ready"]
+    assert done == [known_as == UUID] * 3
 
 
 def test_safe_mode_gives_the_password_too_and_a_repair_keeps_it(node, vm):

@@ -42,5 +42,7 @@ def rows(node, database):
 
 def mentions(node, text):
     """The node's files that hold this text, apart from the platform's own."""
-    paths = (path for top in ("/etc", "/var") for path in (node / top).rglob("*"))
+    paths = (
+        path for top in ("/etc", "/var", "/run/cloud-init") for path in (node / top).rglob("*")
+    )
     return [path for path in paths if path.is_file() and text.encode() in path.read_bytes()]

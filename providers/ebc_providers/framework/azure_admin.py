@@ -1,13 +1,12 @@
 """The admin user of an Azure VM. IMDS has its name and keys, and only the disc its password."""
 
-from contextlib import suppress
-
 from ebc_core import state
-from ebc_core.runtime import log
-from ebc_core.runtime.errors import Failure
+from ebc_core.logins.passwd import Database
+from ebc_core.runtime import log, plain_files
 from ebc_core.settings import platform
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
+from ebc_core.state import instance
 from ebc_providers.framework import earlier
 from ebc_providers.framework.azure_disc import Disc
 from ebc_providers.framework.facts import pick
@@ -27,7 +26,7 @@ def login(found: Table, document: Table, disc: Disc | None) -> Table:
     said = pick(document, "compute.osProfile.disablePasswordAuthentication")
     by_password = str(said).lower() == "false" if said not in (None, "") else None
     if disc is None:
-        hashed = _earlier_hash(admin, bool(by_password))
+        hashed = _earlier_hash(admin, found.get("instance-id", ""), bool(by_password))
     elif password := disc.password():
         from ebc_providers.framework import passwords  # Slow to load, and most VMs have none.
 
@@ -59,18 +58,13 @@ def lockout() -> str | None:
     return None
 
 
-def _earlier_hash(admin: str, is_needed: bool) -> str | None:
-    """Return the hash from the first boot. After `reset`, only /etc/shadow still has it."""
-    if before := earlier.facts("azure"):
-        return platform.read(before["platform"]).password_hash
-    if not (is_needed and state.exists(state.GIVEN)):
-        return None
-    from ebc_core.logins.passwd import Database  # Only a run after `reset` gets here.
-    from ebc_core.runtime import plain_files
-    from ebc_core.state import given
-
-    with suppress(Failure):
-        for gift in given.read().by_settings or ():
-            if (gift.kind, gift.name) == ("password", admin) and gift.is_there():
-                return Database("shadow", plain_files).rows[admin][1]
-    return None
+def _earlier_hash(admin: str, instance_id: str, is_needed: bool) -> str | None:
+    """Return the hash that this VM has had. After `reset` or cloud-init, /etc/shadow has it."""
+    before = earlier.facts("azure").get("platform")
+    if (hashed := platform.read(before).password_hash) or not is_needed:
+        return hashed
+    known = instance.known()
+    if not (before or (known and instance_id.lower() in map(str.lower, known.ids.values()))):
+        return None  # On a new VM, that password is from the image's build.
+    row = Database("shadow", plain_files).rows.get(admin)
+    return row[1] if row and row[1].startswith("$") else None
