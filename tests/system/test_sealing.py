@@ -132,3 +132,16 @@ def test_the_same_command_finishes_after_a_kill(node, tmp_path, step):
         killed.run(*command)
         assert not holders(killed) and "builder" not in (killed / "/etc/passwd").read_text()
         assert not (killed / state.GATHERED).exists()
+
+
+def test_only_one_of_the_commands_may_seal_beside_them(machine):
+    seal = "early-boot-config seal"
+    script = f"touch /began; until [ -e /go ]; do sleep 0.05; done; {seal} >/sealed || true"
+    machine.provision(f'commands.last.script = "{script}"')
+    printed = machine.sh(
+        f"""early-boot-config --variant metal boot &
+        until [ -e /began ]; do sleep 0.05; done; {seal}; touch /go; wait"""
+    )
+    assert printed.count("commands phase is still running") == 1
+    assert USER_DATA in (machine / "/sealed").read_text()
+    assert not any((machine / path).exists() for path in (state.SETTINGS, state.GATHERED))

@@ -3,21 +3,22 @@
 import posixpath
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from ebc_apply.accounts import checks
 from ebc_apply.accounts.databases import Database, Defaults, Ids
-from ebc_apply.files import expansion, phase, taking_back
+from ebc_apply.files import expansion, taking_back
 from ebc_apply.job import Action, Job
-from ebc_apply.sections import ssh_keys
+from ebc_apply.sections import ssh_keys, sudoers
 from ebc_apply.tree import content
-from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
 from ebc_core import state
+from ebc_core.logins.sshd_config import SshdConfig
 from ebc_core.runtime import log, planning
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.provision import Provision
 from ebc_core.schema.settings import Settings
 from ebc_core.sections.accounts import Group, User
-from ebc_core.sections.files import File
 from ebc_core.state.given import Gift
 
 
@@ -65,18 +66,18 @@ def _revoke(wanted: Provision, gifts: list[Gift]) -> list[Action]:
     """Take back each gift that `wanted` does not give too. It has every account under `users`."""
     passwd = Database("passwd")
     names = list(filter(passwd.get, _names(gifts, "sudo")))
-    actions = taking_back.from_accounts(gifts, wanted, _job(Provision()))
-    tree, journal, users = Tree(), Journal(), {}
-    for name in names:
-        keys = ssh_keys.written_earlier(passwd.rows[name][5], tree, journal)
-        if name not in wanted.users:  # The others have been left with only their own keys.
-            keys = [key for key in keys if Gift("SSH key", name, item=key) not in gifts]
-        users[name] = User(ssh_authorized_keys=keys)
-    key_files = {ssh_keys.path_in(row[5]) for n, row in passwd.rows.items() if n in wanted.users}
-    kept = {*wanted.files, *wanted.links, *key_files}
-    files = {path: File(should_exist=False) for path in _names(gifts, "file") if path not in kept}
-    # This job has safe mode's origin and gives no sudo, so it removes safe mode's sudo rules.
-    actions += phase.apply(_job(Provision(users=users, files=files)))
+    actions = taking_back.from_accounts(gifts, wanted, job := _job(Provision()))
+    # The job has safe mode's origin, so a sudo rule that the settings have written stays.
+    due = [Gift("sudo", name, sudoers.path_of(name)) for name in names]
+    sshd = SshdConfig(Tree())
+    for key in (each for each in gifts if each.kind == "SSH key"):
+        # The files phase has left the users of the settings with only their own keys.
+        if key.name not in wanted.users and (row := passwd.rows.get(key.name)):
+            paths = {ssh_keys.path_in(row[5]), sshd.own_key_file(key.name, row[2], row[5])}
+            due += filter(Gift.is_there, (replace(key, path=path) for path in sorted(paths)))
+    kept = {*wanted.files, *wanted.links}
+    files = (Gift("file", path, path) for path in _names(gifts, "file") if path not in kept)
+    actions += taking_back.from_files([*due, *filter(Gift.is_there, files)], wanted, job)
     unwanted = [n for n in _names(gifts, "user") if n in names and n not in wanted.users]
     gone = {name: User(should_exist=False) for name in unwanted if _is_unused(name, passwd)}
     return actions + _change_accounts(Provision(users=gone))
