@@ -1,6 +1,7 @@
 """Our command and files for cloud-init's users, beside those of the real cloud-init."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -42,12 +43,18 @@ runcmd:
 """
 SEEDS = {
     "done": (f"#cloud-config{MEANWHILE}", 0),
-    "degraded": (f"#cloud-config{MEANWHILE}no_such_key: 1\n", 2),
+    "degraded": (f"## template: jinja\n#cloud-config{MEANWHILE}# {{{{ unknown }}}}\n", 2),
     "failed": (f"#cloud-config{MEANWHILE}- exit 3\n", 1),
 }
 # What describes cloud-init's own workings, or the Python and the kernel that ran it.
-NOT_OURS = {"features", "merged_cfg", "merged_system_cfg", "system_info", "_doc"}
+NOT_OURS = {"features", "merged_cfg", "merged_system_cfg", "system_info", "_doc", "dsmode"}
 DIFFERS = {"subplatform", "python_version", "system_platform", "kernel_release"}
+DIFFERS |= {"_metadata_api_version", "instance-data"}  # GCE's has the user data in it.
+# cloud-init takes these from the running system, and our side boots under --root.
+OF_THE_HOST = {
+    "proxmox": "v1/local.hostname",
+    "vmware-guestinfo": "data/(local_)?hostname|interfaces",
+}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -90,11 +97,17 @@ def test_the_same_words_keys_exit_codes_and_files(private, base_system, tmp_path
         if is_ours:
             switch = "settings.provision.cloud-init-interface = true"
             machine.write("/etc/early-boot-config/user-data.d/20-a.toml", switch)
+        else:  # That module writes boot-finished.
+            config = json.loads(machine.read("/etc/cloud/cloud.cfg"))
+            config["cloud_final_modules"].append("final_message")
+            machine.write("/etc/cloud/cloud.cfg", json.dumps(config))
         print(machine.boot(then=QUESTIONS))
         found.append(answers(machine))
     theirs, ours = found
     assert theirs["json"] == f"{code}\n" and theirs["meanwhile"][0] == "status: running\n"
-    assert ours == theirs
+    assert not (other := {key: (theirs[key], x) for key, x in ours.items() if x != theirs[key]}), (
+        other
+    )
 
 
 def leaves(value, path=()):
@@ -119,6 +132,6 @@ def test_v1_and_ds_hold_what_they_hold_there(private, base_system, tmp_path, nam
     differences = [
         f"{'/'.join(path)}: cloud-init gives {value!r}, and we give {ours.get(path, 'nothing')!r}"
         for path, value in theirs.items()
-        if ours.get(path) != value
+        if ours.get(path) != value and not re.search(OF_THE_HOST.get(name, "^$"), "/".join(path))
     ]
     assert not differences, "\n".join(differences)

@@ -5,18 +5,20 @@ import re
 import sys
 
 from ebc_core.runtime import limits, node
-from ebc_core.settings.tree import Table
+from ebc_core.settings.tree import Table, lookup
 
 # cloud-init's names for the cloud and for its data source, where they are not the variant's.
 _CLOUDS = {
-    "aws": ("aws", "Ec2"),
-    "ec2-compatible": ("unknown", "Ec2"),
-    "gcp": ("gce", "GCE"),
-    "alibaba": ("aliyun", "AliYun"),
-    "nocloud": ("unknown", "NoCloud"),
-    "": ("none", "None"),
+    "aws": ("aws", "ec2"),
+    "ec2-compatible": ("unknown", "ec2"),
+    "gcp": ("gce", "gce"),
+    "alibaba": ("aliyun", "aliyun"),
+    "nocloud": ("unknown", "nocloud"),
 }
-_CAPITALS = "CloudStack DigitalOcean LXD OpenNebula OpenStack UpCloud VMware"
+_CAPITALS = """
+    AliYun CloudStack ConfigDrive DigitalOcean GCE LXD NoCloud OpenNebula OpenStack OVF UpCloud
+    VMware
+"""
 _PARTITIONS = {
     ("aws", "cn-"): "aws-china",
     ("aws", "us-gov-"): "aws-gov",
@@ -34,17 +36,22 @@ _COMMON_META_DATA = {
 }
 
 
-def data_source(platform: Table) -> str:
-    """Return the name of the data source with which cloud-init would read this platform."""
-    name = str(platform.get("name", ""))
-    spelt = next((each for each in _CAPITALS.split() if each.lower() == name), name.title())
-    return _CLOUDS.get(name, (name, spelt))[1]
+def data_source(v1: Table) -> str:
+    """Return the name of the class with which cloud-init would read this platform."""
+    kind = str(v1["platform"])
+    return "DataSource" + next((x for x in _CAPITALS.split() if x.lower() == kind), kind.title())
+
+
+def named(cloud: str, kind: str = "") -> Table:
+    """Return what a provider adds to `ds` where cloud-init's name is not that of its variant."""
+    return {"v1": {"cloud_name": cloud, "cloud_id": cloud, "platform": kind or cloud}}
 
 
 def of_platform(platform: Table) -> Table:
     """Return the part of `v1` that the platform gives. What it has not given is left out."""
     name, region = str(platform.get("name", "")), platform.get("region")
-    cloud, kind = _CLOUDS.get(name, (name,))[0], data_source(platform).lower()
+    cloud, kind = _CLOUDS.get(name, (name, name))
+    admins = lookup(platform, "users", str(platform.get("admin")))
     own = (id for (of, start), id in _PARTITIONS.items() if of == cloud and _has(region, start))
     known = {
         "instance_id": platform.get("instance-id"),
@@ -57,7 +64,7 @@ def of_platform(platform: Table) -> Table:
     return {key: fact for key, fact in known.items() if fact} | {
         "region": region,
         "availability_zone": platform.get("zone"),
-        "public_ssh_keys": platform.get("ssh-keys", []),
+        "public_ssh_keys": platform.get("ssh-keys") or admins or [],
     }
 
 
@@ -72,7 +79,9 @@ def of_node() -> Table:
     release = {name: value.strip().strip("\"'") for name, _, value in lines}
     id, machine = release.get("ID", ""), os.uname().machine
     kernel = os.uname().release if node.is_live() else ""
+    own_name = os.uname().nodename if node.is_live() else "localhost"
     return {
+        "local_hostname": own_name.partition(".")[0],  # Unless the platform gives one.
         "distro": id,
         "variant": _FAMILIES.get(id.partition("-")[0], id),
         "distro_release": release.get("VERSION_CODENAME", ""),

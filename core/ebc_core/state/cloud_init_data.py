@@ -1,6 +1,5 @@
 """cloud-init's instance-data.json: the whole of it for root, and a part for anyone."""
 
-import os
 from typing import Any
 
 from ebc_core.settings import instance_data
@@ -29,10 +28,11 @@ def document(platform: Table, ds: Table) -> Table:
         **dict.fromkeys(("cloud_id", "cloud_name", "platform"), "none"),
         "subplatform": "config",
         "instance_id": "iid-datasource-none",
-        "local_hostname": os.uname().nodename.partition(".")[0],
-        **instance_data.of_platform(platform),
         **instance_data.of_node(),
+        **instance_data.of_platform(platform),
+        **ds.get("v1", {}),
     }
+    ds = {key: value for key, value in ds.items() if key != "v1"}
     v1 |= {name.replace("_", "-"): v1[name] for name in _WITH_HYPHENS}
     common = instance_data.common_meta_data(platform)
     return {

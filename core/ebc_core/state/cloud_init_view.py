@@ -122,7 +122,7 @@ def _write(public: Table, facts: Table, has_ended: bool) -> None:
     _put(ROOTS_DATA, _as_json(whole), 0o600)
     _put(PUBLIC_DATA, _as_json(cloud_init_data.for_anyone(whole)))
     _put(f"{state.CLOUD_INIT_RUN}/cloud-id", f"{whole['v1']['cloud_id']}\n")
-    status = _status(public, instance_data.data_source(facts["platform"]), has_ended)
+    status = _status(public, instance_data.data_source(whole["v1"]), has_ended)
     _put(STATUS, _as_json({"v1": status}))
     is_first_end = has_ended and not state.exists(RESULT)
     if has_ended:
@@ -139,7 +139,7 @@ def _status(public: Table, source: str, has_ended: bool) -> Table:
     """Return status.json's `v1`. A stage's times are when this boot first saw it begin and end."""
     earlier = lookup(state.read_json(STATUS) or {}, "v1") or {}
     outcomes = {name: outcome for name, outcome, _ in public["steps"]}
-    status: Table = {"datasource": f"DataSource{source}", "stage": None}
+    status: Table = {"datasource": source, "stage": None}
     for stage, steps in STAGES.items():
         own = {name: outcomes[name] for name in steps if outcomes.get(name, "ok") != "ok"}
         is_last, is_reached = stage == "modules-final", status["stage"] is None

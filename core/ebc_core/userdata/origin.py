@@ -15,7 +15,7 @@ class Facts(NamedTuple):
 
     platform: Table  # As in `settings.platform`.
     meta_data: Mapping[str, Any]  # The platform's own document, with its own names.
-    # Gives what else cloud-init has in `ds`. It may ask the platform.
+    # Gives what else cloud-init has in `ds`, and changes under `v1`. It may ask the platform.
     more: Callable[[], Table] = dict
 
     def whole_ds(self) -> Table:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ebc_core import state
 from ebc_core.runtime import limits, log, node
 from ebc_core.runtime.errors import Failure
+from ebc_core.settings import instance_data
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats import json_reader
 from ebc_providers.framework import discs, disk_names, facts, platform_network
@@ -111,12 +112,14 @@ def read_facts(tree: Tree, variant: str, with_disks: bool = False) -> Facts:
         ssh_keys=document.get("public_keys"),
         disks=(with_disks or disk_names.has_further_disk()) and _disks(tree),
     )
-    return Facts(table, facts.with_common_names(document, table), lambda: _ds(tree))
+    return Facts(table, facts.with_common_names(document, table), lambda: _ds(tree, variant))
 
 
-def _ds(tree: Tree) -> Table:
+def _ds(tree: Tree, variant: str) -> Table:
     """Return the two further documents that cloud-init has. A cloud may lack either."""
     found: Table = {"ec2_metadata": {}, "network_json": None}
+    if variant == "openstack" and tree.prefix.startswith(DRIVE):
+        found |= instance_data.named("configdrive")
     with suppress(Failure):  # The facts have warned of what cannot be read.
         found["ec2_metadata"] = tree.ec2_tree()
     with suppress(Failure):
@@ -126,7 +129,7 @@ def _ds(tree: Tree) -> Table:
 
 def _disks(tree: Tree) -> dict[str, str]:
     """Return the flavour's disks. A drive has the mapping whole, and the service item by item."""
-    mapping = None
+    mapping: object = None
     with suppress(Failure):  # `_ec2_items` has warned.
         mapping = disk_names.read_mapping(lambda name: facts.text(tree.ec2_item(name)) or "")
         mapping = mapping or tree.ec2_item("block-device-mapping")

@@ -47,4 +47,8 @@ def _storable(value: Any) -> Any:
         return value.encode(errors="replace").decode()
     if not isinstance(value, Mapping):
         return value
-    return {str(k): _storable(v) for k, v in value.items() if not re.search(_NOT_STORED, str(k))}
+    return {str(k): _storable(v) for k, v in value.items() if not _is_secret(str(k), v)}
+
+
+def _is_secret(key: str, value: object) -> bool:
+    return str(value).lower() not in ("", "true", "false") and bool(re.search(_NOT_STORED, key))

@@ -72,7 +72,8 @@ def _ds(session: Session, document: Table) -> Table:
         data = session.get(f"{owner}/attributes/?recursive=true") or b"{}"
         attributes = json_object(data, "GCE's attributes")
         found[key] = json.dumps({k: v for k, v in attributes.items() if k != "user-data"})
-    lines = [f"{name}:{key}" for name, keys in document["users"].items() for key in keys]
+    by_user = document["users"] | {"cloudinit": document["public-keys"]}
+    lines = [f"{name}:{key}" for name, keys in by_user.items() for key in keys]
     return {"meta_data": found | {"public-keys-data": lines}}
 
 

@@ -12,6 +12,7 @@ from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.runtime.retry import Unreachable, retry
+from ebc_core.settings import instance_data
 from ebc_core.settings.tree import Table, lookup
 from ebc_core.userdata.envelopes import gzip, properties
 from ebc_providers.framework import discs, earlier, first_boot, ovf, platform_network, vmware_tools
@@ -45,7 +46,7 @@ def facts() -> Found | None:
     if not document and discs.names(f"{state.MEDIA}/cidata"):
         # The NoCloud disc says who this machine is.
         return Found({"platform": to_erase}, _DESC) if to_erase else None
-    found = from_facts(_describe(document, is_erased), _DESC)
+    found = from_facts(_with_ds(get, _describe(document, is_erased)), _DESC)
     platform = found.settings["platform"]
     platform |= _password(get, platform, before) | to_erase
     _wait_on_network(document.get("wait-on-network"))
@@ -75,7 +76,10 @@ def user_data() -> Found | None:
         return {seed.describe("vendor-data"): seed.read("vendor-data")} if seed else {}
 
     documents = documents or {"guestinfo": None}
-    return from_platform(documents, lambda: _describe(_document(get)), vendor_data)
+    needs_address = any(re.search(rb"local.ipv[46]", x or b"") for x in documents.values())
+    return from_platform(
+        documents, lambda: _with_ds(get, _describe(_document(get)), needs_address), vendor_data
+    )
 
 
 def check_in() -> None:
@@ -89,6 +93,26 @@ def check_in() -> None:
         _wait_for_addresses(bool)
     for family, address in addresses.by_family().items():
         vmware_tools.write(f"guestinfo.local-{family}", address.encode())
+
+
+def _with_ds(get: _Reader, described: Facts, needs_address: bool = False) -> Facts:
+    """Add what cloud-init has beside the document: the VM's addresses, or its name for a vApp."""
+
+    def more() -> Table:
+        from ebc_core.runtime import addresses  # Only templates and -cloud come here.
+
+        if not get(_METADATA) and _environment(get)[0]:
+            return instance_data.named("ovf")
+        if needs_address and not offline.skips("the address for a template"):
+            with suppress(Failure):
+                _wait_for_addresses(bool)
+        own = {f"local-{family}": x for family, x in addresses.by_family().items()}
+        found: Table = {key: x for key, x in own.items() if key not in described.meta_data}
+        if isinstance(network := described.meta_data.get("network"), dict):
+            found["network"] = {"config": network} | network
+        return {"meta_data": found}
+
+    return described._replace(more=more)
 
 
 def _is_erased(value: bytes | None) -> bool:

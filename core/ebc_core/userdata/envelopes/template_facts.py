@@ -18,9 +18,10 @@ NAMES = (
 def variables(origin: Origin, stand_ins: set[str]) -> dict[str, Any]:
     """Off the node, an unknown fact gets a stand-in, whose name joins `stand_ins` if it is used."""
     facts, examples = origin.facts(), stand_ins if origin.uses_examples else None
-    v1 = instance_data.of_platform(facts.platform)
-    v1 |= instance_data.of_node() if origin.on_node else {}
-    whole = facts.whole_ds()
+    whole, v1 = facts.whole_ds(), instance_data.of_node() if origin.on_node else {}
+    if origin.uses_examples:
+        v1.pop("local_hostname", None)  # The real boot's platform is going to give one.
+    v1 |= instance_data.of_platform(facts.platform) | whole.pop("v1", {})
     document = whole.pop("meta-data", None) or whole.pop("meta_data", {})
     meta_data, ds = Document(document, examples, "ds.meta_data"), Document(whole, examples, "ds")
     meta_data.fallbacks = instance_data.common_meta_data(facts.platform)
