@@ -91,3 +91,44 @@ ONLY_NETWORKD = {
         "use-hostname: false, send-hostname: false, hostname: web, use-domains: route}"
     ),
 }
+# netplan 0.106 lacks these, or renders them in a way that a manager refuses.
+ONLY_OURS = {
+    "off": _eth0("dhcp4: true, activation-mode: off"),
+    "label": _eth0("addresses: [192.0.2.7/24: {label: 'eth0:1', lifetime: 0}]"),
+    "tcp": _eth0(
+        f"{_STATIC}, routes: [{{to: default, via: 192.0.2.1, advertised-mss: 1400, "
+        "congestion-window: 10, advertised-receive-window: 20}]"
+    ),
+    "hosts": _eth0(f"{_STATIC}, routes: [to: 203.0.113.9, to: 198.51.100.9/24]"),
+    "types": _eth0(f"{_STATIC}, routes: [{{to: 10.0.0.0/8, type: throw, metric: 5}}]"),
+    "token": _eth0("ipv6-address-token: '::7', nameservers: {addresses: ['2001:db8::53']}"),
+    "private": _eth0("accept-ra: true, ipv6-address-generation: stable-privacy"),
+    "no-routers": _eth0("dhcp6: true, accept-ra: false"),
+    "dhcp6-options": _eth0(
+        "dhcp4: true, dhcp6: true, dhcp6-overrides: {use-routes: false, route-metric: 7, "
+        "use-dns: false, use-mtu: false}"
+    ),
+    "loopback": "ethernets: {lo: {addresses: [192.0.2.7/32]}}",
+    "infiniband": "ethernets: {ib0: {dhcp4: true, infiniband-mode: connected, mtu: 4000}}",
+    "drivers": "ethernets: {lan: {match: {driver: [ixgbe, 'mlx*']}, dhcp4: true}}",
+    "odd-bond": _bond("mode: 802.3ad, primary: one, arp-interval: 5, learn-packet-interval: 1"),
+    "odder-bond": _bond("lacp-rate: fast, mii-monitor-interval: 0, up-delay: 5"),
+    "odd-bridge": _bridge("parameters: {forward-delay: 0, hello-time: 20, max-age: 1}"),
+    "quick-bridge": _bridge("parameters: {stp: false, forward-delay: 0}"),
+}
+
+
+def _wifi(point):
+    return f"wifis: {{wlan0: {{dhcp4: true, access-points: {{'a; \u00e9': {{{point}}}, b: }}}}}}"
+
+
+WIFI = {
+    "psk": _wifi("password: ' a;b\\c#d e ', hidden: true, channel: 36, bssid: '02:00:00:00:00:01'"),
+    "sae": _wifi("auth: {key-management: sae, password: short}"),
+    "peap": _wifi("auth: {key-management: eap, method: peap, identity: me, password: secret}"),
+    "tls": _wifi(
+        "auth: {key-management: eap, method: tls, identity: me, ca-certificate: /a.pem, "
+        "client-certificate: /b.pem, client-key: /c.pem, client-key-password: secret}"
+    ),
+    "hotspot": _wifi("mode: ap, band: 2.4GHz, password: a-long-one"),
+}

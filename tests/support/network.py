@@ -1,6 +1,14 @@
 """A scratch root with links and a network manager, and the files that are rendered into it."""
 
+from ebc_apply.job import Job
+from ebc_apply.network import phase
+from ebc_core import state
+from ebc_core.runtime import log
 from ebc_core.runtime.network_files import NETWORK_MANAGER_PREFIX, NETWORKD_PREFIX
+from ebc_core.schema.settings import Settings
+from ebc_core.sections.network import parse
+from ebc_providers.framework import platform_network
+from ebc_providers.framework.results import Found
 
 NETWORKD, NETWORK_MANAGER = "systemd-networkd.service", "NetworkManager.service"
 MAC, OTHER_MAC = "52:54:00:00:00:01", "52:54:00:00:00:02"
@@ -30,3 +38,22 @@ def rendered(node):
         for start in (node / NETWORKD_PREFIX, node / NETWORK_MANAGER_PREFIX)
         for path in sorted(start.parent.glob(f"{start.name}*"))
     }
+
+
+def add_netplan(node):
+    node.write("/usr/sbin/netplan", "", mode=0o755)
+
+
+def from_platform(document, is_openstack=False):
+    """The network that a provider prints for this document, and its warnings."""
+    data = document.encode() if isinstance(document, str) else document
+    with log.collecting_warnings() as warnings:
+        found = platform_network.added(Found({}, ""), "seed", lambda: data, is_openstack)
+    return found.settings.get("provision", {}).get("network", {}), warnings
+
+
+def apply_network(network, strict=()):
+    """Run the phase in this process, and give its warnings. `strict` has user data's keys."""
+    with log.collecting_warnings() as warnings:
+        phase.configure(parse(network), strict, Job(Settings(), state.SETTINGS, dry_run=False))
+    return warnings

@@ -13,6 +13,7 @@ from system.rig.commands import run
 ONLY_OURS = {
     "(id=early-boot-config-|uuid=).*": "",
     "autoconnect-priority=120": "",  # To beat the image's own profile.
+    "autoconnect-slaves=1": "",  # The members follow when a bond is brought up again.
     "multi-connect=3": "",  # A pattern is for every link that it matches, as under networkd.
     "dhcp-client-id=mac": "",  # netplan 0.106 drops dhcp-identifier.
     "addr-gen-mode=eui64": "",  # A cloud lets only this SLAAC address through.

@@ -98,3 +98,40 @@ def test_the_fallback_carries_a_network_file_and_then_yields_to_it(new_guest, pr
     assert boot.section("files") == "20-static.network", boot.output
     assert "192.0.2.7/24" in boot.section("addresses")
     assert "192.0.2.50" not in boot.section("addresses")
+
+
+def test_the_fallback_finds_the_link_with_dhcp_and_netplan_gets_its_part(
+    new_guest, base_system, private, tmp_path
+):
+    private.add_tap()
+    wires.add_peer(
+        private, tmp_path, "dhcp", private.add_tap(f"{wires.HOST}/24"), wires.HOST, "192.0.2.50"
+    )
+    third = private.taps[private.add_tap("198.51.100.1/24")]
+    network = f"""
+    ethernets:
+      lan: {{match: {{macaddress: "{third}"}}, addresses: [198.51.100.7/24], emit-lldp: true}}
+    tunnels:
+      gre1: {{mode: gre, local: 198.51.100.7, remote: 198.51.100.1, key: top-secret}}
+    """
+    seed = {"meta-data": "local-hostname: web-1\n", "user-data": "", "network-config": network}
+    guest = new_guest("nocloud", "cloud")
+    wires.add_package(guest, base_system, "netplan.io")
+    boot = guest.boot(
+        """
+        section addresses; ip -brief -4 address
+        section files; ls /etc/netplan; cat /etc/resolv.conf /run/systemd/network/*
+        section status; early-boot-config status || true
+        section journal; journalctl -b -o short-monotonic --no-hostname
+        """,
+        cdroms=[iso(tmp_path / "seed.iso", seed, "-J", "-r", "-V", "cidata")],
+        network=private,
+        timeout=600,
+    )
+    assert {"192.0.2.50/24", "198.51.100.7/24"} <= set(boot.section("addresses").split()), (
+        boot.output
+    )
+    files = boot.section("files").splitlines()
+    assert {"90-early-boot-config-lan.yaml", "EmitLLDP=true", "nameserver 192.0.2.1"} <= set(files)
+    assert "tunnels.gre1 is left out" in boot.section("status") and "top-secret" not in boot.output
+    assert wires.names_heard(tmp_path)[-1] == "web-1"

@@ -29,6 +29,7 @@ _PRIORITY = 120  # Above an image's own profile for the same link, which usually
 _ON_EVERY_MATCHING_LINK = 3
 _WAKE_ON_MAGIC_PACKET = 64
 _ALWAYS_LINK_LOCAL = 3
+_FOREVER = 2**31 - 1
 _FIRST_RULE_PRIORITY = 32000  # Below that of the main table's rule.
 _ROUTE_TYPES = ("unicast", "local", "blackhole", "unreachable", "prohibit", "throw")
 _WITH_ADDRESSES = ("auto", "dhcp", "manual")  # Another method takes no route, rule or server.
@@ -273,6 +274,7 @@ def _rule(rule: RoutingRule, number: int) -> str:
 def _dhcp(device: Device, version: int) -> Pairs:
     given = device.dhcp4_overrides if version == 4 else device.dhcp6_overrides
     return [
+        ("dhcp-timeout", when(device.critical and version == 4, _FOREVER)),  # Or it gives up.
         ("dhcp-client-id", when(version == 4, device.dhcp_identifier)),
         ("ignore-auto-dns", when(not given.use_dns, True)),
         ("ignore-auto-routes", when(not given.use_routes, True)),

@@ -1,5 +1,7 @@
 """NoCloud, as Proxmox, libvirt, KubeVirt, Multipass and IBM Cloud use it."""
 
+from contextlib import suppress
+
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
@@ -37,7 +39,7 @@ def facts() -> Found | None:
     if pointer is None and not local:
         log.info("no data: there is no NoCloud seed")
         return None
-    name, data = seeds.first([*followed, *local], "network-config")
+    name, data = _network(local, followed)
     try:
         described = _facts(pointer, [*local, *followed])
     except Failure:
@@ -45,6 +47,20 @@ def facts() -> Found | None:
         raise
     found = from_facts(described, "NoCloud meta-data")
     return platform_network.added(found, name, lambda: data)
+
+
+def _network(local: list[Seed], followed: list[Seed]) -> tuple[str, bytes | None]:
+    """Return the network-config, or else the ifupdown text in meta-data, with its description."""
+    name, data = seeds.first([*followed, *local], "network-config")
+    for seed in () if data and data.strip() else (*local, *followed):
+        with suppress(Failure):  # The facts tell of meta-data that cannot be read.
+            meta_data = seed.read("meta-data") or b""
+            desc = seed.describe("meta-data")
+            if b"network-interfaces" in meta_data and (
+                text := yaml_object(meta_data, desc).get("network-interfaces")
+            ):
+                return f"{desc}: network-interfaces", str(text).encode(errors="replace")
+    return name, data
 
 
 def _find() -> tuple[Table | None, list[Seed], list[Seed]]:

@@ -1,6 +1,6 @@
 """A host on the other end of a tap. Run it only inside a private network namespace.
 
-    wire_peer.py dhcp TAP OWN OFFERED      leases one address in a /24
+    wire_peer.py dhcp TAP OWN OFFERED      leases one address in a /24, and prints clients' names
     wire_peer.py vlan TAP OWN TAG          answers ARP and pings, only in frames with that tag
 
 It handles the frames itself, since the kernel of a build machine may have no VLAN driver.
@@ -26,6 +26,8 @@ def dhcp(tap, own, offered):
             asked[options[0]], options = options[2 : 2 + options[1]], options[2 + options[1] :]
         if kind := {b"\1": b"\2", b"\3": b"\5"}.get(asked.get(53)):
             given = {53: kind, 54: own, 51: struct.pack("!I", 3600), 1: b"\xff\xff\xff\0"}
+            given |= {3: own, 6: own}  # The router and the name server.
+            print("name:", asked.get(12, b"").decode(), flush=True)
             head = b"\2" + request[1:12] + bytes(4) + socket.inet_aton(offered) + own + bytes(4)
             body = b"".join(bytes([code, len(value)]) + value for code, value in given.items())
             reply = head + request[28:44] + bytes(192) + _COOKIE + body + b"\xff"

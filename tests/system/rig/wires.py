@@ -3,6 +3,9 @@
 import sys
 from pathlib import Path
 
+from system.rig import cache
+from system.rig.commands import run
+
 HOST = "192.0.2.1"
 URL = f"http://{HOST}:8000"
 # The MAC addresses have only digits and no quotes, so YAML 1.1 would take them for numbers.
@@ -46,6 +49,26 @@ def serve_files(namespace, folder, files):
 
 def add_peer(namespace, folder, *arguments):
     namespace.start(folder, sys.executable, Path(__file__).with_name("wire_peer.py"), *arguments)
+
+
+def names_heard(folder):
+    """The host names that the DHCP peer has been told, in order."""
+    lines = (line for log in folder.glob("python*.log") for line in log.read_text().splitlines())
+    return [line.removeprefix("name: ") for line in lines if line.startswith("name: ")]
+
+
+def add_package(guest, base_system, name):
+    """Unpack a Debian package into the guest, with what it needs that the guest lacks."""
+
+    def build(folder):
+        (folder / "partial").mkdir()
+        status = f"-oDir::State::status={base_system}/root/var/lib/dpkg/status"
+        flags = ("--download-only", "--no-install-recommends", "-y", f"-oDir::Cache={folder}")
+        run("apt-get", "install", *flags, "-oDir::Cache::archives=.", status, name)
+
+    unpack = 'dpkg-deb --fsys-tarfile "$1" | tar -x --keep-directory-symlink -C "$2"'
+    for package in cache.cached(name, base_system.name, build).glob("*.deb"):
+        run("sh", "-c", unpack, "sh", package, guest.root)
 
 
 def add_three_taps(namespace, folder):
