@@ -13,6 +13,7 @@ from system.rig import apt_repository, recorder
 APPLY = "early-boot-config --variant metal && ebc-apply && ebc-apply --phase commands"
 REBOOT = "rm -r /run/early-boot-config; ebc-apply --phase commands"
 SERVE = "python3 -m http.server -d /srv/repo 80 >/dev/null 2>&1 &\n"
+SERVE += "until ss -ltn | grep -q ':80 '; do sleep 0.1; done\n"
 LONG = pytest.mark.long
 GLOBAL = "/etc/apt/trusted.gpg.d/lone.gpg"
 
