@@ -25,7 +25,8 @@ datasource_list: [NoCloud, Ec2, None]
 _log: [&base a]
 log_cfgs: [[*base]]
 output: {all: '| tee -a /var/log/cloud-init-output.log'}
-cloud_init_modules: [bootcmd, write-files, growpart, set_hostname, users-groups, ssh]
+cloud_init_modules: [bootcmd, write-files, growpart, set_hostname, users-groups, ssh,
+  update_etc_hosts]
 cloud_config_modules: [timezone, runcmd, [locale, always]]
 cloud_final_modules: [scripts-user]
 system_info:

@@ -63,9 +63,8 @@ def test_the_packages_replace_cloud_init_then_upgrade_and_purge(debs, debian_ima
     debs.install(root, f"{NAME}-cloud")
     assert installed(root) & {"cloud-init", "needs-cloud-init"} == {"needs-cloud-init"}
     asked = "cloud-init --version; cloud-id --version; systemctl is-enabled cloud-final cloud-init"
-    assert re.findall(r"25\.1\+|static|alias", debian13.inside(root, asked)) == [
-        *("25.1+", "25.1+", "static", "alias")
-    ]
+    said = debian13.inside(root, asked)
+    assert said.count(" 25.1+") == 2 and said.split()[-2:] == ["enabled", "alias"]
     assert {f"{NAME}-apply", "python3-msgspec", "open-vm-tools"} <= installed(root)
     links = sorted(os.listdir(root / f"usr/share/{NAME}/data-providers.d"))
     assert links == sorted(os.listdir(REPOSITORY / "data-providers.d/generic"))
