@@ -102,7 +102,8 @@ def test_a_scratch_disk_comes_back_blank_and_a_data_disk_not_at_all(new_guest, t
     seed = {
         "user-data": f'Content-Type: multipart/mixed; boundary="b"\n\n{body}--b--\n',
         "meta-data": "instance-id: one\n",
-        **{"lima.env": "", "boot.sh": "#!/bin/sh\necho runs\n"},
+        "lima.env": "",
+        "boot.sh": "#!/bin/sh\necho runs\n",
     }
     disc = iso(tmp_path / "seed.iso", seed, "-volid", "cidata", "-joliet", "-rock")
     status = "section status; early-boot-config status --wait 2>/dev/null || :\n"
