@@ -11,7 +11,7 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.schema.parsing import parse
 from support.cluster import TOKEN
 from support.ignition import config, file, refers
-from support.node import REPOSITORY, SETTINGS, USER_DATA
+from support.node import REPOSITORY, SETTINGS, USER_DATA, wait_for
 from support.secret_stores import SCHEMES, file_from, store_for
 from support.servers import site
 from support.snapshot import snapshot
@@ -233,9 +233,27 @@ def test_a_clusters_token_and_datastore(new_server, store, serve, form):
     log = second.reconcile(env=BRIEF)
     assert "secretmanager.versions.access" in log and "going on with the CAs on disk" in log
     second.verify()
+    assert "secretmanager.versions.access" in second.do("health", code=None, env=BRIEF).stdout
 
     clouds.denials, secrets["for-a"] = 0, json.dumps({"token": "CANARY", "url": store.url})
     assert "?key=token must hold one line of 16" in second.reconcile(code=1)
+
+
+@slow
+def test_a_bootstrap_waits_for_its_token(rig, serve):
+    server = rig.server(
+        init_command=["sh", "-c", f"echo {{join-token}} >{rig.folder}/seen"],
+        cluster={"token": {"source": SCHEMES["gcp"].format("token")}},
+    )
+    secrets = {}
+    clouds = store_for(server, serve, "gcp", secrets)
+    with server.start("ebc-cluster", "bootstrap") as bootstrap:
+        wait_for(lambda: len(clouds.server.requests) > 2)
+        secrets["token"] = TOKEN
+        log = bootstrap.communicate(timeout=60)[1]
+    assert bootstrap.returncode == 0 and "there is no such secret" in log and TOKEN not in log
+    expected = server.do("token", "--join", "--token-file=-", stdin=TOKEN).stdout
+    assert (rig.folder / "seen").read_text() == expected
 
 
 @slow

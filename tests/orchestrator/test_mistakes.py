@@ -39,7 +39,7 @@ def file(path, contents, **fields):
         (unit("[Service]\nWantedBy=a.target"), "WantedBy belongs in [Install]"),
         (unit("[Service]\nExecStart=/a\n  CANARY"), "number 3 of its text"),
         (file("/etc/systemd/system/a.service.d/b.conf", "User=a"), "before any [Section]"),
-        (file("/a", {"source": "https://a.test/{platform.instance-id}"}), "keeps {platform."),
+        (file("/a", {"source": "data:,{platform.instance-id}"}), "keeps {platform."),
         (file("/a", "{platform.region}"), "template = true"),
         ("#cloud-config\nruncmd: ['echo {{ v1.region }}']", "## template: jinja"),
     ],

@@ -16,6 +16,7 @@ from ebc_cluster.kubernetes import etcd
 from ebc_cluster.reconcile import Request, reconcile, report_in
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.sections.cluster import source_of
 
 _JOIN_TRIES = 3
 
@@ -41,7 +42,8 @@ def bootstrap(member: Member, retry: bool, force: bool) -> None:
         mark = phases.read(member)
         if mark.phase == "finished":
             with suppress(Failure, OSError):  # A finished node can do without its token file.
-                tokens.warn_if_example(member.token)
+                if not source_of(member.settings.token):  # It is not worth a wait for a store.
+                    tokens.warn_if_example(member.token)
             log.info("nothing to do: this node has finished its bootstrap")
             return
         if mark.phase in phases.AT_WORK or (not retry and recovery.may_resume(member, mark)):

@@ -31,7 +31,7 @@ def delivery_without_texts(record: _Table, settings: _Table) -> _Table:
             "vendor": [(key, own.lent(value, tuple(key))) for key, value in layer["vendor"]],
         }
 
-    return record | {"layers": list(map(stored, record["layers"])), "crc": _crc(settings)}
+    return record | {"layers": list(map(stored, record["layers"])), "crc": _crc(record["layers"])}
 
 
 def access_without_texts(record: _Table, settings: _Table) -> _Table:
@@ -47,7 +47,7 @@ def with_texts(record: _Table, settings: _Table) -> _Table:
         own = layer["settings"] = _filled(layer["settings"], settings)
         layer["parts"] = {name: _filled(part, own) for name, part in layer["parts"].items()}
         layer["vendor"] = [(key, _filled(x, own, tuple(key))) for key, x in layer["vendor"]]
-    return record | {"is_edited": record["crc"] != _crc(settings)}
+    return record | {"is_edited": record["crc"] != _crc(layers)}
 
 
 class _Lender:
@@ -106,11 +106,12 @@ def _filled(value: Any, table: _Table, path: _Path = ()) -> Any:
 def _text_at(value: Any, path: _Path) -> str | None:
     try:
         for key in path:
-            value = value[key] if isinstance(value, dict | list) else None
+            value = None if isinstance(value, str) else value[key]
     except (LookupError, TypeError):
         return None
     return value if isinstance(value, str) else None
 
 
-def _crc(settings: _Table) -> int:
-    return binascii.crc32(json.dumps(settings).encode())
+def _crc(layers: list[_Table]) -> int:
+    """Return a checksum that tells when an edit of settings.json has changed a borrowed text."""
+    return binascii.crc32(json.dumps([layer["settings"] for layer in layers]).encode())

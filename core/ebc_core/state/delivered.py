@@ -25,7 +25,7 @@ class Delivery(Struct):
     machine: dict[str, str]
     layers: list[StoredLayer]
     sent_to_api: bool = False
-    is_edited: bool = False  # Whether settings.json, whose texts the layers share, has changed.
+    is_edited: bool = False  # Whether a text that the layers take from settings.json has changed.
 
     def tables(self) -> list[Table]:
         return [layer.settings for layer in self.layers]
