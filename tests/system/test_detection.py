@@ -32,7 +32,7 @@ MACHINES = [
     *(
         machine(row.module or name, **row.dmi)
         for name, row in PLATFORMS.items()
-        if name not in ("akamai", "aws", "lxd")
+        if name not in ("akamai", "aws", "ec2-compatible", "lxd")
     ),
     machine("ec2", sys_vendor="Amazon EC2", product_uuid=EC2_UUID, product_serial=EC2_UUID),
     machine(
@@ -42,6 +42,9 @@ MACHINES = [
         files={"/sys/hypervisor/uuid": f"{EC2_UUID}\n"},
         product_uuid=EC2_UUID,
     ),
+    machine("ec2", product_serial="srv-1.gb1.brightbox.com"),
+    machine("ec2", chassis_asset_tag="vm.zstack.io"),
+    machine("ec2", sys_vendor="e24cloud"),
     machine("gce", product_serial="GoogleCloud-0A1B"),
     machine("azure", virt="microsoft", label="rd_rdfe_stable.1", files={"ovf-env.xml": "<a/>"}),
     machine("vultr", cmdline="vultr"),
@@ -110,7 +113,7 @@ def test_ds_identify_agrees(node, serve, ds_identify, platform, cmdline, label, 
     node.ebc("--variant", "generic", env=env, code=None)
     runs = json.loads((node / REPORTS["gather"]).read_text())["providers"]
     active = [run["name"] for run in runs if run["outcome"] != "no data"]
-    ours = {name[3:-6] for name in active if name.endswith("-facts")}
+    ours = {name[3:-6].removesuffix("-compatible") for name in active if name.endswith("-facts")}
     assert ours == {NAMES[name] for name in theirs if name in NAMES} == {platform} - {None}
 
 
