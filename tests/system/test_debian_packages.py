@@ -60,6 +60,7 @@ def test_the_packages_are_clean_and_hold_what_the_rpms_hold(debs, repository):
 def test_the_packages_replace_cloud_init_then_upgrade_and_purge(debs, debian_image, tmp_path):
     root = debian13.copy(debian_image / "root", tmp_path / "image")
     debian13.inside(root, BEFORE_THE_SWAP)
+    assert f"Inst {NAME}-generic" not in debs.install(root, "-s", f"{NAME}-cloud", f"{NAME}-aws")
     debs.install(root, f"{NAME}-cloud")
     assert installed(root) & {"cloud-init", "needs-cloud-init"} == {"needs-cloud-init"}
     asked = "cloud-init --version; cloud-id --version; systemctl is-enabled cloud-final cloud-init"
