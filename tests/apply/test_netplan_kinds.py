@@ -97,6 +97,16 @@ def test_without_netplan_each_is_refused_by_name(node):
     assert "192.0.2.7/24" in rendered(node)["eth1.network"]
 
 
+def test_skip_keys_makes_the_refusal_a_warning(node):
+    add_manager(node, NETWORKD)
+    text = "#cloud-config\nnetwork: {vrfs: {a: {table: 7}}, ethernets: {eth0: {dhcp4: true}}}\n"
+    command = ("ebc-apply", "--phase", "network", "-")
+    assert "vrfs.a needs netplan" in node.run(*command, stdin=text, code=1).stderr
+    text += "early_boot_config: {skip_keys: [network.vrfs]}"
+    assert "vrfs.a is left out" in node.run(*command, stdin=text).stderr
+    assert list(rendered(node)) == ["eth0.network"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("manager", [NETWORKD, NETWORK_MANAGER])
 def test_passwords_and_keys_are_hidden(node, tmp_path, manager):

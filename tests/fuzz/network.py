@@ -10,14 +10,15 @@ from ebc_core.userdata.formats import yaml_reader
 from ebc_providers.framework import platform_network
 from ebc_providers.framework.results import Found
 from fuzz.choices import Choices
-from support.netplan_cases import CASES, ONLY_NETWORKD
+from support.netplan_cases import CASES, ONLY_NETWORKD, ONLY_OURS, WIFI
 from support.network import MAC
 from support.network_documents import OPENSTACK, VERSION_1
 
-_TEXTS = (VERSION_1, *CASES.values(), *ONLY_NETWORKD.values())
+_TEXTS = (VERSION_1, *CASES.values(), *(ONLY_NETWORKD | ONLY_OURS | WIFI).values())
 _DOCUMENTS = [json.dumps(each) for each in (OPENSTACK, *map(yaml_reader.loads, _TEXTS))]
+_STANZA = "iface a.7 inet static\n address 192.0.2.7\n up ip route add default via 192.0.2.1\n"
 _ODD = (None, "", [], {}, [[]], {"a": {}}, True, 0, -1, 2**70, 1.5, "a\nb=c", "\ud800", "::", "²")
-SEEDS = {"network_text": [text.encode() for text in _TEXTS]}
+SEEDS = {"network_text": [text.encode() for text in (*_TEXTS, _STANZA)]}
 
 
 def network_text(data, is_openstack=False):

@@ -93,14 +93,16 @@ def _for_link(device: Ethernet, link: Link, present: list[Link], path: tuple[str
     if link.carries_root and link.has_carrier and device.set_name not in (None, link.name):
         log.warn(f"{place(*path, 'set-name')} is not followed: the root needs {link.name} up")
         return replace(device, set_name=None, match=exact)
+    if link.mac == (device.macaddress or "").lower():  # Its permanent address is hidden now.
+        if not match.macaddress:
+            return device
+        exact = replace(exact, macaddress=exact.macaddress and match.macaddress)
+    exact = replace(exact, driver=exact.driver or match.driver, name=exact.name or match.name)
     if device.set_name and link.driver:
         # At the next boot udev would compare a name with the kernel's own name for the link.
-        exact = replace(exact, name=None)
-    elif not match.macaddress or device.set_name not in (None, link.name):
-        return device
-    has_new_mac = link.mac == (device.macaddress or "").lower()
-    mac = exact.macaddress and (match.macaddress if has_new_mac and match.macaddress else link.mac)
-    return replace(device, match=replace(exact, macaddress=mac))
+        return replace(device, match=replace(exact, name=None))
+    keeps_its_name = device.set_name in (None, link.name)
+    return replace(device, match=exact) if match.macaddress and keeps_its_name else device
 
 
 def netplan_options(device: Device) -> list[str]:

@@ -171,6 +171,7 @@ def _refusal(text: str) -> str | None:
             file.write(text)
         try:
             live.run_netplan("generate", "--root-dir", root)
+            live.run_netplan("get")  # A fault in a file of the image would cost ours too.
         except Failure as failure:
             return f"cannot be applied: {failure}"
     return None

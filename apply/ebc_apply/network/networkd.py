@@ -60,7 +60,7 @@ def link_files(network: NetworkConfig, found: Mapping[str, Link]) -> dict[str, s
     for key, device in network.ethernets.items():
         if device.set_name or device.wakeonlan:
             match = device.match or Match(name=key)
-            if match.name and key in found and found[key].driver:
+            if match.name and key in found and found[key].driver and not device.macaddress:
                 match = Match(found[key].mac)  # udev knows only the kernel's name, such as eth0.
             link: Pairs = [
                 ("Name", device.set_name),

@@ -34,7 +34,7 @@ _SECONDS_FOR_A_LEASE = 10
 
 def apply(job: Job) -> list[Action]:
     network = job.settings.provision.network
-    strict = {key for _, key, _ in network.devices()}
+    strict = {key for kind, key, _ in network.devices() if not _may_be_skipped(kind, job)}
     if job.origin == state.SETTINGS:
         strict -= network_layers.keys_of_the_platform(read_delivery().tables())
     with job.lock():
@@ -46,6 +46,13 @@ def apply(job: Job) -> list[Action]:
             # Nobody can correct the platform's network, and the SSH keys are still to come.
             log.warn(f"the network is not configured: {describe_error(error)}")
             return []
+
+
+def _may_be_skipped(kind: str, job: Job) -> bool:
+    """Tell whether `skip-keys` lets the boot go on if the image cannot apply this kind."""
+    if kind in network_layers.WIRED_KINDS:
+        return False
+    return bool({"*", f"network.{kind}"} & set(job.settings.provision.cloud_config.skip_keys))
 
 
 def configure(network: NetworkConfig, strict: Collection[str], job: Job) -> list[Action]:

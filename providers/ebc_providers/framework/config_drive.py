@@ -86,12 +86,27 @@ def platform(tree: Tree, variant: str) -> Found:
 
 
 def with_network(found: Found, tree: Tree) -> Found:
+    """Add the network in network_data.json, or else the file that meta_data.json points to."""
     data, desc = tree.read("network_data.json"), f"{tree.prefix}network_data.json"
 
     def read() -> object:
         return data and data.strip() and facts.json_object(data, desc)
 
-    return platform_network.added(found, desc, read, is_openstack=True)
+    def read_file() -> bytes | None:
+        meta_data = tree.read("meta_data.json") or b""
+        if b"network_config" not in meta_data:
+            return None
+        document = facts.json_object(meta_data, f"{tree.prefix}meta_data.json")
+        if not (path := facts.text(facts.pick(document, "network_config.content_path"))):
+            return None
+        if not re.fullmatch(r"/content/\w+", path) or (content := tree.content(path)) is None:
+            raise Failure("its content_path names no file")
+        return content
+
+    described = platform_network.added(found, desc, read, is_openstack=True)
+    if described is not found:
+        return described
+    return platform_network.added(found, f"{tree.prefix}meta_data.json: network_config", read_file)
 
 
 def read_facts(tree: Tree, variant: str, with_disks: bool = False) -> Facts:

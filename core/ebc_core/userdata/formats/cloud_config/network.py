@@ -4,6 +4,7 @@ from typing import Any
 
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
+from ebc_core.settings.network_layers import OTHER_KINDS
 from ebc_core.settings.tree import KeyPath
 from ebc_core.userdata.formats.cloud_config.translation import Translation
 from ebc_core.userdata.formats.cloud_config.value import Fields, Value
@@ -18,6 +19,9 @@ def network(config: Fields, out: Translation) -> None:
         # Many documents have this line, and following it would cut their machines off.
         source.ignore("as in cloud-init; set provision.network.from-platform and fallback to false")
         return
+    for kind in OTHER_KINDS if out.context.origin.is_vendor_data else ():
+        if kind in entries:  # The image may lack netplan, and vendor data must not fail a boot.
+            out.refuse(entries.pop(kind), f"network.{kind}")
 
     def warn(message: str) -> None:
         source.part.warn(f"{source.place}: {message}")
