@@ -30,7 +30,8 @@ SWAP = f"""
 cloud-init status --wait || :
 echo "by hand" >/etc/app.conf
 {REPORT}
-section swap; DEBIAN_FRONTEND=noninteractive apt-get install -y /opt/debs/*.deb
+section swap
+DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends /opt/debs/*.deb
 """
 LATER = f"""
 section status; early-boot-config status --wait || :
