@@ -46,8 +46,11 @@ def _package(package: Subpackage) -> Iterator[str]:
     for ours in [f"%{{name}}-{name}" for name in package.siblings] or ["%{name}"]:
         yield f"Requires:       {ours} = %{{version}}-%{{release}}"
     yield from (f"Requires:       {name}" for name in names_in("rpm", package.requires))
-    if package.is_variant:
+    if package.name == "generic":  # If -cloud required a variant, dnf would pick any.
+        yield "Supplements:    (%{name}-cloud unless %{name}-variant)"
+    elif package.is_variant:
         yield "Provides:       %{name}-variant = %{version}-%{release}"
+    if package.is_variant:
         yield "Recommends:     %{name}-apply = %{version}-%{release}"
     yield from (f"Recommends:     {name}" for name in names_in("rpm", package.recommends))
     description = textwrap.fill(package.description, 78).replace("%", "%%")

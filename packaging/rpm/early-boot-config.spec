@@ -95,8 +95,6 @@ users and host settings. This is what makes an Ignition config take effect.
 %package cloud
 Summary:        The defaults of a cloud image, in place of cloud-init
 Requires:       %{name}-apply = %{version}-%{release}
-Requires:       %{name}-variant
-Suggests:       %{name}-generic
 Recommends:     cloud-utils-growpart
 Recommends:     openssh-server
 Recommends:     sudo

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shutil
 import signal
 
 import pytest
@@ -104,6 +105,17 @@ def test_a_real_cloud_inits_folder_is_kept(node):
     assert theirs.read_text() == "theirs"
     assert (node / "/var/lib/cloud/data/previous-instance-id").read_text() == "i-6\n"
     assert (node / "/var/log/cloud-init-output.old.log").read_text() == "their output"
+
+
+def test_the_stored_sample_opens(node):
+    shutil.copytree(REPOSITORY / "tests/stored/0.3.0/cloud-init", node.root, dirs_exist_ok=True)
+    assert ask(node, "query", "ds.meta_data.instance_id") == "i-1\n"
+
+
+def test_a_boot_that_is_turned_off_is_not_waited_for(node):
+    node.write("/proc/cmdline", "quiet early-boot-config=off\n")
+    assert ask(node, "status", "--wait") == "status: disabled\n"
+    assert ask(node, "cloud-id", code=2) == "disabled\n"
 
 
 def test_without_the_setting_there_are_no_files(node):

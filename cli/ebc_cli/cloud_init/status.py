@@ -18,6 +18,7 @@ from ebc_core.state.public import PublicProgress, visible_progress
 
 NOT_STARTED, RUNNING, DONE, DISABLED = "not started", "running", "done", "disabled"
 _OFF = "early-boot-config=off"
+_DISABLED_BY = "disabled-by-kernel-command-line"
 _POLL = 0.25
 
 
@@ -30,10 +31,8 @@ def stage_of(now: Progress) -> str:
     if is_busy := are_units_busy():
         return RUNNING
     if now.gather.outcome == "due" and not now.in_safe_mode:
-        if is_busy is None and not state.exists(view.RESULT):
-            return NOT_STARTED
-        # With systemd, nothing is going to start. We may have been installed since the boot.
-        return DONE if state.exists(view.RESULT) else DISABLED
+        # We may have been installed since cloud-init did this boot.
+        return DONE if state.exists(view.RESULT) else NOT_STARTED
     # Without systemd, there is no telling whether a step is going to be started.
     is_due = (step := now.next_step()) is not None and step.outcome == "due"
     return RUNNING if is_busy is None and is_due and not now.in_safe_mode else DONE
@@ -45,6 +44,8 @@ def show(wait: bool, long: bool, form: str) -> int:
     if wait and signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         waiting.refuse_inside_a_command()
     while (stage := stage_of(visible_progress())) in (NOT_STARTED, RUNNING) and wait:
+        if stage == NOT_STARTED and are_units_busy() is False:
+            break  # systemd is not going to start it, as after `clean`.
         if form == "tabular":
             os.write(1, b".")
         time.sleep(_POLL)
@@ -85,19 +86,13 @@ def _report(now: Progress, stage: str) -> Table:
         "stage": recorded.get("stage") if stage == RUNNING else None,
         "status": "error" if errors else stage,
         "extended_status": f"{'error - ' if errors else 'degraded ' if warnings else ''}{stage}",
-        "boot_status_code": _boot_code(stage),
+        "boot_status_code": _DISABLED_BY if stage == DISABLED else "enabled-by-generator",
         "datasource": source.partition(" ")[0].lower().removeprefix("datasource"),
         "detail": source or f"early-boot-config is in cloud-init's place, and is {stage}",
         "errors": errors,
         "recoverable_errors": warnings,
         "last_update": _last_update(),
     }
-
-
-def _boot_code(stage: str) -> str:
-    if _OFF in node.kernel_arguments():
-        return "disabled-by-kernel-command-line"
-    return "disabled-by-generator" if stage == DISABLED else "enabled-by-generator"
 
 
 def _last_update() -> str:
