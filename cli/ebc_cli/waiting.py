@@ -5,9 +5,10 @@ that neither a failure from the boot before nor a unit that will never start mis
 """
 
 import time
+from contextlib import suppress
 
 from ebc_core import state
-from ebc_core.runtime import log
+from ebc_core.runtime import log, systemd
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.state import command_records
@@ -36,6 +37,9 @@ def wait(limit: float | None) -> str | None:
     while True:
         is_busy, now = are_units_busy(), visible_progress()
         step, is_locked = now.next_step(), now.is_locked()
+        if is_busy is False and now.checks.needs_cluster:
+            with suppress(Failure):  # The boot does not wait for an init or a join, nor do we.
+                is_busy = systemd.is_busy("ebc-cluster-reconcile.service")
         if not (is_busy or is_locked) and (step is None or step.outcome == "failed"):
             return None
         is_rebooting = state.exists(state.REBOOT_PENDING)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from ebc_cluster.bootstrap import recovery
-from ebc_cluster.host import existing, phases
+from ebc_cluster.host import existing, failures, phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.kubernetes import running
 from ebc_cluster.pki import listing
@@ -44,7 +44,10 @@ def collect(member: Member | None) -> dict[str, Any]:
     synced, ca_hash = SyncState.load(), None
     with suppress(Failure):  # `certs list` tells of a missing CA.
         ca_hash = listing.ca_hash(member) if member.is_server else None
-    problems: list[str] = []
+    reasons = failures.reasons()
+    if phase == phases.FAILED:
+        reasons.pop("bootstrap", None)  # The note and the failures tell of that.
+    problems = [f"{step} has failed: {reason}" for step, reason in reasons.items()]
     if phase != "left" and existing.is_in_cluster(member):
         problems += running.problems(member, synced)
         note = note or running.owed_restart(synced)

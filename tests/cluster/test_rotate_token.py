@@ -27,8 +27,9 @@ def opened_by(store, token):
     names = set()
     for key, value in all_stored(store).items():
         try:
-            envelope.unseal(value, key, token, object)
-            names.add(key)
+            if value:
+                envelope.unseal(value, key, token, object)
+                names.add(key)
         except envelope.WrongToken:
             pass
     return names

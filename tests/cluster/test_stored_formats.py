@@ -1,5 +1,6 @@
-"""The cluster's samples in tests/stored/0.2.0 must open in every later release. Never edit them."""
+"""The cluster's samples in tests/stored must open in every later release. Never edit them."""
 
+import json
 import shutil
 import sqlite3
 import time
@@ -7,12 +8,13 @@ from contextlib import closing
 
 import pytest
 
+from ebc_core import __version__
 from support.cluster import OURS
 from support.in_process import InProcessServer
 from support.node import REPOSITORY
 
 SAMPLES = REPOSITORY / "tests/stored/0.2.0/cluster"
-NEW_TOKEN = "the-new-sample-token"
+OLD_TOKEN, NEW_TOKEN = "the-old-sample-token", "the-new-sample-token"
 OLD_KEY = "sha256:337eba2b50f23e837f8120197a52496e1b1511b500d065d40d8f27cafb3db6c6"
 NEW_KEY = "sha256:9d9e754fe594183620466ae2c0a60329c70e46e6cf416462f6aff229b8b23c60"
 EXTERNAL_KEY = "sha256:92cf4dcb7366266f1c7d60cb6b4b8c4df1c247762ed79e46414e59fb5be7d5cd"
@@ -21,12 +23,12 @@ EXTERNAL_KEY = "sha256:92cf4dcb7366266f1c7d60cb6b4b8c4df1c247762ed79e46414e59fb5
 class Sample(InProcessServer):
     """A server that has lost its CA's files, soon after the samples were made."""
 
-    def __init__(self, root, name):
+    def __init__(self, root, name, samples=SAMPLES):
         super().__init__(root)
-        shutil.copytree(SAMPLES / name / "root", self.root, dirs_exist_ok=True)
+        shutil.copytree(samples / name / "root", self.root, dirs_exist_ok=True)
         self.database = self / f"{OURS}/datastore.db"
         with closing(sqlite3.connect(self.database)) as database:
-            database.executescript((SAMPLES / name / "datastore.sql").read_text())
+            database.executescript((samples / name / "datastore.sql").read_text())
         self.cluster = self.settings()["cluster"]
 
     def do(self, *arguments, **options):
@@ -69,6 +71,29 @@ def test_an_export(changing, version):
     assert changing.signing_key() == OLD_KEY
     assert changing.shared()["ca.crt"].count(b"BEGIN") == version
     assert "would take dead off" in changing.do("remove", "dead", "--dry-run").stdout
+
+
+def test_a_server_of_the_last_release_gets_an_id_and_keeps_its_peers(changing):
+    changing.configure(token=NEW_TOKEN)
+    assert [row["release"] for row in changing.report("servers")] == [None, None]
+    changing.reconcile()
+    releases = {row["name"]: row["release"] for row in changing.report("servers")}
+    assert releases == {"cp": __version__, "dead": None}
+
+
+@pytest.mark.parametrize("kept", ["sync.json", "datastore.db"])
+def test_the_memory_of_a_retired_token_and_a_removed_server(tmp_path, kept):
+    server = Sample(tmp_path / "server", "retired", REPOSITORY / "tests/stored/0.3.0/cluster")
+    assert "reconcile has failed: gave up" in server.do("status", code=1).stdout
+    if kept == "sync.json":
+        server.database.unlink()
+    else:
+        (server / f"{OURS}/sync.json").unlink()
+        shutil.rmtree(server.pki)
+    server.reconcile()
+    memory = json.loads((server / f"{OURS}/sync.json").read_text())
+    assert (memory["retired_tokens"], [*memory["removed"].values()]) == ([OLD_TOKEN], ["gone"])
+    assert [row["name"] for row in server.report("servers")] == ["cp", "peer"]
 
 
 def test_the_record_of_an_external_ca(tmp_path):

@@ -88,8 +88,9 @@ class Server(Node):
         }
 
     def everything(self):
-        """Each file, and when it was written."""
+        """Each file but the notes of failures, and when it was written."""
         found = (path for path in self.root.rglob("*") if path.is_file())
+        found = (path for path in found if path.parent.name != "cluster-failures")
         return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in found}
 
     def certificate(self, name):

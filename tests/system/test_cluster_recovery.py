@@ -12,7 +12,7 @@ def test_an_emptied_datastore_does_not_lead_to_a_second_init(rig, store):
     founder = rig.server()
     founder.do("bootstrap")
     store.empty()
-    assert "put it back" in founder.reconcile()
+    assert "putting it back" in founder.reconcile()
     rig.server().do("bootstrap")
     assert rig.steps() == ["init", "join"]
 

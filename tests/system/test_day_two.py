@@ -150,7 +150,9 @@ def rekey(cluster):
         if stage == "drop":
             assert cluster.user_of(old_admin) == "kubernetes-admin"
             assert cluster.user_of(old_account) == "system:serviceaccount:default:default"
-        server.do(*command)
+            refusal = server.do(*command, code=1).stderr
+            assert "pods may still hold tokens" in refusal and "Also" not in refusal
+        server.do(*command, *["--force"] * (stage == "drop"))
         cluster.wait_for_roll(number)
     assert cluster.user_of(old_admin) is cluster.user_of(old_account) is None
     worker.reconcile()
@@ -181,6 +183,9 @@ def rotate_token(cluster):
     for plane in cluster.planes:
         plane.server.configure(token=NEW_TOKEN)
         assert plane.server.report("health")["notes"] == []
+    assert [(row["etcd"], row["ready"]) for row in server.report("servers")] == [
+        ("in quorum", True)
+    ] * 3
     new = cluster.login_with("/new-join.conf", server.do("token", "--join").stdout)
     assert cluster.user_of(new).startswith("system:bootstrap:")
     time.sleep(10)  # For so long an API server remembers a token that it has accepted.

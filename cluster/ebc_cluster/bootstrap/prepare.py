@@ -5,7 +5,7 @@ import os
 from ebc_cluster import commands, guards
 from ebc_cluster.bootstrap import after_commands, recovery
 from ebc_cluster.guards import quorum
-from ebc_cluster.host import existing, phases
+from ebc_cluster.host import existing, failures, phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.host.phases import History, Mark
 from ebc_cluster.storage import device, mounts
@@ -82,4 +82,5 @@ def _wipe(member: Member, declared: State, mark: Mark) -> None:
         erase.empty(directory, ".", keep=_NOT_DATA)
     files.sync_directory(place)
     phases.write(member, phases.NEW)
+    failures.clear("bootstrap")
     log.warn(f"wiped {declared.path} (wipe {len(history.wiped)} of {recovery.MOST_WIPES})")

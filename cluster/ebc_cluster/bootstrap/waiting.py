@@ -10,7 +10,7 @@ from ebc_cluster import commands, guards
 from ebc_cluster.bootstrap.listener import Listener
 from ebc_cluster.bootstrap.progress import Progress
 from ebc_cluster.guards import founding
-from ebc_cluster.host import endpoint, existing, tokens
+from ebc_cluster.host import endpoint, existing, failures, tokens
 from ebc_cluster.host.member import Member
 from ebc_cluster.reconcile import Request, reconcile
 from ebc_cluster.sync.election import Election
@@ -52,13 +52,16 @@ class Waiter:
         pause = self.poll
         while True:
             try:
-                if (result := step()) is not None:
+                result = step()
+                failures.clear("bootstrap")
+                if result is not None:
                     return result
                 pause = self.poll
             except (_PermanentFailure, existing.ForeignCluster, tokens.ExampleToken) as failure:
                 self._progress.answer("failed", str(failure))
                 raise
             except (Failure, OSError) as error:
+                failures.note("bootstrap", error)
                 self._progress.wait(f"{describe_error(error)}; trying again")
                 self.member, self._is_reconciled = self.member.fresh(), False
                 pause = min(2 * pause, _LONGEST_PAUSE)

@@ -3,7 +3,7 @@ at every boot, and loading the PKI code would nearly double the time that an idl
 The package build also imports this module for the man page, with no library but click.
 """
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import click
@@ -65,13 +65,16 @@ def reconcile(
     if push and pull:
         raise BadUsage("give --push or --pull, not both")
     if member := load_active():
+        from ebc_cluster.host import failures
         from ebc_cluster.reconcile import Request, reconcile
 
         marker = state.CLUSTER_CHANGED if mark_change else None
         request = Request(
             dry_run, "push" if push else "pull" if pull else None, spare_yellow, marker
         )
-        _print_steps(reconcile(member, request), as_json)
+        with nullcontext() if dry_run or push or pull else failures.noting("reconcile"):
+            result = reconcile(member, request)
+        _print_steps(result, as_json)
     elif as_json:
         idle: dict[str, Any] = {"datastore": None, "steps": [], "changed": False, "next_red": None}
         output(report.as_json({"dry_run": dry_run} | idle))
@@ -164,8 +167,10 @@ def bootstrap(retry: bool, force: bool, dry_run: bool) -> None:
 
     if member := load_active():
         from ebc_cluster.bootstrap import attempt, preview
+        from ebc_cluster.host import failures
 
-        (preview.bootstrap if dry_run else attempt.bootstrap)(member, retry, force)
+        with nullcontext() if dry_run else failures.noting("bootstrap"):
+            (preview.bootstrap if dry_run else attempt.bootstrap)(member, retry, force)
 
 
 @cli.command()

@@ -10,6 +10,7 @@ from ebc_cluster.host import endpoint, existing, phases
 from ebc_cluster.host.member import Member, host_port
 from ebc_cluster.kubernetes import control_plane
 from ebc_cluster.pki import disk, pem
+from ebc_cluster.sync.decide import Force
 from ebc_cluster.sync.merge import Merged
 from ebc_cluster.sync.record import Record, Rekey, SyncState
 from ebc_cluster.sync.servers import Servers
@@ -88,6 +89,19 @@ def against_filling(
             "does not have that cluster's keys; correct cluster.datastore, or run `ebc-cluster "
             "reconcile` on one of the cluster's servers"
         )
+
+
+def winning_side(member: Member, record: Record, listed: Servers) -> Force:
+    """Let the endpoint decide between this server's CAs and another set in its own datastore.
+
+    A new server makes such a set if it finds the datastore empty while the cluster is down. Only
+    CAs that no server runs with are given up.
+    """
+    if not existing.is_in_cluster(member):
+        return "pull" if ask_endpoint(member, record) == "ours" else None
+    others = [each for name, each in listed.items() if name != member.name]
+    is_unused = others and not any(each.has_joined for each in others)
+    return "push" if is_unused and ask_endpoint(member) == "ours" else None
 
 
 def against_init(member: Member) -> Iterator[str]:

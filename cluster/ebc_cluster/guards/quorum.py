@@ -54,10 +54,11 @@ def is_last(member: Member, found: Survey) -> bool:
 
 
 def against_leaving(member: Member, found: Survey) -> Iterator[str]:
+    has_other_way = member.settings.remove_command and not etcd.local_endpoint()
     if is_last(member, found):
         yield "this is the last server, so the cluster and its data would be lost"
-    elif etcd.local_endpoint() and etcd.data_on_disk(member) and not found.knows_etcd:
-        yield "no member of etcd answers, so the cluster may need this one's data"
+    elif etcd.data_on_disk(member) and not (found.knows_etcd or has_other_way):
+        yield "etcd cannot be asked to let this server go, so the cluster may need its data"
     else:
         yield from against_eviction(found, member.name)
 
@@ -65,9 +66,11 @@ def against_leaving(member: Member, found: Survey) -> Iterator[str]:
 def against_removing(found: Survey, name: str) -> Iterator[str]:
     seat = found.seats[name]
     successors = [s for s in found.seats.values() if s.address == seat.address and s != seat]
-    if (seat.answering or _is_api_up(seat)) and not any(s.is_ready for s in successors):
+    is_out = found.knows_etcd and not (seat.member or seat.is_ready)  # After a run that was cut.
+    is_alive = not is_out and (seat.answering or _is_api_up(seat))
+    if is_alive and not any(s.is_ready for s in successors):
         yield f"{name} is alive; run `ebc-cluster leave` there, or switch it off first"
-    elif not seat.api and seat.listed and time.time() < seat.listed.next_contact:
+    elif not (seat.api or seat.member) and seat.listed and time.time() < seat.listed.next_contact:
         seen = report.timestamp(seat.listed.contact)
         yield f"{name} may be alive: its watcher was in contact on {seen}, and is not overdue"
     else:

@@ -1,11 +1,11 @@
 """`adopt`, `leave`, `remove` and `forget`: which servers belong to the cluster."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 from ebc_cluster import commands, eviction, guards
 from ebc_cluster.guards import founding, keys, quorum
-from ebc_cluster.host import phases
+from ebc_cluster.host import failures, phases
 from ebc_cluster.host.member import Member, refuse_if_left
 from ebc_cluster.kubernetes import control_plane, join_tokens, survey
 from ebc_cluster.kubernetes.api import Api
@@ -44,6 +44,7 @@ def adopt(force: bool, dry_run: bool) -> None:
         attempt = mark.attempt if mark.phase == "finished" else os.urandom(16).hex()
         phases.mark_adopted(attempt)
         Election(member, attempt).adopt()
+        failures.clear("bootstrap")
         report_in(member)
     if control_plane.is_kubeadm(member) and plan.step(member, "create the join token"):
         try:
@@ -161,7 +162,8 @@ def leave(force: bool, dry_run: bool) -> None:
     mounts.require(member.settings.state)
     if phases.is_at_work(member):
         raise Failure("an init or a join is running; leave once it has ended")
-    with exclusively(dry_run):
+    no_restart = nullcontext() if dry_run else files.lock(node.path(state.CLUSTER_RESTARTING))
+    with no_restart, exclusively(dry_run):
         if not state.exists(state.CLUSTER_LEFT):
             _step_out(member, force)
             if plan.step(member, "mark this server as having left"):
@@ -175,6 +177,8 @@ def leave(force: bool, dry_run: bool) -> None:
         _erase_keys(member)
     if not dry_run:
         phases.reset(member)
+        failures.clear("reconcile")
+        failures.clear("bootstrap")
         log.info(
             "this server has left. It still has the token, which opens the CAs in the datastore"
         )

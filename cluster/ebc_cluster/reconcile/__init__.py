@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from ebc_cluster.host import failures
 from ebc_cluster.host.member import Member, refuse_if_left
 from ebc_cluster.kubernetes import control_plane, kubelet
 from ebc_cluster.kubernetes.worker import Worker
@@ -32,7 +33,13 @@ def reconcile(member: Member, request: Request) -> dict[str, Any]:
     member.read_only = request.dry_run
     with exclusively(request.dry_run):
         refuse_if_left()
-        return ServerRun(member, request).run() if member.is_server else _on_worker(member, request)
+        if member.is_server:
+            report = ServerRun(member, request).run()
+        else:
+            report = _on_worker(member, request)
+    if not (request.dry_run or request.share_only):
+        failures.clear("reconcile")
+    return report
 
 
 def report_in(member: Member) -> None:

@@ -14,7 +14,7 @@ from ebc_cluster.pki import chain, disk, leaves, listing, pem, renewal, shared
 from ebc_cluster.pki.shared import Group
 from ebc_cluster.pki.zones import Policy
 from ebc_cluster.reconcile.request import Request
-from ebc_cluster.sync import election, k3s
+from ebc_cluster.sync import election, k3s, servers
 from ebc_cluster.sync.decide import Force
 from ebc_cluster.sync.merge import Files, Merged, examined, merge
 from ebc_cluster.sync.record import Record, SyncState, TokenChange
@@ -140,12 +140,15 @@ class RecordUpdate:
         settings, request, store = self._member.settings, self._request, self._records.store
         has_cluster = phases.read(self._member).phase in ("initialised", "finished")
         has_cluster = has_cluster or request.share_only or bool(existing.foreign(self._member))
-        is_protected = has_cluster and not request.force
 
         def merged(theirs: Record | None, force: Force, policy: Policy | None) -> Merged:
-            groups, memory = self._groups, self._memory
+            groups, memory, is_protected = self._groups, self._memory, has_cluster and not asked
             return merge(groups, before, theirs, memory, store.name, force, policy, is_protected)
 
+        asked = request.force
+        is_own_datastore = self._memory.datastore == store.name
+        if old and not asked and is_own_datastore and self._records.is_another_cluster(old):
+            asked = founding.winning_side(self._member, old, servers.read(self._records))
         if settings.profile == "k3s":
             both = self._member.token, self._member.token_as_given
             theirs = datastore.call(store, lambda: k3s.files(store.k3s_rows(), both), wait)
@@ -156,7 +159,7 @@ class RecordUpdate:
                 return merged(k3s.mirrored(self._groups, theirs, old), "pull", None)
         if old is None and not self._memory.cluster and self._member.token == tokens.EXAMPLE:
             raise tokens.ExampleToken
-        result = merged(old, request.force, request.policy())
+        result = merged(old, asked, request.policy())
         if old is None:
             self._check_refill(result, has_cluster)
         return result

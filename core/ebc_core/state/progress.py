@@ -1,5 +1,6 @@
 """How far the boot has come. Everything that reports or depends on its outcome asks here."""
 
+import re
 from contextlib import suppress
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -40,6 +41,9 @@ class Checks(Struct):
         found = list(map(_sentence, self.missing_packages()))
         for point in expected_mounts.missing(self.mounts):
             found.append(f"The mount {point} is missing; attach its disk, and run `mount {point}`.")
+        for path in state.files_in(state.CLUSTER_FAILURES) if self.needs_cluster else ():
+            if step := re.fullmatch(r".*/(\w+)\.json", path):
+                found.append(f"`ebc-cluster {step[1]}` has failed; see `ebc-cluster status`.")
         for unit in enabled_units.failed():
             found.append(f"The unit {unit} has failed; see `systemctl status {unit}`.")
         if self.has_moved():

@@ -137,6 +137,9 @@ STEPS_OF_THIS_BOOT = _stored(f"{_RUN}/once/", REBOOT, "The records of every-boot
 REBOOT_PENDING = _stored(f"{_RUN}/reboot-pending", REBOOT, "Empty. The machine is going down.")
 VERDICT_SHOWN = _stored(f"{_RUN}/verdict-shown", REBOOT, "Empty. The console knows of the failure.")
 ASKED = _stored(f"{_RUN}/asked", REBOOT, "Empty. This boot has asked for the instance.")
+CLUSTER_FAILURES = _stored(
+    f"{_RUN}/cluster-failures/", REBOOT, "Why `ebc-cluster reconcile` or `bootstrap` has failed"
+)
 APPLY_RUNTIME = _stored(f"{_RUN}/apply/", REBOOT, "The socket between `ebc-apply` and the gather")
 GATHER_RUNTIME = _stored(f"{_RUN}/gather/", REBOOT, "Empty. It marks the gather's unit.")
 

@@ -54,7 +54,7 @@ class Story:
     def mend(self):
         """Do what the messages ask for, without --force, until every server is healthy."""
         self._is_calm, world = True, self._world
-        for _ in range(6):
+        for _ in range(5):
             self.log.append("-- mending")
             for machine in self._present():
                 machine.configure(token=world.token)
@@ -64,7 +64,10 @@ class Story:
             for machine in self._present():
                 if not (machine.is_on and self._may_act(machine)):
                     continue
-                if "was removed" in self._do(machine, "reconcile").stderr:
+                is_out = machine.is_finished and machine.data[1] not in world.voters(
+                    machine.data[0]
+                )
+                if "was removed" in self._do(machine, "reconcile").stderr or is_out:
                     self._do(machine, "leave")
                 elif not machine.is_finished:
                     self._do(machine, "bootstrap", "--retry")

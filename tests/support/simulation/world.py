@@ -4,7 +4,7 @@ import itertools
 import json
 import shutil
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
 from unittest import mock
 
@@ -87,6 +87,7 @@ class World(ExitStack):
             "ebc_cluster.bootstrap.recovery._boot_id": boot_id,
             "time.monotonic": lambda: monotonic() + self._slept,
             "time.sleep": self._sleep,
+            "ebc_cluster.sync.lease.renewing": lambda *_: nullcontext(),  # Its thread has no seed.
             "os.fsync": lambda _: None,
         }.items():
             self.enter_context(mock.patch(target, stand_in))
