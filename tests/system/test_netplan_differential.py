@@ -5,7 +5,7 @@ import re
 import pytest
 
 from support.netplan_cases import CASES, ONLY_NETWORKD
-from support.network import NETWORK_MANAGER, NETWORKD, add_manager, rendered
+from support.network import NETWORK_MANAGER, NETWORKD, add_manager, add_netplan, rendered
 from system.rig.cache import unpacked
 from system.rig.commands import run
 
@@ -26,11 +26,27 @@ ONLY_THEIRS = {
     "method=link-local": "method=disabled",  # As under networkd, no 169.254 address is made up.
     r"\[bridge\]\nstp=false": "",
 }
+KEY = "c2VjcmV0LXNlY3JldC1zZWNyZXQtc2VjcmV0LXNlY3I="
+FOR_NETPLAN = {
+    "wifi": "wifis: {w0: {dhcp4: yes, access-points: {'0123': {password: 00000000}, open: {}}}}",
+    "wireguard": f"tunnels: {{wg0: {{mode: wireguard, key: {KEY}, port: 51820, peers: "
+    f"[{{keys: {{public: {KEY}}}, allowed-ips: [10.0.0.0/8], keepalive: 25}}]}}}}",
+    "vrf": "ethernets: {e: {}}\ntunnels: {x: {mode: vxlan, id: 7, link: e, mac-learning: no}}\n"
+    "bridges: {b: {interfaces: [x], parameters: {}}}\nvrfs: {r: {table: 7, interfaces: [b]}}",
+    "options": "ethernets: {e: {dhcp4: yes, emit-lldp: yes, large-receive-offload: off}}",
+}
 
 
 @pytest.fixture(scope="session")
 def netplan():
     return unpacked("netplan.io", "libnetplan0", "libglib2.0-0", "libyaml-0-2")
+
+
+def _generate(netplan, root):
+    # The generator asks udev to reload, so it must not see this machine's /run.
+    hide = ("unshare", "--mount", "--net", "sh", "-c", 'mount -t tmpfs none /run && exec "$@"', "-")
+    libraries = f"LD_LIBRARY_PATH={next(netplan.glob('usr/lib/*-linux-gnu'))}"
+    run(*hide, "env", libraries, netplan / "usr/libexec/netplan/generate", "--root-dir", root)
 
 
 def both(node, netplan, tmp_path, text, renderer, unit):
@@ -41,11 +57,7 @@ def both(node, netplan, tmp_path, text, renderer, unit):
     node.run("ebc-apply", "--phase", "network", "-", stdin=f"#cloud-config\n{document}")
     (folder := tmp_path / "theirs/etc/netplan").mkdir(parents=True)
     (folder / "a.yaml").write_text(document)
-    # The generator asks udev to reload, so it must not see this machine's /run.
-    hide = ("unshare", "--mount", "--net", "sh", "-c", 'mount -t tmpfs none /run && exec "$@"', "-")
-    libraries = f"LD_LIBRARY_PATH={next(netplan.glob('usr/lib/*-linux-gnu'))}"
-    generate = netplan / "usr/libexec/netplan/generate"
-    run(*hide, "env", libraries, generate, "--root-dir", tmp_path / "theirs")
+    _generate(netplan, tmp_path / "theirs")
     theirs = {
         path.name.partition("netplan-")[2]: path.read_text()
         for pattern in ("systemd/network/*", "NetworkManager/system-connections/*")
@@ -82,3 +94,15 @@ def test_networkd(node, netplan, tmp_path, case):
 def test_network_manager(node, netplan, tmp_path, case):
     ours, theirs = both(node, netplan, tmp_path, CASES[case], "NetworkManager", NETWORK_MANAGER)
     assert ours and ours == theirs
+
+
+@pytest.mark.parametrize("case", FOR_NETPLAN)
+def test_netplan_makes_the_same_of_our_file_as_of_the_original(node, netplan, tmp_path, case):
+    add_netplan(node)
+    assert not both(node, netplan, tmp_path, FOR_NETPLAN[case], "networkd", NETWORKD)[0]
+    _generate(netplan, node.root)
+    ours, theirs = (
+        {path.name: path.read_text() for path in root.glob("run/*/**/*.[cln]*") if path.is_file()}
+        for root in (node.root, tmp_path / "theirs")
+    )
+    assert any(name.endswith(".network") for name in ours) and ours == theirs

@@ -123,7 +123,8 @@ def _document(network: NetworkConfig, keys: Collection[str], manager: str) -> Ta
     for kind, key, device in devices:
         renderer = "NetworkManager" if kind in _ONLY_NETWORK_MANAGER else usual
         # netplan merges the entries of one key, and the image's own may have DHCP.
-        entry = {"dhcp4": device.dhcp4, "dhcp6": device.dhcp6} | _given(device)
+        off = {} if kind == "vrfs" else {"dhcp4": False, "dhcp6": False}
+        entry = off | _given(device)
         document.setdefault(kind, {"renderer": renderer})[key] = entry
     return document
 
@@ -153,7 +154,9 @@ def _missing(network: NetworkConfig, wanted: list[Path], tree: Tree) -> str | No
     if not managers.has_netplan(tree):
         is_wifi = all(path[0] == "wifis" and len(path) == 2 for path in wanted)
         return f"needs {'NetworkManager or ' * is_wifi}netplan, which this image lacks"
-    renderers = {(kind, key, "renderer"): each.renderer for kind, key, each in network.devices()}
+    renderers: dict[Path, str | None] = {
+        (kind, key, "renderer"): each.renderer for kind, key, each in network.devices()
+    }
     for path in wanted:
         name = "NetworkManager" if path[0] in _ONLY_NETWORK_MANAGER else renderers.get(path)
         if name in managers.BY_RENDERER and not managers.is_usable(

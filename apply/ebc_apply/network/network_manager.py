@@ -104,7 +104,8 @@ def _lost(device: Device, is_member: bool) -> Iterator[tuple[str | int, ...]]:
     if isinstance(device, Bond | Bridge):
         yield from (("parameters", key) for key in _helper("bonds").refused(device))
     for number, address in enumerate(device.addresses):
-        yield from [("addresses", number, *address)] if isinstance(address, dict) else []
+        if isinstance(address, dict) and any(address.values()):
+            yield "addresses", number, next(iter(address))
     idle = [n for n in (4, 6) if is_member or _method(device, n) not in _WITH_ADDRESSES]
     for number, route in enumerate(device.routes):
         if route.type not in _ROUTE_TYPES or _version(route.destination) in idle:

@@ -69,7 +69,7 @@ def _check(network: NetworkConfig, report: Report) -> None:
             report(_fault(at, f"gives a link the same name as {place(*first)}", first))
         if device.macaddress not in (None, *_MAC_POLICIES):
             try:
-                convert(device.macaddress, Mac, ("settings", "provision", *path, "macaddress"))  # type: ignore[arg-type]
+                convert(device.macaddress, Mac, ("settings", "provision", *path, "macaddress"))
             except InvalidSetting as fault:
                 report(fault)
         _check_addresses(device, path, report)
@@ -214,6 +214,7 @@ def _check_references(network: NetworkConfig, paths: dict[str, KeyPath], report:
             report(_fault(at, f"names {key}, which is not {what}; {hint}"))
 
     links, defined = {*paths, *network.patch_ports()}, "the key of an entry"
+    at: KeyPath
     taken: dict[str, KeyPath] = {}
     tags: dict[tuple[str, int], KeyPath] = {}
     for key, vlan in network.vlans.items():

@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field, to_builtins
@@ -442,12 +443,9 @@ class NetworkConfig(Closed, frozen=True):
 
 
 def struct_of(kind: str) -> type[Device]:
-    """Return the type of the entries of a kind."""
-    if kind in WIRED_KINDS:
-        return {"ethernets": Ethernet, "bonds": Bond, "vlans": Vlan, "bridges": Bridge}[kind]
-    from ebc_core.sections.network_other_kinds import STRUCTS
-
-    return STRUCTS[kind]
+    """Return the type of the entries of one of the kinds that are not wired."""
+    struct: type[Device] = import_module("ebc_core.sections.network_other_kinds").STRUCTS[kind]
+    return struct
 
 
 def lower_links(device: Device) -> list[str]:

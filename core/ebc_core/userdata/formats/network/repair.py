@@ -1,6 +1,7 @@
 """Making a platform's network valid, since a fault in it must not cost the machine the rest."""
 
 import re
+import types
 import typing
 from collections.abc import Iterator
 from typing import Any
@@ -23,7 +24,7 @@ _ABOVE = ("settings", "provision", "network")
 def repair(network: Table, warn: Warn) -> None:
     """Remove each invalid value, or its whole entry if that is useless without it."""
     _complete(network, warn)
-    bared = set()
+    bared: set[str] = set()
     for _ in range(_MOST_ROUNDS):
         faults: list[InvalidSetting] = []
         try:
@@ -71,7 +72,7 @@ def _mismatches(value: Any, kind: Any, path: KeyPath) -> Iterator[InvalidSetting
         if (inner := shapes.inner(holder, key)) is None:
             found = _mismatch({key: None}, holder, path)
         elif typing.get_origin(holder) is dict:
-            names = dict[typing.get_args(holder)[0], Any]  # type: ignore[misc]
+            names = types.GenericAlias(dict, (typing.get_args(holder)[0], Any))
             found = _mismatch({key: None}, names, path)
         else:
             found = []
@@ -122,5 +123,5 @@ def _remove(network: Table, paths: list[KeyPath]) -> None:
         holder: Any = network
         for key in path[:-1]:
             holder = holder[key]
-        if isinstance(holder, list) or path[-1] in holder:
+        if isinstance(path[-1], int) or path[-1] in holder:
             del holder[path[-1]]
