@@ -47,6 +47,18 @@ def test_the_roots_link_is_not_taken_down_for_a_new_name(node):
     assert "KeepConfiguration=yes" in rendered(node)["a.network"]
 
 
+@pytest.mark.parametrize(("root", "is_renamed"), [("/dev/nfs", False), ("/dev/sda1", True)])
+def test_a_link_from_the_kernel_command_line_is_renamed_unless_the_root_is_on_it(
+    node, root, is_renamed
+):
+    add_manager(node, NETWORKD)
+    add_link(node, "ens3", MAC)
+    node.write("/run/net-ens3.conf", "DEVICE=ens3\n")
+    node.write("/proc/cmdline", f"ip=dhcp root={root}\n")
+    apply_network({"ethernets": {"a": BY_MAC | {"set-name": "eth0"}}})
+    assert ("a.link" in rendered(node)) == is_renamed
+
+
 @pytest.mark.parametrize("network", [{"fallback": True}, {"ethernets": {"a": BY_MAC}}])
 @pytest.mark.parametrize(
     ("driver", "line"), [("virtio_net", "Name=ens3\n"), ("hv_netvsc", "Driver=hv_netvsc\n")]

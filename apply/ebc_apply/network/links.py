@@ -1,6 +1,7 @@
 """The node's physical links, as its /sys shows them."""
 
 import os
+import re
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -34,6 +35,9 @@ def present() -> list[Link] | None:
 def _of_the_initramfs(found: list[Link]) -> set[str]:
     """Return the names of the links that klibc, open-iscsi or an iSCSI firmware has set up."""
     names = {link.name for link in found if os.path.exists(node.path(f"/run/net-{link.name}.conf"))}
+    words = " ".join(node.kernel_arguments()) if names else ""
+    if re.search(r"\bip6?=", words) and not re.search(r"nfs|nbd|iscsi|netroot", words):
+        names = set()  # The initramfs has only downloaded something, such as the root's image.
     is_iscsi = os.path.isfile(path := node.path("/run/initramfs/open-iscsi.interface"))
     if is_iscsi:
         with open(path, encoding="utf-8", errors="replace") as file:
