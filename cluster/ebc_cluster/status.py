@@ -16,7 +16,7 @@ from ebc_core.runtime.errors import Failure
 
 def lost_settings() -> str | None:
     """Return the problem of a node that is in a cluster, and has no settings for it."""
-    if state.exists(state.CLUSTER_SYNC) and not state.exists(state.CLUSTER_LEFT):
+    if (SyncState.load().cluster or phases.has_finished()) and not state.exists(state.CLUSTER_LEFT):
         return (
             f"this node is in a cluster, but {node.path(state.SETTINGS)} has no settings.cluster, "
             "so nothing renews its certificates; give it its user data with `early-boot-config "

@@ -31,11 +31,12 @@ def against_stage(
             )
         elif stage == "drop" and name in _SERVICE_ACCOUNT_KEYS:
             yield from _against_ending_pods_tokens(record, listed, name)
-    if control_plane.is_kubeadm(member) and control_plane.has_api_server():
+    has_api = control_plane.has_api_server()
+    if control_plane.is_kubeadm(member) and (has_api or member.settings.endpoint):
         try:
             yield from _against_unlisted_nodes(member, record, listed, "ca" in names)
         except Failure as failure:
-            if stage != "trust":  # A new key harms no one, and must not have to wait for the API.
+            if has_api and stage != "trust":  # A new key harms no one, and must not wait for it.
                 yield f"the Nodes cannot be checked: {failure}"
 
 

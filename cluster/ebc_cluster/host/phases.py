@@ -82,6 +82,11 @@ def read(member: Member) -> Mark:
     return marks[0] if marks[0].phase == "finished" else marks[1]
 
 
+def has_finished() -> bool:
+    """Tell, without the settings, whether this node has finished a bootstrap."""
+    return (state.read_struct(_LOCAL_MARK, Mark) or NEW).phase == "finished"
+
+
 def write(member: Member, mark: Mark) -> None:
     state.write_struct(_place(member), mark)
     if mark.phase == "finished":
