@@ -1,6 +1,7 @@
 """Publishing to a bucket and deleting from it, whatever the store."""
 
 import hashlib
+import itertools
 import re
 import time
 import uuid
@@ -65,10 +66,10 @@ def delete(place: Place) -> Iterator[str]:
         return
     ours = re.compile(re.escape(_prefix(place)) + "[0-9a-f]{64}")
     found = [each for each in store.objects(_prefix(place)) if ours.fullmatch(each.key)]
-    for key in sorted({each.key for each in found}):
-        for each in found:
-            if each.key == key:
-                store.remove(each)
+    found.sort(key=lambda each: each.key)
+    for key, versions in itertools.groupby(found, lambda each: each.key):
+        for each in versions:
+            store.remove(each)
         yield place.uri(key)
     if not found:
         log.info(f"{place.uri()} holds no config of {place.name}")

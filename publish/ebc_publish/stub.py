@@ -81,6 +81,15 @@ def version(asked: str | None, generation: int | None, sections: Table) -> str:
     return chosen
 
 
+def for_gs_url(spec: str, may_raise: bool) -> str:
+    """Return the spec for a stub with a gs:// URL, and warn if Ignition itself would refuse it."""
+    if may_raise and spec >= "3":
+        return max(spec, FIRST_WITH_GS_URLS)
+    if spec < FIRST_WITH_GS_URLS:
+        log.warn(f"spec {spec[:3]} has no gs:// URLs, so only early-boot-config reads this stub")
+    return spec
+
+
 def text(spec: str, sections: Table, url: str, data: bytes) -> str:
     """The stub for `data` at `url`. Every spec knows SHA-512."""
     verification = {"hash": f"sha512-{hashlib.sha512(data).hexdigest()}"}
