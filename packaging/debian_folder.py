@@ -58,6 +58,10 @@ def _paragraph(package: Subpackage) -> Iterator[str]:
         yield f"Provides: {_NAME}-variant"
     if recommends:
         yield f"Recommends: {', '.join(recommends)}"
+    if suggests := [f"{_NAME}-{name}" for name in package.suggested_siblings]:
+        yield f"Suggests: {', '.join(suggests)}"
+    for relation in ("Breaks", "Replaces") if package.taken_from else ():
+        yield f"{relation}: {_NAME}-{package.taken_from} (<< 0.3.0)"
     yield f"Description: {package.summary}"
     kind = "package" if package.files else "metapackage"
     description = f"{package.description} This {kind} is part of {_NAME}, a first-boot suite."

@@ -53,6 +53,7 @@ def _package(package: Subpackage) -> Iterator[str]:
     if package.is_variant:
         yield "Recommends:     %{name}-apply = %{version}-%{release}"
     yield from (f"Recommends:     {name}" for name in names_in("rpm", package.recommends))
+    yield from (f"Suggests:       %{{name}}-{name}" for name in package.suggested_siblings)
     description = textwrap.fill(package.description, 78).replace("%", "%%")
     yield f"\n%description {package.name}\n{description}\n"
 

@@ -3,6 +3,9 @@
 Each provider is in exactly one package: `local` if metal has it, the variant's own if only one
 variant has it, and otherwise `provider-NAME`, which each of those variants requires.
 
+generic has every provider, but none of the other projects' packages that one platform alone needs.
+So a variant that names such packages keeps its files in `provider-VARIANT`, and generic takes that.
+
 CONTRIBUTING.md describes the optional files in packaging/variants and packaging/providers.
 """
 
@@ -57,6 +60,8 @@ class Subpackage:
     requires: list[Requirement] = field(default_factory=list)
     recommends: list[Requirement] = field(default_factory=list)
     files: list[File] = field(default_factory=list)
+    suggested_siblings: list[str] = field(default_factory=list)
+    taken_from: str | None = None  # The subpackage that an earlier release had these files in.
 
 
 def describe() -> list[Subpackage]:
@@ -73,6 +78,13 @@ def describe() -> list[Subpackage]:
             packages["generic"].siblings.append(name)
     inherited = (variants[name] for name in packages["generic"].siblings if name != "local")
     variants["generic"] = variants["generic"].difference(*inherited)
+
+    heavy = [
+        n for n in packages["generic"].siblings if packages[n].requires + packages[n].recommends
+    ]
+    for name in heavy:
+        packages[f"provider-{name}"] = _split(packages[name], packages["generic"])
+        variants[f"provider-{name}"] = variants.pop(name)
 
     for link, launcher in sorted(launchers.items()):
         users = [name for name, links in variants.items() if link in links]
@@ -146,6 +158,24 @@ def _variant(name: str, variants: dict[str, set[str]]) -> Subpackage:
     keys = ("summary", "description", "requires", "recommends")
     _add_extras(package, _VARIANT_EXTRAS / name, keys)
     return package
+
+
+def _split(variant: Subpackage, generic: Subpackage) -> Subpackage:
+    """Move a variant's files into a new package, which generic requires in the variant's place."""
+    part = Subpackage(
+        f"provider-{variant.name}",
+        f"Providers of first-boot settings for {variant.name}",
+        f"The variants {variant.name} and generic share these providers. "
+        "Install a variant's package to get them.",
+        siblings=variant.siblings,
+        files=variant.files,
+        taken_from=variant.name,
+    )
+    variant.siblings, variant.files = [part.name], []
+    generic.siblings[generic.siblings.index(variant.name)] = part.name
+    # apt does not remove what is suggested, so a machine that has the variant keeps it.
+    generic.suggested_siblings.append(variant.name)
+    return part
 
 
 def _shared(link: str) -> Subpackage:

@@ -3,9 +3,12 @@
 import os
 import re
 
+import pytest
+
 from support.node import REPOSITORY, USER_DATA, Node
-from system.rig import debian13
+from system.rig import debian13, releases
 from system.rig.commands import run
+from system.rig.debs import AptRepository
 from system.rig.rpms import NAME
 
 # Each format has its own places and ways for these.
@@ -66,7 +69,11 @@ def test_the_packages_replace_cloud_init_then_upgrade_and_purge(debs, debian_ima
     asked = "cloud-init --version; cloud-id --version; systemctl is-enabled cloud-final cloud-init"
     said = debian13.inside(root, asked)
     assert said.count(" 25.1+") == 2 and said.split()[-2:] == ["enabled", "alias"]
-    assert {f"{NAME}-apply", "python3-msgspec", "open-vm-tools"} <= installed(root)
+    assert {f"{NAME}-apply", "python3-msgspec"} <= installed(root)
+    assert not installed(root) & {"open-vm-tools", "python3-botocore"}
+    assert (root / f"etc/{NAME}/user-data.d").is_dir()
+    asked_for = debs.install(root, "-s", f"{NAME}-aws", f"{NAME}-vmware")
+    assert "Inst open-vm-tools" in asked_for and "Inst python3-botocore" in asked_for
     links = sorted(os.listdir(root / f"usr/share/{NAME}/data-providers.d"))
     assert links == sorted(os.listdir(REPOSITORY / "data-providers.d/generic"))
     debs.install(root, "--no-install-recommends", f"{NAME}-cluster", f"{NAME}-publish")
@@ -98,3 +105,15 @@ def test_the_packages_replace_cloud_init_then_upgrade_and_purge(debs, debian_ima
     debs.apt(root, f"purge '{NAME}*' needs-cloud-init")
     assert our_files(root) == []
     assert state.read_text() == "{}"
+
+
+@pytest.mark.long
+def test_an_upgrade_keeps_the_tools_that_generic_once_brought(debs, debian_image, tmp_path):
+    root = debian13.copy(debian_image / "root", tmp_path / "image")
+    released = AptRepository(tmp_path / "released", releases.LAST)
+    released.install(root, f"{NAME}-generic", f"{NAME}-cloud")
+    debs.install(root, f"--only-upgrade '?installed?name(^{NAME})'")
+    debs.apt(root, "autoremove")
+    assert {f"{NAME}-provider-vmware", "open-vm-tools", "python3-botocore"} <= installed(root)
+    links = sorted(os.listdir(root / f"usr/share/{NAME}/data-providers.d"))
+    assert links == sorted(os.listdir(REPOSITORY / "data-providers.d/generic"))

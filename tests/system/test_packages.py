@@ -53,7 +53,8 @@ def test_a_variant_brings_exactly_its_providers(repository, node, variant, by_pl
     packages = installed(node.root)
     assert {f"{NAME}-{variant}", f"{NAME}-apply"} <= packages
     assert not packages & {"python3-cryptography", "python3-pyvmomi"}
-    assert ("open-vm-tools" in packages) == (variant in ("vmware", "generic"))
+    assert ("open-vm-tools" in packages) == (variant == "vmware")
+    assert ("python3-botocore" in packages) == (variant == "aws")
 
 
 def test_one_command_puts_the_cloud_package_in_the_place_of_cloud_init(repository, node):
@@ -67,6 +68,9 @@ def test_one_command_puts_the_cloud_package_in_the_place_of_cloud_init(repositor
 def test_the_cloud_package_alone_brings_the_generic_variant(repository, node):
     repository.dnf(node.root, "install", EMPTY, f"{NAME}-cloud")
     assert_has_exactly_the_providers(node, VARIANTS / "generic")
+    assert not installed(node.root) & {"open-vm-tools", "python3-botocore"}
+    repository.dnf(node.root, "install", EMPTY, f"{NAME}-aws", f"{NAME}-vmware")
+    assert {"open-vm-tools", "python3-botocore"} <= installed(node.root)
 
 
 def test_the_base_package_has_no_providers(repository, node):
@@ -74,7 +78,7 @@ def test_the_base_package_has_no_providers(repository, node):
     assert installed(node.root) == {NAME, "python3-toml", "distribution"}
     for prefix in ("usr/share", "usr/libexec", "etc"):
         assert os.listdir(node / f"{prefix}/{NAME}/data-providers.d") == []
-    assert os.listdir(node / BIN) == []
+    assert os.listdir(node / BIN) == os.listdir(node / f"etc/{NAME}/user-data.d") == []
     assert os.listdir(node / "usr/bin") == [NAME]
 
 
@@ -143,6 +147,14 @@ def test_a_release_upgrades_though_files_have_moved(released, repository, tmp_pa
         assert run("rpm", "--root", node.root, "--verify", "--all", "--nouser", "--nogroup") == ""
 
 
+def test_the_changelogs_step_keeps_the_tools_that_generic_once_brought(released, repository, node):
+    released.dnf(node.root, "install", EMPTY, f"{NAME}-generic")
+    repository.dnf(node.root, "upgrade", EMPTY, f"{NAME}*")
+    repository.dnf(node.root, "mark", "install", f"{NAME}-aws", f"{NAME}-vmware")
+    repository.dnf(node.root, "autoremove", EMPTY)
+    assert "open-vm-tools" in installed(node.root)
+
+
 def test_python_is_compiled_and_isolated(repository, node):
     repository.dnf(node.root, "install", EMPTY, f"{NAME}-*")
     sources = list(node.root.rglob("*.py"))
@@ -187,7 +199,7 @@ def test_upgrade_and_removal(new_guest, repository, node, tmp_path):
     assert dangling(root) == broken
 
     guest.systemctl("enable", f"{NAME}.service")
-    newer.dnf(root, "remove", "--noautoremove", f"{NAME}-vmware")
+    newer.dnf(root, "remove", "--noautoremove", f"{NAME}-provider-vmware")
     assert not (root / LINKS / "40-vmware-guestinfo").is_symlink()
     assert (root / LINKS / "30-vmware-cd-rom").exists(), "qemu shares it"
     assert (root / LINKS / "40-ec2-imds").exists()

@@ -3,11 +3,11 @@
 import os
 
 from ebc_core import state
-from ebc_core.runtime import limits, log
+from ebc_core.runtime import conditions, limits, log
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.formats.foreign import ForCloudInit
 from ebc_providers.framework import discs, ovf, seeds
-from ebc_providers.framework.results import Found, from_bytes, from_documents, from_file
+from ebc_providers.framework.results import Found, from_documents, from_file
 
 _FOLDERS = ("/media/cdrom", f"{state.MEDIA}/user_data", f"{state.MEDIA}/ovf env")
 
@@ -17,12 +17,15 @@ def user_data() -> Found | None:
 
     The disc is the one at /media/cdrom, or else one labelled USER_DATA or OVF ENV.
     """
+    # Every NoCloud disc starts this provider, and its name would speak of VMware on the console.
+    say = log.debug if conditions.STARTED_VARIABLE in os.environ else log.info
     paths = [path for folder in _FOLDERS if (path := _payload(folder))]
     for path in [path for path in paths if seeds.delivers(_content(path))]:
-        log.info(f"{path} is left to the NoCloud provider")
+        say(f"{path} is left to the NoCloud provider")
         paths.remove(path)
     if not paths:
-        return from_bytes(None, " or ".join(_FOLDERS))
+        say(f"no user data in {' or '.join(_FOLDERS)}")
+        return None
     path, *others = paths
     for other in others:
         if _content(other) != _content(path):  # Otherwise it is one disc, mounted twice.

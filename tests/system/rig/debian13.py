@@ -45,7 +45,7 @@ def builder():
     """A system with the tools that build and check packages."""
 
     def build(folder):
-        _install(copy(_minimal(), folder / "root"), _BUILD_TOOLS)
+        _install(copy(minimal(), folder / "root"), _BUILD_TOOLS)
 
     return cache.cached("debian13-builder", " ".join(_BUILD_TOOLS), build) / "root"
 
@@ -54,7 +54,7 @@ def image():
     """A folder with `root/`, which has cloud-init, and `vmlinuz`. Copy the root to change it."""
 
     def build(folder):
-        root = copy(_minimal(), folder / "root")
+        root = copy(minimal(), folder / "root")
         _install(root, _IMAGE)
         _add_kernel(folder, root)
         inside(root, "systemctl enable systemd-networkd; rm /etc/ssh/ssh_host_*; :>/etc/machine-id")
@@ -62,7 +62,7 @@ def image():
     return cache.cached("debian13-image", " ".join(_IMAGE), build)
 
 
-def _minimal():
+def minimal():
     def build(folder):
         root = folder / "root"
         debootstrap = ("unshare", "--mount", "debootstrap", "--variant=minbase")

@@ -5,7 +5,7 @@ import shutil
 
 from ebc_core import __version__
 from support.packaging import copy_of_source
-from system.rig import debian13
+from system.rig import debian13, releases
 
 _SOURCE = "deb [trusted=yes] file:/mnt/debs ./"
 _INDEX = "apt-ftparchive packages . >Packages"
@@ -14,9 +14,13 @@ _INDEX = "apt-ftparchive packages . >Packages"
 class AptRepository:
     """What `make deb` builds."""
 
-    def __init__(self, folder):
-        self.folder = folder
-        source = copy_of_source(folder / "source")
+    def __init__(self, folder, release=None):
+        self.folder, source = folder, folder / "source"
+        if release:
+            source.mkdir(parents=True)
+            releases.unpack(release, source)
+        else:
+            copy_of_source(source)
         self.run(f"make -C source deb DEB_DIR=/mnt/debs; cd debs; {_INDEX}")
         shutil.rmtree(source)
         self.built = sorted(folder.glob("debs/*.deb"))
@@ -44,8 +48,11 @@ class AptRepository:
 
     def apt(self, root, arguments):
         """Dependencies come from the distribution's mirror."""
+        return self.with_sources(root, f"apt-get -y {arguments}")
+
+    def with_sources(self, root, command):
         script = f"""echo '{_SOURCE}' >/etc/apt/sources.list.d/local.list
         apt-get update -qq
-        apt-get -y {arguments}
+        {command}
         rm /etc/apt/sources.list.d/local.list"""
         return debian13.inside(root, script, shared=self.folder, online=True)

@@ -32,6 +32,7 @@ Requires:       cloud-init >= 22
 
 %separate cloud-init
 %separate open-vm-tools
+%separate python3-botocore python3dist(botocore)
 %separate python3-cryptography python3dist(cryptography)
 %separate python3-pyvmomi python3dist(pyvmomi)
 %separate python3-requests python3dist(requests)
