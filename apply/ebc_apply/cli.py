@@ -35,6 +35,11 @@ from ebc_core.state.phases import PHASES
     is_flag=True,
     help="Only do what the packages do: note whose the host keys are, and publish the verdict.",
 )
+@click.option(
+    "--reset-password",
+    is_flag=True,
+    help="Only give the default user the password whose hash is on stdin.",
+)
 @options.report_format
 @options.root
 @options.timeout("How long an early command may run, and a download or a tool make no progress")
@@ -49,6 +54,7 @@ def cli(
     summary: bool,
     boot: bool,
     installed: bool,
+    reset_password: bool,
     as_json: bool,
 ) -> None:
     """Make the files, units, users and host settings that the settings ask for.
@@ -56,11 +62,11 @@ def cli(
     FILES are any user data, layered in the order given; - is stdin. The default is the settings
     that early-boot-config delivered. Prints what it changes.
     """
-    is_a_single_job = host_keys or safe_mode or summary or boot or installed
+    is_a_single_job = host_keys or safe_mode or summary or boot or installed or reset_password
     if is_a_single_job and (files or phase or dry_run or retry or as_json):
         raise click.UsageError(
-            "--boot, --host-keys, --installed, --safe-mode and --summary take no "
-            "FILE, --phase, --dry-run, --retry or --format"
+            "--boot, --host-keys, --installed, --reset-password, --safe-mode and --summary "
+            "take no FILE, --phase, --dry-run, --retry or --format"
         )
     if installed:
         from ebc_core.state import host_key_owner, instance
@@ -69,6 +75,11 @@ def cli(
             host_key_owner.claim()
             instance.note_the_installation()
         state.publish()
+    if reset_password:
+        from ebc_apply.accounts.password_reset import give_to_the_default_user
+
+        given = click.get_binary_stream("stdin").readline(1024)
+        give_to_the_default_user(given.decode(errors="replace").strip())
     if boot:
         from ebc_apply.boot import as_a_unit
 

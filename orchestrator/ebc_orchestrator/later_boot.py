@@ -65,7 +65,12 @@ def _ask(known: Instance, choice: Choice) -> bool:
     if has_changed and not is_followed():
         return False
     seconds = _SECONDS_ON_OTHER_HARDWARE if is_other else _SECONDS_FOR_A_NEW_LINK
-    runs = ask("facts", seconds, is_local=not has_changed)
+    runs = ask("facts", seconds, is_local=True)
+    # A clone may reach its service only over the network that its local sources describe.
+    if has_changed and not (
+        instances.ids_in(runs) and instances.judge(known, runs) == instances.CLONED
+    ):
+        runs = ask("facts", seconds)
     needs_proof = instance.has_moved(known.machine) or (is_other and known.by_cloud_init)
     if needs_proof and not instances.ids_in(runs) and not any(run.error for run in runs):
         runs += ask(None, seconds)

@@ -179,7 +179,9 @@ SERVICES = {
             ]
         },
         {
-            "nic0": FIRST | {"dhcp4": True, "accept-ra": True},
+            "nic0": FIRST
+            | {"dhcp4": True, "accept-ra": True}
+            | {"nameservers": {"addresses": ["108.61.10.10", "2001:19f0:300:1704::6"]}},
             "nic1": SECOND | {"mtu": 1450, "addresses": ["10.2.0.7/24"]},
         },
     ),

@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from ebc_apply.accounts.databases import Database, Defaults
 from ebc_apply.tree import distribution
 from ebc_apply.tree.view import Tree
+from ebc_core.logins.hashes import is_usable
 from ebc_core.logins.keys import parse
+from ebc_core.logins.sshd_config import SshdConfig
 from ebc_core.runtime import log
 from ebc_core.schema.provision import Provision, place
 from ebc_core.sections.accounts import DefaultUser, Group, User
@@ -55,6 +57,8 @@ def expand(provision: _Provision, facts: Facts) -> _Provision:
         logins.add_default(name, default, [*keys, *(named.pop(name) if is_admin else ())], is_admin)
         logins.add_named(named, default)
         provision = provision.replace(default_user=replace(default, name=name))
+        if facts.keep_password:
+            facts = _with_present_password(facts, admin or name)
         if facts.password_hash:
             logins.give_password(admin or name, facts)
             provision = _with_password_login(provision) if facts.password_login else provision
@@ -68,6 +72,14 @@ def expand(provision: _Provision, facts: Facts) -> _Provision:
 def default_name(default: DefaultUser) -> str:
     distribution_id = distribution.identify(Tree()).id
     return default.name or default.usual_name or _USUAL_NAMES.get(distribution_id, distribution_id)
+
+
+def _with_present_password(facts: Facts, name: str) -> Facts:
+    """Return facts that leave the account's password, and logins by it, as they are."""
+    row = Database("shadow").rows.get(name)
+    if not (row and is_usable(row[1])):
+        return facts
+    return facts._replace(password_hash=row[1], password_login=SshdConfig(Tree()).takes_passwords())
 
 
 def _with_password_login(provision: _Provision) -> _Provision:

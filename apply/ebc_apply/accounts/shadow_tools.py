@@ -41,7 +41,7 @@ def _carry_out(command: Command, journal: Journal) -> None:
     if command.tool == "groupdel" and not Database("group").get(command.arguments[-1]):
         return  # It went with its user.
     if step is None:
-        _tool(command.tool, *command.arguments, stdin=command.stdin)
+        call(command.tool, *command.arguments, stdin=command.stdin)
         return
     state.write_struct(state.UNFINISHED_ACCOUNT, step)
     is_resumed = command.action == "finish"
@@ -50,7 +50,7 @@ def _carry_out(command: Command, journal: Journal) -> None:
         tree.put(parent, Item("directory", 0o755))
         _commit(tree)
     if not is_resumed:
-        _tool(command.tool, *command.arguments)
+        call(command.tool, *command.arguments)
     row = Database("passwd").get(step.name)
     if step.tool == "userdel" and row is None and step.old_home:
         folder, name = posixpath.split(step.old_home)
@@ -72,11 +72,12 @@ def _carry_out(command: Command, journal: Journal) -> None:
             gids = Database("group").ids().values()
             for uid, gid in (step.old_ids, (int(row[2]), int(row[3]))):
                 group = [f"--gid={gid}"] if gid in gids else []
-                _tool("usermod", "--non-unique", f"--uid={uid}", *group, step.name)
+                call("usermod", "--non-unique", f"--uid={uid}", *group, step.name)
     state.remove(state.UNFINISHED_ACCOUNT)
 
 
-def _tool(name: str, *arguments: str, stdin: str = "") -> None:
+def call(name: str, *arguments: str, stdin: str = "") -> None:
+    """Run one of the account tools on the node."""
     # --root is a chroot, so links in the tree cannot lead out of it as with --prefix.
     root = [] if node.is_live() else ["--root", node.root()]
     tools.run(name, *root, *arguments, stdin=stdin)
@@ -89,8 +90,8 @@ def _finish_move(step: Step, row: list[str]) -> None:
             "both are kept, so merge them by hand"
         )
     elif Tree().get(step.old_home):
-        _tool("usermod", "-d", step.old_home, step.name)
-        _tool("usermod", "-d", row[5], "--move-home", step.name)
+        call("usermod", "-d", step.old_home, step.name)
+        call("usermod", "-d", row[5], "--move-home", step.name)
 
 
 def filled_home(home: str, uid: int, gid: int) -> Tree:

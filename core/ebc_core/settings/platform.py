@@ -28,6 +28,7 @@ class Facts(NamedTuple):
     password_hash: str | None = None  # That account's, or else the default user's.
     expire_password: bool = False
     password_login: bool = False  # Whether sshd is to accept passwords.
+    keep_password: bool = False  # Whether the platform gave one that only /etc/shadow still has.
 
 
 def read(platform: Any) -> Facts:
@@ -47,6 +48,7 @@ def read(platform: Any) -> Facts:
         hashed if isinstance(hashed, str) and re.fullmatch(r"\$[\w$./=,]+", hashed) else None,
         table.get("expire-password") is True,
         table.get("password-login") is True,
+        table.get("keep-password") is True,
     )
 
 

@@ -26,7 +26,8 @@ class Cloud(NamedTuple):
     places: Mapping[str, Place]  # By the names of the arguments of `facts.table`.
     unwrap: Callable[[bytes, Session, str], bytes] | None = None  # Undoes user data's encoding.
     vendor_data: str = ""  # A path on the service if it starts with a slash, or in the document.
-    network: Place = ""  # Gives the machine's network, in version 1 or 2.
+    # Gives the machine's network in version 1 or 2, from the document or from further pages.
+    network: Callable[[Table, Session], object] | None = None
     # Gives what cloud-init has in `ds` beside the document, or in `ds.meta_data` over it.
     ds: Callable[[Session, Table], Table] = lambda session, document: {}
 
@@ -38,9 +39,9 @@ class Cloud(NamedTuple):
         if not (session := self.service.session()):
             return None
         found = self.found(self.describe(document := self.document(session), session))
-        if not self.network:
+        if not (network := self.network):
             return found
-        return platform_network.added(found, found.desc, lambda: _at(self.network, document))
+        return platform_network.added(found, found.desc, lambda: network(document, session))
 
     def found(self, described: Facts) -> Found:
         return from_facts(described, f"{self.title} metadata")

@@ -28,7 +28,8 @@ def added(found: Found, desc: str, read: Callable[[], object], is_openstack: boo
         return found
     if not network:
         return found
-    return found._replace(settings=found.settings | {"provision": {"network": network}})
+    provision = found.settings.get("provision", {}) | {"network": network}
+    return found._replace(settings=found.settings | {"provision": provision})
 
 
 def _has_stanzas(data: bytes) -> bool:

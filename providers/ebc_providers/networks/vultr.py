@@ -3,9 +3,13 @@
 from ebc_core.settings.tree import Table
 from ebc_providers.framework.facts import pick
 
+_RESOLVERS = ["108.61.10.10", "2001:19f0:300:1704::6"]
 
-def as_version1(document: Table) -> Table:
+
+def as_version1(document: Table) -> object:
     """The first link is the public one, and is configured by DHCP and its router."""
+    if ready_made := pick(document, "cloud_interfaces.config.*"):
+        return {"config": [_named(item, number) for number, item in enumerate(ready_made)]}
     items = []
     for number, link in enumerate(pick(document, "interfaces.*") or ()):
         if not pick(link, "mac") or pick(link, "unconfigured"):
@@ -15,13 +19,23 @@ def as_version1(document: Table) -> Table:
             *(pick(link, "ipv4.additional.*") or ()),
             *(pick(link, "ipv6.additional.*") or ()),
         ]
-        subnets: list[Table] = [] if number else [{"type": "dhcp4"}, {"type": "ipv6_slaac"}]
+        public: list[Table] = [{"type": "dhcp4", "dns_nameservers": _RESOLVERS}]
+        subnets = [] if number else [*public, {"type": "ipv6_slaac"}]
         for given in static:
             if address := pick(given, "address") or pick(given, "network"):
                 mask = pick(given, "netmask") or pick(given, "prefix")
-                subnets.append({"type": "static", "address": address, "netmask": mask})
-        if subnets:
+                subnet = {"type": "static", "address": address, "netmask": mask}
+                subnets.append(subnet | {"routes": pick(given, "routes")})
+        if subnets and pick(link, "routes"):
             subnets[0]["routes"] = pick(link, "routes")
         item = {"type": "physical", "id": f"nic{number}", "mac_address": pick(link, "mac")}
-        items.append(item | {"mtu": pick(link, "mtu"), "subnets": subnets})
+        item |= {"mtu": pick(link, "mtu"), "accept-ra": pick(link, "accept-ra")}
+        items.append(item | {"subnets": subnets})
     return {"config": items} if items else {}
+
+
+def _named(item: object, number: int) -> object:
+    """A card keeps the name that the machine has for it. Other items may refer to Vultr's."""
+    if not isinstance(item, dict) or item.get("type") != "physical":
+        return item
+    return item | {"id": item.get("name") or f"nic{number}", "name": None}

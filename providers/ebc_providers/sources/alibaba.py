@@ -2,6 +2,7 @@
 
 from ebc_core.net.metadata import Service, Token
 from ebc_providers.framework import cloud
+from ebc_providers.networks.alibaba import as_version2
 
 _FOLDER = "/latest/meta-data"
 _HEADER = "X-aliyun-ecs-metadata-token"
@@ -29,6 +30,7 @@ _CLOUD = cloud.Cloud(
         "ssh_keys": "public-keys",
     },
     vendor_data="/latest/vendor-data",
+    network=lambda _, session: as_version2(lambda name: cloud.item(session, f"{_FOLDER}/{name}")),
     ds=lambda session, _: {"meta-data": cloud.whole_tree(session, _FOLDER)},
 )
 facts, user_data = _CLOUD.facts, _CLOUD.user_data

@@ -8,7 +8,7 @@ from ebc_core.net.metadata import Service
 from ebc_core.runtime import limits
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.retry import Transient, Unreachable
-from ebc_providers.framework import cloud, config_drive, dhcp, discs
+from ebc_providers.framework import cloud, config_drive, dhcp, discs, password_server
 from ebc_providers.framework.results import Facts, Found, from_platform
 
 _ON_DRIVE = f"{config_drive.DRIVE}/cloudstack"
@@ -53,14 +53,25 @@ _CLOUD = cloud.Cloud(
     _ITEMS,
     ds=lambda session, _: {"meta_data": cloud.whole_tree(session, _FOLDER)},
 )
+_PASSWORDS = Service(
+    "CloudStack's password server", [lambda: f"{_router()}:{password_server.PORT}"]
+)
 
 
 def facts() -> Found | None:
     """Set settings.platform from CloudStack's config drive, or else its metadata service."""
     if not (described := _facts_on_drive()):
-        return _CLOUD.facts()
-    found, tree = _CLOUD.found(described), config_drive.mounted()
-    return config_drive.with_network(found, tree) if tree else found
+        found = _CLOUD.facts()
+        return password_server.added(found, _PASSWORDS, "/") if found else None
+    password = limits.read_node_file(f"{_ON_DRIVE}/password/vm_password.txt")
+    found = password_server.with_password(_CLOUD.found(described), password)
+    return config_drive.with_network(found, tree) if (tree := config_drive.mounted()) else found
+
+
+def check_in() -> None:
+    """Set a password that has been reset, and tell CloudStack's router that it is saved."""
+    if not _facts_on_drive():
+        password_server.check_in(_CLOUD.service, _FOLDER, _PASSWORDS, "/")
 
 
 def user_data() -> Found | None:

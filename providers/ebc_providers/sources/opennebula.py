@@ -3,11 +3,13 @@
 import re
 
 from ebc_core import state
+from ebc_core.logins.hashes import is_password_hash
 from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
+from ebc_core.settings.tree import Table
 from ebc_core.userdata.envelopes import properties
 from ebc_providers.framework import platform_network
-from ebc_providers.framework.facts import table, with_common_names
+from ebc_providers.framework.facts import is_user_name, table, with_common_names
 from ebc_providers.framework.results import Facts, Found, from_facts, from_platform
 from ebc_providers.framework.shell_variables import first_set, statements
 from ebc_providers.networks.opennebula import as_version1
@@ -15,10 +17,8 @@ from ebc_providers.networks.opennebula import as_version1
 _PATHS = (f"{state.MEDIA}/context/context.sh", f"{state.MEDIA}/cdrom/context.sh")
 _USER_DATA = ("USER_DATA", "USERDATA")
 # OpenNebula's own guest packages act on these.
-_NOT_READ = (
-    *("START_SCRIPT", "START_SCRIPT_BASE64", "INIT_SCRIPTS"),
-    *("USERNAME", "PASSWORD", "PASSWORD_BASE64", "CRYPTED_PASSWORD", "CRYPTED_PASSWORD_BASE64"),
-)
+_NOT_READ = ("START_SCRIPT", "START_SCRIPT_BASE64", "INIT_SCRIPTS")
+_PASSWORDS = ("CRYPTED_PASSWORD_BASE64", "PASSWORD_BASE64", "CRYPTED_PASSWORD", "PASSWORD")
 
 
 def user_data() -> Found | None:
@@ -39,18 +39,48 @@ def facts() -> Found | None:
     if not variables:
         return None
     found = from_facts(_facts(variables), path)
+    platform = found.settings["platform"]
+    try:
+        platform |= _password(variables, platform.get("instance-id", ""))
+    except Failure as failure:
+        log.warn(f"{path}: the password is not set: {failure}")
+    sudo = first_set(variables, "USERNAME_SUDO", "GRANT_SUDO").upper()
+    if "admin" in platform and sudo not in ("", "YES"):
+        found.settings["provision"] = {"default-user": {"sudo": False}}
     return platform_network.added(found, path, lambda: as_version1(variables))
 
 
+def _password(variables: dict[str, str], instance_id: str) -> Table:
+    """Return the fact for the first of the four variables that is set."""
+    if not (name := next(filter(variables.get, _PASSWORDS), "")):
+        return {}
+    from ebc_providers.framework import passwords  # Slow to load, and many VMs have none.
+
+    text = variables[name]
+    if name.endswith("_BASE64"):
+        data = properties.unwrap(text.encode(errors="replace"), b"base64", name)
+        text = data.decode(errors="replace").rstrip("\r\n")
+    if not name.startswith("CRYPTED"):
+        return {"password-hash": passwords.hashed(text, instance_id)} if text else {}
+    if not (text.startswith("$") and is_password_hash(text.strip())):
+        raise Failure(f"{name} is not a hash, as from `openssl passwd -6`")
+    return {"password-hash": text.strip()}
+
+
 def _facts(variables: dict[str, str]) -> Facts:
+    keys = [variables.get("SSH_PUBLIC_KEY"), variables.get("SSH_KEY")]
+    name = first_set(variables, "USERNAME").strip()
+    is_named = name != "root" and is_user_name(name)
     platform = table(
         "opennebula",
         instance_id=first_set(variables, "VMID", "VM_ID"),
         hostname=first_set(variables, "SET_HOSTNAME", "HOSTNAME"),
         private_ipv4=variables.get("ETH0_IP"),
         ipv6=variables.get("ETH0_IP6"),
-        ssh_keys=[variables.get("SSH_PUBLIC_KEY"), variables.get("SSH_KEY")],
+        ssh_keys=None if is_named else keys,
+        users={name: keys} if name not in ("", "root") else None,
     )
+    platform |= {"admin": name} if is_named else {}
     return Facts(platform, with_common_names(variables, platform))
 
 

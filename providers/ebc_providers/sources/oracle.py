@@ -3,6 +3,7 @@
 from ebc_core.net.metadata import LINK_LOCAL, Service
 from ebc_providers.framework import cloud
 from ebc_providers.framework.facts import json_value
+from ebc_providers.networks.oracle import as_version1
 
 _CLOUD = cloud.Cloud(
     "oracle",
@@ -28,6 +29,7 @@ _CLOUD = cloud.Cloud(
         "ssh_keys": "metadata.ssh_authorized_keys",
     },
     unwrap=cloud.base64,
+    network=lambda document, _: as_version1(document),
     ds=lambda _, document: document,
 )
 facts, user_data = _CLOUD.facts, _CLOUD.user_data

@@ -8,8 +8,9 @@ from ebc_core.settings.tree import Table
 from ebc_providers.framework import cloud, first_boot
 from ebc_providers.framework.facts import pick, text
 from ebc_providers.framework.results import Found
+from ebc_providers.networks.scaleway import SERVICE, as_version1
 
-_SERVICE = Service("Scaleway's metadata service", ["169.254.42.42", "[fd00:42::42]"])
+_SERVICE = Service("Scaleway's metadata service", [SERVICE, "[fd00:42::42]"])
 _KEY_TAG = "AUTHORIZED_KEY="
 
 
@@ -46,6 +47,7 @@ _CLOUD = cloud.Cloud(
         "ssh_keys": "public-keys",
     },
     vendor_data="/vendor_data/cloud-init",
+    network=lambda document, _: as_version1(document),
 )
 
 

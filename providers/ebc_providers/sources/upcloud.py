@@ -34,6 +34,6 @@ _CLOUD = cloud.Cloud(
         "ssh_keys": "public_keys",
     },
     vendor_data="vendor_data",
-    network=as_version1,
+    network=lambda document, _: as_version1(document),
 )
 facts, user_data = _CLOUD.facts, _CLOUD.user_data
