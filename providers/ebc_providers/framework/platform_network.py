@@ -32,11 +32,6 @@ def added(found: Found, desc: str, read: Callable[[], object], is_openstack: boo
     return found._replace(settings=found.settings | {"provision": provision})
 
 
-def _has_stanzas(data: bytes) -> bool:
-    lines = (line.split() for line in data.removeprefix(b"\xef\xbb\xbf").splitlines())
-    return any(words[:1] == [b"iface"] and words[2:3] in ([b"inet"], [b"inet6"]) for words in lines)
-
-
 def _translated(document: object, desc: str, is_openstack: bool) -> Table:
     # These load the schema, which is slow, and most platforms give no network.
     from ebc_core.userdata.formats.network import repair, translate
@@ -49,10 +44,12 @@ def _translated(document: object, desc: str, is_openstack: bool) -> Table:
         elif number == _MOST_WARNINGS + 1:
             log.warn(f"{desc}: it has further faults, which are not listed")
 
-    if isinstance(document, bytes) and _has_stanzas(document):
+    text = document.decode("utf-8-sig", errors="replace") if isinstance(document, bytes) else ""
+    stanzas = (line.split() for line in text.splitlines() if "iface" in line)
+    if any(words[0] == "iface" and words[2:3] in (["inet"], ["inet6"]) for words in stanzas):
         from ebc_core.userdata.formats.network import ifupdown
 
-        document = ifupdown.as_version1(document.decode("utf-8-sig", errors="replace"), warn)
+        document = ifupdown.as_version1(text, warn)
     elif isinstance(document, bytes):
         document = facts.yaml_object(document, desc, example="version: 2")
     if is_openstack:
