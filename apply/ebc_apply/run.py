@@ -67,7 +67,7 @@ def _apply_files(
     from ebc_core.userdata.named_files import load_files  # The delivered settings need no decoder.
     from ebc_core.userdata.origin import Origin
 
-    settings = load_files(inputs, fetch=True, origin=Origin(on_node=True))[1]
+    settings = load_files(inputs, fetch=True, origin=Origin(on_node=True, is_trusted=True))[1]
     return settings, _unrecorded(
         phases, settings, Job(parse(settings), _origin(inputs), dry_run, retry)
     )

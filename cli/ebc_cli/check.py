@@ -10,15 +10,22 @@ from ebc_core.schema import faults, validation
 from ebc_core.schema.parsing import parse
 from ebc_core.schema.passed_on import acted_on, near_misses, passed_on
 from ebc_core.settings.tree import Table
+from ebc_core.userdata import unverified
 from ebc_core.userdata.named_files import read_layers
 from ebc_core.userdata.origin import Origin
 
 
 def check_files(
-    files: Sequence[str], fetch: bool, strict: bool, as_json: bool, files_dir: str | None = None
+    files: Sequence[str],
+    fetch: bool,
+    strict: bool,
+    as_json: bool,
+    files_dir: str | None = None,
+    signers: str | None = None,
 ) -> None:
     origin = Origin(finds_all_errors=True, files_dir=files_dir)
     origin.skips_application_data = lambda: False  # No image is known.
+    origin.signers = signers
     with log.collecting_warnings() as warnings:
         inputs, layers = read_layers(files, fetch, origin)
         origin.mention_stand_ins()
@@ -44,6 +51,8 @@ def check_files(
     if not as_json:
         nothing = "nothing that is acted on" if others else "nothing"
         lines = [*map(sizes.as_text, measured), f"Valid. Sets {', '.join(ours) or nothing}."]
+        if origin.has_unopened:
+            lines[-1] = "Valid outside the encryption. To check what is inside, give --identity."
         if others:
             lines.append(f"Passed on, but not acted on: {', '.join(others)}.")
         output("\n".join(lines))
@@ -64,6 +73,7 @@ def _usable(merged: Table, fetch: bool, origin: Origin) -> Table:
         log.warn(places.before(doubt))
     if not found and not origin.errors and (risk := lockouts.after_a_failure(parsed.provision)):
         log.warn(risk)
+    found += unverified.find(parsed) if origin.signers else []
     found += url_check.failures(parsed.provision) if fetch else []
     origin.errors += [Failure(places.before(fault)) for fault in found]
     return settings

@@ -98,12 +98,24 @@ def show(key: str, form: str | None, explain: bool, reveal: bool, delivered: boo
 @click.argument("files", nargs=-1, required=True, type=click.Path(allow_dash=True))
 @click.option("--fetch", is_flag=True, help="Also download and verify every URL.")
 @click.option("--strict", is_flag=True, help="Fail on a warning too.")
+@click.option(
+    "--signers",
+    type=click.Path(exists=True, dir_okay=False),
+    metavar="FILE",
+    help="Take only what is signed, as an image with this allowed-signers file does.",
+)
+@options.identity
 @options.timeout("How long --fetch may take for each FILE and each URL")
 @options.report_format
 @options.files_dir
 @options.common
 def check(
-    files: tuple[str, ...], fetch: bool, strict: bool, as_json: bool, files_dir: str | None
+    files: tuple[str, ...],
+    fetch: bool,
+    strict: bool,
+    as_json: bool,
+    files_dir: str | None,
+    signers: str | None,
 ) -> None:
     """Decode and validate user data as a boot would.
 
@@ -112,7 +124,7 @@ def check(
     """
     from ebc_cli.check import check_files
 
-    check_files(files, fetch, strict, as_json, files_dir)
+    check_files(files, fetch, strict, as_json, files_dir, signers)
 
 
 @cli.command()
@@ -125,6 +137,7 @@ def check(
     help="Print TOML (the default), JSON, or the SettingsJson that a provider prints.",
 )
 @click.option("--fetch", is_flag=True, help="Also download the user data that FILES refer to.")
+@options.identity
 @options.timeout("How long --fetch may take for each FILE")
 @options.files_dir
 @options.common
@@ -143,6 +156,7 @@ def convert(files: tuple[str, ...], form: str, fetch: bool, files_dir: str | Non
 @click.option("--exit-code", is_flag=True, help="Exit 3 if there are changes.")
 @click.option("--reveal", is_flag=True, help="Do not hide secrets.")
 @click.option("--no-fetch", is_flag=True, help="Download nothing that FILES or the settings name.")
+@options.identity
 @options.report_format
 @_provider_options
 @options.files_dir

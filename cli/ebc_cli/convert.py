@@ -20,6 +20,7 @@ def convert_files(
         return
     origin = Origin(files_dir=files_dir)
     origin.skips_application_data = lambda: False  # No image is known.
+    origin.may_stay_encrypted = False
     _, layers = named_files.read_layers(files, fetch, origin)
     settings = validated(layers)
     _leave_out_skipped(settings)
@@ -51,7 +52,8 @@ def _as_provider(files: Sequence[str], fetch: bool) -> None:
     desc = " and ".join(layer.name for layer in layers)
     parts = {n: each for x in layers for n, each in (x.parts or {x.name: x.settings}).items()}
     if settings := merge(layer.settings for layer in layers):
-        output(settings_json.dumps(settings, desc, {} if set(parts) == {desc} else parts))
+        parts = {} if set(parts) == {desc} else parts
+        output(settings_json.dumps(settings, desc, parts, is_decoded=True))
     else:
         log.info(f"no user data in {desc}")
 

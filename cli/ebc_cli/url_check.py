@@ -9,20 +9,18 @@ from ebc_core.net.client import Client
 from ebc_core.runtime import log, report
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
-from ebc_core.schema.provision import Provision, invalid, place, section
-from ebc_core.sections.fetch import Resource
+from ebc_core.schema.provision import Provision, invalid, place
 from ebc_core.sections.packages import Packages
 from ebc_core.settings.tree import InvalidSetting, KeyPath
+from ebc_core.userdata import unverified
 
 _AT_ONCE = 16
-_FINGERPRINT_DIGITS = 40
 _REPLACEABLE = "comes over plain http, so anyone on the network can replace it; use https"
-_OFF = ("0", "false", "no", "off")
 
 
 def unprotected(provision: Provision) -> Iterator[tuple[KeyPath, str]]:
     """Yield each setting that takes code or keys over plain http, with what to say of it."""
-    for path, part in _remote(provision).items():
+    for path, part in unverified.remote_sources(provision).items():
         if resource.is_plain_http(part.source) and path[0] == "luks":
             yield path, "comes over plain http, so anyone on the network can read it; use https"
         elif resource.is_plain_http(part.source) and not part.hash:
@@ -38,16 +36,15 @@ def _unprotected_packages(packages: Packages) -> Iterator[tuple[KeyPath, str]]:
     if any(map(resource.is_plain_http, packages.install)):
         yield ("packages", "install"), f"has a package that {_REPLACEABLE}"
     for path, entry in packages.apt.signed():
-        is_partial = 0 < len(entry.key_digits()) < _FINGERPRINT_DIGITS
+        is_partial = 0 < len(entry.key_digits()) < unverified.FINGERPRINT_DIGITS
         if is_partial and resource.is_plain_http(entry.keyserver_url()):
             yield (*path, "key-id"), f"{_REPLACEABLE}, or give the whole fingerprint"
     for name, source in packages.apt.sources.items():
         text = source.source or ""
-        is_unsigned = re.search(r"(?i)\b(?:trusted|allow-insecure)(?:=|:[ \t]*)(?:yes|true)", text)
-        if is_unsigned and _has_plain_http(text):
+        if unverified.is_unsigned_apt(text) and _has_plain_http(text):
             yield ("packages", "apt", "sources", name, "source"), f"is unsigned, and {_REPLACEABLE}"
     for name, options in packages.dnf.repos.items():
-        is_unsigned_repo = str(options.get("gpgcheck")).lower() in _OFF
+        is_unsigned_repo = unverified.is_unsigned_dnf(options)
         for option in ("gpgkey", *("baseurl", "metalink", "mirrorlist") * is_unsigned_repo):
             if _has_plain_http(str(options.get(option))):
                 yield ("packages", "dnf", "repos", name, option), _REPLACEABLE
@@ -57,19 +54,9 @@ def _has_plain_http(text: str) -> bool:
     return any(map(resource.is_plain_http, re.split(r"[\s,']", text)))
 
 
-def _remote(provision: Provision) -> dict[KeyPath, Resource]:
-    modules = filter(lambda each: hasattr(each, "sources"), map(section, provision.sections()))
-    parts = dict(source for module in modules for source in module.sources(provision))
-    return {
-        path: part
-        for path, part in parts.items()
-        if isinstance(part, Resource) and not resource.is_inline(part.source)
-    }
-
-
 def failures(provision: Provision) -> list[InvalidSetting]:
     """Download and verify each, keeping nothing."""
-    remote = _remote(provision)
+    remote = unverified.remote_sources(provision)
     for path in [path for path, part in remote.items() if resource.needs_the_machine(part.source)]:
         log.info(f"{place(*path)} is not downloaded: only the machine itself can read it")
         del remote[path]

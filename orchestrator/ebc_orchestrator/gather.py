@@ -4,6 +4,7 @@ import os
 import select
 import time
 from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from ebc_core.runtime import conditions, log, node, offline
 from ebc_core.runtime.errors import Failure
@@ -13,6 +14,9 @@ from ebc_core.settings.tree import Table
 from ebc_orchestrator import launchers
 from ebc_orchestrator.discover import Provider
 from ebc_orchestrator.process import GRACE, Process
+
+if TYPE_CHECKING:
+    from ebc_orchestrator.signed_only import Gate
 
 _TICK = 0.1
 _SECONDS_BETWEEN_STARTS = 0.2
@@ -28,8 +32,8 @@ class Run:
     only if it has failed, or has left something out.
     """
 
-    def __init__(self, provider: Provider) -> None:
-        self.provider = provider
+    def __init__(self, provider: Provider, gate: "Gate | None" = None) -> None:
+        self.provider, self._gate = provider, gate
         self.layer: Layer | None = None
         self.error: str | None = None
         self.salvaged: Table = {}  # What it could read, although it has failed.
@@ -85,17 +89,25 @@ class Run:
         is_ours = self.provider.launcher is not None
         is_partial = code == conditions.NOT_YET and self.is_offline and is_ours
         if code == 0 or is_partial:
-            self.layer = settings_json.loads(self.provider.name, bytes(process.stdout))
+            self.layer = self._layer_in(bytes(process.stdout))
             self._end(None, is_whole=is_ours and not is_partial)
             if self.has_ended:
                 log.keep(f"{self.provider.name}: {text}" for text in process.warnings())
         elif code != conditions.NOT_YET:
-            self.salvaged = settings_json.loads_salvaged(bytes(process.stdout)) or {}
+            self.salvaged = settings_json.loads_salvaged(output := bytes(process.stdout)) or {}
+            if self._gate:
+                self.salvaged = self._gate.salvaged(self.salvaged, self.provider.role, output)
             raise process.failure(code)
         elif spent + _SECONDS_BETWEEN_STARTS > budget:
             raise Failure(f"{timed_out}, still not ready (exit {code}){process.last_log_line()}")
         else:
             self.process, self.next_start = None, now + _SECONDS_BETWEEN_STARTS
+
+    def _layer_in(self, output: bytes) -> Layer | None:
+        layer = settings_json.loads(self.provider.name, output)
+        return (
+            self._gate.layer(layer, self.provider.role, output) if self._gate and layer else layer
+        )
 
     def _end(self, error: str | None, is_whole: bool = False) -> None:
         self.process, self.has_ended = None, is_whole or self.ends_offline or not self.is_offline
@@ -115,7 +127,12 @@ def run_all(
 ) -> list[Run]:
     """Run each provider to its end. There is an offline pass only if someone takes its layers."""
     providers = [each for each in providers if not only_offline or each.header.runs_offline]
-    runs = [Run(provider) for provider in providers if not provider.masked]
+    gate = None
+    if node.takes_only_signed():
+        from ebc_orchestrator.signed_only import Gate  # Most images have no allowed signers.
+
+        gate = Gate()
+    runs = [Run(provider, gate) for provider in providers if not provider.masked]
     active = [run for run in runs if not run.has_ended]
     names = "/".join(os.path.basename(run.provider.target) for run in active)
     environment = {
@@ -123,6 +140,7 @@ def run_all(
         log.VARIABLE: max(log.level(), "warn", key=log.LEVELS.index),  # Warnings are always kept.
         conditions.STARTED_VARIABLE: names,
         offline.VARIABLE: "",
+        settings_json.PROOF_VARIABLE: gate.proof if gate else "",
     }
     for run in active:
         run.is_offline = (

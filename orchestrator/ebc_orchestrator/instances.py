@@ -1,11 +1,11 @@
 """Telling from the providers' answers whether this is a new instance, and beginning one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from ebc_core import state
-from ebc_core.runtime import log
+from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.merge import merge
 from ebc_core.settings.tree import lookup
@@ -34,6 +34,9 @@ def look_at(runs: Sequence[Run]) -> Finding:
         Instance({}).here(ids=ids_in(runs)).save()
         return Finding()
     change = judge(known, runs)
+    is_taking_over = known.by_cloud_init or state.exists(state.TAKE_OVER_DUE)
+    if change != SAME and not is_believed(known, lambda: runs):
+        return Finding(is_taking_over=is_taking_over)
     if change == CLONED and (is_followed or instance.has_moved(known.machine)):
         begin_as_a_clone(successor(known, runs))
         return Finding(is_new=True)
@@ -42,7 +45,7 @@ def look_at(runs: Sequence[Run]) -> Finding:
         state.remove(state.TAKE_OVER_DUE)
         return Finding(successor(known, runs), is_new=True)
     as_seen(known, runs).save()
-    return Finding(is_taking_over=known.by_cloud_init or state.exists(state.TAKE_OVER_DUE))
+    return Finding(is_taking_over=is_taking_over)
 
 
 def follows(runs: Sequence[Run]) -> bool:
@@ -84,6 +87,15 @@ def judge(known: Instance, runs: Sequence[Run]) -> str:
     if not is_new:
         return SAME
     return EDITED if known.is_identified() and not known.is_on_other_hardware() else CLONED
+
+
+def is_believed(known: Instance, ask: Callable[[], Sequence[Run]]) -> bool:
+    """Tell whether a change of instance counts. With allowed signers, an id is not enough."""
+    if not node.takes_only_signed():
+        return True
+    from ebc_orchestrator import signed_only
+
+    return signed_only.allows_a_new_instance(known, ask)
 
 
 def is_confirmed(known: Instance, runs: Sequence[Run]) -> bool:

@@ -82,6 +82,8 @@ def _ask(known: Instance, choice: Choice) -> bool:
     if change != instances.SAME and not is_old:
         if not (has_changed or is_followed()):
             return False
+        if not instances.is_believed(known, lambda: ask(None, seconds)):
+            return False
         if change == instances.CLONED:  # Now, so that its own first network comes up.
             instances.begin_as_a_clone(instances.successor(known, runs))
         return True

@@ -78,6 +78,10 @@ def _merged(runs: Sequence[gather.Run], problem: str | None) -> tuple[list[Layer
     if problem:  # A disc that cannot be mounted must not pass for no disc.
         raise Failure(problem)
     settings = validated(layers := gather.layers(runs))
+    if node.takes_only_signed():
+        from ebc_orchestrator import signed_only  # Most images have no allowed signers.
+
+        signed_only.check(settings)
     for warning in near_misses(settings):
         log.warn(warning)
     return layers, settings

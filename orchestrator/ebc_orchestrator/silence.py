@@ -6,6 +6,7 @@ from itertools import chain
 
 from ebc_core import state
 from ebc_core.logins.keys import key_fault
+from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings import network_layers, platform
 from ebc_core.settings.setting_files import entries
@@ -60,7 +61,8 @@ def _essentials(settings: Table) -> Iterator[str]:
     if "instance-id" in facts.values:
         yield "instance id"
     keys = chain(facts.ssh_keys, *facts.users.values())
-    if lookup(settings, "platform", "accounts-left-to") or not all(map(key_fault, keys)):
+    has_keys = lookup(settings, "platform", "accounts-left-to") or not all(map(key_fault, keys))
+    if has_keys and not node.takes_only_signed():  # They may be from before the allowed signers.
         yield "SSH keys"
     if any(lookup(each, key) for each in accounts for key in _LOGINS):
         yield "logins"

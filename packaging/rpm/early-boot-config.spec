@@ -67,6 +67,9 @@ Requires:       python3dist(msgspec) >= 0.18.6
 Requires:       python3dist(pyyaml) >= 6
 # Only for writing TOML. Fedora no longer has it.
 Recommends:     python3dist(toml) >= 0.10.2
+# For encrypted and for signed user data.
+Recommends:     age
+Recommends:     openssh
 # As meta requirements these set no order, and so form no loop with the variants.
 # generated: variant-platforms
 # In a new image, the scriptlets can enable the units only if systemd is installed first.
@@ -171,7 +174,7 @@ cp -a staged/ebc_* staged/*.dist-info %{buildroot}%{python3_sitelib}
 rm -r %{buildroot}%{python3_sitelib}/ebc_orchestrator/variants
 for launcher in providers/bin/*; do rm -f "%{buildroot}%{_bindir}/${launcher##*/}"; done
 
-install -d %{buildroot}%{provider_bin} \
+install -d %{buildroot}%{provider_bin} %{buildroot}%{_sysconfdir}/%{name}/user-data.d \
     %{buildroot}{%{_datadir},%{_libexecdir},%{_sysconfdir}}/%{name}/data-providers.d \
     %{buildroot}%{_sharedstatedir}/{%{name},%{name}-public,bottlerocket}
 # generated: install
@@ -237,6 +240,7 @@ fi
 %{python3_sitelib}/early_boot_config-%{version}.dist-info/
 %{_unitdir}/%{name}.service
 %{_unitdir}/%{name}-media.service
+%{_unitdir}/%{name}-report.service
 %{_unitdir}/%{name}.target
 %{_libexecdir}/%{name}/mount-discs
 %{_presetdir}/80-%{name}.preset
@@ -248,6 +252,7 @@ fi
 %dir %{provider_bin}
 %dir %{_sysconfdir}/%{name}
 %dir %{_sysconfdir}/%{name}/data-providers.d
+%dir %{_sysconfdir}/%{name}/user-data.d
 %dir %attr(0700,root,root) %{_sharedstatedir}/%{name}
 %dir %attr(0755,root,root) %{_sharedstatedir}/%{name}-public
 %dir %attr(0700,root,root) %{_sharedstatedir}/bottlerocket

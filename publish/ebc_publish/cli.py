@@ -1,8 +1,10 @@
 """The command line. Each subcommand imports its libraries when it runs."""
 
+import functools
 import re
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +12,10 @@ from ebc_core.runtime import options
 from ebc_core.runtime.entry import output
 from ebc_core.runtime.errors import BadUsage
 
+if TYPE_CHECKING:
+    from ebc_publish.wrapping import Wrapping
+
+_WRAPPING = ("encrypt_to", "sign", "valid_for")
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _files = click.argument("files", nargs=-1, type=click.Path(allow_dash=True))
 _timeout = options.timeout("How long to wait for the server")
@@ -23,6 +29,61 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) ->
         if seconds := sum(int(number) * _UNITS[unit] for number, unit in terms):
             return seconds
     raise click.BadParameter("give a time above zero with its unit, such as 1h30m or 7d, or never")
+
+
+def _wrapping(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the flags that encrypt and sign, and pass them to the command as `wrapping`."""
+
+    @click.option(
+        "--encrypt-to",
+        multiple=True,
+        metavar="RECIPIENT",
+        help="Encrypt with age to age1..., a public SSH key, or those in a file. May be repeated.",
+    )
+    @click.option(
+        "--sign",
+        type=click.Path(exists=True, dir_okay=False),
+        metavar="KEY",
+        help="Sign with this private SSH key, or with this public key's in ssh-agent.",
+    )
+    @click.option(
+        "--valid-for",
+        default="never",
+        callback=_seconds,
+        metavar="TIME",
+        help="Let the signature expire after this long, such as 2h or 30d.",
+    )
+    @options.identity
+    @functools.wraps(command)
+    def wrapped(
+        encrypt_to: tuple[str, ...], sign: str | None, valid_for: int | None, **others: Any
+    ) -> None:
+        from ebc_publish.wrapping import Wrapping
+
+        if valid_for and not sign:
+            raise click.UsageError("--valid-for goes with --sign")
+        command(wrapping=Wrapping(encrypt_to, sign, valid_for), **others)
+
+    return wrapped
+
+
+def _output(what: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        "-o",
+        "--output",
+        "path",
+        required=True,
+        type=click.Path(dir_okay=False, readable=False, allow_dash=True),
+        help=f"The {what} to write, or - for stdout.",
+    )
+
+
+def _save(content: bytes, path: str, inputs: tuple[str | None, ...]) -> None:
+    from ebc_publish.output import save
+
+    save(content, path, list(filter(None, inputs)))
+    if path != "-":
+        output(path)
 
 
 def _refuse_flags_with(flag: str, *names: str) -> None:
@@ -42,6 +103,12 @@ def _files_or_stdin(files: tuple[str, ...]) -> tuple[str, ...]:
     return files or ("-",)
 
 
+def _is_piped() -> bool:
+    """Tell whether stdin holds anything, and leave that to be read."""
+    stream: Any = sys.stdin
+    return stream is not None and not stream.isatty() and bool(stream.buffer.peek(1))
+
+
 def _show(user_data: bytes) -> None:
     """The exact bytes, except on a terminal, which might act on their control characters."""
     if sys.stdout.isatty():
@@ -54,7 +121,7 @@ def _show(user_data: bytes) -> None:
 @click.group("ebc-publish")
 @options.common
 def cli() -> None:
-    """Get user data to a machine through a bucket, vSphere or a CD image.
+    """Get user data to a machine through a bucket, vSphere, a CD image or a file.
 
     FILES hold user data in any format; without any, or for -, stdin is read. They are layered and
     validated as by `early-boot-config check`, before anything is touched.
@@ -109,6 +176,7 @@ def cli() -> None:
     help="PEM certificates that the machine should also trust. May be repeated.",
 )
 @click.option("--delete", is_flag=True, help="Remove what NAME published, and list it.")
+@_wrapping
 @_timeout
 @options.common
 def bucket(
@@ -120,6 +188,7 @@ def bucket(
     no_proxy: tuple[str, ...],
     ca_file: tuple[str, ...],
     delete: bool,
+    wrapping: "Wrapping",
     **where: Any,
 ) -> None:
     """Upload to a private bucket, and print a stub for it.
@@ -139,18 +208,19 @@ def bucket(
     place.check()
     if delete:
         for_publishing = ("expires", "sign_as", "ignition_version", "proxy", "no_proxy", "ca_file")
-        _refuse_flags_with("--delete", "files", *for_publishing)
+        _refuse_flags_with("--delete", "files", *for_publishing, *_WRAPPING)
         for removed in buckets.delete(place):
             output(removed)
         return
     network = stub.network(proxy, no_proxy, ca_file)
-    config = payload.load(_files_or_stdin(files), files_dir)
+    config = payload.load(_files_or_stdin(files), files_dir, wrapping)
     version = stub.version(ignition_version, config.generation, network)
     if expires is None and place.store == "gcs" and config.generation == 3 and not ignition_version:
         version = max(version, stub.FIRST_WITH_GS_URLS)
     # Ignition takes no gzip from a reference before spec 3.1.
     data = payload.unpacked(config.data) if config.generation else config.data
-    output(stub.text(version, network, buckets.publish(place, data, expires), data))
+    pointer = stub.text(version, network, buckets.publish(place, data, expires), data)
+    output(wrapping.signed(pointer.encode()).decode().rstrip())
 
 
 @cli.command()
@@ -166,6 +236,7 @@ def bucket(
     envvar="GOVC_INSECURE",
     help="Do not verify the server's certificate. Also GOVC_INSECURE.",
 )
+@_wrapping
 @_timeout
 @options.common
 def vsphere(
@@ -176,6 +247,7 @@ def vsphere(
     show: bool,
     clear: bool,
     insecure: bool,
+    wrapping: "Wrapping",
 ) -> None:
     """Set a VM's guestinfo, and print its inventory path.
 
@@ -185,11 +257,11 @@ def vsphere(
     from ebc_publish import guestinfo, payload, sdk
 
     if show:
-        _refuse_flags_with("--show", "files", "power_on", "clear")
+        _refuse_flags_with("--show", "files", "power_on", "clear", *_WRAPPING)
     elif clear:
-        _refuse_flags_with("--clear", "files")
+        _refuse_flags_with("--clear", "files", *_WRAPPING)
     wanted = guestinfo.values(
-        None if show or clear else payload.load(_files_or_stdin(files), files_dir)
+        None if show or clear else payload.load(_files_or_stdin(files), files_dir, wrapping)
     )
     with sdk.importing("vsphere", "pyvmomi", extra=None):
         from ebc_publish import machines, vcenter
@@ -208,28 +280,59 @@ def vsphere(
 @cli.command()
 @_files
 @options.files_dir
-@click.option(
-    "-o",
-    "--output",
-    "path",
-    required=True,
-    type=click.Path(dir_okay=False, readable=False, allow_dash=True),
-    help="The image to write, or - for stdout.",
-)
+@_output("image")
 @click.option("--ovf", is_flag=True, help="Write an OVF environment, not a user-data file.")
 @click.option("--nocloud", is_flag=True, help="Write a NoCloud seed, labelled cidata.")
+@_wrapping
+@options.seed
 @options.common
-def iso(files: tuple[str, ...], files_dir: str | None, path: str, ovf: bool, nocloud: bool) -> None:
-    """Write a CD image of the user data, and print its path."""
-    from ebc_publish import payload, sdk
+def iso(
+    files: tuple[str, ...],
+    files_dir: str | None,
+    path: str,
+    ovf: bool,
+    nocloud: bool,
+    wrapping: "Wrapping",
+    **more: Any,
+) -> None:
+    """Write a CD image of the user data, and print its path.
+
+    A NoCloud seed can also hold a network config, a host name and SSH keys. With any of those, it
+    needs no user data.
+    """
+    from ebc_publish import payload, sdk, seed
 
     if ovf and nocloud:
         raise BadUsage("give --ovf or --nocloud, not both")
-    config = payload.load(_files_or_stdin(files), files_dir)
+    has_more = any(value not in (None, ()) for value in more.values())
+    if has_more and not nocloud:
+        raise BadUsage("--network-config, --hostname and --ssh-key go with --nocloud")
+    if wrapping.key and more["ssh_keys"]:
+        raise BadUsage("--sign does not cover --ssh-key; put the key into the user data")
+    is_wanted = files or not has_more or any(wrapping) or _is_piped()
+    data = payload.load(_files_or_stdin(files), files_dir, wrapping).data if is_wanted else b""
     with sdk.importing("iso", "pycdlib", extra="iso"):
         from ebc_publish import disc
 
-    image = disc.nocloud_seed if nocloud else disc.ovf_environment if ovf else disc.plain
-    disc.save(image(config.data), path, files)
-    if path != "-":
-        output(path)
+    if nocloud:
+        image = disc.nocloud_seed(seed.contents(data, **more))
+    else:
+        image = disc.ovf_environment(data) if ovf else disc.plain(data)
+    _save(image, path, (*files, *more["ssh_keys"], more["network_config"], wrapping.key))
+
+
+@cli.command()
+@_files
+@options.files_dir
+@_output("file")
+@_wrapping
+@options.common
+def pack(files: tuple[str, ...], files_dir: str | None, path: str, wrapping: "Wrapping") -> None:
+    """Write the user data as one file, and print its path.
+
+    Once it is encrypted or signed it is plain text, which any platform takes.
+    """
+    from ebc_publish import payload
+
+    config = payload.load(_files_or_stdin(files), files_dir, wrapping)
+    _save(config.data, path, (*files, wrapping.key))

@@ -1,18 +1,13 @@
 """CD images."""
 
-import hashlib
 import io
-import os
-import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from unittest import mock
 
 import pycdlib
 
-from ebc_core.runtime import files
-from ebc_core.runtime.errors import BadUsage
 from ebc_publish import payload
 
 # Only base64 is put into this, and base64 needs no escaping.
@@ -37,10 +32,8 @@ def ovf_environment(data: bytes) -> bytes:
     return _image("OVF ENV", {"ovf-env.xml": environment.encode()})
 
 
-def nocloud_seed(data: bytes) -> bytes:
-    """The instance ID follows from the user data, so cloud-init takes other data as new."""
-    meta_data = f"instance-id: iid-{hashlib.sha256(data).hexdigest()[:16]}\n"
-    return _image("cidata", {"meta-data": meta_data.encode(), "user-data": data})
+def nocloud_seed(contents: dict[str, bytes]) -> bytes:
+    return _image("cidata", contents)
 
 
 def _image(label: str, contents: dict[str, bytes]) -> bytes:
@@ -69,22 +62,3 @@ def _stopped_clock() -> Iterator[None]:
         mock.patch("time.localtime", return_value=time.gmtime(_DATE)),
     ):
         yield
-
-
-def save(content: bytes, path: str, inputs: Sequence[str]) -> None:
-    if path == "-":
-        if sys.stdout.isatty():
-            raise BadUsage("--output - would write the image to a terminal; redirect it")
-        sys.stdout.buffer.write(content)
-        sys.stdout.buffer.flush()
-        return
-    target = os.path.realpath(path)
-    folder = os.path.dirname(target)
-    if not os.path.isdir(folder):
-        raise BadUsage(f"--output: there is no folder {folder}")
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise BadUsage(f"--output: {path} is not a regular file; for stdout, give -")
-    if target in map(os.path.realpath, inputs):
-        raise BadUsage(f"--output: {path} is one of the input files; name another")
-    with files.lock(folder):
-        files.write(target, content)

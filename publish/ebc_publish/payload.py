@@ -12,14 +12,17 @@ from typing import NamedTuple
 from ebc_core.runtime import limits, log
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.errors import Failure
+from ebc_core.schema.parsing import parse
 from ebc_core.settings import toml_writer
 from ebc_core.settings.tree import KeyPath, Table, dotted, lookup
+from ebc_core.userdata import unverified
 from ebc_core.userdata.decode import decode
 from ebc_core.userdata.envelopes.gzip import GZIP_MAGIC, gunzip
 from ebc_core.userdata.formats.ignition.config import is_empty
 from ebc_core.userdata.named_files import load_files
 from ebc_core.userdata.origin import Origin
 from ebc_publish import stub
+from ebc_publish.wrapping import Wrapping
 
 # Neighbouring Ignition parts would combine by Ignition's rules. With this between, they layer.
 _SEPARATOR = b"[settings]\n"
@@ -31,7 +34,9 @@ class Payload(NamedTuple):
     generation: int | None  # 2 or 3 for a document that Ignition itself can read.
 
 
-def load(names: Sequence[str], files_dir: str | None = None) -> Payload:
+def load(
+    names: Sequence[str], files_dir: str | None = None, wrapping: Wrapping | None = None
+) -> Payload:
     inputs, settings = load_files(names, origin=(origin := Origin(files_dir=files_dir)))
     inputs = [(name, origin.as_ignition.get(name, data)) for name, data in inputs]
     with log.errors_only():  # Decoding again would repeat each warning.
@@ -43,6 +48,10 @@ def load(names: Sequence[str], files_dir: str | None = None) -> Payload:
         data = documents[0] if len(documents) == 1 else _layered(documents, settings)
     if blank:
         log.warn(absence)  # As when a command earlier in the pipeline has failed.
+    if wrapping and any(wrapping):
+        for fault in unverified.find(parse(settings)) if wrapping.key else ():
+            log.warn(f"an image with allowed signers refuses this: {fault}")
+        return Payload(wrapping.around(data), None)
     payload = Payload(data, _generation(data))
     if not payload.generation and all(map(_generation, documents)):
         log.warn(
@@ -109,9 +118,9 @@ def _has_no_references(data: bytes) -> bool:
     """Whether it is certain that a valid document refers to no other."""
     if config := _ignition(data):
         return is_empty(lookup(config, "ignition", "config"))
-    for parse in (tomllib.loads, json.loads):
+    for loads in (tomllib.loads, json.loads):
         with suppress(ValueError):
-            return "settings" in parse(unpacked(data).decode("utf-8-sig"))
+            return "settings" in loads(unpacked(data).decode("utf-8-sig"))
     return False  # An envelope, an include or a template may hold anything.
 
 

@@ -1,38 +1,20 @@
 """RAID, LUKS with a TPM, power cuts and kills, in the guest."""
 
 import json
-import subprocess
-from contextlib import contextmanager
 
 import pytest
 
 from support.ignition import config, file
-from support.node import MARKER, wait_for
+from support.node import MARKER
 from system.rig.commands import run
 from system.rig.guest import PATIENT
+from system.rig.tpm import tpm
 
 pytestmark = pytest.mark.long
 
 FW_CFG = "opt/com.coreos/config"
 BY_ID = "/dev/disk/by-id/virtio"
 TIMEOUT = 3000
-
-
-@contextmanager
-def tpm(folder):
-    """QEMU's arguments for a TPM whose state lasts in `folder`."""
-    folder.mkdir(exist_ok=True)
-    (socket := folder / "socket").unlink(missing_ok=True)
-    command = ["swtpm", "socket", "--tpm2", f"--tpmstate=dir={folder}"]
-    with subprocess.Popen([*command, f"--ctrl=type=unixio,path={socket}"]) as process:
-        try:
-            wait_for(socket.exists)
-            yield [
-                *("-chardev", f"socket,id=swtpm,path={socket}"),
-                *("-tpmdev", "emulator,id=tpm,chardev=swtpm", "-device", "tpm-tis,tpmdev=tpm"),
-            ]
-        finally:
-            process.kill()
 
 
 def test_raid_and_luks_with_a_tpm_are_mounted_again_after_a_reboot(new_guest, tmp_path):

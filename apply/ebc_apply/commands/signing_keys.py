@@ -6,11 +6,14 @@ import re
 from collections.abc import Iterator
 
 from ebc_apply.steps import user_commands
+from ebc_core.runtime.budget import Budget
+from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.sections.fetch import Fetch, Resource
 from ebc_core.sections.packages import Signed
 
 _PUBLIC_KEY, _SUBKEY = 6, 14
+_FINGERPRINT_DIGITS = 40
 _NOT_A_KEY = "the key is not a whole OpenPGP public key; export it with `gpg --armor --export`"
 
 
@@ -38,8 +41,11 @@ def obtain(entry: Signed, fetch: Fetch) -> bytes | None:
 
 def _from_keyserver(entry: Signed, fetch: Fetch) -> bytes:
     """Of the server's answer, only the keys that have this id."""
+    from ebc_core.net.client import Client  # The HTTP client is slow to load.
+
     wanted, url = entry.key_digits(), entry.keyserver_url()
-    reply = user_commands.read(Resource(url), fetch)
+    client = Client(fetch.for_download(), caller_verifies=len(wanted) >= _FINGERPRINT_DIGITS)
+    reply = client.read(Resource(url).for_download(), Budget(), Deadline())
     # Anyone can attach another's subkey to a key, so that counts only from a verified server.
     named_by = (_PUBLIC_KEY, _SUBKEY) if url.startswith("https:") else (_PUBLIC_KEY,)
     keys: list[list[bytes]] = []

@@ -8,7 +8,7 @@ from ebc_apply.plan import describe, logins_in_safe_mode
 from ebc_apply.plan_report import Login, Report
 from ebc_cli import lockouts, mistakes
 from ebc_cli.plan import document, layers, text
-from ebc_core.runtime import log, report
+from ebc_core.runtime import log, node, report
 from ebc_core.runtime.entry import output
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.schema.parsing import parse
@@ -19,7 +19,7 @@ from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table
 from ebc_core.state import consumers
 from ebc_core.state.safe_mode import SavedAccess
-from ebc_orchestrator import access
+from ebc_orchestrator import access, signed_only
 from ebc_orchestrator.discover import Provider
 
 
@@ -34,6 +34,8 @@ def plan(
     """Print the plan, and tell whether it has changes."""
     found = layers.of_first_boot(providers, files, fetch, files_dir)
     settings = validated(found)
+    if node.takes_only_signed():
+        signed_only.check(settings)
     for warning in (
         *near_misses(settings),
         *map(str, lockouts.find(settings, parse(settings).provision)),

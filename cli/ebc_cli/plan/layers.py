@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from ebc_core.runtime import node
 from ebc_core.settings.merge import merge
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table, lookup
@@ -52,7 +53,7 @@ def _example_facts(layers: Sequence[Layer]) -> Table:
         "public-ipv4": "192.0.2.1",
         "ipv6": "2001:db8::1",
         "tags": dict.fromkeys(tags, "example-tag"),
-        "ssh-keys": [EXAMPLE_KEY],
+        "ssh-keys": [] if node.takes_only_signed() else [EXAMPLE_KEY],
     }
 
 

@@ -15,6 +15,7 @@ from ebc_core.logins.hashes import is_usable, secret_in
 from ebc_core.logins.passwd import Database
 from ebc_core.runtime import drop_ins, log, node, plain_files
 from ebc_core.runtime.plain_files import lines, paths_in
+from ebc_core.userdata.envelopes import age
 
 _IMAGE_LAYERS = ("/local/user-data-defaults.toml", "/local/user-data-overrides.toml")
 _IN_SETTINGS = {
@@ -23,7 +24,7 @@ _IN_SETTINGS = {
     "private key": "PRIVATE KEY-----",
     "cluster secret": r"\b(token|datastore)[\"']?\s*[=:]",
 }
-_IMAGES_OWN = ("/etc/early-boot-config/identities", "/etc/cloud", *drop_ins.USER_DATA_FOLDERS)
+_IMAGES_OWN = (age.FOLDER, "/etc/cloud", *drop_ins.USER_DATA_FOLDERS)
 _IN_HOMES = (".ssh", ".aws", ".kube/config")
 _LARGEST_KEY_FILE = 1 << 18
 # An image may bring these parts of a cluster's folders.
@@ -58,7 +59,9 @@ def left_after(
         each._replace(
             is_meant=each.is_meant or each.user in kept_users or is_within(each.path, kept_paths)
         )
-        for each in dict.fromkeys([*_logins(sources), *by_path.values(), *_in_the_images_layers()])
+        for each in dict.fromkeys(
+            [*_logins(sources), *by_path.values(), *_in_the_images_layers(), *_identities()]
+        )
         if (each.path, each.part) not in parts
         and not is_within(each.path, paths)
         and not (each.kind == "password" and each.user in users)
@@ -115,6 +118,19 @@ def _private_keys(named: Collection[str]) -> Iterator[tuple[str, str]]:
                     yield path, "private key"
     for folder in ("/etc/luks", state.LUKS_KEYS):
         yield from ((path, "disk key") for path in paths_in(folder))
+
+
+def _identities() -> Iterator[Secret]:
+    """Yield what opens encrypted user data. An image is meant to have it."""
+    stores = ("/etc/credstore", "/usr/lib/credstore")
+    credentials = [
+        f"{store}{end}/{age.CREDENTIAL}" for store in stores for end in ("", ".encrypted")
+    ]
+    for path in (*age.files(), *credentials):
+        if os.path.isfile(node.path(path)):
+            recipients = age.describe((plain_files.read(path) or "").encode(errors="replace"))
+            what = "sealed" if ".encrypted/" in path else f"for {recipients}"
+            yield Secret("identity", f"{path} ({what})", path, is_meant=True)
 
 
 def _in_the_images_layers() -> Iterator[Secret]:

@@ -21,7 +21,7 @@ from ebc_core.net.http import make_strict, read_body
 from ebc_core.net.options import FetchOptions, Resource, is_secret
 from ebc_core.net.refusals import Refused
 from ebc_core.net.transfer import Transfer, network_errors
-from ebc_core.runtime import limits
+from ebc_core.runtime import limits, node
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
@@ -38,8 +38,12 @@ _UNESCAPED = "".join(map(chr, range(33, 127)))
 class Client:
     """Downloads with the proxies, CAs and timeouts of one `provision.fetch` table."""
 
-    def __init__(self, options: FetchOptions, accept: str | None = None) -> None:
+    def __init__(
+        self, options: FetchOptions, accept: str | None = None, caller_verifies: bool = False
+    ) -> None:
+        """With allowed signers a download needs a hash, unless the caller verifies it otherwise."""
         self._options = options
+        self._needs_hash = not caller_verifies and node.takes_only_signed()
         self._headers = {"User-Agent": f"early-boot-config/{__version__}"}
         if accept:
             self._headers["Accept"] = accept
@@ -75,6 +79,8 @@ class Client:
             if is_secret(wanted.source):
                 value = self._secret(wanted.source, deadline, body)
                 return consume(resource.unpacked(io.BytesIO(value), wanted))
+            if self._needs_hash and not wanted.hash:
+                raise Failure(f"it has no hash, which {node.ALLOWED_SIGNERS} asks of a download")
             with self._reply(wanted, deadline, body) as reply:
                 body.start(reply)
                 return consume(resource.unpacked(body, wanted))

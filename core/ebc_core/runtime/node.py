@@ -9,6 +9,8 @@ from ebc_core.runtime.errors import BadUsage
 
 ROOT_VARIABLE = "EARLY_BOOT_CONFIG_ROOT"
 TIMEOUT_VARIABLE = "EARLY_BOOT_CONFIG_TIMEOUT"
+IDENTITY_VARIABLE = "EARLY_BOOT_CONFIG_IDENTITY"
+ALLOWED_SIGNERS = "/etc/early-boot-config/allowed-signers"
 _LONGEST_TIMEOUT = 1_000_000
 # Linux's limit on the links in one path, and its error number for passing that limit.
 _MOST_LINKS = 40
@@ -66,6 +68,11 @@ def _resolve_inside(base: str, name: str, follow: bool) -> str:
 
 def _components_last_first(name: str) -> list[str]:
     return [part for part in reversed(name.split("/")) if part not in ("", ".")]
+
+
+def takes_only_signed() -> bool:
+    """Tell whether the image has allowed signers. A file that is empty or broken allows nobody."""
+    return os.path.lexists(path(ALLOWED_SIGNERS, follow=False))
 
 
 def timeout() -> float:

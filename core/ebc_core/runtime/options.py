@@ -47,12 +47,40 @@ def timeout(meaning: str) -> Callable[[_Command], _Command]:
     )
 
 
+def identity(command: _Command) -> _Command:
+    return _flag_for_variable(
+        "--identity",
+        node.IDENTITY_VARIABLE,
+        lambda: None,
+        type=click.Path(exists=True, dir_okay=False),
+        metavar="FILE",
+        help="Open encrypted user data with this identity file of age, or private SSH key.",
+    )(command)
+
+
 def files_dir(command: _Command) -> _Command:
     return click.option(
         "--files-dir",
         type=click.Path(exists=True, file_okay=False),
         metavar="DIR",
         help="The folder of a Butane config's local files (default: the config's own).",
+    )(command)
+
+
+def seed(command: _Command) -> _Command:
+    """What a NoCloud seed holds beside the user data."""
+    command = click.option(
+        "--ssh-key",
+        "ssh_keys",
+        multiple=True,
+        metavar="FILE",
+        help="Public keys, or one key's own text, as a platform gives them. May be repeated.",
+    )(command)
+    command = click.option("--hostname", metavar="NAME", help="The seed's host name.")(command)
+    return click.option(
+        "--network-config",
+        type=click.Path(dir_okay=False),
+        help="The seed's network, in version 1 or 2.",
     )(command)
 
 

@@ -11,6 +11,8 @@ from ebc_core.settings.tree import Table, to_json_value
 
 # While this is set, our providers give their user data as it is, and no settings.
 TEXT_VARIABLE = "EARLY_BOOT_CONFIG_AS_TEXT"
+# With allowed signers, the gather takes only user data that comes with this variable's value.
+PROOF_VARIABLE = "EARLY_BOOT_CONFIG_PROOF"
 _SHAPE = 'expected {"json": {...}, "desc": "..."}, or nothing; logs belong on stderr'
 
 
@@ -37,9 +39,10 @@ def dumps(
     vendor: Sequence[object] = (),
     salvaged: Table | None = None,
     for_cloud_init: Mapping[str, Any] | None = None,
+    is_decoded: bool = False,
 ) -> str:
     """The parts only explain. They go to our own orchestrator alone, and only within its limit."""
-    document: Table = {"json": settings, "desc": desc}
+    document: Table = {"json": settings, "desc": desc} | (_proof() if is_decoded else {})
     if salvaged:
         document["salvaged"] = salvaged
     if for_cloud_init:
@@ -84,7 +87,12 @@ def loads(name: str, output: bytes) -> Layer | None:
 
 def dumps_salvaged(settings: Table) -> str:
     """Return the line with which a provider that fails gives safe mode what it could read."""
-    return json.dumps({"salvaged": settings})
+    return json.dumps({"salvaged": settings} | (_proof() if settings else {}))
+
+
+def _proof() -> Table:
+    """Return what tells the gather that the decoder, which verifies signatures, gave this."""
+    return {"proof": proof} if (proof := os.environ.get(PROOF_VARIABLE)) else {}
 
 
 def loads_salvaged(output: bytes) -> Table | None:

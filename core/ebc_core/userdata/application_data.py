@@ -9,6 +9,7 @@ from ebc_core.settings import index
 _SIGNS = (
     r"(?im)\A\x1f\x8b|^\W{0,8}?(#!|#\s*(cloud[-_ ]?(conf|boot|init)|include)|#+ *template:)",
     r"(?im)^[ \t]*+(content-type|mime-version):|<!doctype html|<html",
+    r"-(BEGIN|END) (SIGNED USER DATA|SSH SIGNATURE|AGE ENCRYPTED FILE)-|age-encryption\.org/",
     r"(?m)^variant: *(fcos|flatcar|openshift|r4e|fiot)",
     r"""(?m)^[ \t\[]*+(motd[ \t]*=|(provision|kernel|kubernetes|cluster)[.\]]|network\.\w)""",
     r'"(provision|motd|passwd|systemd|runcmd|write_files|ssh_authorized_keys)"\s*:',

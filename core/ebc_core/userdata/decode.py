@@ -29,7 +29,8 @@ def decode(
     context = Context(fetch, origin or Origin())
     context.budget.charge(len(data), source)
     with context.closing:
-        documents = list(_documents(Piece(source, data, folder=folder), context))
+        whole = Piece(source, data, folder=folder, is_trusted=context.origin.is_trusted)
+        documents = list(_documents(whole, context))
     for name, command in context.scripts.items():
         script = {"provision": {"commands": {name: command}}}
         context.origin.parts.append(Part(context.script_parts[name], script))

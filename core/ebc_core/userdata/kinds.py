@@ -25,6 +25,8 @@ class _Kind(NamedTuple):
 _ENVELOPES = (
     _Kind("envelopes.gzip", rb"\x1f\x8b"),
     _Kind("envelopes.mime", _LEAD + rb"(?:From [^\n=]*\n)?(?i:content-[a-z-]+|mime-version):"),
+    _Kind("envelopes.signed", _LEAD + rb"-----BEGIN SIGNED USER DATA-----"),
+    _Kind("envelopes.age", rb"age-encryption\.org/|" + _LEAD + rb"-----BEGIN AGE ENCRYPTED FILE-"),
 )
 _OF_CLOUD_INIT = (
     _Kind("envelopes.template", rb"## *template: *jinja", "jinja2?", "a cloud-config template"),
@@ -66,6 +68,9 @@ _OTHER_TYPE = _Kind("formats.other_type", b"", noun="a part for another program"
 
 def reader_for(piece: Piece, context: Context) -> Callable[[Piece, Context], Sequence[Item]]:
     module = next((kind.module for kind in _ENVELOPES if re.match(kind.start, piece.data)), None)
+    if not module and context.origin.signers and not piece.is_trusted:
+        is_not_ours = _kind_of_cloud_init(piece) is _OTHER_TYPE
+        module = _OTHER_TYPE.module if is_not_ours else "formats.unsigned"
     if not module and (kind := _kind_of_cloud_init(piece)):
         from ebc_core.userdata.formats import foreign
 
@@ -83,7 +88,7 @@ def reader_for(piece: Piece, context: Context) -> Callable[[Piece, Context], Seq
 
 def is_last_resort(read: Callable[[Piece, Context], Sequence[Item]]) -> bool:
     """Tell whether this reader gets all the data that no other has recognised."""
-    return read.__module__.endswith(("formats.json", "formats.toml"))
+    return read.__module__.endswith(("formats.json", "formats.toml", "formats.unsigned"))
 
 
 def _is_butane(data: bytes) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from ebc_core.runtime import log
+from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.merge import merge
 from ebc_core.settings.tree import Table
@@ -38,6 +38,7 @@ class Origin:
         is_vendor_data: bool = False,
         finds_all_errors: bool = False,
         files_dir: str | None = None,
+        is_trusted: bool = False,
     ) -> None:
         self.facts = facts  # It may ask the platform, so it is called only for a template.
         self.on_node = on_node or at_boot  # Then the image's files and accounts can be read.
@@ -48,6 +49,11 @@ class Origin:
         self.is_etc_cloud = False  # Whether this is the image's own cloud.cfg.
         self.finds_all_errors = finds_all_errors  # Then the decoder goes on after one.
         self.files_dir = files_dir  # Where Butane's local files are, if not beside the config.
+        # The path of the allowed signers, where only signed user data counts.
+        is_strict = self.on_node and node.takes_only_signed()
+        self.signers = node.path(node.ALLOWED_SIGNERS) if is_strict else None
+        self.is_trusted = is_trusted  # The image or root gives the documents, so none need sign.
+        self.may_stay_encrypted = not self.on_node  # Without an identity, that is only a warning.
         # Whether to skip an application's data. It is None where all data is meant for us.
         self.skips_application_data: Callable[[], bool] | None = None
         # For safe mode, this is called in place of each reader, with that reader first.
@@ -59,6 +65,7 @@ class Origin:
         self.parts: list[Part] = []  # Lowest priority first.
         self.as_ignition: dict[str, bytes] = {}  # Each Butane file by name, translated.
         self.with_local_files: set[str] = set()  # Those of them that are not whole without it.
+        self.has_unopened = False  # Whether a piece has stayed encrypted.
         self.unnamed_scripts = 0
         self.stand_ins: set[str] = set()  # The template variables that were given one.
         self.wants_vendor_data = True

@@ -13,6 +13,8 @@ from ebc_core.settings.tree import Table
 from ebc_core.userdata.origin import Origin
 from ebc_core.userdata.parts import Part
 
+_TYPES_OF_CLOUD_INIT = ("text/cloud-", "text/x-shellscript", "text/x-include", "text/jinja")
+
 
 class Piece(NamedTuple):
     """Bytes of user data that have yet to be read."""
@@ -26,11 +28,18 @@ class Piece(NamedTuple):
     filename: str = ""
     merge_type: str = ""
     folder: str | None = None  # Of the local files. Only a whole file on a workstation has one.
+    is_trusted: bool = False  # A signature or a hash covers it, or it is the image's own.
 
     def inner(self, data: bytes, name: str | None = None, levels: int = 1) -> "Piece":
         return self._replace(
             name=name or self.name, data=data, depth=self.depth + levels, folder=None
         )
+
+    def opened(self, data: bytes, how: str) -> "Piece":
+        """Return the content of a signed or encrypted piece, whose MIME type may be for either."""
+        is_for_the_content = self.declared_type.startswith(_TYPES_OF_CLOUD_INIT)
+        declared_type = self.declared_type if is_for_the_content else ""
+        return self.inner(data, f"{self.name}, {how}")._replace(declared_type=declared_type)
 
     def check_reference(self, url: str, shown: str) -> None:
         """Refuse to follow a reference from this piece in a cycle, or too deep."""

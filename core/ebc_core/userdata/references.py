@@ -41,7 +41,9 @@ def follow(reference: Reference, context: Context) -> list[Piece]:
             return []
     except Failure as failure:
         raise Failure(f"{parent.name} refers to another config: {failure}") from None
-    return [parent.referenced(wanted.source, name, data)]
+    is_pinned = bool(wanted.hash) or resource.is_inline(wanted.source)
+    piece = parent.referenced(wanted.source, name, data)
+    return [piece._replace(is_trusted=parent.is_trusted and is_pinned)]
 
 
 def _with_facts(wanted: Resource, context: Context) -> Resource:
@@ -50,6 +52,11 @@ def _with_facts(wanted: Resource, context: Context) -> Resource:
     from ebc_core.settings import platform, source_facts  # Most URLs hold no fact.
 
     platform.check_template(wanted.source)
+    if context.origin.signers:
+        from ebc_core.userdata import unverified
+
+        if unverified.has_fact_in_options(wanted.source):
+            raise Failure(f"{resource.shown(wanted.source)} {unverified.CHOSEN_BY_A_FACT}")
     if offline.is_on():  # The facts may be on the network.
         return wanted
     facts = platform.read(context.origin.facts().platform)
@@ -72,9 +79,8 @@ def _download(wanted: Resource, context: Context) -> bytes:
     deadline = Deadline(_SECONDS_TO_SALVAGE) if context.origin.salvage else context.deadline
     options = context.fetch_options
     cas = [c if isinstance(c, str) else _with_facts(c, context) for c in options.ca_certificates]
-    data = Client(options._replace(ca_certificates=cas), ACCEPT).read(
-        wanted, context.budget, deadline
-    )
+    client = Client(options._replace(ca_certificates=cas), ACCEPT, caller_verifies=True)
+    data = client.read(wanted, context.budget, deadline)
     answers[key] = data
     if len(data) > _LARGEST_KEPT:
         del answers[key]

@@ -27,11 +27,18 @@ class Found(NamedTuple):
     parts: Mapping[str, Table] = {}  # This and the next two are as in a layer.
     vendor: Sequence[tuple[Sequence[str], Any]] = ()
     for_cloud_init: Mapping[str, Any] = {}
+    is_decoded: bool = False  # Without this, an image with allowed signers takes only facts.
 
     def __str__(self) -> str:
         meant = hand_over.as_meant()
         return settings_json.dumps(
-            self.settings, self.desc, self.parts, self.vendor, meant, self.for_cloud_init
+            self.settings,
+            self.desc,
+            self.parts,
+            self.vendor,
+            meant,
+            self.for_cloud_init,
+            self.is_decoded,
         )
 
 
@@ -53,17 +60,21 @@ def from_bytes(data: bytes | None, desc: str, origin: Origin | None = None) -> F
         hand_over.note({desc: data}, origin)
         earlier = len(origin.parts)
         if (settings := decode(data, desc, origin=origin)) is not None:
-            return Found(settings, desc, origin.parts_since(earlier, desc))
+            return Found(settings, desc, origin.parts_since(earlier, desc), is_decoded=True)
     log.info(f"no user data in {desc}")
     return None
 
 
-def from_file(name: str) -> Found | None:
-    return from_bytes(limits.read_node_file(name), name)
+def from_file(name: str, is_images_own: bool = False) -> Found | None:
+    origin = Origin(at_boot=True, is_trusted=is_images_own)
+    return from_bytes(limits.read_node_file(name), name, origin)
 
 
 def from_documents(
-    documents: dict[str, bytes], desc: str, added: tuple[str, Found] | None = None
+    documents: dict[str, bytes],
+    desc: str,
+    added: tuple[str, Found] | None = None,
+    is_images_own: bool = False,
 ) -> Found | None:
     """Several documents of one source, merged in order. `desc` names the place if it is empty.
 
@@ -71,7 +82,7 @@ def from_documents(
     """
     if settings_json.TEXT_VARIABLE in os.environ:
         return _as_text(userdata=documents)
-    hand_over.note(documents, origin := Origin(at_boot=True))
+    hand_over.note(documents, origin := Origin(at_boot=True, is_trusted=is_images_own))
     layers = [from_bytes(data, name, origin) for name, data in documents.items()]
     if added:
         layers.insert(["", *documents].index(added[0]), added[1])
@@ -148,7 +159,7 @@ def _usable_vendor_data(
         vendor_settings.leave_to_the_owner(settings, owners, "users" in vendor.access_lists)
         later = merge([*(each.settings for each in found), owners])
         if settings := vendor_settings.usable(settings, later, name):
-            found.insert(0, Found(settings, name))
+            found.insert(0, Found(settings, name, is_decoded=True))
     return found
 
 
@@ -160,4 +171,5 @@ def _merged(found: list[Found]) -> Found | None:
         log.warn(f"{found[number].desc}: {warning}")
     parts = {n: part for f in found for n, part in (f.parts or {f.desc: f.settings}).items()}
     desc = " and ".join(each.desc for each in found)
-    return Found(merge(tables), desc, {} if set(parts) == {desc} else parts)
+    is_decoded = all(each.is_decoded for each in found)
+    return Found(merge(tables), desc, {} if set(parts) == {desc} else parts, is_decoded=is_decoded)

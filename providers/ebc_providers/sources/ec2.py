@@ -7,7 +7,7 @@ from ebc_core.net import cloud_services
 from ebc_core.net.metadata import Service, Session
 from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings import tree
+from ebc_core.settings import plain_facts, tree
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats import json_reader
 from ebc_providers.framework import cloud, disk_names, earlier, platform_network
@@ -163,7 +163,8 @@ def identity_document() -> Found | None:
         raise Failure(f"{desc}: {failure}") from None
     if not isinstance(region, str) or not region.strip():
         raise Failure(f'{desc} gives no region; it must be JSON like {{"region": "eu-west-1"}}')
-    return Found({"aws": {"region": region.strip()}}, desc)
+    is_a_fact = plain_facts.is_plain(region.strip())  # That needs no signature.
+    return Found({"aws": {"region": region.strip()}}, desc, is_decoded=is_a_fact)
 
 
 def _service() -> Service | None:

@@ -23,7 +23,8 @@ def drop_ins() -> Found | None:
     for path in user_data_files():
         documents[path] = limits.read_node_file(path) or b""
         budget.charge(len(documents[path]), path)
-    found = from_documents(documents, " or ".join(USER_DATA_FOLDERS), _of_etc_cloud(documents))
+    desc = " or ".join(USER_DATA_FOLDERS)
+    found = from_documents(documents, desc, _of_etc_cloud(documents), is_images_own=True)
     # Even a lone file is named beside its keys, since the provider's name does not tell it.
     return found and found._replace(parts=found.parts or {found.desc: found.settings})
 
@@ -40,7 +41,7 @@ def _of_etc_cloud(documents: dict[str, bytes]) -> tuple[str, Found] | None:
 
 def defaults() -> Found | None:
     """Read the image's default settings from /local/user-data-defaults.toml."""
-    return from_file("/local/user-data-defaults.toml")
+    return from_file("/local/user-data-defaults.toml", is_images_own=True)
 
 
 def user_data() -> Found | None:
@@ -50,4 +51,4 @@ def user_data() -> Found | None:
 
 def overrides() -> Found | None:
     """Read the settings that beat all others from /local/user-data-overrides.toml."""
-    return from_file("/local/user-data-overrides.toml")
+    return from_file("/local/user-data-overrides.toml", is_images_own=True)

@@ -130,7 +130,8 @@ def _applied_user_data() -> Found | None:
     for layer in earlier.layers():
         if layer["name"].endswith("-vmware-guestinfo"):
             log.info("guestinfo has been erased, so the settings that it gave are kept")
-            return Found(*(layer.get(field, {}) for field in Found._fields))
+            kept = Found(*(layer.get(field, {}) for field in Found._fields))
+            return kept._replace(is_decoded=True)  # It was, and its settings are in force.
     return None
 
 

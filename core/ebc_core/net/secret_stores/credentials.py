@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 
 from ebc_core.net.secret_stores.replies import Ask
 from ebc_core.net.secret_urls import Reference
@@ -14,6 +15,7 @@ _PLAIN = (
     *("/etc/credstore", "/run/credstore", "/usr/lib/credstore"),
 )
 _ENCRYPTED = ("/run/credentials/@encrypted", *(f"{each}.encrypted" for each in _PLAIN[2:]))
+_SECONDS_FOR_THE_TPM = 30
 
 
 def read(reference: Reference, _: Ask) -> bytes:
@@ -32,13 +34,14 @@ def find(name: str) -> bytes | None:
         return value
     for folder in (*_PLAIN, *_ENCRYPTED):
         if (value := limits.read_node_file(f"{folder}/{name}")) is not None:
-            return _decrypted(name, value) if folder in _ENCRYPTED else value
+            return decrypted(name, value) if folder in _ENCRYPTED else value
     return None
 
 
-def _decrypted(name: str, sealed: bytes) -> bytes:
+def decrypted(name: str, sealed: bytes) -> bytes:
     if not (program := tools.find("systemd-creds")):
         raise Failure("the credential is encrypted, which needs systemd-creds of systemd 250")
+    _wait_for_the_tpm()
     host_key = {"SYSTEMD_CREDENTIAL_SECRET": node.path("/var/lib/systemd/credential.secret")}
     try:  # Not `tools.run`, whose text would lose a carriage return.
         done = subprocess.run(
@@ -54,3 +57,11 @@ def _decrypted(name: str, sealed: bytes) -> bytes:
         reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise Failure(f"systemd-creds cannot decrypt it on this machine: {reason}")
     return done.stdout
+
+
+def _wait_for_the_tpm() -> None:
+    """Wait for a TPM that the firmware announces. At boot, its driver may still be loading."""
+    end = time.monotonic() + min(_SECONDS_FOR_THE_TPM, node.timeout() / 3)
+    is_expected = node.is_live() and os.path.exists("/sys/firmware/acpi/tables/TPM2")
+    while is_expected and not os.path.exists("/dev/tpmrm0") and time.monotonic() < end:
+        time.sleep(0.1)

@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ebc_core.settings import instance_data
+import jinja2
+
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings import instance_data, plain_facts
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.origin import Origin
 
@@ -21,16 +24,42 @@ def variables(origin: Origin, stand_ins: set[str]) -> dict[str, Any]:
     whole, v1 = facts.whole_ds(), instance_data.of_node() if origin.on_node else {}
     if origin.uses_examples:
         v1.pop("local_hostname", None)  # The real boot's platform is going to give one.
-    v1 |= instance_data.of_platform(facts.platform) | whole.pop("v1", {})
+    given = instance_data.of_platform(facts.platform) | whole.pop("v1", {})
+    fallbacks = instance_data.common_meta_data(facts.platform)
+    if origin.signers:
+        given, whole, fallbacks = map(_only_plain, (given, whole, fallbacks))
+    v1 |= given
     document = whole.pop("meta-data", None) or whole.pop("meta_data", {})
     meta_data, ds = Document(document, examples, "ds.meta_data"), Document(whole, examples, "ds")
-    meta_data.fallbacks = instance_data.common_meta_data(facts.platform)
+    meta_data.fallbacks = fallbacks
     ds.update({"meta_data": meta_data, "meta-data": meta_data})
     if origin.uses_examples:
         v1 = {name: v1.get(name) or _StandIn(f"v1.{name}", stand_ins) for name in NAMES}
     system = Document(instance_data.sys_info(v1) if origin.on_node else {}, examples, "sys_info")
     v1 |= {name.replace("_", "-"): fact for name, fact in v1.items()}
     return v1 | {"v1": v1, "ds": ds, "sys_info": system}
+
+
+class _Withheld(jinja2.StrictUndefined):
+    """A fact that would fail the template if it were used. It is there, so it counts as true."""
+
+    def __bool__(self) -> bool:  # type: ignore[override]
+        return True
+
+
+def _only_plain(value: Any, name: str = "") -> Any:
+    """Return unsigned metadata without the text that could add to what has been signed."""
+    if isinstance(value, Mapping):
+        plain = (key for key in value if plain_facts.is_plain(str(key)))
+        return {key: _only_plain(value[key], str(key)) for key in plain}
+    if isinstance(value, list):
+        return [_only_plain(each, name) for each in value]
+    if isinstance(value, int | float | None) or plain_facts.is_plain(str(value)):
+        return value
+    reason = (
+        f"the fact {name[:60]} is not signed, so it can be used only if it is {plain_facts.RULE}"
+    )
+    return _Withheld(hint=reason, exc=Failure)  # type: ignore[arg-type]
 
 
 class Document(dict[str, Any]):

@@ -32,6 +32,7 @@ def salvage(documents: Mapping[Origin, Mapping[str, bytes]], fetch: bool) -> Tab
                 at_boot=failed.at_boot,
                 is_plan=failed.uses_examples,
                 finds_all_errors=True,
+                is_trusted=failed.is_trusted,
             )
             origin.salvage, origin.answers = _readable, failed.answers
             with suppress(Failure, OSError):
@@ -45,6 +46,8 @@ def _readable(read: _Read, piece: Piece, context: Context) -> list[Item]:
     items: list[Item] = []
     match kind:
         case "envelopes.gzip" | "envelopes.mime" | "formats.cloud_config.archive":
+            items += read(piece, context)
+        case "envelopes.signed" | "envelopes.age":
             items += read(piece, context)
         case "envelopes.include":
             for line in text.split("\n"):

@@ -1,0 +1,18 @@
+"""User data without a signature, where only signed user data counts. None of it is parsed."""
+
+import re
+
+from ebc_core.runtime.errors import Failure
+from ebc_core.userdata.pieces import Context, Item, Piece
+
+_EMPTY = rb"(?:\xef\xbb\xbf)?\s*+(?:#cloud-config\s*+)?(?:\{\s*+\}\s*+)?"  # As a seed must have it.
+
+
+def read(piece: Piece, context: Context) -> list[Item]:
+    if re.fullmatch(_EMPTY, piece.data):
+        return []
+    other_way = ", or give its hash in the config that refers to it" if piece.urls else ""
+    raise Failure(
+        f"{piece.name}: this is not signed, and {context.origin.signers} allows only signed user "
+        f"data; sign it with `ebc-publish pack --sign KEY`{other_way}"
+    )
