@@ -14,6 +14,8 @@ _Parsed = TypeVar("_Parsed")
 # To TOML this is a comment, but it says something to cloud-init, or did until it lost its lines.
 ON_ONE_LINE = r"\s*(#(cloud-config|include(-once)?)[ \t\\]+\S|#!.*(\\n|;|&&)|#! ?\S+ +\S+ +\S)"
 _CLOUD_INIT = r"\s*(#!|#\s*cloud-|#include|#part-handler|## *template: *jinja)"
+IFUPDOWN = r"(?m)^[^\S\n]*+iface[ \t]++\S++[ \t]++inet6?\b"
+_NETWORK_KEYS = {"network", "config", "ethernets", "bonds", "bridges", "vlans", "wifis"}
 _WANTED = (
     "user data is TOML with a [settings] table, an Ignition or Butane config, a cloud-config "
     "or a script"
@@ -83,6 +85,23 @@ def parse_or_identify(piece: Piece, parse: Callable[[str, str], _Parsed]) -> _Pa
         raise kind(f"{piece.name}: {identity or failure}") from None
 
 
+def describes_a_network(text: str) -> bool:
+    """Tell whether this is a network-config, in YAML, JSON or ifupdown's stanzas."""
+    first = re.search(r"(?m)^[^\S\n]*+(?!---)([^#\s].*)", text)
+    if first and re.match(r"(auto|allow-\w+|iface|source\S*) +[^\s=]", first[1]):
+        return bool(re.search(IFUPDOWN, text))
+    if first and first[1].startswith("{"):
+        try:
+            keys = set(json_reader.loads(text))
+        except Failure:
+            return False
+    else:
+        keys = {key.strip("\"'") for key in re.findall(r"(?m)^(?!---)([^#\s-][^\s:]*+)", text)}
+    is_telling = keys & _NETWORK_KEYS and keys != {"config"}
+    has_version = "version" in keys and keys & {"ethernets", "bonds", "bridges", "vlans", "wifis"}
+    return bool(has_version or (is_telling and keys <= {"version", "renderer", *_NETWORK_KEYS}))
+
+
 def _identify(text: str) -> str | None:
     """What text that failed to decode really is, if we can tell."""
     text = text.lstrip()
@@ -97,6 +116,11 @@ def _identify(text: str) -> str | None:
         return None
     if re.match(r"(?s)(?:(?://|#)[^\n]*+\s*+|/\*(?>.*?\*/)\s*+)+\{", start):
         return "this is JSON after a comment, and JSON allows none; remove the comment"
+    if describes_a_network(text):
+        return (
+            "this is a network-config, which goes beside the user data; give it to "
+            "--network-config, or put it under `network:` in a #cloud-config"
+        )
     for pattern, kind in _KINDS.items():
         if re.match(pattern, start):
             return f"this is {kind}; {_WANTED}"

@@ -1,0 +1,1 @@
+"""`early-boot-config try`: a first boot of a throw-away copy of an image, in QEMU."""
