@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from ebc_cli.listing import list_providers
+from ebc_cli.trying import try_image
 from ebc_core.runtime import log, node, options, report
 from ebc_core.runtime.entry import output, output_changes
 from ebc_core.runtime.errors import BadUsage, Failure
@@ -179,6 +180,9 @@ def plan(
 
     if plan(discover(_chosen()), files, not no_fetch, reveal, as_json, files_dir) and exit_code:
         raise SystemExit(3)
+
+
+cli.add_command(try_image)
 
 
 @cli.command()
