@@ -4,7 +4,7 @@ from ebc_cluster import guards
 from ebc_cluster.bootstrap import recovery
 from ebc_cluster.bootstrap.waiting import may_init
 from ebc_cluster.guards import founding
-from ebc_cluster.host import existing, phases
+from ebc_cluster.host import existing, kubeadm, phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.storage.mounts import real
 from ebc_cluster.sync.election import Election
@@ -58,7 +58,8 @@ def bootstrap(member: Member, retry: bool, force: bool) -> None:
         return _show(
             [f"stay failed, since {obstacle}" if obstacle else "reboot, to wipe the state"]
         )
-    plan = ["run cleanup-command"] if mark.phase in _HAS_FAILED and steps.cleanup_command else []
+    cleans_up = mark.phase in _HAS_FAILED and kubeadm.cleanup_command(member)
+    plan = ["run cleanup-command"] if cleans_up else []
     if not member.is_server:
         plan.append("wait for the endpoint, and run join-command")
     elif Election(member, "").look().founder:

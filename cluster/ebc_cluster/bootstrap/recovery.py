@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from ebc_cluster import commands, eviction, guards
 from ebc_cluster.guards import quorum
-from ebc_cluster.host import existing, phases
+from ebc_cluster.host import existing, kubeadm, phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.host.phases import FailureRecord, History, Mark
 from ebc_cluster.kubernetes import control_plane, etcd, survey
@@ -139,7 +139,7 @@ def clean_up(member: Member, force: bool = False) -> None:
         with guards.unless_forced(force):
             _leave_etcd(member)
         History.update(may_be_member=False)
-    if command := member.settings.bootstrap.cleanup_command:
+    if command := kubeadm.cleanup_command(member):
         try:
             commands.run(member, "cleanup", command)
         except (Failure, OSError) as error:

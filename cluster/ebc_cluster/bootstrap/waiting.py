@@ -12,6 +12,8 @@ from ebc_cluster.bootstrap.progress import Progress
 from ebc_cluster.guards import founding
 from ebc_cluster.host import endpoint, existing, failures, tokens
 from ebc_cluster.host.member import Member
+from ebc_cluster.kubernetes import join_tokens
+from ebc_cluster.kubernetes.api import Api
 from ebc_cluster.reconcile import Request, reconcile
 from ebc_cluster.sync.election import Election
 from ebc_core.runtime.errors import Failure, describe_error
@@ -109,6 +111,8 @@ class Waiter:
         command = self._command(action)
         check = founding.against_init if action == "init" else founding.against_other_keys
         guards.refuse(check(self.member), self._force)
+        if action == "join" and self._steps.join_token_ttl:
+            join_tokens.create(Api.as_administrator(self.member), self.member)
         if bool(claim.founder) == (action == "join") and election.take(claim):
             return action, command
         self._is_reconciled = False

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ebc_cluster.cli import flags, operations
+from ebc_cluster.cli import etcd, flags, operations
 from ebc_core import state
 from ebc_core.runtime import log, options, report, systemd
 from ebc_core.runtime.entry import output, output_secret
@@ -213,5 +213,6 @@ def token(join: bool, token_file: str | None) -> None:
 
 
 certs.add_command(operations.rekey)
+cli.add_command(etcd.etcd)
 for command in operations.COMMANDS:
     cli.add_command(command)

@@ -57,16 +57,29 @@ def rotate_token(new_token_file: str, token_file: str | None, dry_run: bool) -> 
 @click.option("--now", is_flag=True, help="Do not wait for the other servers, or the datastore.")
 @click.option("--done", is_flag=True, help="Only note that you have restarted the services.")
 @flags.force("Restart, though the roll has stopped or the quorum would be lost.")
+@click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
 @click.option("--until-stdin-closes", is_flag=True, hidden=True)
 @flags.dry_run
 @flags.common
-def restart(now: bool, done: bool, force: bool, until_stdin_closes: bool, dry_run: bool) -> None:
-    """Run restart-command, when the other servers can do without this one."""
+def restart(
+    now: bool,
+    done: bool,
+    force: bool,
+    command: tuple[str, ...],
+    until_stdin_closes: bool,
+    dry_run: bool,
+) -> None:
+    """Restart the services, when the other servers can do without this one.
+
+    A COMMAND, such as `kubeadm upgrade node`, is run in place of the restart.
+    """
     from ebc_cluster.operations import restart
 
+    if done and command:
+        raise BadUsage("give --done or a command, not both")
     if until_stdin_closes:
         restart.stop_when_stdin_closes()
-    restart.run(restart.Options(now, force, done, dry_run))
+    restart.run(restart.Options(now, force, done, dry_run, command))
 
 
 @click.command()

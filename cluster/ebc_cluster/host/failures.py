@@ -1,4 +1,4 @@
-"""Why `reconcile` or `bootstrap` last failed in this boot, for both `status` commands."""
+"""Why a reconcile, bootstrap or snapshot last failed in this boot, for both `status` commands."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +9,7 @@ from msgspec import Struct
 from ebc_core import state
 from ebc_core.runtime.errors import Failure, describe_error
 
-Step = Literal["reconcile", "bootstrap"]
+Step = Literal["reconcile", "bootstrap", "snapshot"]
 
 
 class _Note(Struct):

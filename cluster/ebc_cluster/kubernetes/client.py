@@ -2,6 +2,8 @@
 
 import http.client
 import ssl
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import msgspec
@@ -61,21 +63,34 @@ class Client:
     def _request(
         self, method: str, path: str, body: bytes | None, headers: dict[str, str]
     ) -> bytes:
+        seconds_left = Deadline(min(node.timeout(), self.seconds)).remaining
+        with self._reply(method, path, body, headers, seconds_left) as reply:
+            return read_body(reply, _LARGEST_REPLY)
+
+    @contextmanager
+    def _reply(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None,
+        headers: dict[str, str],
+        seconds_left: Callable[[], float],
+    ) -> Iterator[http.client.HTTPResponse]:
+        """Give a successful reply, whose body the block reads."""
         connection = http.client.HTTPSConnection(*self.endpoint, context=self._tls)
-        make_strict(connection, Deadline(min(node.timeout(), self.seconds)).remaining)
+        make_strict(connection, seconds_left)
         try:
             connection.request(method, path, body, headers)
             reply = connection.getresponse()
-            answer = read_body(reply, _LARGEST_REPLY)
+            if not 200 <= reply.status < 300:
+                failure = {404: NotFound, 409: Conflict}.get(reply.status, Failure)
+                refusal = f"{self.name} answers {method} {path} with HTTP {reply.status}"
+                raise failure(refusal + self._reason_in(read_body(reply, _LARGEST_REPLY)))
+            yield reply
         except (OSError, UnicodeError, http.client.HTTPException) as error:
             raise Failure(f"{self.name} cannot be reached: {describe_error(error)}") from None
         finally:
             connection.close()
-        if not 200 <= reply.status < 300:
-            failure = {404: NotFound, 409: Conflict}.get(reply.status, Failure)
-            refusal = f"{self.name} answers {method} {path} with HTTP {reply.status}"
-            raise failure(refusal + self._reason_in(answer))
-        return answer
 
     def _reason_in(self, answer: bytes) -> str:
         """Return what to quote of an error's body. By default nothing, as it may hold a secret."""

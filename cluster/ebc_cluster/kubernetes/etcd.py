@@ -3,8 +3,10 @@
 This is not the datastore. The client uses etcd's JSON gateway.
 """
 
+import hashlib
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -14,18 +16,21 @@ from ebc_cluster.host.member import Member
 from ebc_cluster.kubernetes.client import Client, Endpoint
 from ebc_cluster.pki import clients, disk, issue
 from ebc_core import state
+from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
 
 MANIFEST = "/etc/kubernetes/manifests/etcd.yaml"
 CLIENT_PORT = 2379
 _DATA_FOLDERS = ("/var/lib/etcd", "/var/lib/rancher/k3s/server/db/etcd")
 _LOGIN_SECONDS = 600
+_LONGEST_SILENCE = 60
+_LONGEST_MESSAGE = 8 << 20
 
 
-def flag(name: str) -> str | None:
-    """Return the value of one of etcd's flags in this server's manifest."""
+def flag(name: str, manifest: bytes | None = None) -> str | None:
+    """Return the value of one of etcd's flags in a manifest, by default this server's."""
     pattern = rb"""--%s=([^\s"']+)""" % re.escape(name.encode())
-    found = re.search(pattern, disk.content(MANIFEST) or b"")
+    found = re.search(pattern, (disk.content(MANIFEST) if manifest is None else manifest) or b"")
     return found[1].decode(errors="replace") if found else None
 
 
@@ -72,6 +77,18 @@ class _Reply(msgspec.Struct):
     header: dict[str, object]
 
 
+class _Status(msgspec.Struct):
+    version: str
+
+
+class _Blob(msgspec.Struct):
+    blob: bytes = b""
+
+
+class _Streamed(msgspec.Struct):
+    result: _Blob
+
+
 class Etcd(Client):
     title = "etcd"
     seconds = 3.0
@@ -96,6 +113,24 @@ class Etcd(Client):
     def require_quorum(self) -> None:
         """Raise unless this member is part of a quorum, which a linearizable read proves."""
         self._call("POST", "/v3/kv/range", {"key": b"health"}, _Reply)
+
+    def version(self) -> str:
+        return self._call("POST", "/v3/maintenance/status", {}, _Status).version
+
+    def snapshot(self) -> Iterator[bytes]:
+        """Yield this member's database in pieces. The last is the SHA-256 of those before it."""
+        digest, piece, seconds = hashlib.sha256(), b"", min(node.timeout(), _LONGEST_SILENCE)
+        with self._reply("POST", "/v3/maintenance/snapshot", b"{}", {}, lambda: seconds) as reply:
+            while line := reply.readline(_LONGEST_MESSAGE):
+                digest.update(piece)
+                try:
+                    piece = msgspec.json.decode(line, type=_Streamed).result.blob
+                except (msgspec.DecodeError, UnicodeError):
+                    reason = self._reason_in(line)
+                    raise Failure(f"{self.name} has broken off its snapshot{reason}") from None
+                yield piece
+        if piece != digest.digest():
+            raise Failure(f"{self.name} has sent a snapshot that is damaged or cut short")
 
     def remove(self, which: EtcdMember) -> None:
         self._call("POST", "/v3/cluster/member/remove", {"ID": which.id}, _Reply)

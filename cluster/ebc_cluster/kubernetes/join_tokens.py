@@ -1,12 +1,14 @@
 """The Secrets that make Kubernetes accept a join token."""
 
 import base64
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 from ebc_cluster.host import tokens
 from ebc_cluster.host.member import Member
 from ebc_cluster.kubernetes.api import Api, Conflict, NotFound
+from ebc_core.runtime import report
 
 _SECRETS = "/api/v1/namespaces/kube-system/secrets"
 _AS_KUBEADM_MAKES_IT = {
@@ -26,16 +28,24 @@ def _encoded(fields: dict[str, str]) -> dict[str, str]:
 
 
 def create(api: Api, member: Member, model: dict[str, str] | None = None) -> None:
-    """`model` is the data of an earlier token, whose groups and expiry carry over."""
+    """Have Kubernetes accept the join token, for join-token-ttl from now if that is set.
+
+    `model` is the data of an earlier token, whose groups and expiry carry over.
+    """
+    ttl = member.settings.bootstrap.join_token_ttl
+    expiry = _encoded({"expiration": report.timestamp(time.time() + ttl)} if ttl else {})
     public, _, secret = tokens.join_token(member.token).partition(".")
     own = _encoded({"token-id": public, "token-secret": secret})
     content = {
         "metadata": {"name": f"bootstrap-token-{public}"},
         "type": "bootstrap.kubernetes.io/token",
-        "data": (model or _encoded(_AS_KUBEADM_MAKES_IT)) | own,
+        "data": (model or _encoded(_AS_KUBEADM_MAKES_IT)) | own | expiry,
     }
-    with suppress(Conflict):
+    try:
         api.create(_SECRETS, content)
+    except Conflict:
+        if expiry:
+            api.patch(f"{_SECRETS}/bootstrap-token-{public}", {"data": expiry})
 
 
 def replace(api: Api, member: Member, old_ids: Iterable[str]) -> bool:

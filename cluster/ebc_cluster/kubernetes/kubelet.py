@@ -7,7 +7,7 @@ from cryptography import x509
 from ebc_cluster.pki import disk, kubeconfig, pem
 
 KUBECONFIG = "/etc/kubernetes/kubelet.conf"
-_CLIENT = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+CLIENT = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 _SERVING = ("/var/lib/kubelet/pki/kubelet-server-current.pem", "/var/lib/kubelet/pki/kubelet.crt")
 _USER = "default-auth"
 
@@ -35,7 +35,7 @@ class Kubelet:
         self._kubeconfig = disk.content(KUBECONFIG)
         self.settings = found = kubeconfig.load(self._kubeconfig, _USER)
         # A kubelet that rotates its certificate prefers its own file to what the kubeconfig has.
-        self._login_files = {_CLIENT: _CLIENT} if disk.content(_CLIENT) is not None else {}
+        self._login_files = {CLIENT: CLIENT} if disk.content(CLIENT) is not None else {}
         if found.certificate_path.startswith("/") and found.key_path.startswith("/"):
             self._login_files[found.certificate_path] = found.key_path
         self.logins = [Login(*map(disk.content, pair)) for pair in self._login_files.items()]

@@ -8,6 +8,7 @@ from ebc_cluster.host.member import Member
 from ebc_cluster.kubernetes import control_plane, etcd
 from ebc_cluster.kubernetes.etcd import Etcd, EtcdMember
 from ebc_cluster.sync.record import SyncState
+from ebc_core import state
 from ebc_core.runtime import log, report
 from ebc_core.runtime.errors import Failure
 
@@ -20,6 +21,8 @@ def is_api_server_up(member: Member) -> bool:
 
 def problems(member: Member, synced: SyncState) -> Iterator[str]:
     """Yield what is wrong with the certificates in use, the API server and the member of etcd."""
+    if state.exists(state.CLUSTER_RESTORE):
+        yield "a restore is not finished; if it has stopped, run `ebc-cluster etcd restore` again"
     if synced.running_until is not None and synced.running_until <= time.time():
         end = report.timestamp(synced.running_until)
         yield f"the services were started with certificates that expired on {end}"

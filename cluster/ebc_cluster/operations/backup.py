@@ -65,18 +65,24 @@ def _read(path: str, token: str) -> Backup:
 
 
 def restore(path: str, token_file: str | None, force: bool, dry_run: bool) -> None:
-    """Once `pki` is this cluster's, a second run keeps the other records that it finds.
-
-    So another cluster's are replaced before `pki` is.
-    """
     member = plan.load(dry_run)
     refuse_if_left()
-    backup = _read(path, tokens.read(token_file) if token_file else member.token)
+    store(member, _read(path, tokens.read(token_file) if token_file else member.token), force)
+    if not dry_run:
+        log.info("imported; run `ebc-cluster reconcile` on every server")
+
+
+def store(member: Member, backup: Backup, force: bool) -> None:
+    """Write a backup's records to the datastore.
+
+    Once `pki` is this cluster's, a second run keeps the other records that it finds. So another
+    cluster's are replaced before `pki` is.
+    """
     records = Records(member)
     is_own = not records.is_another_cluster(backup.pki)
     if is_own:
         pass_on_retirements(SyncState.load(), backup.pki)
-    with exclusively(dry_run):
+    with exclusively(member.read_only):
         while True:
             is_ours = _check_target(member, records, backup.pki, force)
             if not plan.step(member, f"write the records to the datastore {records.store.name}"):
@@ -91,7 +97,6 @@ def restore(path: str, token_file: str | None, force: bool, dry_run: bool) -> No
             Election(member, backup.founder).adopt()
         elif is_own and not SyncState.load().is_removed(backup.pki):
             restore_mark(member, records)
-    log.info("imported; run `ebc-cluster reconcile` on every server")
 
 
 def _check_target(member: Member, records: Records, imported: Record, force: bool) -> bool:

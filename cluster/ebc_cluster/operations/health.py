@@ -7,7 +7,7 @@ from typing import Any
 
 from ebc_cluster import status
 from ebc_cluster.guards import founding, keys
-from ebc_cluster.host import existing, phases
+from ebc_cluster.host import existing, failures, phases
 from ebc_cluster.host.member import Member, load_active
 from ebc_cluster.kubernetes import control_plane, kubelet, running
 from ebc_cluster.operations import restart
@@ -67,6 +67,8 @@ def _problems_with_services(member: Member) -> Iterator[str]:
         yield "bootstrap has not finished; see `ebc-cluster status`"
         return
     yield from running.problems(member, synced)
+    if reason := failures.reasons().get("snapshot"):
+        yield f"the last snapshot has failed: {reason}"
     if owed := running.owed_restart(synced):
         yield owed
     elif reasons := restarts.owed_reasons():

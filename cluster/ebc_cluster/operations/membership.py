@@ -5,7 +5,7 @@ from contextlib import ExitStack, nullcontext
 
 from ebc_cluster import commands, eviction, guards
 from ebc_cluster.guards import founding, keys, quorum
-from ebc_cluster.host import failures, phases
+from ebc_cluster.host import failures, kubeadm, phases
 from ebc_cluster.host.member import Member, refuse_if_left
 from ebc_cluster.kubernetes import control_plane, join_tokens, survey
 from ebc_cluster.kubernetes.api import Api
@@ -86,12 +86,12 @@ def forget(force: bool, dry_run: bool) -> None:
 
 
 def _evict(member: Member, listed: Servers, name: str, found: Survey) -> None:
-    has_command = member.settings.remove_command is not None
-    if not has_command:
-        left = "Node" if found.knows_etcd else "etcd member and Node"
-        log.warn(f"remove-command is not set, so remove {name}'s {left} yourself")
-    action = f"run remove-command for {name}" if has_command else f"take {name} out of etcd"
-    if (has_command or found.knows_etcd) and plan.step(member, action):
+    has_command = kubeadm.own_command(member.settings.remove_command) is not None
+    if not (has_command or found.knows_etcd):
+        log.warn(f"remove-command is not set, so remove {name}'s etcd member and Node yourself")
+    action = f"run remove-command for {name}" if has_command else f"delete {name}'s Node and member"
+    is_reachable = found.knows_etcd or any(seat.is_ready for seat in found.seats.values())
+    if (has_command or is_reachable) and plan.step(member, action):
         eviction.evict(member, listed, name, found)
 
 
@@ -168,7 +168,7 @@ def leave(force: bool, dry_run: bool) -> None:
             _step_out(member, force)
             if plan.step(member, "mark this server as having left"):
                 state.mark(state.CLUSTER_LEFT)
-        cleanup = member.settings.bootstrap.cleanup_command
+        cleanup = kubeadm.cleanup_command(member)
         if cleanup and plan.step(member, "run cleanup-command"):
             try:
                 commands.run(member, "cleanup", cleanup)
@@ -187,7 +187,7 @@ def leave(force: bool, dry_run: bool) -> None:
 def _erase_keys(member: Member) -> None:
     names = [member.path(path) for group in shared.groups(member.profile) for path in group.paths]
     names += [path for each in leaves.declared(member) for path in leaves.paths(member, *each)]
-    for name in (*names, state.CLUSTER_SYNC):
+    for name in (*names, state.CLUSTER_RESTORE, state.CLUSTER_SYNC):
         if os.path.lexists(link := node.path(name, follow=False)) and plan.step(
             member, f"erase {name}"
         ):

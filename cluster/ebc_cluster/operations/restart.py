@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from ebc_cluster import commands, guards
 from ebc_cluster.guards import quorum
-from ebc_cluster.host import existing, phases
+from ebc_cluster.host import existing, kubeadm, phases
 from ebc_cluster.host.member import Member, load_active
-from ebc_cluster.kubernetes import control_plane, running, survey
+from ebc_cluster.kubernetes import control_plane, running, static_pods, survey
 from ebc_cluster.operations import plan
 from ebc_cluster.reconcile import exclusively, report_in
 from ebc_cluster.sync import lease, restart_lock, servers
@@ -34,6 +34,7 @@ class Options(NamedTuple):
     force: bool = False
     is_done: bool = False  # The operator has restarted the services.
     dry_run: bool = False
+    command: tuple[str, ...] = ()  # In place of restart-command, such as an upgrade.
 
 
 def stop_when_stdin_closes() -> None:
@@ -49,7 +50,7 @@ def run(options: Options) -> None:
     if (member := load_active()) is None:
         return None
     member.read_only = options.dry_run
-    if member.settings.restart_command is None and not options.is_done:
+    if not (kubeadm.can_restart(member) or options.is_done or options.command):
         raise Failure(
             "cluster.restart-command is not set; restart the services yourself, and then run "
             "`ebc-cluster restart --done`"
@@ -98,7 +99,11 @@ def _preview(member: Member, options: Options) -> None:
         if not roll.holder:
             _look_first(member, listed, options.force)
         plan.step(member, "take the restart lock" + f", after {roll.holder}" * bool(roll.holder))
-    plan.step(member, "note the restart" if options.is_done else "run restart-command")
+    if options.is_done or options.command:
+        plan.step(member, "note the restart" if options.is_done else "run the command")
+    else:
+        has_command = kubeadm.own_command(member.settings.restart_command)
+        plan.step(member, "run restart-command" if has_command else "restart kubelet and its pods")
 
 
 def _restart_in_turn(member: Member, options: Options, has_moved: bool, has_expired: bool) -> None:
@@ -147,12 +152,15 @@ def _release(lock: RestartLock, failure: str | None) -> None:
 def _restart(member: Member, options: Options) -> None:
     with exclusively():  # A reconcile must not be half way through the files.
         before = SyncState.load()
-    if not options.is_done:
-        commands.run(member, "restart", member.settings.restart_command or ())
-    if member.settings.ready_command and existing.is_in_cluster(member):
-        _wait_for(member, "ready-command to succeed", lambda left: run_ready_command(member, left))
-    elif existing.is_in_cluster(member) and (endpoint := control_plane.local_endpoint(member)):
-        _wait_for(member, "the API server", lambda _: control_plane.require_ready(member, endpoint))
+    if command := options.command or kubeadm.own_command(member.settings.restart_command):
+        if not options.is_done:
+            commands.run(member, "restart", command)
+    elif not options.is_done:
+        static_pods.restart(member, os.environ["EBC_OLD_ADDRESS"], os.environ["EBC_NEW_ADDRESS"])
+    if existing.is_in_cluster(member):
+        wait_until_ready(member)
+    if options.command:  # It need not have restarted all that has new certificates.
+        return
     with suppress(Failure):  # `health` tells if this fails.
         running.move_etcd_member(member)
     with exclusively():
@@ -163,6 +171,13 @@ def _restart(member: Member, options: Options) -> None:
         synced.save()
     if before.step_running != before.step_written:
         report_in(member)
+
+
+def wait_until_ready(member: Member) -> None:
+    if member.settings.ready_command:
+        _wait_for(member, "ready-command to succeed", lambda left: run_ready_command(member, left))
+    elif endpoint := control_plane.local_endpoint(member):
+        _wait_for(member, "the API server", lambda _: control_plane.require_ready(member, endpoint))
 
 
 def run_ready_command(member: Member, seconds_left: float) -> None:

@@ -13,7 +13,7 @@ from ebc_cluster.reconcile.server import ServerRun
 from ebc_cluster.storage import mounts
 from ebc_cluster.sync import lease
 from ebc_cluster.sync.record import SyncState
-from ebc_cluster.sync.records import Records
+from ebc_cluster.sync.records import Records, Removed
 from ebc_core import state
 from ebc_core.runtime import files, log, node
 from ebc_core.runtime.errors import Failure, describe_error
@@ -33,10 +33,7 @@ def reconcile(member: Member, request: Request) -> dict[str, Any]:
     member.read_only = request.dry_run
     with exclusively(request.dry_run):
         refuse_if_left()
-        if member.is_server:
-            report = ServerRun(member, request).run()
-        else:
-            report = _on_worker(member, request)
+        report = (_on_server if member.is_server else _on_worker)(member, request)
     if not (request.dry_run or request.share_only):
         failures.clear("reconcile")
     return report
@@ -55,6 +52,18 @@ def report_in(member: Member) -> None:
                 Worker(member).acknowledge(synced)
     except (Failure, OSError) as error:
         log.warn(f"the next reconcile will tell the servers of this: {describe_error(error)}")
+
+
+def _on_server(member: Member, request: Request) -> dict[str, Any]:
+    try:
+        return ServerRun(member, request).run()
+    except Removed:
+        from ebc_cluster.reconcile import rejoin  # A usual boot has no need of it.
+
+        if request.dry_run or not rejoin.is_due():
+            raise
+    rejoin.step_aside(member)
+    return ServerRun(member, request).run()
 
 
 def _on_worker(member: Member, request: Request) -> dict[str, Any]:

@@ -24,6 +24,15 @@ from ebc_cluster.sync.records import Records
 from ebc_core.runtime import log
 
 
+def files_on_disk(member: Member, group: Group) -> Files:
+    found = {path: disk.content(member.path(path)) for path in group.paths}
+    return {
+        path: File(data, disk.mtime_ns(member.path(path)))
+        for path, data in found.items()
+        if data is not None
+    }
+
+
 class ServerRun:
     def __init__(self, member: Member, request: Request) -> None:
         self._member, self._request = member, request
@@ -36,7 +45,7 @@ class ServerRun:
         self._update = RecordUpdate(member, request, self._records, self._memory, self._writer)
 
     def run(self) -> dict[str, Any]:
-        before = {group.name: self._read(group) for group in self._groups}
+        before = {group.name: files_on_disk(self._member, group) for group in self._groups}
         merged = self._update.run(before)
         is_new = not self._memory.cluster and not any(before.values())
         red: list[float] = []
@@ -56,14 +65,6 @@ class ServerRun:
         found = "unreachable" if merged is None else "in step"
         fields = {"datastore": found, "next_red": min(red, default=None)}
         return make_report(self._request, self._writer, self._memory, check_soon, **fields)
-
-    def _read(self, group: Group) -> Files:
-        found = {path: disk.content(self._member.path(path)) for path in group.paths}
-        return {
-            path: File(data, disk.mtime_ns(self._member.path(path)))
-            for path, data in found.items()
-            if data is not None
-        }
 
     def _write_shared_files(self, merged: Merged, before: Mapping[str, Files]) -> dict[str, Files]:
         memory, after = self._memory, dict(before)

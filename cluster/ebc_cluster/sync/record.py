@@ -55,9 +55,10 @@ class Record(Struct, omit_defaults=True):
     entries: dict[str, Entry]
     rekeys: dict[str, Rekey] = {}
     token_change: TokenChange | None = None
-    # Release 0.2.0 drops these two when it writes, and the other servers put them back.
+    # Release 0.2.0 drops these three when it writes, and the other servers put them back.
     retired_tokens: list[str] = []  # Oldest first.
     removed: dict[str, str] = {}  # Servers' names by id. The name stands in for a missing id.
+    superseded: list[str] = []  # The ids among those that a restore has removed, to join again.
 
     format_version: ClassVar[int] = 2  # Version 1 had only the first three fields.
 
@@ -97,6 +98,7 @@ class SyncState(Struct):
     token_change: TokenChange | None = None
     retired_tokens: list[str] = []
     removed: dict[str, str] = {}
+    superseded: list[str] = []
     # The step of a rekey that is on disk, that the services were started with, and that we have
     # told Kubernetes of.
     step_written: int = 0
@@ -130,3 +132,4 @@ def pass_on_retirements(source: Record | SyncState, target: Record | SyncState) 
     """Give `target` the retired tokens and the removed servers that `source` knows of."""
     target.retired_tokens = max(target.retired_tokens, source.retired_tokens, key=len)
     target.removed = target.removed | source.removed
+    target.superseded = sorted({*target.superseded, *source.superseded})

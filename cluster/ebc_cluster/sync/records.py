@@ -35,7 +35,7 @@ class Removed(Failure):
         super().__init__(
             "this server was removed from its cluster, so it takes no new keys and changes "
             "nothing. Run `ebc-cluster leave` here, or `ebc-cluster adopt --force` if that was a "
-            "mistake"
+            "mistake. After a restore on another server, `ebc-cluster reconcile` has it join again"
         )
 
 

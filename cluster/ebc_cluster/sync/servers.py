@@ -127,7 +127,9 @@ def register(
     synced.peer_ids = {peer: each for peer, each in ids.items() if each}
 
 
-def retire(records: Records, listed: Servers, names: Iterable[str]) -> None:
+def retire(
+    records: Records, listed: Servers, names: Iterable[str], is_superseded: bool = False
+) -> None:
     """Note in `pki` that these servers are removed, and then take them off the list."""
     synced, names = SyncState.load(), set(names)
     ids = synced.peer_ids | {synced.name: synced.server_id}
@@ -137,6 +139,10 @@ def retire(records: Records, listed: Servers, names: Iterable[str]) -> None:
     def note(record: Record | None) -> Record | None:
         if record is None or removed.items() <= record.removed.items():
             return None
+        if is_superseded:  # One that was removed before must stay out.
+            record.superseded = sorted(
+                {*record.superseded, *removed.keys() - record.removed.keys()}
+            )
         generation = record.generation + 1
         return structs.replace(record, generation=generation, removed=record.removed | removed)
 

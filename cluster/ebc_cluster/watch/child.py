@@ -4,15 +4,20 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping
 
 import msgspec
 
+from ebc_cluster.host import existing, snapshot_folder
+from ebc_cluster.host.member import Member
 from ebc_core.runtime import files, log, node
-from ebc_core.runtime.errors import describe_error
+from ebc_core.runtime.errors import Failure, describe_error
+from ebc_core.sections.cluster import Snapshots
 
 # A new address often cuts a node off from its datastore, which the leaves can do without.
 _URGENT_TIMEOUT = 0.5
+_SNAPSHOT_RETRY = 300.0
 
 
 class Report(msgspec.Struct):
@@ -55,6 +60,25 @@ def start_restart(variables: Mapping[str, str]) -> subprocess.Popen[bytes]:
     """`ebc-cluster restart`. It stops when its stdin closes, as that does if the watcher dies."""
     command, environment = _command("restart", "--until-stdin-closes"), os.environ | dict(variables)
     return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment)
+
+
+def take_snapshots(member: Member) -> None:
+    """Start a thread that has a snapshot taken whenever the last one is `interval` old."""
+    if settings := member.settings.snapshots:
+        threading.Thread(target=_keep_taking, args=[member, settings], daemon=True).start()
+
+
+def _keep_taking(member: Member, settings: Snapshots) -> None:
+    while True:
+        wait = 0.0
+        try:
+            is_up = existing.is_in_cluster(member)
+            if is_up and not snapshot_folder.seconds_until_due(member, settings):
+                subprocess.run(_command("etcd", "snapshot"), stdin=subprocess.DEVNULL)
+            wait = snapshot_folder.seconds_until_due(member, settings)
+        except (Failure, OSError) as error:
+            log.warn(f"no snapshot was taken: {describe_error(error)}")
+        time.sleep(min(wait or settings.interval, _SNAPSHOT_RETRY))
 
 
 class Metrics:

@@ -6,7 +6,7 @@ import time
 
 import msgspec
 
-from ebc_cluster.host import address, phases
+from ebc_cluster.host import address, existing, kubeadm, phases
 from ebc_cluster.host.member import Member
 from ebc_cluster.watch import child
 from ebc_cluster.watch.pacing import Limit, Timer
@@ -65,9 +65,8 @@ class Restarter:
         self.timer.started()
         reasons = sorted({*self._pending.reasons, *["address"] * (old_address != new_address)})
         self._under_way = _Restart(new_address, list(reasons))
-        command = self._member.settings.restart_command
-        if not reasons or command is None:
-            if reasons:
+        if not (reasons and kubeadm.can_restart(self._member)):
+            if reasons and existing.is_in_cluster(self._member):
                 log.warn(f"a restart is due ({', '.join(reasons)}), but restart-command is not set")
             self._mark_done()
         elif wait := self._limit.wait(now):

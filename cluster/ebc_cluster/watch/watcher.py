@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from ebc_cluster.host import address, netlink
 from ebc_cluster.host.member import Member
-from ebc_cluster.watch.child import Child, Metrics
+from ebc_cluster.watch.child import Child, Metrics, take_snapshots
 from ebc_cluster.watch.clock import Clock
 from ebc_cluster.watch.pacing import SETTLE, Timer
 from ebc_cluster.watch.restarts import Restarter
@@ -39,6 +39,7 @@ class Watcher:
         self._look_at_address(is_first=True)
         systemd.Notifier().ready()
         log.info("watching")
+        take_snapshots(self._member)
         try:
             while True:
                 self._look_at_clock()

@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from ebc_core.runtime import log
@@ -50,7 +50,7 @@ def temporary_name(name: str) -> str:
 
 def write(
     path: str,
-    data: bytes,
+    data: bytes | Iterable[bytes],
     mode: int = 0o600,
     mtime_ns: int | None = None,
     owner: tuple[int, int] | None = None,
@@ -64,7 +64,7 @@ def write(
         with suppress(FileNotFoundError):
             os.unlink(temporary)
         with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(data)
+            file.writelines([data] if isinstance(data, bytes | bytearray) else data)
             file.flush()
             if owner is not None:
                 os.fchown(file.fileno(), *owner)
@@ -74,10 +74,12 @@ def write(
             if is_durable:
                 os.fsync(file.fileno())
         os.replace(temporary, path)
-    except OSError as error:
+    except Exception as error:  # It may also be that of the data's source.
         with suppress(OSError):
             os.unlink(temporary)
-        raise OSError(error.errno, error.strerror, path) from None
+        if isinstance(error, OSError):
+            raise OSError(error.errno, error.strerror, path) from None
+        raise
     if is_durable:
         sync_directory(folder)
 

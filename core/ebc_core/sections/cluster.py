@@ -78,7 +78,10 @@ class Bootstrap(Closed, frozen=True):
     join_command: Command | None = None
     """The program and arguments that join this node to the cluster."""
     cleanup_command: Command | None = None
-    """Runs between the tries of a join, and before a wipe."""
+    """Runs between the tries of a join, and before a wipe. With kubeadm, the default is its
+    reset."""
+    join_token_ttl: Seconds | None = None
+    """Seconds that {join-token} works for. Each server renews it just before it joins."""
     on_failure: Literal["wipe-and-reboot", "stay"] | None = None
     """What follows a failed bootstrap. The default is to wipe only if `state` is set."""
     reboot_command: Command | None = None
@@ -124,6 +127,17 @@ class State(Closed, frozen=True):
             raise ValueError(f"path, binds and {state.DIRECTORY} must not lie inside one another")
 
 
+class Snapshots(Closed, frozen=True):
+    """Snapshots of Kubernetes's etcd, which each server's watcher takes."""
+
+    path: AbsolutePath
+    """The directory that they go to."""
+    interval: Seconds = 43200
+    """Seconds from one to the next."""
+    keep: Annotated[int, Meta(ge=1, le=100000, description="a number from 1 to 100000")] = 5
+    """How many of this server's are kept."""
+
+
 class Cluster(Closed, frozen=True):
     role: Literal["server", "worker"] = "server"
     """A worker has no token, datastore or CA."""
@@ -158,13 +172,15 @@ class Cluster(Closed, frozen=True):
     cluster_domain: Hostname = "cluster.local"
     """The cluster's DNS domain, as in kubeadm."""
     restart_command: Command | None = None
-    """Runs after the watcher has changed certificates, so that services load them."""
+    """Runs after the watcher has changed certificates, so that services load them. The kubeadm
+    profile has its own restart."""
     ready_command: Command | None = None
     """Runs after `restart-command`, until it succeeds, to tell that this server is back."""
     ready_timeout: Seconds = 300
     """Seconds to go on trying `ready-command`."""
     remove_command: Command | None = None
-    """Takes a server out of the cluster, given {removed-name} and {removed-address}."""
+    """Takes a server out of the cluster, given {removed-name} and {removed-address}. The kubeadm
+    profile needs none."""
     metrics_file: AbsolutePath | None = None
     """A file in which to keep the node's health, in Prometheus's text format."""
     command_timeout: Seconds = 900
@@ -175,13 +191,17 @@ class Cluster(Closed, frozen=True):
     """How this node starts or joins the cluster."""
     state: State | None = None
     """All that a wipe after a failed bootstrap may erase."""
+    snapshots: Snapshots | None = None
+    """Where and how often to take snapshots of Kubernetes's etcd."""
 
     def __post_init__(self) -> None:
         for name in ("restart", "ready", "remove"):
             _check_command(f"{name}-command", getattr(self, f"{name}_command"))
-        if self.ready_command and not self.restart_command:
+        if self.ready_command and not self.restart_command and self.profile != "kubeadm":
             raise ValueError("ready-command runs after restart-command, which is not set")
         self._check_addresses()
+        if self.snapshots:
+            self._check_snapshots(self.snapshots)
         if isinstance(self.profile, Profile):
             self.profile.check_files(self.pki_dir or self.profile.pki_dir)
         if self.role == "worker":
@@ -209,6 +229,14 @@ class Cluster(Closed, frozen=True):
                 list(map(parse, texts))
             except (ValueError, IndexError):
                 raise ValueError(key) from None
+
+    def _check_snapshots(self, snapshots: Snapshots) -> None:
+        if self.role == "worker" or self.profile != "kubeadm":
+            raise ValueError("snapshots are for a server with the kubeadm profile")
+        wiped = (self.state.path, *self.state.binds) if self.state else ()
+        for folder in (*wiped, "/var/lib/etcd"):
+            if f"{clean_path(snapshots.path)}/".startswith(f"{clean_path(folder).rstrip('/')}/"):
+                raise ValueError("snapshots.path lies in the state or in etcd's, which get erased")
 
     def _check_worker(self) -> None:
         if (self.token, self.token_file, self.datastore) != (None, None, None):

@@ -120,7 +120,10 @@ CLUSTER_DATASTORE = _stored("cluster/datastore.db", NOTHING, "The default datast
 CLUSTER_LEFT = _stored("cluster/left", NOTHING, "Empty. This node has left its cluster.")
 CLUSTER_CHANGED = _stored("cluster/files-changed", NOTHING, "Tells the watcher of new certificates")
 CLUSTER_ADDRESS = _stored("cluster/address/", NOTHING, "The node's address")
-CLUSTER_BACKUPS = _stored("cluster/backups/", NOTHING, "Keys and certificates that were replaced")
+CLUSTER_BACKUPS = _stored(
+    "cluster/backups/", NOTHING, "Keys, certificates and etcd's data that were replaced"
+)
+CLUSTER_RESTORE = _stored("cluster/restore.json", NOTHING, "A restore of etcd that is under way")
 CLUSTER_BOOTSTRAP = _stored(
     "cluster/bootstrap/", NOTHING, "The bootstrap's phase, history, configuration and locks"
 )
@@ -138,7 +141,7 @@ REBOOT_PENDING = _stored(f"{_RUN}/reboot-pending", REBOOT, "Empty. The machine i
 VERDICT_SHOWN = _stored(f"{_RUN}/verdict-shown", REBOOT, "Empty. The console knows of the failure.")
 ASKED = _stored(f"{_RUN}/asked", REBOOT, "Empty. This boot has asked for the instance.")
 CLUSTER_FAILURES = _stored(
-    f"{_RUN}/cluster-failures/", REBOOT, "Why `ebc-cluster reconcile` or `bootstrap` has failed"
+    f"{_RUN}/cluster-failures/", REBOOT, "Why a reconcile, bootstrap or snapshot has failed"
 )
 APPLY_RUNTIME = _stored(f"{_RUN}/apply/", REBOOT, "The socket between `ebc-apply` and the gather")
 GATHER_RUNTIME = _stored(f"{_RUN}/gather/", REBOOT, "Empty. It marks the gather's unit.")
