@@ -85,6 +85,7 @@ orchestrator; install a variant's package to get providers.
 Summary:        Makes the files, units and users that the settings ask for
 Requires:       %{name} = %{version}-%{release}
 Requires:       shadow-utils
+Requires(post): findutils
 Recommends:     ca-certificates
 Recommends:     util-linux
 Suggests:       cryptsetup
@@ -213,7 +214,7 @@ find %{_sysconfdir}/systemd/system -type l \( -path '*.wants/ebc-apply-*.service
 %systemd_post ebc-apply.service %{login_units}
 # A machine that is running keeps its SSH host keys at its next boot, and `status` needs no root.
 if [ -d /run/systemd/system ]; then
-    ebc-apply --installed
+    ebc-apply --installed || :
 fi
 
 %preun apply

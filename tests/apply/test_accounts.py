@@ -32,7 +32,7 @@ def test_the_tools_get_the_root_and_no_hash_as_an_argument(apply, calls):
     assert calls() == [
         "groupadd --gid 900 app <>",
         "useradd --comment=-x y --gid=app --groups=wheel --create-home --password * app <>",
-        f"chpasswd --encrypted <app:{NEW}>",
+        f"chpasswd --crypt-method=NONE <app:{NEW}>",
         "usermod --shell=/bin/bash core <>",
         "groupdel old <>",
     ]

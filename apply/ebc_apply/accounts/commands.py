@@ -279,6 +279,8 @@ class _Commands:
             "--no-log-init": user.no_log_init,
             "--system": user.system,
         }
+        if user.groups is not None and not joining and defaults.text("GROUPS", ""):
+            joining = ["--groups="]  # Since shadow 4.14, useradd would give it the image's groups.
         options += [*joining, *(flag for flag, is_set in flags.items() if is_set)]
         if user.selinux_user and node.is_live() and state.exists("/sys/fs/selinux/enforce"):
             options.append(f"--selinux-user={user.selinux_user}")

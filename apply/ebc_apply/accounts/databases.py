@@ -9,6 +9,8 @@ from ebc_apply.tree.view import Tree
 from ebc_core.logins import passwd
 from ebc_core.runtime import node
 
+_LOGIN_DEFS = "/etc/login.defs"
+
 
 class Database(passwd.Database):
     """A database in a tree, by default the disk. It also knows the accounts kept elsewhere."""
@@ -45,7 +47,11 @@ class Defaults:
     @cached_property
     def _values(self) -> dict[str, str]:
         tree = self._tree or Tree()
-        text = "\n".join(tree.read(p) or "" for p in ("/etc/login.defs", "/etc/default/useradd"))
+        # With libeconf, as on openSUSE, the distribution's file is in /usr/etc and drop-ins count.
+        main = "/usr/etc/login.defs" if tree.read(_LOGIN_DEFS) is None else _LOGIN_DEFS
+        folders = ["/usr/etc/login.defs.d"] * (main != _LOGIN_DEFS) + [f"{_LOGIN_DEFS}.d"]
+        paths = [f"{x}/{n}" for x in folders for n in sorted(tree.names(x)) if n.endswith(".defs")]
+        text = "\n".join(tree.read(path) or "" for path in (main, *paths, "/etc/default/useradd"))
         return dict(re.findall(r'(?m)^[ \t]*([A-Z_]+)[ \t=]+"?([^\s"]+)', text))
 
     def text(self, key: str, default: str) -> str:
@@ -54,7 +60,7 @@ class Defaults:
     def number(self, key: str, default: int) -> int:
         text = self.text(key, "")
         try:
-            return int(text, 8 if text.startswith("0") else 10)
+            return int(text, 8 if re.match("0[0-9]", text) else 0)
         except ValueError:
             return default
 

@@ -1,6 +1,6 @@
 """A password that the owner has reset at the platform. It counts as the user's own choice."""
 
-from ebc_apply.accounts import checks, logins, shadow_tools
+from ebc_apply.accounts import checks, logins, passwords, shadow_tools
 from ebc_core import state
 from ebc_core.logins.hashes import is_password_hash
 from ebc_core.runtime.errors import Failure
@@ -18,4 +18,4 @@ def give_to_the_default_user(hashed: str) -> None:
         names = DefaultUser(name=given.get("name"), usual_name=given.get("usual-name"))
         checks.check_databases(changes_users=True)
         line = f"{logins.default_name(names)}:{hashed}\n"
-        shadow_tools.call("chpasswd", "--encrypted", stdin=line)
+        shadow_tools.call("chpasswd", passwords.AS_IT_IS, stdin=line)

@@ -17,6 +17,9 @@ from ebc_core.runtime import log
 from ebc_core.sections.accounts import User
 
 NO_PASSWORD = "*"  # Not useradd's "!", which sshd takes for a locked account.
+# This has chpasswd store a field as it is. Since shadow 4.19, --encrypted refuses some that log in
+# or lock, such as a hash behind a "*". The first release of it even refuses "*" and "!".
+AS_IT_IS = "--crypt-method=NONE"
 
 
 def wanted_field(user: User, present: str, tree: Tree | None = None) -> str:
@@ -88,7 +91,7 @@ def _expiry_step(name: str, user: User) -> str:
 
 def _setting(name: str, field: str) -> Command:
     what = f"password of user {name}"
-    return Command("set", what, "chpasswd", ["--encrypted"], f"{name}:{field}\n")
+    return Command("set", what, "chpasswd", [AS_IT_IS], f"{name}:{field}\n")
 
 
 def _said_by(user: User, last: Password) -> Password:

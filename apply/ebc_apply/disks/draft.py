@@ -220,7 +220,9 @@ class Draft:
         """Erase the device's signatures, and with them any partitions."""
         self.require_unused(device, name)
         if device.content and not device.content.is_blank:
-            commands = [run("wipefs", "--all", "--quiet", device.path)]
+            # Unless forced, wipefs leaves a table that is inside a partition, and still succeeds.
+            force = ["--force"] if device.disk and device.content.table else []
+            commands = [run("wipefs", "--all", "--quiet", *force, device.path)]
             what = f"{shown(name, device)}, which holds {device.content}"
             self.steps.append(Step("wipe", what, commands, destroys=True))
         for partition in self.partitions_of(device):

@@ -7,6 +7,7 @@ from ebc_apply.disks.model import Device, Slot
 from ebc_core.sections.storage_model import MIB, Disk, Partition, to_bytes
 
 TABLES = {"gpt": "gpt", "mbr": "dos"}  # As blkid and sfdisk name them.
+GPT_ENTRIES = 16384
 _MBR_SECTORS = 2**32
 
 
@@ -53,7 +54,7 @@ def _last_byte(disk: Device, table: str) -> int:
     """A GPT keeps a copy of its header and its 16 KiB of entries at the end."""
     if table == "dos":
         return min(disk.size, _MBR_SECTORS * disk.sector)
-    return disk.size - disk.sector - 16384
+    return disk.size - disk.sector - GPT_ENTRIES
 
 
 def free_areas(disk: Device, table: str, slots: Sequence[Slot]) -> list[tuple[int, int]]:

@@ -55,7 +55,7 @@ def plan_mount(draft: Draft, wanted: Wanted, is_scratch: bool) -> None:
     if secret:
         draft.steps.append(Step("", point, [StoreSecret(secret_file, secret)]))
     draft.fstab.append(
-        tab_files.fstab_line(source, point, kind, options, not is_absent, is_scratch)
+        tab_files.fstab_line(source, point, kind, options, not is_absent, is_scratch, draft.fstab)
     )
     there = draft.machine.mounted.get(point)
     if is_absent or not is_mounted_at_boot(mount.options):

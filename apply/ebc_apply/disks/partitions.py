@@ -67,6 +67,8 @@ def _place(
     if not start:
         areas = layout.free_areas(disk, table, slots) or [(disk.size, disk.size)]
         start = -(-max(areas, key=lambda area: area[1] - area[0])[0] // MIB) * MIB
+    if table == "gpt" and start < (least := 2 * disk.sector + layout.GPT_ENTRIES):
+        raise Failure(f"{name}: the partition {each.name} must start at byte {least} or later")
     room = layout.room_at(disk, table, slots, start)
     size = each.size or room // MIB * MIB
     if not 0 < size <= room:
@@ -110,6 +112,8 @@ def _new_table(
     draft.devices[disk.path] = disk = disk._replace(slots=tuple(slots))
     added = [_add_device(draft, disk, slot, is_erasing) for slot in slots]
     script = [f"label: {table}", f"label-id: {'0x' * (table == 'dos')}{table_id}"]
+    if table == "gpt":  # sfdisk's own is 1 MiB, or a RAID's whole stripe if that is larger.
+        script.append(f"first-lba: {min(MIB, *(slot.start for slot in slots)) // disk.sector}")
     script += [f"{partition_path(disk.path, s.number)} : {_fields(disk, s)}" for s in slots]
     erase = f"--wipe-partitions={'always' if is_erasing else 'never'}"
     write = Run(["sfdisk", "--quiet", "--lock", erase, disk.path], "\n".join([*script, ""]))

@@ -12,7 +12,13 @@ OURS = "x-early-boot-config"
 # A scratch disk that comes back empty never shows its UUID. If it is only late, we mount it.
 _SHORT_WAIT = "x-systemd.device-timeout=5s"
 _CHECKED_AT_BOOT = ("ext2", "ext3", "ext4")
-_NETWORK_FORMATS = ("nfs", "nfs4", "cifs", "smb3", "ceph", "glusterfs", "efs", "fuse.sshfs")
+# With or without "fuse.": all that systemd starts after the network, and the clouds' own.
+_NETWORK_FORMATS = """
+    afs ceph cifs davfs gfs gfs2 glusterfs lustre ncp ncpfs nfs nfs4 ocfs2 orangefs pvfs2 smb3 smbfs
+    sshfs aznfs blobfuse2 efs gcsfuse mount-s3 rclone s3fs
+"""
+# A mount with one of these may follow a service. Before local-fs.target, that would be a cycle.
+_AFTER_A_UNIT = {"x-systemd.after", "x-systemd.requires"}
 
 
 class Line(NamedTuple):
@@ -27,18 +33,23 @@ def fstab_line(
     options: Sequence[str],
     is_awaited: bool,
     is_scratch: bool = False,
+    earlier: Sequence[Line] = (),
 ) -> Line:
     """With nofail a boot goes on without the mount, and would not even wait for it.
 
     `is_awaited` has services start after it nevertheless, until systemd gives up on its device.
+    `earlier` has the mounts that this one may lie in or, as a bind mount, show.
     """
     words = [word for option in options for word in option.split(",") if word]
     added = ["nofail", *[_SHORT_WAIT] * (is_scratch and is_device(source))]
-    if kind in _NETWORK_FORMATS or "_netdev" in words:
-        added += ["_netdev", "x-systemd.mount-timeout=30s"]
-    elif is_awaited and "noauto" not in words and "x-systemd.automount" not in words:
-        added.append(AWAITED)
     given = {word.partition("=")[0] for word in words}
+    places = [f"{_escaped(each)}/" for each in (point, source)]
+    outer = [x for x in earlier if x.text and any(p.startswith(f"{x.subject}/") for p in places)]
+    inherited = {word.partition("=")[0] for x in outer for word in x.text.split()[3].split(",")}
+    if kind.removeprefix("fuse.") in _NETWORK_FORMATS.split() or "_netdev" in given | inherited:
+        added += ["_netdev", "x-systemd.mount-timeout=30s"]
+    elif is_awaited and not given & {"noauto", "x-systemd.automount"}:
+        added += [] if _AFTER_A_UNIT & (given | inherited) else [AWAITED]
     words += [word for word in added if word.partition("=")[0] not in given]
     check = "2" if kind in _CHECKED_AT_BOOT else "0"
     fields = [source, point, kind, ",".join([*words, OURS]), "0", check]

@@ -6,6 +6,7 @@ Summary:        What every image is assumed to have
 License:        Apache-2.0
 BuildArch:      noarch
 Provides:       /bin/sh /usr/bin/python3 coreutils e2fsprogs kmod shadow-utils systemd-udev util-linux
+Provides:       findutils
 Provides:       python(abi) = 3.11
 Provides:       python3dist(click) = 8.1.3
 Provides:       python3dist(jinja2) = 3.1.2
