@@ -20,7 +20,9 @@ run: $(VENV)/.base
 	@echo '$(VENV)/bin/nocloud-user-data-provider --root $(DEMO)'
 
 # The namespace lets useradd change its root, and fakeroot stands in for the other users' ids.
-FAKE_ROOT := FAKEROOTDONTTRYCHOWN=1 unshare --map-root-user fakeroot
+# In a network of its own, a test may also use a port below 1024.
+FAKE_ROOT := FAKEROOTDONTTRYCHOWN=1 unshare --map-root-user --net \
+	sh -c 'PATH=$$PATH:/usr/sbin ip link set lo up && exec fakeroot "$$@"' sh
 FAKES_ROOT = $(if $(ARGS),,$(shell [ $$(id -u) != 0 ] && $(FAKE_ROOT) echo yes 2>/dev/null))
 test: $(VENV)/.dev
 	$(PYTEST) -m "not (slow or long$(if $(FAKES_ROOT), or as_root))" $(ARGS)

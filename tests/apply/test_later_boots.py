@@ -1,7 +1,6 @@
 """Each later boot of a machine that follows its instance: reboots, edits, clones and new links."""
 
 import json
-import os
 import shutil
 
 import pytest
@@ -247,13 +246,12 @@ def test_the_stored_record_opens(machine):
 
 
 def _marked(name):
-    return pytest.param(name, marks=[] if name == "aws" else pytest.mark.slow)
+    marks = [pytest.mark.slow] * (name != "aws") + [pytest.mark.as_root] * (name == "scaleway")
+    return pytest.param(name, marks=marks)
 
 
 @pytest.mark.parametrize("name", [_marked(name) for name in PLATFORMS if name != "lxd"])
 def test_a_service_is_asked_only_on_other_hardware(node, serve, name):
-    if name == "scaleway" and os.geteuid():
-        pytest.skip("a source port below 1024 needs root")
     machine, platform = Machine(node, name), PLATFORMS[name]
     node.dmi(**platform.dmi)
     first, second = platform.facts["instance-id"], "4711"

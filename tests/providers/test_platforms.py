@@ -3,7 +3,6 @@
 import gzip
 import importlib
 import json
-import os
 import threading
 
 import pytest
@@ -19,11 +18,12 @@ VARIANTS = REPOSITORY / "data-providers.d"
 CUT_SHORT = (200, b"{", {"Content-Length": 99})
 
 
-@pytest.fixture(params=PLATFORMS)
+# Scaleway wants a source port below 1024.
+@pytest.fixture(
+    params=[pytest.param(x, marks=[pytest.mark.as_root] * (x == "scaleway")) for x in PLATFORMS]
+)
 def platform(request, node, monkeypatch):
     """The node is a machine of this platform."""
-    if request.param == "scaleway" and os.geteuid():
-        pytest.skip("a source port below 1024 needs root")
     node.dmi(**PLATFORMS[request.param].dmi)
     node.env["AWS_EC2_METADATA_DISABLED"] = ""
     monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
