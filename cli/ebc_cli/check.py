@@ -11,6 +11,7 @@ from ebc_core.schema.parsing import parse
 from ebc_core.schema.passed_on import acted_on, near_misses, passed_on
 from ebc_core.settings.tree import Table
 from ebc_core.userdata import unverified
+from ebc_core.userdata.formats import foreign
 from ebc_core.userdata.named_files import read_layers
 from ebc_core.userdata.origin import Origin
 
@@ -26,10 +27,21 @@ def check_files(
     origin = Origin(finds_all_errors=True, files_dir=files_dir)
     origin.skips_application_data = lambda: False  # No image is known.
     origin.signers = signers
+    networks: list[str] = []
+
+    def check_network(name: str, data: bytes) -> bool:
+        if not foreign.is_network_config(name, data):
+            return False
+        from ebc_core.userdata.formats.network import document  # Slow to load.
+
+        document.check(data, name, origin.errors.append)
+        networks.append(name)
+        return True
+
     with log.collecting_warnings() as warnings:
-        inputs, layers = read_layers(files, fetch, origin)
+        inputs, layers = read_layers(files, fetch, origin, check_network)
         origin.mention_stand_ins()
-        settings = _usable(validation.merged_with_warnings(layers), fetch, origin)
+        settings = _usable(validation.merged_with_warnings(layers), fetch, origin) if layers else {}
     names = ["stdin" if name == "-" else name for name in files]
     errors = findings.in_order(map(str, origin.errors), names)
     if strict and warnings and not errors:
@@ -40,6 +52,7 @@ def check_files(
     if as_json:
         found = {"files": measured, "settings": sorted(settings)}
         found |= {"acted_on": ours, "passed_on": others}
+        found |= {"network_configs": networks} if networks else {}
         verdict = {
             "valid": not errors,
             "errors": [each._asdict() for each in errors],
@@ -55,7 +68,8 @@ def check_files(
             lines[-1] = "Valid outside the encryption. To check what is inside, give --identity."
         if others:
             lines.append(f"Passed on, but not acted on: {', '.join(others)}.")
-        output("\n".join(lines))
+        said = [f"{name} is a valid network-config, for a NoCloud seed." for name in networks]
+        output("\n".join([*said, *(lines if inputs else ())]))
 
 
 def _usable(merged: Table, fetch: bool, origin: Origin) -> Table:

@@ -57,7 +57,7 @@ def _network(path: str) -> bytes:
     from ebc_core.userdata.formats.network import document  # Slow to load.
 
     faults: list[Failure] = []
-    document.read(data := _read(path), path, faults.append)
+    document.check(data := _read(path), path, faults.append)
     if faults:
         raise Failure("\n".join(map(str, faults)))
     return data

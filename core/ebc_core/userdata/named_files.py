@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ebc_core.runtime import limits, log
 from ebc_core.runtime.errors import Failure, describe_error
@@ -30,9 +30,15 @@ def load_files(
 
 
 def read_layers(
-    names: Sequence[str], fetch: bool, origin: Origin
+    names: Sequence[str],
+    fetch: bool,
+    origin: Origin,
+    takes: Callable[[str, bytes], bool] = lambda name, data: False,
 ) -> tuple[list[tuple[str, bytes]], list[Layer]]:
-    """A template gets the facts that the files before it give in `settings.platform`."""
+    """Return each file's content and its layer, but for those that the caller `takes` itself.
+
+    A template gets the facts that the files before it give in `settings.platform`.
+    """
     inputs: list[tuple[str, bytes]] = []
     layers: list[Layer] = []
 
@@ -46,6 +52,8 @@ def read_layers(
         earlier = len(origin.parts)
         try:
             name, data = _read(given)
+            if takes(name, data):
+                continue
             hand_over.note({name: data}, origin)
             settings = decode(data, name, fetch, origin, _folder(given, origin)) or {}
         except (Failure, OSError) as error:

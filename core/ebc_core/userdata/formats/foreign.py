@@ -1,5 +1,6 @@
 """Naming input that was meant for something else."""
 
+import os
 import re
 from collections.abc import Callable
 from typing import TypeVar
@@ -85,21 +86,35 @@ def parse_or_identify(piece: Piece, parse: Callable[[str, str], _Parsed]) -> _Pa
         raise kind(f"{piece.name}: {identity or failure}") from None
 
 
-def describes_a_network(text: str) -> bool:
+def is_network_config(path: str, data: bytes) -> bool:
+    """Tell by the file's content, or by its name, since many start with a needless #cloud-config."""
+    text = data.decode("utf-8-sig", errors="replace")
+    if re.match(r"\s*(---\s+)?(#!|#cloud-|#include|## *template)", text):
+        is_named = re.fullmatch(r"network[-_]config(\.\w+)?", os.path.basename(path))
+        return bool(is_named) and _describes_a_network(text)
+    return _describes_a_network(text) or os.path.basename(path) == "network-config"
+
+
+def _describes_a_network(text: str) -> bool:
     """Tell whether this is a network-config, in YAML, JSON or ifupdown's stanzas."""
-    first = re.search(r"(?m)^[^\S\n]*+(?!---)([^#\s].*)", text)
-    if first and re.match(r"(auto|allow-\w+|iface|source\S*) +[^\s=]", first[1]):
+    if not (first := re.search(r"(?m)^([^\S\n]*+)(?!---)([^#\s].*)", text)):
+        return False
+    if re.match(r"(auto|allow-\w+|iface|source\S*) +[^\s=]", first[2]):
         return bool(re.search(IFUPDOWN, text))
-    if first and first[1].startswith("{"):
+    if first[2].startswith("{"):
+        if not re.search(r'"(version|network)"', text) or _is_json_of_ours(text):
+            return False
         try:
             keys = set(json_reader.loads(text))
         except Failure:
             return False
+    elif re.match(r"(?!(?i:content-|mime-))[\"']?[\w-]++[\"']? *+:", first[2]):
+        keys = set(re.findall(rf"(?m)^{first[1]}[\"']?(\w[\w-]*+)[\"']? *+:", text))
     else:
-        keys = {key.strip("\"'") for key in re.findall(r"(?m)^(?!---)([^#\s-][^\s:]*+)", text)}
-    is_telling = keys & _NETWORK_KEYS and keys != {"config"}
-    has_version = "version" in keys and keys & {"ethernets", "bonds", "bridges", "vlans", "wifis"}
-    return bool(has_version or (is_telling and keys <= {"version", "renderer", *_NETWORK_KEYS}))
+        return False
+    if "version" in keys:  # Beside these, any other key is a typo.
+        return bool(keys & _NETWORK_KEYS) and "variant" not in keys
+    return bool(keys) and keys != {"config"} and keys <= _NETWORK_KEYS
 
 
 def _identify(text: str) -> str | None:
@@ -116,7 +131,7 @@ def _identify(text: str) -> str | None:
         return None
     if re.match(r"(?s)(?:(?://|#)[^\n]*+\s*+|/\*(?>.*?\*/)\s*+)+\{", start):
         return "this is JSON after a comment, and JSON allows none; remove the comment"
-    if describes_a_network(text):
+    if _describes_a_network(text):
         return (
             "this is a network-config, which goes beside the user data; give it to "
             "--network-config, or put it under `network:` in a #cloud-config"

@@ -1,6 +1,5 @@
 """A NoCloud seed's `network-config`, as a file on a workstation."""
 
-import os
 import re
 from collections.abc import Callable
 
@@ -11,17 +10,8 @@ from ebc_core.userdata.formats import foreign, json_reader, yaml_reader
 from ebc_core.userdata.formats.network import ifupdown, repair, translate
 
 
-def is_network_config(path: str, data: bytes) -> bool:
-    """Tell by its content, or by its name, since many start with a needless #cloud-config."""
-    text = data.decode("utf-8-sig", errors="replace")
-    if re.fullmatch(r"network[-_]config(\.(ya?ml|json|cfg))?", os.path.basename(path)):
-        return True
-    is_declared = re.match(r"\s*(---\s+)?(#!|#cloud-|## *template)|.*MIME-Version", text)
-    return not is_declared and foreign.describes_a_network(text)
-
-
-def read(data: bytes, name: str, on_fault: Callable[[Failure], None]) -> Table:
-    """Return the network that a boot would get. What a boot would leave out is a fault here."""
+def check(data: bytes, name: str, on_fault: Callable[[Failure], None]) -> None:
+    """Read it as a boot does. What a boot would leave out is a fault here."""
 
     def warn(message: str) -> None:
         if " left out" in message:
@@ -40,8 +30,6 @@ def read(data: bytes, name: str, on_fault: Callable[[Failure], None]) -> Table:
     else:
         if not network:
             on_fault(Failure(f"{name}: it describes no network"))
-        return network
-    return {}
 
 
 def _parse(text: str, warn: Callable[[str], None]) -> object:
