@@ -139,11 +139,15 @@ Requires:       python3dist(toml) >= 0.10.2
 Recommends:     python3dist(boto3) >= 1.26
 Recommends:     python3dist(google-cloud-storage) >= 2.7
 Recommends:     python3dist(pycdlib) >= 1.12
+Recommends:     python3dist(cryptography) >= 38
+Suggests:       openssh-clients
+Suggests:       qemu-img
+Suggests:       qemu-kvm
 
 %description publish
 For a workstation, not for an image. Validates user data, then uploads it and
 prints a stub with a signed URL, sets it on a virtual machine, or writes a
-disc.
+disc. It also has the code that tries an image in QEMU.
 
 %prep
 %autosetup -n early_boot_config-%{version}
@@ -179,7 +183,7 @@ install -d %{buildroot}%{provider_bin} %{buildroot}%{_sysconfdir}/%{name}/user-d
     %{buildroot}{%{_datadir},%{_libexecdir},%{_sysconfdir}}/%{name}/data-providers.d \
     %{buildroot}%{_sharedstatedir}/{%{name},%{name}-public,bottlerocket}
 # generated: install
-install -p -t %{buildroot}%{_libexecdir}/%{name} orchestrator/bin/mount-discs
+install -p -t %{buildroot}%{_libexecdir}/%{name} orchestrator/bin/*
 %{python3} packaging/isolate_launchers.py %{python3} %{buildroot}%{_prefix}
 %{python3} packaging/manuals.py %{buildroot}%{_datadir}
 %if %{undefined pyproject_install}
@@ -241,9 +245,11 @@ fi
 %{python3_sitelib}/early_boot_config-%{version}.dist-info/
 %{_unitdir}/%{name}.service
 %{_unitdir}/%{name}-media.service
+%{_unitdir}/%{name}-try.service
 %{_unitdir}/%{name}-report.service
 %{_unitdir}/%{name}.target
 %{_libexecdir}/%{name}/mount-discs
+%{_libexecdir}/%{name}/try-sshd
 %{_presetdir}/80-%{name}.preset
 # generated: drop-in-folders
 %dir %{_datadir}/%{name}

@@ -11,14 +11,12 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
+from ebc_publish.trial.qemu import Qemu
 from support.node import wait_for
 from system.rig.commands import run
 from system.rig.rpms import NAME
 
-# One processor: with two, QEMU 7.2's emulation can freeze when the kernel patches its own code, as
-# it does to load a module. Switching kernel.sched_schedstats on and off under load shows it.
-_MACHINE = "-accel tcg -machine pc -smp 1 -m 768 -nodefaults -nic none -display none -no-reboot"
-_KERNEL_ARGS = "root=/dev/nvme0n1 rootwait rw console=ttyS0 loglevel=4 panic=-1"
+_KERNEL_ARGS = "root=/dev/nvme0n1 rootwait rw loglevel=4 panic=-1"
 # These would slow every boot, and no test needs them.
 _MASKED = (
     *("getty.target", "timers.target", "e2scrub_reap.service", "ldconfig.service"),
@@ -119,26 +117,24 @@ class Guest:
         entries = {"opt/rig/script": f"{script}\n", **(fw_cfg or {})}
         entries |= {"opt/rig/stay": "yes"} if reboots else {}
         entries |= {"opt/rig/wait": "yes"} if while_up else {}
-        command = [
-            *(network.prefix if network else ()),
-            *("qemu-system-x86_64", *_MACHINE.split()),
-            *("-uuid", f"00000000-0000-4000-8000-{machine:012d}"),
-            *("-kernel", self._base / "vmlinuz", "-append", f"{_KERNEL_ARGS} {kernel_args}"),
-            *("-serial", f"file:{console}", "-serial", f"file:{output}"),
-            *("-chardev", "stdio,id=host,signal=off", "-serial", "chardev:host"),
-            *self._drives(cdroms),
-            *qemu_args,
-        ]
+        qemu = Qemu(memory=768, kvm=False, machine="pc")
+        qemu.words += ["-no-reboot", "-uuid", f"00000000-0000-4000-8000-{machine:012d}"]
+        qemu.kernel(self._base / "vmlinuz", f"{_KERNEL_ARGS} {kernel_args}")
+        qemu.serial(console)
+        qemu.serial(output)
+        qemu.words += ["-chardev", "stdio,id=host,signal=off", "-serial", "chardev:host"]
+        self._add_drives(qemu, cdroms)
+        qemu.words += qemu_args
         for table in smbios:
-            command += ["-smbios", table]
+            qemu.add("smbios", table)
         for tap, mac in network.taps.items() if network else ():
-            command += ["-netdev", f"tap,id={tap},ifname={tap},script=no,downscript=no"]
-            command += ["-device", f"virtio-net-pci,netdev={tap},mac={mac},romfile="]
+            qemu.add("netdev", "tap,script=no,downscript=no", id=tap, ifname=tap)
+            qemu.add("device", "virtio-net-pci,romfile=", netdev=tap, mac=mac)
         for number, (key, content) in enumerate(entries.items()):
             (entry := folder / f"fw_cfg-{number}").write_bytes(_bytes(content))
-            command += ["-fw_cfg", f"name={key},file={entry}"]
+            qemu.add("fw_cfg", name=key, file=entry)
         try:
-            _run_qemu(command, output, while_up, timeout)
+            _run_qemu(qemu, network.prefix if network else (), output, while_up, timeout)
         except subprocess.TimeoutExpired:
             raise AssertionError(f"the guest hung:\n{_text(console)}\n{_text(output)}") from None
         boot = Boot(_ENDING.sub("", _text(output)), _text(console))
@@ -147,38 +143,36 @@ class Guest:
         assert ("reboot: Restarting system" if reboots else "reboot: Power down") in story, story
         return boot
 
-    def _drives(self, cdroms):
+    def image(self):
+        """Return the root disk, a bare file system. The first call makes it out of `root`."""
         image = self.folder / "root.img"
         if not image.exists():
             run("mkfs.ext4", "-q", "-d", self.root, image, self.root_size)
             shutil.rmtree(self.root)
-        devices = [("nvme,serial=root", f"file={image},format=raw,cache=unsafe")]
+        return image
+
+    def _add_drives(self, qemu, cdroms):
+        qemu.drive("nvme,serial=root", file=self.image(), format="raw", cache="unsafe")
         for name, disk in self.disks.items():
-            devices.append((f"virtio-blk-pci,serial={name}", f"file={disk},format=raw"))
+            qemu.drive(f"virtio-blk-pci,serial={name}", file=disk, format="raw")
         for at, disc in enumerate(cdroms):
-            device = f"ide-cd,bus=ide.{at // 2},unit={at % 2}"
-            devices.append((device, f"media=cdrom,file={disc}" if disc else "media=cdrom"))
-        for number, (device, drive) in enumerate(devices):
-            yield from ("-drive", f"if=none,id=d{number},{drive}")
-            yield from ("-device", f"{device},drive=d{number}")
+            tray = {"file": disc} if disc else {}
+            qemu.drive(f"ide-cd,bus=ide.{at // 2},unit={at % 2}", media="cdrom", **tray)
 
 
-def _run_qemu(command, output, while_up, timeout):
+def _run_qemu(machine, prefix, output, while_up, timeout):
     """A guest that was told to wait powers off when a line arrives on its third serial port."""
 
     def script_has_ended():
         return qemu.poll() is not None or (output.exists() and _ENDING.search(_text(output)))
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    with subprocess.Popen(list(map(str, command)), text=True, **pipes) as qemu:
-        try:
-            if while_up:
-                wait_for(script_has_ended, timeout)
-                if qemu.poll() is None and _ENDING.search(_text(output))[1] == "0":
-                    while_up()
-            _, errors = qemu.communicate("\n" if while_up else "", timeout)
-        finally:
-            qemu.kill()
+    with machine.start(prefix, text=True, **pipes) as qemu:
+        if while_up:
+            wait_for(script_has_ended, timeout)
+            if qemu.poll() is None and _ENDING.search(_text(output))[1] == "0":
+                while_up()
+        _, errors = qemu.communicate("\n" if while_up else "", timeout)
     assert qemu.returncode == 0, errors
 
 
