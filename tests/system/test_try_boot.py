@@ -1,4 +1,4 @@
-"""`early-boot-config try` with the real QEMU. Each guest is offline, in a namespace with no link."""
+"""`early-boot-config try` with the real QEMU. Each guest is offline, in a private namespace."""
 
 import os
 import pty

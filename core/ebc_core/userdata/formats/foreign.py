@@ -87,7 +87,7 @@ def parse_or_identify(piece: Piece, parse: Callable[[str, str], _Parsed]) -> _Pa
 
 
 def is_network_config(path: str, data: bytes) -> bool:
-    """Tell by the file's content, or by its name, since many start with a needless #cloud-config."""
+    """Tell by the content, or by the name, since many start with a needless #cloud-config."""
     text = data.decode("utf-8-sig", errors="replace")
     if re.match(r"\s*(---\s+)?(#!|#cloud-|#include|## *template)", text):
         is_named = re.fullmatch(r"network[-_]config(\.\w+)?", os.path.basename(path))
