@@ -9,6 +9,7 @@ import click
 
 from ebc_cli.listing import list_providers
 from ebc_cli.trying import try_image
+from ebc_core import state
 from ebc_core.runtime import log, node, options, report
 from ebc_core.runtime.entry import output, output_changes
 from ebc_core.runtime.errors import BadUsage, Failure
@@ -204,7 +205,10 @@ def blame(path: str, reveal: bool, as_json: bool) -> None:
 @_provider_options
 @options.common
 def providers(as_json: bool) -> None:
-    """List the providers in order, and where each comes from."""
+    """List the providers in order, each with its path.
+
+    To try one, run that path as root. With --log-level trace, it shows each request.
+    """
     list_providers(discover(_chosen()), as_json)
 
 
@@ -215,26 +219,80 @@ def providers(as_json: bool) -> None:
 )
 @click.option("--strict", is_flag=True, help="Exit 1 for degraded too.")
 @click.option("--all", "in_full", is_flag=True, help="List every warning, provider and command.")
-@options.report_format
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "prometheus"], case_sensitive=False),
+    default="text",
+    help="Print text (the default), JSON, or metrics for Prometheus.",
+)
 @options.root
 @options.common
-def status(wait: bool, timeout: str | None, strict: bool, in_full: bool, as_json: bool) -> None:
+def status(wait: bool, timeout: str | None, strict: bool, in_full: bool, form: str) -> None:
     """Give the verdict: running, ok, degraded, failed or safe mode.
 
     Then come the problems, the warnings and each step. Exits 0 for ok, and for degraded, where
     something that was asked for is left out. Without root, it shows nothing private.
     """
-    from ebc_cli import status, waiting
+    from ebc_cli import metrics, status, waiting
 
     if timeout is not None and not wait:
         raise BadUsage("--timeout goes with --wait")
     # Only the flag sets a limit, on either side of the subcommand. Its variable is the providers'.
     limit = click.get_current_context().meta.get("--timeout") if timeout is None else timeout
     unfinished = waiting.wait(None if limit is None else node.seconds(limit)) if wait else None
-    found = status.collect(gave_up_on=unfinished)
-    output(status.as_json(found) if as_json else status.as_text(found, in_full))
+    try:
+        found = status.collect(gave_up_on=unfinished)
+    except Failure:
+        if form == "prometheus":  # No metrics at all would raise no alert.
+            output(metrics.as_prometheus(status.unreadable()))
+        raise
+    if form == "text":
+        output(status.as_text(found, in_full))
+    else:
+        output(status.as_json(found) if form == "json" else metrics.as_prometheus(found))
     if found.problems or (strict and found.verdict == "degraded"):
         raise SystemExit(1)
+
+
+@cli.command("report")
+@options.root
+@options.timeout("How long to keep trying")
+@options.common
+def send_report() -> None:
+    """Send the status to provision.report.url now.
+
+    A unit does this after each outcome. The report holds no text of the settings or of an error.
+    """
+    from ebc_cli import reporting
+
+    reporting.send()
+
+
+def _report_without_systemd() -> None:
+    if state.exists(state.REPORT_DUE):
+        from ebc_cli import reporting
+
+        reporting.send_in_place_of_the_unit()
+
+
+@cli.command()
+@click.option("--output", "target", metavar="FILE", required=True, help="The tar.gz to write.")
+@click.option(
+    "--commands-log",
+    is_flag=True,
+    help="Also take the commands' output, in which a secret cannot always be recognised.",
+)
+@_provider_options
+@options.common
+def collect(target: str, commands_log: bool) -> None:
+    """Pack what a bug report needs, with secrets hidden.
+
+    That is the status, the settings, the providers, the versions and the journal.
+    """
+    from ebc_cli import bug_report
+
+    bug_report.collect(_chosen(), target, commands_log)
 
 
 @cli.command()
@@ -248,6 +306,7 @@ def boot() -> None:
     """
     from ebc_cli.boot import boot
 
+    click.get_current_context().call_on_close(_report_without_systemd)
     boot(_chosen())
 
 
@@ -262,6 +321,7 @@ def rerun() -> None:
     """
     from ebc_cli.rerun import rerun
 
+    click.get_current_context().call_on_close(_report_without_systemd)
     rerun(_chosen())
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ebc_core.runtime import report
+from ebc_core.runtime import log, report
 from ebc_core.runtime.entry import output
 from ebc_core.runtime.errors import Failure
 from ebc_orchestrator.discover import Provider
@@ -28,6 +28,7 @@ def list_providers(providers: list[Provider], as_json: bool) -> None:
         output(report.as_json([row._asdict() for row in rows]))
     else:
         output(report.columns([(row.name, row.path, row.note()) for row in rows]))
+        log.info("to try one, run its path; ours show each request with --log-level trace")
     if problems := [row.problem for row in rows if row.problem]:
         raise Failure("\n".join(problems))
 

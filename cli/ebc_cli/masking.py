@@ -76,6 +76,7 @@ def masked(path: KeyPath, value: Any) -> Any:
     # Under `provision` the third part is a path or a name that the user chose, not a field.
     has_chosen_name = path[:1] == ("provision",) and path[1:2] not in (
         ("fetch",),
+        ("report",),
         ("default-user",),
     )
     if path[:2] == ("provision", "commands") and path[3:] in _PLAIN_IN_COMMANDS:
@@ -91,6 +92,8 @@ def masked(path: KeyPath, value: Any) -> Any:
         return value
     if "PRIVATE KEY-----" in value or value.lstrip()[:5].lower() == "data:":
         return HIDDEN
+    if path[:2] == ("provision", "report"):  # The path of a webhook is often its password.
+        return re.sub(r"(?s)(://[^/]*+/).+", rf"\1{HIDDEN}", _without_login_and_query(value, False))
     is_proxy = any(str(key)[-5:].lower() == "proxy" for key in path[-1:])
     if "\n" in value.strip() and not is_proxy and path != ("motd",):
         return HIDDEN  # The text of a file, in a format that we do not know.
@@ -189,6 +192,12 @@ def masked_line(line: str) -> str:
     if _SECRET_WORD.search(line):
         name = _ASSIGNMENT.match(line)
         return (name[0] if name and _SECRET_WORD.search(name[0]) else "") + HIDDEN
+    return masked_message(line)
+
+
+def masked_message(line: str) -> str:
+    """Hide logins, queries and random words in a line that may speak of a secret, as ours do."""
+    line = _ASSIGNED_SECRET.sub(rf"\1{HIDDEN}", line)
     is_proxy = "proxy" in line.lower() and "@" in line
     if "://" in line or is_proxy:
         line = _without_login_and_query(line, is_proxy and "://" not in line)

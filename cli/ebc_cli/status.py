@@ -1,17 +1,23 @@
 """`status`: what earlier runs left on the node."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
 
+from ebc_core import state
 from ebc_core.logins import keys as ssh_keys
-from ebc_core.runtime import log, report
-from ebc_core.state import command_records, given, instance
+from ebc_core.runtime import log, node, report
+from ebc_core.runtime.errors import Failure
+from ebc_core.state import command_records, given, instance, reporting
+from ebc_core.state.delivered import read_delivery
 from ebc_core.state.phases import FILES, PHASES
 from ebc_core.state.progress import Verdict, label
 from ebc_core.state.public import PublicProgress, visible_progress
 from ebc_core.state.reports import Report, StepRecord
+from ebc_core.state.safe_mode import saved_on_this_machine
 
 _MOST_ROWS = 5  # Of each list, so that the whole fits a screen.
 
@@ -29,6 +35,9 @@ class Status(msgspec.Struct):
     safe_mode: bool
     problems: list[str]  # Empty once this machine's latest settings have taken effect.
     leftovers: list[dict[str, str]]
+    instance_id: str | None = None
+    hostname: str | None = None
+    report_due: bool = False  # Whether provision.report.url has yet to hear of this outcome.
 
 
 def collect(gave_up_on: str | None = None) -> Status:
@@ -61,7 +70,44 @@ def collect(gave_up_on: str | None = None) -> Status:
         safe_mode=now.in_safe_mode,
         problems=problems,
         leftovers=[{key: getattr(x, key) for key in fields} for x in leftovers],
+        instance_id=None if is_public else _instance_id(),
+        hostname=_hostname(),
+        report_due=not is_public and state.exists(state.REPORT_DUE),
     )
+
+
+def unreadable() -> Status:
+    """Return the status of a node whose stored files cannot be read."""
+    problem = "A stored file cannot be read; see `early-boot-config status`."
+    return Status(
+        *("failed", "failed: a stored file cannot be read", [], None, None, {}),
+        done=False,
+        moved=False,
+        next_boot_gathers=not state.exists(state.GATHERED),
+        safe_mode=state.exists(state.SAFE_MODE),
+        problems=[problem],
+        leftovers=[],
+        instance_id=_instance_id(),
+        hostname=_hostname(),
+    )
+
+
+def _instance_id() -> str | None:
+    """Return the platform's id, also after a failed gather. Without one, the firmware's serves."""
+    ids = [
+        reporting.saved().instance_id,
+        *map(instance.id_in, saved_on_this_machine().layers.values()),
+    ]
+    with suppress(Failure):
+        if not instance.has_moved(read_delivery().machine):
+            ids.append(instance.id_in(state.read_settings() or {}))
+    tag = node.dmi("board_asset_tag")  # EC2 has its id there.
+    ids += [tag if tag.startswith("i-") else "", node.dmi("product_uuid").lower()]
+    return next(filter(None, ids), None)
+
+
+def _hostname() -> str | None:
+    return os.uname().nodename if node.is_live() else None
 
 
 def as_json(status: Status) -> str:
@@ -97,6 +143,8 @@ def as_text(status: Status, in_full: bool) -> str:
     if status.leftovers:
         lines.append("No longer in the settings, but still there, with what would remove it:")
         lines += table(list(map(_leftover_row, status.leftovers)))
+    if status.report_due and status.verdict != "running":
+        lines.append("The report has not been delivered; `early-boot-config report` tries now.")
     verb = "reads" if status.next_boot_gathers else "does not read"
     follows = not status.next_boot_gathers and instance.is_followed()
     unless = ", unless the instance is new" if follows else ""

@@ -12,12 +12,25 @@ from ebc_core.state import in_force, instance
 from ebc_orchestrator import gather
 from ebc_orchestrator.discover import Choice, discover
 
-_ACCESS_KEYS = ("safe-mode", "users", "groups", "default-user", "ssh", "network", "fetch")
+_ACCESS_KEYS = (
+    *("safe-mode", "users", "groups", "default-user", "ssh", "network"),
+    *("fetch", "report"),
+)
 
 
-def save(runs: Sequence[gather.Run]) -> None:
-    """Store the access that these runs give, if safe mode is on. Any of them may have failed."""
+def save(runs: Sequence[gather.Run], is_whole: bool = True) -> None:
+    """Store the access that these runs give, if safe mode is on, and who gets the report.
+
+    Any of them may have failed. Unless they are a whole gather, an earlier recipient stays.
+    """
     layers = {run.provider.name: _access_in(run) for run in runs}
+    has_url = any(lookup(layer, "provision", "report") for layer in layers.values())
+    if is_whole if state.exists(state.REPORT_TO) else has_url:
+        from ebc_orchestrator import recipient  # Most machines send no report.
+
+        recipient.save(runs, layers)
+    if has_url:
+        layers = {name: _without_report(layer) for name, layer in layers.items()}
     failed = [run.provider.name for run in runs if run.error and run.provider.role]
     # User data that could not be fetched has not given up its keys either.
     silent = [run.provider.name for run in runs if run.error and not layers[run.provider.name]]
@@ -63,12 +76,17 @@ def gather_alone(choice: Choice, budget: float | None = None) -> None:
         ):
             runs += gather.run_all([each for each in providers if each.role != "image"], budget)
         refuse_silence(runs)
-        save(sorted(runs, key=lambda run: providers.index(run.provider)))
+        save(sorted(runs, key=lambda run: providers.index(run.provider)), is_whole=False)
         state.drop_copies_from_access()
 
 
 def is_on(layers: dict[str, Table]) -> bool:
     return lookup(merge(layers.values()), "provision", "safe-mode") is True
+
+
+def _without_report(layer: Table) -> Table:
+    rest = {key: value for key, value in entries(layer, "provision") if key != "report"}
+    return {key: value for key, value in (layer | {"provision": rest}).items() if value}
 
 
 def _access_in(run: gather.Run) -> Table:

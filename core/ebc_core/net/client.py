@@ -21,7 +21,7 @@ from ebc_core.net.http import make_strict, read_body
 from ebc_core.net.options import FetchOptions, Resource, is_secret
 from ebc_core.net.refusals import Refused
 from ebc_core.net.transfer import Transfer, network_errors
-from ebc_core.runtime import limits, node
+from ebc_core.runtime import limits, log, node
 from ebc_core.runtime.budget import Budget
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
@@ -92,6 +92,15 @@ class Client:
         except Failure as failure:
             named = isinstance(failure, Transient)
             raise Failure(str(failure) if named else f"{name}: {failure}") from None
+
+    def post(self, url: str, headers: Mapping[str, str], body: bytes, deadline: Deadline) -> None:
+        """Make one POST. No redirect is followed, since it would get the headers."""
+        transfer = Transfer(deadline, False, None)
+        with self._request(url, headers, body, False, deadline, transfer) as reply:
+            if reply.status in (408, 429) or reply.status >= 500:
+                raise Transient(f"HTTP {reply.status}")
+            if reply.status >= 300:
+                raise Refused(f"HTTP {reply.status}", reply.status)
 
     @contextmanager
     def _reply(
@@ -174,6 +183,10 @@ class Client:
                 encoded = {name.title(): v.strip().encode() for name, v in fields.items()}
                 connection.request("GET" if sent is None else "POST", target, sent, encoded)
                 reply = connection.getresponse()
+            # The path of a webhook is often its password.
+            origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+            asked = f"GET {origin}{parts.path}" if sent is None else f"POST {origin}"
+            log.trace(f"{asked}: HTTP {reply.status}")
             with reply:
                 yield reply
 

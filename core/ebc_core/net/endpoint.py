@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ebc_core.net.http import addresses, make_strict, read_body
-from ebc_core.runtime import limits, node
+from ebc_core.runtime import limits, log, node
 from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import BadUsage, Failure, describe_error
 from ebc_core.runtime.retry import POLL, Transient, Unreachable
@@ -68,6 +68,8 @@ class Endpoint:
             raise BadUsage(_BAD_URL) from None
         except http.client.HTTPException:
             raise Transient(f"the reply to {method} {path} is cut short, or not HTTP") from None
+        origin = self._socket_path or f"http://{self.name}"
+        log.trace(f"{method} {origin}{self._prefix}{path.partition('?')[0]}: HTTP {reply.status}")
         if len(answer) > limits.USER_DATA:
             raise Failure(f"{self.name}: {limits.TOO_LARGE}")
         if reply.status == 429 or reply.status >= 500:

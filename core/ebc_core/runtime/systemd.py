@@ -7,6 +7,7 @@ from ebc_core.runtime.errors import Failure
 
 GATHER = "early-boot-config.service"
 APPLY = "ebc-apply.service"
+REPORT = "early-boot-config-report.service"
 TARGET = "early-boot-config.target"
 REBOOT_COMMAND = ("systemctl", "reboot")
 # A plain restart would also restart every workload that requires the unit.

@@ -1,4 +1,7 @@
-"""What safe mode takes from user data: public keys, their users with their sudo, and a network."""
+"""What safe mode takes from user data: public keys, their users with their sudo, and a network.
+
+The report's URL is taken too, so that the owner hears of the failure.
+"""
 
 import posixpath
 from typing import Any
@@ -7,7 +10,7 @@ from ebc_core.settings import by_name
 from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, clean_path, lookup
 
-KEYS = ("users", "groups", "default-user", "ssh", "network", "files")
+KEYS = ("users", "groups", "default-user", "ssh", "network", "files", "report")
 # An Ignition config has no other way to give sudo or a network than files in these folders.
 _FOLDERS = (
     *("/etc/sudoers.d", "/etc/systemd/network", "/etc/NetworkManager/system-connections"),
@@ -50,6 +53,7 @@ def of_user_data(settings: Table) -> Table:
         },
         "network": dict(entries(given, "network")),
         "files": {path: file for path, file in entries(given, "files") if is_needed(path)},
+        "report": dict(entries(given, "report")),
     }
     kept = {key: value for key, value in kept.items() if value}
     return {"provision": kept} if kept else {}

@@ -8,7 +8,7 @@ from typing import Any
 from ebc_core.runtime import log, report
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.state.store import write_record
-from ebc_core.state.turns import publish
+from ebc_core.state.turns import note_an_outcome, publish
 
 _MOST_WARNINGS, _LONGEST_WARNING = 500, 2000
 
@@ -21,6 +21,7 @@ def recording(name: str, **details: Any) -> Iterator[dict[str, Any]]:
     def record(outcome: str, error: str | None = None) -> None:
         seconds = round(time.monotonic() - clock, 3)
         summary = {"outcome": outcome, "started": started, "seconds": seconds, "error": error}
+        note_an_outcome()
         write_record(name, summary | details | ({"warnings": _kept(warnings)} if warnings else {}))
 
     with log.collecting_warnings() as warnings:

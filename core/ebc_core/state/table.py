@@ -57,6 +57,8 @@ IN_FORCE = _stored(
 ROLLED_BACK = _stored(
     "rolled-back.json", RESET, "Why the latest settings failed, and which phases they went through"
 )
+REPORT_TO = _stored("report.json", RESET, "Who gets the report, as far as the gather could read")
+REPORT_DUE = _stored("report.due", RESET, "Empty. The latest outcome has yet to be reported.")
 
 # The outcome of each step of a boot, by the step's name.
 REPORTS = {

@@ -8,12 +8,16 @@ from contextlib import contextmanager, nullcontext, suppress
 from ebc_core.runtime import etc_cloud, files, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.state import activity
-from ebc_core.state.store import exists, move_unsaved_back
+from ebc_core.state.store import exists, mark, move_unsaved_back
 from ebc_core.state.table import (
+    APPLY_RUNTIME,
+    ASKED,
     CLOUD_INIT_INSTANCE,
     DIRECTORY,
     INSTANCE_DATA,
     PUBLIC,
+    REPORT_DUE,
+    REPORT_TO,
     REPORTS,
     SAFE_MODE,
 )
@@ -38,6 +42,24 @@ def turn() -> Iterator[None]:
     finally:
         if is_new and os.getpid() in _turns:
             os.close(_turns.pop(os.getpid()))
+            _have_the_report_sent()
+
+
+def note_an_outcome() -> None:
+    """Make a report due, if anyone gets one. By the marker's time, its sender sees a newer one."""
+    if exists(REPORT_TO):
+        with suppress(OSError):
+            os.utime(node.path(REPORT_DUE)) if exists(REPORT_DUE) else mark(REPORT_DUE)
+
+
+def _have_the_report_sent() -> None:
+    """Start the report's unit. Before logins open, it is queued already, and nothing may wait."""
+    if exists(REPORT_DUE) and (exists(ASKED) or not exists(APPLY_RUNTIME)):
+        from ebc_core.runtime import systemd  # Most machines send no report.
+
+        with suppress(Failure):  # As during a shutdown. The next boot sends it.
+            if systemd.is_running():
+                systemd.run("start", "--no-block", systemd.REPORT)
 
 
 @contextmanager

@@ -61,7 +61,10 @@ def read(piece: Piece, context: Context) -> list[Piece]:
     if "error" in result:
         raise Failure(f"{piece.name}: {result['error']}")
     for name in result["missing"]:
-        hint = suggestion(name, template_facts.NAMES, "variables")
+        if name.replace("-", "_") in template_facts.NAMES:
+            hint = "no provider of facts gives it here; see `early-boot-config show platform`"
+        else:
+            hint = suggestion(name, template_facts.NAMES, "variables")
         log.warn(f"{piece.name}: {name} is not known, and becomes CI_MISSING_JINJA_VAR; {hint}")
     context.origin.stand_ins.update(result["stand_ins"])
     data = result["text"].encode(errors="surrogatepass")

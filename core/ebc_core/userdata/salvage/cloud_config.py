@@ -18,7 +18,10 @@ from ebc_core.userdata.salvage import yaml_text, yaml_typos
 NAME_THE_DEFAULT_USER = ("user", "system_info")
 _OF_THE_DEFAULT_USER = ("ssh_authorized_keys", "ssh_import_id")
 _DIVISIBLE = ("users", "groups", *NAME_THE_DEFAULT_USER, *_OF_THE_DEFAULT_USER)
-_WHOLE = ("network", "write_files", "disable_root", "ssh_deletekeys", "merge_how", "merge_type")
+_WHOLE = (
+    *("network", "write_files", "disable_root", "ssh_deletekeys", "reporting"),
+    *("merge_how", "merge_type"),
+)
 _PASSWORDS = ("passwd", "hashed_passwd", "plain_text_passwd")
 _MOST_TRIALS = 1000
 

@@ -32,7 +32,7 @@ _HARMLESS = """
     apt_mirror_search_dns apt_pipelining authkey_hash byobu_by_default cloud_config_modules
     cloud_init_modules datasource datasource_list def_log_file disable_root_opts grub-dpkg grub_dpkg
     launch-index log_cfgs manual_cache_clean migrate no_ssh_fingerprints
-    reporting ssh ssh_fp_console_blacklist ssh_key_console_blacklist ssh_publish_hostkeys
+    ssh ssh_fp_console_blacklist ssh_key_console_blacklist ssh_publish_hostkeys
     ssh_quiet_keygen syslog_fix_perms unverified_modules updates version yum_repo_dir
 """
 _ACCESS_LISTS = ("users", "groups", "ssh_authorized_keys", "ssh_import_id")
