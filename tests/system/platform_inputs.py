@@ -27,7 +27,7 @@ class Case(NamedTuple):
     driver: str = "virtio_net"
 
 
-def _with_listings(pages):
+def with_listings(pages):
     """Add the folders' own pages to a tree like EC2's."""
     folders = {}
     for path in pages:
@@ -56,7 +56,7 @@ def _ec2(variant, versions, links):
         pages[f"/{version}/dynamic/instance-identity/"] = "document"
         identity = {"instanceId": "i-0abc", "region": "eu-west-1"}
         pages[f"/{version}/dynamic/instance-identity/document"] = identity
-    return PLATFORMS[variant]._replace(pages=lambda _: _with_listings(pages)).service(None)
+    return PLATFORMS[variant]._replace(pages=lambda _: with_listings(pages)).service(None)
 
 
 def _gce():

@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.servers import Server, site
-from system.platform_inputs import CASES, LINKS, UUID
+from system import platform_inputs, smaller_cloud_inputs
+from system.platform_inputs import LINKS, UUID
 from system.rig import peers
 from system.rig.twin_platforms import OnPlatform
 
 pytestmark = pytest.mark.long
+CASES = platform_inputs.CASES | smaller_cloud_inputs.CASES
 COMPARED = r"(user|group|password|keys) .*|/etc/(hostname|injected)|sshd and sudo"
 
 
@@ -24,8 +26,8 @@ def meaning(link):
     routes = [{"to": "default", "via": link[x]} for x in ("gateway4", "gateway6") if x in link]
     routes += link.get("routes", ())
     return {
-        "driver": link["match"].get("driver"),
-        "mtu": link.get("mtu"),
+        "driver": link.get("match", {}).get("driver"),
+        "mtu": int(link.get("mtu", 0)),
         "dhcp": [bool(link.get(family)) for family in ("dhcp4", "dhcp6")],
         "dhcp options": [
             [link.get(f"{family}-overrides", {}).get(key) for key in ("route-metric", "use-dns")]
@@ -33,7 +35,7 @@ def meaning(link):
         ],
         "addresses": sorted(link.get("addresses", ())),
         "routes": sorted(
-            (each["to"].replace("0.0.0.0/0", "default"), each.get("via", ""), each.get("table", 0))
+            (re.sub(r".*/0$", "default", each["to"]), each.get("via", ""), each.get("table", 0))
             for each in routes
         ),
         "rules": sorted((each["from"], each["table"]) for each in link.get("routing-policy", ())),
@@ -53,9 +55,12 @@ def test_the_same_id_users_keys_host_name_and_network(private, base_system, tmp_
         print(output)
         assert "Traceback" not in output
         state = {key: x for key, x in machine.state().items() if re.fullmatch(COMPARED, key)}
-        for link in network.get("ethernets", {}).values():
-            state[f"link {link['match']['macaddress']}"] = meaning(link)
-        states.append(state | {"instance id": instance_id})
+        for key, link in network.get("ethernets", {}).items():
+            mac = link["match"]["macaddress"] if "match" in link else LINKS[key]
+            if name == "vultr" and link.get("accept-ra"):
+                link["dhcp6"] = True  # cloud-init writes that for SLAAC too.
+            state[f"link {mac}"] = meaning(link)
+        states.append(state | {"instance id": str(instance_id)})
     theirs, ours = states
     assert "/etc/hostname" in theirs and any(key.startswith("keys ") for key in theirs)
     assert any(key.startswith("link ") for key in theirs) == case.has_network

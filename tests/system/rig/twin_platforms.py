@@ -8,6 +8,7 @@ from support.platforms import URL
 from system.rig.twin_machines import SEED, Machine
 
 _CLOUD = REPOSITORY / "packaging/user-data.d/10-cloud.toml"
+_WITH_A_URL = ("Ec2", "GCE", "OpenStack")
 _RPCTOOL = """#!/bin/sh
 set -- $1
 [ "$1" = info-get ] || exit 0
@@ -16,14 +17,28 @@ echo "No value found" >&2; exit 1
 """
 # cloud-init has no setting for some of its addresses, and these machines have no DHCP server.
 _THEIR_BOOT = """
-import json, sys, types, yaml
+import json, re, requests, sys, types, yaml
 from cloudinit import distros, stages
 from cloudinit.cmd.main import main
-from cloudinit.net import netplan, network_state
+from cloudinit.net import ephemeral, netplan, network_state
 from cloudinit.sources import DataSourceAzure, DataSourceEc2, DataSourceGCE, DataSourceOpenStack
+from cloudinit.sources import DataSourceCloudStack, DataSourceDigitalOcean, DataSourceOpenNebula
 from cloudinit.sources.azure import imds
 
 url = sys.argv[1]
+send = requests.Session.request
+requests.Session.request = lambda self, **given: send(
+    self, **given | {"url": re.sub("^http://[^/]+", url, given["url"])}
+)
+for kind in (ephemeral.EphemeralDHCPv4, ephemeral.EphemeralIPNetwork):
+    kind.__enter__, kind.__exit__ = lambda _: {"fixed-address": "192.0.2.7"}, lambda *_: None
+DataSourceCloudStack.get_vr_address = lambda _: "127.0.0.1"
+DataSourceCloudStack.CloudStackPasswordServerClient._do_request = lambda _, asked: (
+    requests.get(url, headers={"DomU_Request": asked}).text  # It would run wget.
+)
+DataSourceCloudStack.DataSourceCloudStack._get_domainname = lambda _: ""
+DataSourceDigitalOcean.BUILTIN_DS_CONFIG["use_ip4LL"] = False
+DataSourceOpenNebula.DEFAULT_PARSEUSER = None
 imds.IMDS_URL = f"{url}/metadata"
 DataSourceGCE.GUEST_ATTRIBUTES_URL = f"{url}/guest-attributes"
 DataSourceEc2.DataSourceEc2.metadata_urls = DataSourceOpenStack.DEF_MD_URLS = [url]
@@ -88,7 +103,7 @@ class OnPlatform(Machine):
     def _their_boot(self, case, url):
         config = json.loads((self._root / "etc/cloud/cloud.cfg").read_text())
         own = {"metadata_urls": [url], "metadata_url": f"{url}/computeMetadata/v1/", "max_wait": 9}
-        config["datasource"].setdefault(case.source, own)
+        config["datasource"].setdefault(case.source, own if case.source in _WITH_A_URL else {})
         config |= {"datasource_list": [case.source], "ssh_pwauth": False}
         self.write("/etc/cloud/cloud.cfg", json.dumps(config))
         self.write("/tmp/boot.py", _THEIR_BOOT)
