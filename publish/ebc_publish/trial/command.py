@@ -56,8 +56,8 @@ def try_image(
             guest.show("rebooting")
             guest.console.verdict = None
             nothing = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-            guest.run("systemctl reboot --no-block", **nothing)
-            verdict = report(await_verdict(guest, limit, bool(data), ended=guest.boot_id))
+            guest.run("systemctl reboot --no-block", False, **nothing)
+            verdict = report(await_verdict(guest, limit, False, ended=guest.boot_id))
         if shell:
             _await_login(guest, verdict, "--shell", limit)
             guest.show("this shell is root's; the guest ends with it")

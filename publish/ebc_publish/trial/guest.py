@@ -1,5 +1,6 @@
 """A running guest: starting it, showing its steps, and running scripts in it."""
 
+import math
 import os
 import subprocess
 import time
@@ -53,7 +54,7 @@ class Guest:
         self.console, self._login = Console(console), Login(stack, qemu)
         sockets = [self._login.qemus_end, *network.add(stack, qemu, machine.offline)]
         self._complaints = Scratch(stack)
-        streams = dict.fromkeys(("stdout", "stderr"), self._complaints.file)
+        streams: dict[str, Any] = dict.fromkeys(("stdout", "stderr"), self._complaints.file)
         inherited = [each.fileno() for each in sockets]
         self._qemu = stack.enter_context(
             qemu.start(stdin=subprocess.DEVNULL, pass_fds=inherited, **streams)
@@ -95,11 +96,7 @@ class Guest:
 
     def run(self, script: str, tty: bool = False, **streams: Any) -> int:
         """Run a script for as long as it takes, in a guest that waits. Return its exit code."""
-        self._login.complaint()
-        code = self._run(script, tty, float("inf"), None, **streams)
-        if code == LOST and (complaint := self._login.complaint()):
-            log.debug(f"ssh: {complaint}")
-        return code
+        return self._run(script, tty, math.inf, None, **streams)
 
     def _run(
         self, script: str, tty: bool, end: float, steps: Scratch | None, **streams: Any
@@ -149,8 +146,8 @@ class Guest:
             return "the guest takes no login; that needs OpenSSH's server and systemd 252 or later"
         if self.console.has_login_prompt and not self.console.has_steps:
             return (
-                "the guest has booted without early-boot-config; install the packages of version "
-                "0.3.0 or later in the image, and enable early-boot-config.target"
+                "the guest has booted without early-boot-config; the image needs its packages, of "
+                "version 0.3.0 or later and enabled, and OpenSSH's server"
             )
         return None
 

@@ -46,7 +46,9 @@ def await_verdict(guest: Guest, limit: float, has_user_data: bool, ended: str | 
     lines = [report.partition("\n")[2], *_outputs(status, commands_log), *journals]
     if is_good and has_user_data and not _has_read_the_discs(status):
         headline, is_good = "failed: the user data was not read", False
-        lines.append("The image needs the variant nocloud, qemu, vmware or generic, and sealing.")
+        lines.append(
+            "To read it here, the image needs the variant nocloud, qemu, vmware or generic."
+        )
     lines += [logins.partition("\n")[2], f"verdict: {headline}, after {seconds:.0f} s"]
     return Verdict(is_good, "\n".join(filter(None, lines)))
 
