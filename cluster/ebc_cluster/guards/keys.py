@@ -21,16 +21,20 @@ _POD_TOKEN_SECONDS = 3600
 def against_stage(
     member: Member, record: Record, listed: Servers, names: Sequence[str], stage: Stage
 ) -> Iterator[str]:
-    for name in (name for name in names if name in record.rekeys):
-        rekey = record.rekeys[name]
-        if behind := servers.behind(listed, rekey.step):
+    steps: dict[tuple[int, Stage], list[str]] = {}
+    for name, rekey in record.rekeys.items():
+        if name in names:
+            steps.setdefault((rekey.step, rekey.stage), []).append(name)
+    for (step, last), together in steps.items():
+        if behind := servers.behind(listed, step):
             yield (
-                f"the stage {rekey.stage} of {name} has not reached {', '.join(behind)}, so "
-                "nothing was changed; wait for them, or forget a dead server with `ebc-cluster "
-                "remove NAME`"
+                f"the stage {last} of {', '.join(together)} has not reached {', '.join(behind)}, "
+                "so nothing was changed; wait for them, or forget a dead server with "
+                "`ebc-cluster remove NAME`"
             )
-        elif stage == "drop" and name in _SERVICE_ACCOUNT_KEYS:
-            yield from _against_ending_pods_tokens(record, listed, name)
+        elif stage == "drop":
+            for name in set(together).intersection(_SERVICE_ACCOUNT_KEYS):
+                yield from _against_ending_pods_tokens(record, listed, name)
     has_api = control_plane.has_api_server()
     if control_plane.is_kubeadm(member) and (has_api or member.settings.endpoint):
         try:

@@ -29,6 +29,6 @@ def make_report(
     report = {"dry_run": request.dry_run, "datastore": None, "steps": writer.steps}
     report |= {"changed": writer.changed, "next_red": None} | fields
     if request.marker:  # The watcher asks.
-        report["restart_due"] = synced.owes_restart
+        report["restart_due"] = synced.step_running != synced.step_written
         report["check_soon"] = check_soon
     return report
