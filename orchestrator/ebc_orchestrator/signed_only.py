@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ebc_core import state
 from ebc_core.runtime import cloud_init, log, node
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings import plain_facts, platform
+from ebc_core.settings import platform
 from ebc_core.settings.settings_json import Layer
 from ebc_core.settings.tree import Table, lookup
 from ebc_core.state.instance import Instance
@@ -19,7 +19,7 @@ from ebc_core.state.instance import Instance
 if TYPE_CHECKING:
     from ebc_orchestrator.gather import Run
 
-_OTHER_FACTS = ("disks", "to-erase", "accounts-left-to")
+_OTHER_FACTS = ("tags", "disks", "to-erase", "accounts-left-to")
 
 
 class Gate:
@@ -55,23 +55,13 @@ def _network_in(settings: Table) -> Table:
 
 
 def _facts_in(settings: Table, source: str) -> Table:
-    """Return the platform's network and its plain facts. Whatever else it says is left out."""
+    """Return the platform's network and its facts. Whatever else it says is left out."""
     given, facts = settings.get("platform"), platform.read(settings.get("platform"))
-    left_out = [name for name, value in facts.values.items() if not plain_facts.is_plain(value)]
-    if left_out:
-        names = log.printable(", ".join(left_out)[:300])
-        log.advise(
-            f"{source}: left out, since an unsigned fact must be {plain_facts.RULE}: {names}"
-        )
     if facts.ssh_keys or facts.users or facts.password_hash:
         log.advise(f"{source}: the platform's keys, users and passwords are unsigned, so left out")
     if not isinstance(given, dict):
         return _network_in(settings)
-    kept = {key: given[key] for key in _OTHER_FACTS if key in given}
-    for name, value in facts.values.items():
-        if plain_facts.is_plain(value):
-            table = kept.setdefault("tags", {}) if name.startswith("tags.") else kept
-            table[name.removeprefix("tags.")] = value
+    kept = {key: given[key] for key in given if key in facts.values or key in _OTHER_FACTS}
     return {"platform": kept} | _network_in(settings)
 
 

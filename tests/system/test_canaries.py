@@ -12,6 +12,7 @@ from support import canaries, gce, publishing, servers, vmware
 from support.cluster import OURS, SMALL, TOKEN
 from support.credentials import KEY, hash_with
 from support.ignition import config, digest, file, refers
+from support.keys import IDENTITIES, SIGNERS, Identity, Signer, mime
 from support.node import SETTINGS, USER_DATA
 from support.secret_stores import SCHEMES, file_from, store_for
 
@@ -366,6 +367,31 @@ fetch.https-proxy = "http://user:{value["proxy"]}@127.0.0.1:1"
     give(*parts, "settings.oops = ")
     search(["rerun"], ["status"])
     search(["reset"], in_state=0)
+
+
+@pytest.mark.parametrize("is_one_part", [False, True])
+def test_an_encrypted_secret_and_its_identity_show_nowhere_else(image, tmp_path, is_one_part):
+    value, owner, identity = canaries.new(""), Signer(tmp_path / "a"), Identity(tmp_path / "b")
+    private = identity.text.split()[-1]
+    image.write(SIGNERS, owner.line)
+    image.write(f"{IDENTITIES}/image", identity.text, 0o600)
+    secret = provision(f'files."/0" = {{ contents = "{value}", mode = 0o600 }}')
+
+    def search(text, *commands):
+        flags = ("--sign", owner.path, "--encrypt-to", identity.recipient, "--log-level=trace")
+        packed = image.run("ebc-publish", "pack", *flags, "-o-", stdin=secret)
+        data = owner.sign(identity.encrypt(text)) if text else packed.stdout
+        image.write(USER_DATA, mime(owner.sign("settings.a = 1"), data) if is_one_part else data)
+        output = packed.stderr + printed_by(image, *commands)
+        assert value not in output and private not in output
+        assert canaries.places(private, image.root) == {f"{IDENTITIES}/image": 1}
+        return canaries.places(value, image.root)
+
+    check = ["check", image / USER_DATA, "--identity", identity.path]
+    assert search(f"{secret}\n{value} = ", ["boot"], ["status"], check) == {}
+    assert search(None, ["rerun"], check, *EVERY_COMMAND) == {"/0": 1, SETTINGS: 1}
+    assert (image / SETTINGS).stat().st_mode & 0o777 == 0o600
+    assert search(None, ["seal"]) == {}
 
 
 SPY = """#!/bin/sh

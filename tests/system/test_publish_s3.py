@@ -10,6 +10,7 @@ import pytest
 
 from support import servers
 from support.ignition import config, data, file, refers
+from support.keys import IDENTITIES, SIGNERS, Identity, Signer
 from support.node import DEFAULTS, HI, OK, wait_for
 from support.publishing import PROGRAM, aws, instance, reference, refusal
 from support.servers import imds, with_role
@@ -100,6 +101,16 @@ def test_a_stub_that_never_expires_is_read_with_the_instances_role(node, serve, 
     assert [(node / name).read_text() for name in ("/a", "/etc/motd")] == ["content", "hi\n"]
     without_role = {"AWS_EC2_METADATA_SERVICE_ENDPOINT": serve(imds(stub)).url}
     assert "(AccessDenied); this machine has no role" in node.refusal("ec2-imds", env=without_role)
+
+
+def test_a_signed_stub_for_an_encrypted_config(node, serve, operator, tmp_path):
+    owner, identity = Signer(tmp_path / "owner"), Identity(tmp_path / "identity")
+    stub = operator.publish("--sign", owner.path, "--encrypt-to", identity.recipient)
+    node.write(SIGNERS, owner.line)
+    assert "no identity" in node.refusal("gce-metadata", env=instance(serve, stub))
+    node.write(f"{IDENTITIES}/image", identity.text)
+    assert node.provide("gce-metadata", env=instance(serve, stub))["motd"] == "hi"
+    assert "not signed" in node.refusal("gce-metadata", env=instance(serve, operator.publish()))
 
 
 def test_a_config_of_many_megabytes(node, serve, operator):

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack
 from typing import IO, NamedTuple
@@ -9,6 +10,7 @@ from typing import IO, NamedTuple
 from ebc_core.runtime import log, node, tools
 from ebc_core.runtime.errors import Failure
 
+DESCRIPTORS = "/proc/self/fd" if sys.platform == "linux" else "/dev/fd"
 _PACKAGES = {"ssh-keygen": "OpenSSH's client", "age": "age", "age-keygen": "age"}
 
 
@@ -26,7 +28,9 @@ def run(
     log.debug(f"running {name}")
     with ExitStack() as stack:
         files = {x: stack.enter_context(_holding(x)) for x in arguments if isinstance(x, bytes)}
-        words = [x if isinstance(x, str) else f"/dev/fd/{files[x].fileno()}" for x in arguments]
+        words = [
+            x if isinstance(x, str) else f"{DESCRIPTORS}/{files[x].fileno()}" for x in arguments
+        ]
         try:
             done = subprocess.run(
                 [program, *words],

@@ -2,7 +2,7 @@
 
 import re
 
-RULE = "one word of letters, digits and . _ : -"
+REFUSAL = "is not signed, so it can be used only if it is one word of letters, digits and . _ : -"
 _WORD = r"(?a)(?![.-])[\w.:-]*+(?:/\d{1,3})?"  # An address may have a prefix length.
 
 

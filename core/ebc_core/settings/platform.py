@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ebc_core.runtime import log
+from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table, dotted, lookup
 
@@ -111,6 +111,11 @@ def render(template: str, facts: Facts) -> str:
         if found[1] not in facts.values:
             known = _listed(facts.values) or "none"
             raise Failure(f"{found[0]} is not known on this machine; its facts are: {known}")
+        if node.takes_only_signed():
+            from ebc_core.settings import plain_facts  # Most images have no allowed signers.
+
+            if not plain_facts.is_plain(facts.values[found[1]]):
+                raise Failure(f"{found[0]} {plain_facts.REFUSAL}")
         return facts.values[found[1]]
 
     return re.sub(_PLACEHOLDER, value, template)

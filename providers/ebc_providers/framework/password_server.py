@@ -50,6 +50,9 @@ def check_in(service: Service, folder: str, server: Service, path: str) -> None:
     if not lookup(settings, "provision", "default-user", "enabled"):
         log.info("the password is left on the server: no default user has been set up")
         return
+    if node.takes_only_signed():
+        log.info("the password is left on the server: the image takes only what is signed")
+        return
     if not (session := service.session()):
         return
     id = cloud.item(session, f"{folder}/instance-id")

@@ -108,7 +108,10 @@ def _verify(document: _Document, path: str) -> str:
             return f"{name}, with {key}"
     if "incorrect signature" in outcome.reason:
         raise Failure("it has been changed since it was signed; sign it again")
-    reason = re.sub(r"/dev/fd/\d+:", "line ", outcome.reason) or "its line does not apply"
+    reason = (
+        re.sub(rf"{key_tools.DESCRIPTORS}/\d+:", "line ", outcome.reason)
+        or "its line does not apply"
+    )
     raise Failure(f"{path} does not allow this signature of {key}: {reason}")
 
 

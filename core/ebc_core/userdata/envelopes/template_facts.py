@@ -56,9 +56,7 @@ def _only_plain(value: Any, name: str = "") -> Any:
         return [_only_plain(each, name) for each in value]
     if isinstance(value, int | float | None) or plain_facts.is_plain(str(value)):
         return value
-    reason = (
-        f"the fact {name[:60]} is not signed, so it can be used only if it is {plain_facts.RULE}"
-    )
+    reason = f"the fact {name[:60]} {plain_facts.REFUSAL}"
     return _Withheld(hint=reason, exc=Failure)  # type: ignore[arg-type]
 
 
