@@ -23,10 +23,12 @@ def _path(step: Step) -> str:
 def note(step: Step, error: Exception) -> None:
     with suppress(Failure, OSError):  # The error itself matters more.
         state.write_struct(_path(step), _Note(describe_error(error)))
+    state.report_an_outcome()
 
 
 def clear(step: Step) -> None:
-    state.remove(_path(step))
+    if state.remove(_path(step)):
+        state.report_an_outcome()
 
 
 @contextmanager

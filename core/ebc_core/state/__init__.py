@@ -9,4 +9,5 @@ from ebc_core.state.table import *  # noqa: F403
 from ebc_core.state.turns import out_of_turn as out_of_turn
 from ebc_core.state.turns import publish as publish
 from ebc_core.state.turns import publish_for_cloud_init as publish_for_cloud_init
+from ebc_core.state.turns import report_an_outcome as report_an_outcome
 from ebc_core.state.turns import turn as turn

@@ -52,6 +52,12 @@ def note_an_outcome() -> None:
             os.utime(node.path(REPORT_DUE)) if exists(REPORT_DUE) else mark(REPORT_DUE)
 
 
+def report_an_outcome() -> None:
+    """Have an outcome reported that belongs to no step of a boot."""
+    note_an_outcome()
+    _have_the_report_sent()
+
+
 def _have_the_report_sent() -> None:
     """Start the report's unit. Before logins open, it is queued already, and nothing may wait."""
     if exists(REPORT_DUE) and (exists(ASKED) or not exists(APPLY_RUNTIME)):
