@@ -23,7 +23,7 @@ _SNAPSHOT_RETRY = 300.0
 class Report(msgspec.Struct):
     datastore: str | None
     next_red: float | None
-    restart_due: bool = False  # The services do not run with the certificates on disk yet.
+    restart_due: bool = False  # The services do not run with a rekey's latest stage yet.
     check_soon: bool = False  # A rekey or a change of token is under way.
 
 
