@@ -1,5 +1,7 @@
 """The command line."""
 
+import sys
+
 import click
 
 from ebc_core import state
@@ -78,8 +80,7 @@ def cli(
     if reset_password:
         from ebc_apply.accounts.password_reset import give_to_the_default_user
 
-        given = click.get_binary_stream("stdin").readline(1024)
-        give_to_the_default_user(given.decode(errors="replace").strip())
+        give_to_the_default_user(sys.stdin.buffer.readline(1024).decode(errors="replace").strip())
     if boot:
         from ebc_apply.boot import as_a_unit
 

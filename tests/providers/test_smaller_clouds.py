@@ -165,7 +165,8 @@ def test_digitaloceans_variant_has_its_drive_mounted():
     assert labels_wanted(Choice(variant="digitalocean")) == {"config-2"}
 
 
-@pytest.mark.parametrize("has_drive", [pytest.param(True, marks=pytest.mark.slow), False])
+@pytest.mark.slow
+@pytest.mark.parametrize("has_drive", [True, False])
 def test_a_droplet_without_dhcp_and_its_clone(node, serve, has_drive):
     machine = Machine(node, "digitalocean")
     for number, owner in enumerate(["alice", "bob"], 1):

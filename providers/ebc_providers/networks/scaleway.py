@@ -13,7 +13,7 @@ def as_version1(document: Table) -> Table:
         return {}
     given = pick(document, "public_ips.*") or []
     fours = [each for each in given if pick(each, "family") == "inet"]
-    leased = min(fours, key=lambda each: each.get("provisioning_mode") != "dhcp", default={})
+    leased: Table = min(fours, key=lambda each: each.get("provisioning_mode") != "dhcp", default={})
     subnets: list[Table] = [{"type": "dhcp4"}, {"type": "ipv6_slaac"}]
     if gateway := leased.get("gateway"):
         subnets[0]["routes"] = [

@@ -9,7 +9,6 @@ from ebc_core.net.metadata import Service, Session
 from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
-from ebc_core.userdata.formats.cloud_config import image_files
 from ebc_providers.framework import cloud
 from ebc_providers.framework.facts import pick, text, yaml_object
 from ebc_providers.framework.results import Found
@@ -60,6 +59,8 @@ def user_data() -> Found | None:
 
 
 def _cloud() -> cloud.Cloud | None:
+    from ebc_core.userdata.formats.cloud_config import image_files  # --help needs no YAML.
+
     if (entry := image_files.at("datasource", "MAAS")) is None:
         log.info("no data: /etc/cloud has no datasource.MAAS")
         return None
