@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ebc_core.runtime import options
-from ebc_core.runtime.entry import output
+from ebc_core.runtime.entry import output, output_secret
 from ebc_core.runtime.errors import BadUsage
 
 if TYPE_CHECKING:
@@ -208,19 +208,21 @@ def bucket(
     place.check()
     if delete:
         for_publishing = ("expires", "sign_as", "ignition_version", "proxy", "no_proxy", "ca_file")
-        _refuse_flags_with("--delete", "files", *for_publishing, *_WRAPPING)
+        _refuse_flags_with("--delete", "files", "files_dir", *for_publishing, *_WRAPPING)
         for removed in buckets.delete(place):
             output(removed)
         return
     network = stub.network(proxy, no_proxy, ca_file)
     config = payload.load(_files_or_stdin(files), files_dir, wrapping)
     version = stub.version(ignition_version, config.generation, network)
-    if expires is None and place.store == "gcs" and config.generation == 3 and not ignition_version:
-        version = max(version, stub.FIRST_WITH_GS_URLS)
+    if expires is None and place.store == "gcs" and config.generation:
+        version = stub.for_gs_url(version, may_raise=not ignition_version)
     # Ignition takes no gzip from a reference before spec 3.1.
     data = payload.unpacked(config.data) if config.generation else config.data
     pointer = stub.text(version, network, buckets.publish(place, data, expires), data)
-    output(wrapping.signed(pointer.encode()).decode().rstrip())
+    # A signed URL opens the config, and a proxy's URL may hold a password.
+    show = output_secret if expires or proxy else output
+    show(wrapping.signed(pointer.encode()).decode().rstrip())
 
 
 @cli.command()
@@ -257,9 +259,9 @@ def vsphere(
     from ebc_publish import guestinfo, payload, sdk
 
     if show:
-        _refuse_flags_with("--show", "files", "power_on", "clear", *_WRAPPING)
+        _refuse_flags_with("--show", "files", "files_dir", "power_on", "clear", *_WRAPPING)
     elif clear:
-        _refuse_flags_with("--clear", "files", *_WRAPPING)
+        _refuse_flags_with("--clear", "files", "files_dir", *_WRAPPING)
     wanted = guestinfo.values(
         None if show or clear else payload.load(_files_or_stdin(files), files_dir, wrapping)
     )

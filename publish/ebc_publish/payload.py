@@ -1,6 +1,7 @@
 """The files on the command line as one document, which a node decodes to what `check` gives."""
 
 import base64
+import codecs
 import gzip
 import hashlib
 import json
@@ -41,7 +42,7 @@ def load(
     inputs = [(name, origin.as_ignition.get(name, data)) for name, data in inputs]
     with log.errors_only():  # Decoding again would repeat each warning.
         blank = [each for each in inputs if decode(each[1], each[0], fetch=False) is None]
-        documents = [each[1] for each in inputs if each not in blank]
+        documents = [_without_bom(each[1]) for each in inputs if each not in blank]
         absence = f"there is no user data in {', '.join(name for name, _ in blank)}"
         if not documents:
             raise Failure(f"{absence}, so nothing was published")
@@ -85,6 +86,13 @@ def envelope(documents: Sequence[bytes]) -> bytes:
         encoding, body = (b"base64", base64.encodebytes(part)) if b"\r" in part else (b"8bit", part)
         lines += [b"--" + boundary, b"Content-Transfer-Encoding: " + encoding, b"", body]
     return b"\n".join([*lines, b"--%s--\n" % boundary])
+
+
+def _without_bom(data: bytes) -> bytes:
+    """Take an editor's byte order mark off an Ignition config, since Ignition refuses it."""
+    plain = unpacked(data)
+    has_mark = plain.startswith(codecs.BOM_UTF8) and _ignition(data)
+    return plain.removeprefix(codecs.BOM_UTF8) if has_mark else data
 
 
 def _layered(documents: list[bytes], settings: Table) -> bytes:

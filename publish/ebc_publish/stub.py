@@ -14,7 +14,7 @@ from ebc_core.runtime.errors import BadUsage, Failure
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats.ignition.config import VERSIONS
 
-FIRST_WITH_GS_URLS = "3.2.0"
+_FIRST_WITH_GS_URLS = "3.2.0"
 _DEFAULT = {2: "2.3.0", 3: "3.0.0"}
 # The flags behind each section, and the first spec of each generation that has it.
 _SECTIONS = {
@@ -84,8 +84,8 @@ def version(asked: str | None, generation: int | None, sections: Table) -> str:
 def for_gs_url(spec: str, may_raise: bool) -> str:
     """Return the spec for a stub with a gs:// URL, and warn if Ignition itself would refuse it."""
     if may_raise and spec >= "3":
-        return max(spec, FIRST_WITH_GS_URLS)
-    if spec < FIRST_WITH_GS_URLS:
+        return max(spec, _FIRST_WITH_GS_URLS)
+    if spec < _FIRST_WITH_GS_URLS:
         log.warn(f"spec {spec[:3]} has no gs:// URLs, so only early-boot-config reads this stub")
     return spec
 

@@ -56,6 +56,28 @@ def test_a_stub_leads_to_the_config(node, serve, tmp_path):
     assert node.provide("gce-metadata", env=instance(serve, done.stdout)) == HI
 
 
+@pytest.mark.slow
+def test_a_signed_stub_is_private_and_its_config_has_no_byte_order_mark(node, serve, tmp_path):
+    objects, saved, given = {}, tmp_path / "stub.ign", config("3.3.0")
+    given = given.encode() if isinstance(given, str) else given
+    with open(saved, "w") as stdout:
+        saved.chmod(0o644)
+        command = PROGRAM, *flags(serve(s3(objects))), node.write("/a", b"\xef\xbb\xbf" + given)
+        node.run(*command, env=aws(tmp_path), stdout=stdout)
+    assert list(objects.values()) == [given]
+    assert reference(saved.read_text())["verification"] == {"hash": digest(given)}
+    assert saved.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "spec, may_raise, result",
+    [("3.0.0", True, "3.2.0"), ("3.0.0", False, None), ("2.3.0", True, None)],
+)
+def test_a_gs_url_needs_a_later_spec(capfd, spec, may_raise, result):
+    assert stub.for_gs_url(spec, may_raise) == (result or spec)
+    assert ("has no gs:// URLs" in capfd.readouterr().err) == (result is None)
+
+
 @pytest.mark.parametrize("status, message", [(200, "is public"), (500, "cannot see whether")])
 def test_only_a_bucket_that_refuses_strangers_gets_it(node, serve, tmp_path, status, message):
     objects = {}
@@ -84,6 +106,7 @@ def test_a_strangers_bucket_gets_nothing(node, serve, tmp_path):
         (["--ignition-version=2.3"], config("3.3.0"), 2, "the config is of spec 3"),
         (["--ca-file", __file__], OK, 1, "needs valid certificates"),
         (["--delete", "-"], OK, 2, "--delete does not go with FILES"),
+        (["--delete", "--files-dir=/"], OK, 2, "--delete does not go with --files-dir"),
         (["--project=p"], OK, 2, "--store s3 does not go with --project"),
     ],
 )
