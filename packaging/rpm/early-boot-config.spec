@@ -196,7 +196,6 @@ ln -s cloud-init-network.service %{buildroot}%{_unitdir}/cloud-init.service
 for name in cloud-init cloud-id; do ln -s ebc-cloud-init %{buildroot}%{_bindir}/$name; done
 install -Dpm 0644 -t %{buildroot}%{_prefix}/lib/%{name}/user-data.d packaging/user-data.d/*
 install -Dpm 0644 -t %{buildroot}%{_presetdir} packaging/systemd/*.preset
-install -pm 0755 -t %{buildroot}%{_libexecdir}/%{name} examples/kubeadm/{restart-control-plane,remove-server}
 
 %check
 # The test suite needs libraries that no package does. This shows that each launcher starts.
@@ -290,8 +289,6 @@ fi
 %files cluster
 %command_files ebc-cluster ebc_cluster
 %{_unitdir}/ebc-cluster-*.service
-%{_libexecdir}/%{name}/remove-server
-%{_libexecdir}/%{name}/restart-control-plane
 
 %files publish
 %command_files ebc-publish ebc_publish

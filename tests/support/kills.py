@@ -32,7 +32,7 @@ runpy.run_path(sys.argv.pop(1), run_name="__main__")
 def cut_short(node, count, command, *arguments, full_folder=""):
     """After `count` changes, kill each process, or let it make no more files in `full_folder`."""
     program = (sys.executable, "-c", _KILLER, count, full_folder, BIN / command)
-    return node.run(*program, *arguments, code=None)
+    return node.run(*getattr(node, "prefix", ()), *program, *arguments, code=None)
 
 
 def killed_runs(make_node, command, *arguments, step=1):

@@ -4,30 +4,14 @@ import json
 
 import pytest
 
-from support.cluster import OURS, TOKEN
-from support.node import REPOSITORY
+from support.cluster import OURS
 from system.rig import kubernetes_node
+from system.rig.kubernetes_node import MACHINE, changed
 
 pytestmark = pytest.mark.long
 
 FW_CFG = "opt/com.coreos/config"
-# With -icount the guest's clock counts its instructions, so kubeadm's time limits and the pods'
-# probes hold as they are, however slow or busy this machine is.
-MACHINE = ("-m", "3072", "-icount", "shift=0")
 HOURS = 3600
-FLANNEL = "https://github.com/flannel-io/flannel/releases/download/v0.27.4/kube-flannel.yml"
-# All that differs from the example: one processor, no /boot/config for kubeadm to check, and no
-# database, registry or internet.
-CHANGES = {
-    '.source = "aws-secretsmanager://kubernetes/example?key=token"': f' = "{TOKEN}"',
-    '.source = "aws-secretsmanager://kubernetes/example?key=datastore"': (
-        ' = "sqlite:///srv/datastore.db"'
-    ),
-    FLANNEL: "/srv/pod-network.yaml",
-    '"init",': '"init", "--ignore-preflight-errors=NumCPU,SystemVerification",',
-    "kind: ClusterConfiguration\n": "kind: ClusterConfiguration\ndns: {disabled: true}\n"
-    f"etcd: {{local: {{imageTag: {kubernetes_node.ETCD_TAG}}}}}\n",
-}
 # kubelet and etcd start, the API server does not, and kubeadm gives up on it.
 MISTAKE = {
     "apiServer:\n": "apiServer:\n  extraArgs: [{name: no-such-flag, value: x}]\n",
@@ -66,7 +50,7 @@ etcdctl() {{
     /srv/programs/etcdctl --cacert=$pki/ca.crt --cert=$pki/peer.crt --key=$pki/peer.key "$@"
 }}
 etcdctl member add dead --learner --peer-urls=https://192.0.2.11:2380
-/usr/libexec/early-boot-config/remove-server dead 192.0.2.11
+ebc-cluster remove "$(etcdctl member list | awk -F , '/unstarted/ {{ print $1 }}')"
 section members; etcdctl member list
 
 processes() {{ pgrep -f '^(etcd|kube-apiserver|kube-controller-manager|kube-scheduler) '; }}
@@ -76,13 +60,6 @@ section after; processes
 section other-name
 kubectl --server=https://kubernetes.example.test:6443 get pod web --output=name
 """
-
-
-def changed(text, changes):
-    for old, new in changes.items():
-        assert text.count(old) == 1, old
-        text = text.replace(old, new)
-    return text
 
 
 @pytest.fixture(scope="session")
@@ -98,7 +75,7 @@ def test_a_failed_init_is_wiped_and_the_next_makes_a_working_cluster(
     guest = new_guest("qemu", "cluster", files=files)
     kubernetes_node.install(guest, node_software)
     private.add_tap("192.0.2.1/24")
-    example = changed((REPOSITORY / "examples/kubeadm/server.toml").read_text(), CHANGES)
+    example = kubernetes_node.example({})
 
     def boot(script, user_data, **options):
         options |= {"network": private, "qemu_args": MACHINE, "timeout": 2 * HOURS}

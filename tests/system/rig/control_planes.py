@@ -28,8 +28,9 @@ _SMALL_CONTROLLER_MANAGER = (
 class ControlPlane(ExitStack):
     """Inside its namespace, /etc and /var/lib are the server's own."""
 
-    def __init__(self, server, number, hub, binaries):
+    def __init__(self, server, number, hub, binaries, etcd="etcd"):
         super().__init__()
+        self._etcd, self.is_on = etcd, True
         self.server, self.name = server, server.cluster["node-name"]
         self.address, self._hub, self._binaries = f"192.0.2.{10 + number}", hub, binaries
         self._pods = ["etcd", "kube-apiserver", *["kube-controller-manager"] * (number == 0)]
@@ -65,7 +66,7 @@ class ControlPlane(ExitStack):
         api = {"apiVersion": "kubeadm.k8s.io/v1beta4"}
         node = {"name": self.name, "criSocket": "unix:///no/runtime"}
         own = {"localAPIEndpoint": {"advertiseAddress": self.address}, "nodeRegistration": node}
-        version = self.namespace.run("etcd", "--version").split()[2]
+        version = self.namespace.run(self._etcd, "--version").split()[2]
         shared = {"kubernetesVersion": "1.34.0", "controlPlaneEndpoint": ENDPOINT}
         shared["etcd"] = {"local": {"imageTag": f"{version}-0"}}
         documents = [
@@ -109,8 +110,10 @@ class ControlPlane(ExitStack):
                 self.while_stopped()
                 self._restart_request.unlink()
             for pod in self._pods:
-                with suppress(FileNotFoundError):
-                    self._keep_running(pod)
+                try:
+                    (self._keep_running if self.is_on else self._stop)(pod)
+                except FileNotFoundError:  # Its manifest is gone.
+                    self._stop(pod)
 
     def _keep_running(self, pod):
         manifest = (self.server / f"/etc/kubernetes/manifests/{pod}.yaml").read_text()
@@ -125,7 +128,7 @@ class ControlPlane(ExitStack):
         if pod == "kube-controller-manager":
             flags = [flag for flag in flags if not flag.startswith("--controllers=")]
             flags += _SMALL_CONTROLLER_MANAGER
-        program = program if pod == "etcd" else self._binaries / program
+        program = self._etcd if pod == "etcd" else self._binaries / program
         self._running[pod] = self.namespace.start(self.server.root, program, *flags), manifest
 
     def _stop(self, pod):

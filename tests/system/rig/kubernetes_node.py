@@ -4,10 +4,13 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 import tarfile
 from pathlib import Path
 
+from support.cluster import TOKEN
+from support.node import REPOSITORY
 from system.rig import cache
 from system.rig.commands import run
 
@@ -22,6 +25,20 @@ _LIBRARIES = (
     "/lib64/ld-linux-x86-64.so.2",
     *(f"/lib/x86_64-linux-gnu/lib{name}" for name in ("c.so.6", "m.so.6", "mnl.so.0")),
 )
+# With -icount the guest's clock counts its instructions, so kubeadm's time limits and the pods'
+# probes hold as they are, however slow or busy this machine is.
+MACHINE = ("-m", "3072", "-icount", "shift=0")
+DATASTORE = "sqlite:///srv/datastore.db"
+# One processor, no /boot/config for kubeadm to check, and no store of secrets or registry.
+_SKIPPED = '"--ignore-preflight-errors=NumCPU,SystemVerification",'
+_OFFLINE = {
+    '.source = "aws-secretsmanager://kubernetes/example?key=token"': f' = "{TOKEN}"',
+    '.source = "aws-secretsmanager://kubernetes/example?key=datastore"': f' = "{DATASTORE}"',
+    '"init",': f'"init", {_SKIPPED}',
+    '"join",': f'"join", {_SKIPPED}',
+    "kind: ClusterConfiguration\n": "kind: ClusterConfiguration\ndns: {disabled: true}\n"
+    f"etcd: {{local: {{imageTag: {ETCD_TAG}}}}}\n",
+}
 _FILES = Path(__file__).with_name("kubernetes-files")
 
 
@@ -31,6 +48,21 @@ def programs():
 
 def version():
     return run(programs() / "kubeadm", "version", "--output=short").strip().partition("-")[0]
+
+
+def example(changes):
+    """The shipped example, with these changes and those that a guest with no internet needs."""
+    text = (REPOSITORY / "examples/kubeadm/server.toml").read_text()
+    text = re.sub(r"(?m)^kubernetesVersion: .*", f"kubernetesVersion: {version()}", text)
+    text = re.sub(r"(?m)^source = .*\nhash = .*", 'source = "file:///srv/pod-network.yaml"', text)
+    return changed(changed(text, _OFFLINE), changes)
+
+
+def changed(text, changes):
+    for old, new in changes.items():
+        assert text.count(old) == 1, old
+        text = text.replace(old, new)
+    return text
 
 
 def cached():
@@ -68,7 +100,7 @@ def _images(debian):
     Hashing the large programs would take minutes under emulation. So those in /usr/local/bin are
     empty in the archive, and the guest's import-images links them into the unpacked images.
     """
-    etcd, tag = _newer_etcd(), version()
+    etcd, tag = newer_etcd(), version()
     images = {
         f"{name}:{tag}": {f"/usr/local/bin/{name}": programs() / name}
         for name in ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy")
@@ -93,7 +125,7 @@ def _images(debian):
     return images
 
 
-def _newer_etcd():
+def newer_etcd():
     """Debian 13's. Debian 12's lacks the health endpoints that kubeadm probes."""
     packages = "etcd-server", "etcd-client"
     return cache.cached(
