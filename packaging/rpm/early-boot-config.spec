@@ -193,7 +193,11 @@ gzip -9n %{buildroot}%{_mandir}/man8/*
 install -Dpm 0644 -t %{buildroot}%{_unitdir} packaging/systemd/*.{service,target}
 cp -r packaging/cloud/* %{buildroot}%{_unitdir}
 ln -s cloud-init-network.service %{buildroot}%{_unitdir}/cloud-init.service
-for name in cloud-init cloud-id; do ln -s ebc-cloud-init %{buildroot}%{_bindir}/$name; done
+page=$(basename %{buildroot}%{_mandir}/man8/ebc-cloud-init.8*)
+for name in cloud-init cloud-id; do
+    ln -s ebc-cloud-init %{buildroot}%{_bindir}/$name
+    ln -s $page %{buildroot}%{_mandir}/man8/$name${page#ebc-cloud-init}
+done
 install -Dpm 0644 -t %{buildroot}%{_prefix}/lib/%{name}/user-data.d packaging/user-data.d/*
 install -Dpm 0644 -t %{buildroot}%{_presetdir} packaging/systemd/*.preset
 
@@ -274,7 +278,7 @@ fi
 %{_bindir}/cloud-id
 %{_bindir}/cloud-init
 %{_bindir}/ebc-cloud-init
-%{_mandir}/man8/ebc-cloud-init.8*
+%{_mandir}/man8/*cloud-i*.8*
 %{_datadir}/bash-completion/completions/ebc-cloud-init
 %{_datadir}/fish/vendor_completions.d/ebc-cloud-init.fish
 %{_datadir}/zsh/site-functions/_ebc-cloud-init
