@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from ebc_core import state
 from ebc_core.net.client import Client
 from ebc_core.net.options import FetchOptions, Resource
 from ebc_core.runtime import tools
@@ -13,6 +14,8 @@ from ebc_core.runtime.deadline import Deadline
 from ebc_core.runtime.errors import Failure
 from ebc_core.userdata.decode import decode
 from ebc_core.userdata.origin import Origin
+from support.clouds import put_on
+from support.credentials import hash_with
 from support.ignition import digest, refers
 from support.keys import IDENTITIES, SIGNERS, mime
 from support.node import HI, OK, REPOSITORY, USER_DATA
@@ -81,6 +84,25 @@ def test_no_unsigned_format_counts_and_no_pointer_is_followed(node, serve):
     with pytest.raises(Failure, match="has no hash"):
         Client(FetchOptions()).read(Resource(server.url), Budget(), Deadline())
     assert not server.requests
+
+
+def test_a_mangled_document_is_not_called_unsigned(node):
+    node.write(SIGNERS, "")
+    for data in (b"# ours\n" + SIGNED, base64.b64encode(SIGNED), SIGNED.decode().encode("utf-16")):
+        with pytest.raises(Failure, match="must start with its BEGIN line"):
+            at_boot(data)
+
+
+def test_a_password_that_is_reset_at_the_platform_is_unsigned(node, serve):
+    node.write(SIGNERS, "")
+    node.write(DROP_IN, "settings.provision.default-user.enabled = true")
+    node.ebc("--variant=metal")
+    node.write(state.APPLIED, "")
+    server = put_on(node, serve, "exoscale")
+    assert "takes only what is signed" in node.run("exoscale-check-in").stderr
+    assert not server.requests
+    done = node.run("ebc-apply", "--reset-password", stdin=hash_with("a"), code=1)
+    assert "is not signed" in done.stderr
 
 
 def test_a_sites_own_provider_must_say_that_it_is_the_images(node):

@@ -126,6 +126,10 @@ def test_encryption_is_no_signature_and_either_may_be_outside(node, identity, tm
     assert "as decrypted: this is not signed" in refusal(identity.encrypt(OK))
     inside, outside = identity.encrypt(owner.sign(OK)), owner.sign(identity.encrypt(OK))
     assert at_boot(inside) == at_boot(outside) == HI
+    check = ("check", "--signers", node / SIGNERS)
+    node.ebc(*check, node.write("/outside", outside))
+    assert "give one with --identity" in node.ebc(*check, node.write("/in", inside), code=1).stderr
+    node.ebc(*check, node / "/in", "--identity", identity.path, "--strict")
 
 
 def test_on_a_workstation(node, identity, tmp_path):

@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ebc_core.runtime import drop_ins, key_tools, limits, log, node, tools
@@ -29,7 +30,8 @@ def read(piece: Piece, context: Context) -> list[Piece]:
     origin = context.origin
     try:
         encrypted = _binary(piece.data)
-        if origin.may_stay_encrypted and not os.environ.get(node.IDENTITY_VARIABLE):
+        must_open = os.environ.get(node.IDENTITY_VARIABLE) or not origin.may_stay_encrypted
+        if not must_open and (piece.is_trusted or not origin.signers):  # Else it may be unsigned.
             log.warn(f"{piece.name}: it is encrypted, and is not checked without --identity FILE")
             context.has_includes = origin.has_unopened = True
             return []
@@ -87,7 +89,7 @@ def _decrypt(encrypted: bytes, on_node: bool, may_prompt: bool) -> bytes:
 def _identities(on_node: bool, faults: list[str]) -> list[Identity]:
     """Return those of --identity and of the image. Why any cannot be read is added to `faults`."""
     given = os.environ.get(node.IDENTITY_VARIABLE)
-    sources = {given: lambda _: limits.read_file(str(given))} if given else {}
+    sources: dict[str, Callable[[str], bytes | None]] = {given: limits.read_file} if given else {}
     if on_node:
         sources |= dict.fromkeys(files(), limits.read_node_file)
         sources[f"the credential {CREDENTIAL}"] = lambda _: _credential()
