@@ -39,7 +39,10 @@ def test_each_provider_goes_to_one_package_that_its_variants_require(source):
         *("acme-tools", "systemd-udev", "util-linux"),
     ]
     assert "100%% Acme" in packages["acme"]
-    assert "%{name}-provider-ec2-imds =" in packages["aws"]
+    assert "%{name}-provider-ec2-imds =" in packages["provider-aws"]
+    assert (
+        "botocore" in packages["aws"] and "Requires:       %{name}-aws" not in packages["generic"]
+    )
     assert "%{name}-acme =" in packages["generic"]
     assert "(%{name}-acme if variant-platform(acme))" in spec
 

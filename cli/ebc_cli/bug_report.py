@@ -134,7 +134,9 @@ def _hidden(text: str, secrets: set[str], is_ours: bool) -> str:
     """Hide the settings' secrets, each URL's path, and whatever else looks like a secret."""
 
     def without_known(word: re.Match[str]) -> str:
-        return HIDDEN if word[0] in secrets or word[0].rstrip(".") in secrets else word[0]
+        if word[0] in secrets or word[0].rstrip(".") in secrets:
+            return HIDDEN
+        return re.sub(r"[A-Za-z0-9]{16,}+", lambda x: x[0] if x[0].isalpha() else HIDDEN, word[0])
 
     lines = re.sub(_WORD, without_known, _without_url_paths(text)).split("\n")
     continued = set() if is_ours else masking.values_on_later_lines(lines)

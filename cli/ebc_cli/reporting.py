@@ -20,6 +20,7 @@ from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.sections import report as section
 from ebc_core.settings.tree import Table
 from ebc_core.state import reporting
+from ebc_core.state.delivered import read_delivery
 from ebc_core.state.progress import progress
 from ebc_core.state.reports import Report
 
@@ -109,7 +110,7 @@ def _recipients() -> dict[str, Table]:
     """Return each recipient by its URL. After a failure, the settings in force have one too."""
     found = [reporting.saved().recipient]
     with suppress(Failure):
-        found.insert(0, section.recipient_in(state.read_settings() or {}))
+        found.insert(0, section.recipient_in(read_delivery().tables()))
     return {each["report"]["url"]: each for each in found if each}
 
 

@@ -15,13 +15,11 @@ from ebc_orchestrator.gather import Run
 def save(runs: Sequence[Run], ways_in: dict[str, Table]) -> None:
     """Store the recipient that these runs name. `ways_in` is what safe mode can read of each."""
     readable = {run.provider.name: run.layer.settings for run in runs if run.layer}
-    whole = merge(readable.get(name, table) for name, table in ways_in.items())
-    of_the_image = merge(ways_in[run.provider.name] for run in runs if run.provider.role)
-    # A mistake in the user data's URL must not silence the image's.
-    with_facts = merge([of_the_image, {"platform": whole.get("platform")}])
-    found, earlier = recipient_in(whole), None
-    if lookup(whole, "provision", "report", "url") != "":
-        found = found or recipient_in(with_facts)
+    layers = [readable.get(name, table) for name, table in ways_in.items()]
+    whole, found, earlier = merge(layers), recipient_in(layers), None
+    if not found and lookup(whole, "provision", "report", "url") != "":
+        # A mistake in the user data's URL must not silence the image's.
+        found = recipient_in([ways_in[run.provider.name] for run in runs if run.provider.role])
     with suppress(Failure):
         if not found and any(run.error for run in runs):  # Its source may be the one that failed.
             found = reporting.saved().recipient

@@ -7,7 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from support import canaries
-from support.node import OK, SETTINGS, USER_DATA
+from support.node import OK, REPOSITORY, SETTINGS, USER_DATA
 from support.servers import RESET
 
 DUE = "/var/lib/early-boot-config/report.due"
@@ -242,3 +242,23 @@ def test_prometheus_reads_the_metrics(image):
     assert (found["step_success", "gather"], found["step_success", "files"]) == (1, 0)
     assert found["step_start_time_seconds", "gather"] > 1e9
     assert [key[-1] for key in found if key[0] == "info"] == [odd]
+
+
+def test_the_stored_recipient_opens(node, fleet):
+    sample = (REPOSITORY / "tests/stored/0.3.0/report/report.json").read_text()
+    node.write(DUE.replace(".due", ".json"), sample.replace("http://fleet.invalid", fleet.url))
+    node.ebc("report")
+    assert heard(fleet) == [("i-0abc", "failed")]
+    assert fleet.requests[0].headers["X-Fleet"] == "abc"
+
+
+@pytest.mark.slow
+def test_user_data_can_name_another_server_or_none(image, fleet, serve):
+    other = serve(lambda request: (200, ""))
+    image.write(DROP_IN, url(fleet.url) + 'settings.provision.report.headers.X-Fleet = "abc"')
+    for address in ("", other.url):
+        image.ebc("reset")
+        image.write(USER_DATA, url(address))
+        image.ebc("boot")
+    assert not fleet.requests
+    assert [request.headers["X-Fleet"] for request in other.requests] == [None]

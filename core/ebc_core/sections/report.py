@@ -1,6 +1,7 @@
 """`provision.report`."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ebc_core.runtime.errors import Failure
@@ -10,6 +11,8 @@ from ebc_core.schema.provision import Provision, invalid, place
 from ebc_core.sections.fetch import Fetch
 from ebc_core.settings import platform
 from ebc_core.settings.by_name import without_withdrawn
+from ebc_core.settings.merge import merge
+from ebc_core.settings.setting_files import entries
 from ebc_core.settings.tree import Table, lookup
 
 PHASE = None
@@ -47,12 +50,12 @@ def parse(recipient: Table) -> tuple[Recipient, Fetch]:
     return provision.report or Recipient(), provision.fetch
 
 
-def recipient_in(settings: Table) -> Table | None:
-    """Return the keys `report` and `fetch` of settings that need not be valid, if they have a URL.
+def recipient_in(layers: Sequence[Table]) -> Table | None:
+    """Return the keys `report` and `fetch` of layers that need not be valid, if they have a URL.
 
     A fact that is not known, as when the platform is silent, becomes "unknown".
     """
-    given = lookup(settings, "provision", "report")
+    settings, given = merge(layers), _merged_report(layers)
     if not isinstance(url := lookup(given, "url"), str) or not url.strip():
         return None
     if "{platform." in url:
@@ -69,3 +72,14 @@ def recipient_in(settings: Table) -> Table | None:
             parse(recipient)
             return recipient
     return None
+
+
+def _merged_report(layers: Sequence[Table]) -> Table:
+    """Merge the key `report`. Headers that were given for one server do not go to another."""
+    merged: Table = {}
+    for layer in layers:
+        given = dict(entries(layer, "provision", "report"))
+        urls = (str(each["url"]).strip() for each in (merged, given) if "url" in each)
+        servers = {tuple(url.split("/")[:3]) for url in urls}
+        merged = given if len(servers) > 1 else merge([merged, given])
+    return merged
