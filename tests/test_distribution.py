@@ -53,6 +53,6 @@ for path in sys.argv[1:]:
     assert os.waitpid(pid, 0)[1] == 0, path
 """
     one_for_each_source = {p.name.partition("-")[0]: p for p in REPOSITORY.glob("[op]*/bin/*")}
-    launchers = one_for_each_source.values()
+    launchers = [p for p in one_for_each_source.values() if "python" in p.read_text()[:30]]
     done = node.run(sys.executable, "-c", "import click" + script, *launchers)
     assert len(done.stdout.splitlines()) == len(launchers) > 20

@@ -59,6 +59,7 @@ def test_any_change_gives_another_instance_id(node):
         ("--ssh-key", "# None\n", "holds no SSH key"),
         ("--hostname", "", "only letters"),
         ("--network-config", VERSION_2.replace(".7/", ".777/"), "addresses"),
+        ("--network-config", VERSION_2.replace("ethernets", "ethernet"), "ethernet"),
         ("--network-config", "", "describes no network"),
     ],
 )

@@ -112,8 +112,8 @@ def _describes_a_network(text: str) -> bool:
         keys = set(re.findall(rf"(?m)^{first[1]}[\"']?(\w[\w-]*+)[\"']? *+:", text))
     else:
         return False
-    if "version" in keys:  # Beside these, any other key is a typo.
-        return bool(keys & _NETWORK_KEYS) and "variant" not in keys
+    if "version" in keys:  # Beside that, one of its keys is enough, even if it lacks its s.
+        return bool((keys | {f"{key}s" for key in keys}) & _NETWORK_KEYS) and "variant" not in keys
     return bool(keys) and keys != {"config"} and keys <= _NETWORK_KEYS
 
 
