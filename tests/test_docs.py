@@ -90,8 +90,8 @@ def test_the_provider_that_passes_on_any_user_data(node):
     assert node.settings()["provision"]["timezone"] == "UTC"
     node.write("/run/site/user-data", "settings.provision.users.image = false")
     assert "image" not in json.loads(node.ebc("show").stdout)["provision"]["users"]
-    node.write("/run/site/user-data", "#cloud-config\npuppet: {install: true}")
-    assert "puppet is not supported" in node.ebc(code=1).stderr
+    node.write("/run/site/user-data", "#cloud-config\nzypper: {repos: [a]}")
+    assert "zypper is not supported" in node.ebc(code=1).stderr
     node.write("/run/site/user-data", "")
     assert "site gave no data" in node.ebc(code=1).stderr
 
