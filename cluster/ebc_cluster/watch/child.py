@@ -17,7 +17,8 @@ from ebc_core.sections.cluster import Snapshots
 
 # A new address often cuts a node off from its datastore, which the leaves can do without.
 _URGENT_TIMEOUT = 0.5
-_SNAPSHOT_RETRY = 300.0
+_SNAPSHOT_PAUSE = 300.0  # Between looks at the folder, and for etcd to start after a boot.
+_SNAPSHOT_RETRY = 60.0
 
 
 class Report(msgspec.Struct):
@@ -69,7 +70,9 @@ def take_snapshots(member: Member) -> None:
 
 
 def _keep_taking(member: Member, settings: Snapshots) -> None:
+    wait = _SNAPSHOT_PAUSE
     while True:
+        time.sleep(min(wait or _SNAPSHOT_RETRY, settings.interval, _SNAPSHOT_PAUSE))
         wait = 0.0
         try:
             is_up = existing.is_in_cluster(member)
@@ -78,7 +81,6 @@ def _keep_taking(member: Member, settings: Snapshots) -> None:
             wait = snapshot_folder.seconds_until_due(member, settings)
         except (Failure, OSError) as error:
             log.warn(f"no snapshot was taken: {describe_error(error)}")
-        time.sleep(min(wait or settings.interval, _SNAPSHOT_RETRY))
 
 
 class Metrics:

@@ -42,7 +42,7 @@ class Checks(Struct):
         for point in expected_mounts.missing(self.mounts):
             found.append(f"The mount {point} is missing; attach its disk, and run `mount {point}`.")
         for path in state.files_in(state.CLUSTER_FAILURES) if self.needs_cluster else ():
-            if step := re.fullmatch(r".*/(\w+)\.json", path):
+            if step := re.fullmatch(r".*/(reconcile|bootstrap)\.json", path):
                 found.append(f"`ebc-cluster {step[1]}` has failed; see `ebc-cluster status`.")
         for unit in enabled_units.failed():
             found.append(f"The unit {unit} has failed; see `systemctl status {unit}`.")
