@@ -2,7 +2,6 @@
 
 import os
 import sys
-from contextlib import suppress
 
 from ebc_cluster.host import failures, snapshot_folder
 from ebc_cluster.host.member import Member
@@ -59,9 +58,10 @@ def _take(member: Member, path: str, needs_quorum: bool) -> None:
     content = file.encode(header, member.token, client.snapshot())
     if path == "-":
         sys.stdout.buffer.writelines(content)
-        return sys.stdout.buffer.flush()
-    files.write(os.path.realpath(path), content)
-    return log.info(f"wrote {path}; only the cluster's present token opens it")
+        sys.stdout.buffer.flush()
+    else:
+        files.write(os.path.realpath(path), content)
+        log.info(f"wrote {path}; only the cluster's present token opens it")
 
 
 def _check_target(path: str) -> None:
@@ -79,13 +79,11 @@ def _records(member: Member) -> tuple[Record, servers.Servers]:
         record = (records := Records(member, lease.call_timeout())).require_pki()
         listed = servers.known(records, record)
     except Failure as failure:
-        groups, record = shared.groups(member.profile), None
-        if not any(group.spec and shared.on_disk(member, group).problem for group in groups):
-            on_disk = {group.name: files_on_disk(member, group) for group in groups}
-            with suppress(Failure):
-                record = merge(groups, on_disk, None, synced, "", None, None, True).record
-        if record is None:
+        groups = shared.groups(member.profile)
+        if any(group.spec and shared.on_disk(member, group).problem for group in groups):
             raise
+        on_disk = {group.name: files_on_disk(member, group) for group in groups}
+        record = merge(groups, on_disk, None, synced, "", None, None, True).record
         log.warn(f"{failure}; the snapshot gets this server's own keys")
         listed = servers.remembered(synced)
     if record.token_change:
