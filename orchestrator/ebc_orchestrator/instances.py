@@ -30,7 +30,7 @@ class Finding(NamedTuple):
 def look_at(runs: Sequence[Run]) -> Finding:
     """Compare a gather's answers with the known instance, and begin again if this is a clone."""
     known, is_followed = instance.known(), follows(runs)
-    if known is None or (CLOUD_INIT in known.ids and not is_followed):
+    if known is None or (known.by_cloud_init and not is_followed):
         Instance({}).here(ids=ids_in(runs)).save()
         return Finding()
     change = judge(known, runs)

@@ -377,6 +377,15 @@ def test_an_image_whose_packages_were_swapped_offline(in_service, recorded, id, 
     assert in_service.state()[1:3] == (("bob", "renewed") if is_new else ("edited since", "kept"))
 
 
+def test_an_edit_that_cloud_init_was_told_to_ignore_is_not_applied(in_service):
+    shutil.rmtree(in_service.node / state.DIRECTORY)
+    in_service.node.write("/etc/cloud/cloud-init.disabled", "")
+    in_service.seed("two", "bob")
+    in_service.node.run("ebc-apply", "--installed")
+    assert "runcmd" not in in_service.run().stdout
+    assert in_service.state() == AS_CLOUD_INIT_LEFT_IT
+
+
 def test_reset_asks_for_a_first_boot_all_the_same(in_service):
     in_service.run("reset")
     assert "runcmd" in in_service.run().stdout

@@ -13,6 +13,7 @@ from ebc_core.runtime.errors import Failure
 
 CLOUD_INIT = "cloud-init"  # In `Instance.ids`, this stands for whichever source cloud-init read.
 _CLOUD_INITS_ID = "/var/lib/cloud/data/instance-id"
+_CLOUD_INIT_IS_OFF = "/etc/cloud/cloud-init.disabled"
 # The units have the same condition. It serves a machine that has not gathered with -cloud yet.
 _CLOUD_PACKAGE = "/usr/lib/early-boot-config/user-data.d/10-cloud.toml"
 _UUIDS = ("product_uuid", "hypervisor_uuid")
@@ -126,8 +127,8 @@ def note_the_installation() -> None:
     """Record the hardware on which a machine in service gets this release."""
     if state.exists(state.INSTANCE) or not (found := known()):
         return
-    if found.by_cloud_init:
-        found.here().save()
+    if found.by_cloud_init:  # While it was off, its id may have gone out of date.
+        found.here(ids={} if state.exists(_CLOUD_INIT_IS_OFF) else found.ids).save()
     else:
         found.here(machine=found.machine, upgraded_on=machine()).save()
 
