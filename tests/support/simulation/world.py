@@ -52,7 +52,7 @@ class Machine(InProcessServer):
 
     @property
     def is_finished(self):
-        mark = self / f"{OURS}/bootstrap/mark.json"
+        mark = self / "/state/.early-boot-config-state.json"
         return mark.exists() and "finished" in mark.read_text()
 
     @property
