@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from ebc_apply import duties
 from ebc_core import state
-from ebc_core.runtime import child, log, node, priority, systemd
+from ebc_core.runtime import child, files, log, node, priority, systemd
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.state import instance
 from ebc_core.state.phases import BEFORE_LOGINS, COMMANDS, EARLY, FILES, PHASES
@@ -42,6 +42,8 @@ _USUAL_HOST_KEYS = [f"/etc/ssh/ssh_host_{kind}_key" for kind in ("ed25519", "ecd
 def as_a_unit() -> None:
     """Be ebc-apply.service. It is ready when logins may open, and fails if it never gets there."""
     notifier, boot = systemd.Notifier(), Boot(Choice())
+    with suppress(OSError):  # ebc-boot-end.service waits for this lock, and so for our exit.
+        files.take_lock(node.path(state.APPLY_RUNTIME))
     # `rerun` starts this unit again for the commands, and the gather's unit stays as it is.
     may_ask = not state.exists(state.ASKED)
     with partner.listening() as listener:
