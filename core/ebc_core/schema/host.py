@@ -18,7 +18,7 @@ ModuleName = Annotated[str, matching(r"\w[\w-]*", "a module name: letters, digit
 
 class Network(Open, frozen=True):
     hostname: Hostname | None = None
-    """The name for /etc/hostname."""
+    """The name for /etc/hostname. Of a name over 64 characters, only the first label is used."""
 
     def kernel_hostname(self) -> str | None:
         """Return the name as the kernel can take it: its first label, if the whole is too long."""
@@ -43,7 +43,7 @@ class Module(Open, frozen=True):
 
 class Kernel(Open, frozen=True):
     sysctl: dict[str, str | int | dict[str, Any]] = {}
-    """Kernel parameters by name. Put quotes around a name that holds dots."""
+    """Kernel parameters by name."""
     modules: dict[ModuleName, Module] = {}
     """Kernel modules by name, to load or to bar."""
 

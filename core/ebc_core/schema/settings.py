@@ -16,12 +16,12 @@ class Shared(Open, frozen=True):
     motd: str | None = None
     """The text of /etc/motd."""
     network: Network = Network()
-    """The host name. Links and addresses are under `provision.network`."""
+    """Only the host name. Links and addresses are under `provision.network`."""
     kernel: Kernel = Kernel()
     """Sysctls and kernel modules."""
     platform: Any = None
-    """The platform's facts: name, instance-id, hostname, region, zone, instance-type,
-    private-ipv4, public-ipv4, ipv6, tags, ssh-keys and users. Anything else here is ignored."""
+    """The platform's facts, which its provider sets: name, instance-id, hostname, region, zone,
+    instance-type, private-ipv4, public-ipv4, ipv6, tags, ssh-keys and users."""
 
 
 class Settings(Shared, frozen=True):

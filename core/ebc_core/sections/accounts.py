@@ -36,7 +36,7 @@ KeySource = Annotated[
 
 class Account(Closed, frozen=True):
     password_hash: Field | None = None
-    """The password as /etc/shadow holds it. Make one with `openssl passwd -6`."""
+    """The password's hash, as `openssl passwd -6` prints it. Empty, `*` and `!` are no password."""
     system: bool = False
     """Take the id of a new account from the system range."""
     should_exist: bool = True
@@ -47,7 +47,7 @@ class Group(Account, frozen=True):
     gid: Id | None = None
     """The group's id. The default is the next free one."""
     members: list[Name] = []
-    """Users to add to the group. Other members stay, and an unknown user is a warning."""
+    """Users to add to the group. Other members stay."""
 
 
 class User(Account, frozen=True):
@@ -60,7 +60,7 @@ class User(Account, frozen=True):
     shell: FieldPath | None = None
     """The login shell."""
     primary_group: Name | Id | None = None
-    """The default is a new group with the user's name."""
+    """The user's main group. The default is a new one with the user's name."""
     groups: list[Name | Id] | None = None
     """All of the user's other groups. The user leaves any group that is not listed."""
     extra_groups: list[Name] = []
@@ -68,17 +68,19 @@ class User(Account, frozen=True):
     ssh_authorized_keys: list[Key] = []
     """Public keys that may log in as this user."""
     ssh_import_ids: list[KeySource] = []
-    """Where to download more keys: gh:NAME for GitHub, lp:NAME for Launchpad, or a URL."""
+    """Where to download more keys: `gh:NAME` for GitHub, `lp:NAME` for Launchpad, or a URL. A
+    failure is a warning."""
     sudo: bool | SudoRule | list[SudoRule] | None = None
-    """True allows every command without a password. Or give sudoers rules, without the name."""
+    """True allows every command without a password, and false removes our rules. Or give sudoers
+    rules, without the user's name."""
     lock_password: bool | None = None
     """True keeps the password but refuses it; keys still work. False accepts it again."""
     expire_password: bool = False
-    """The user must choose a new password at the next login. This is asked once for each hash."""
+    """The next login must choose a new password. This is asked once for each hash."""
     expires: Date | None = None
-    """The day on which the account stops working."""
+    """The day on which the account stops working, such as "2031-12-31"."""
     create: bool = True
-    """With false, the entry only changes a user who exists. A missing user is a warning."""
+    """With false, the entry only changes a user who exists."""
     selinux_user: Name | None = None
     """The SELinux user of a new user's logins, such as staff_u."""
     no_create_home: bool = False
@@ -108,14 +110,15 @@ class DefaultUser(User, frozen=True):
     enabled: bool = False
     """Make the default user, and the users that the platform names."""
     name: Name | None = None
-    """The default is the distribution's usual name, such as debian, ubuntu or ec2-user."""
+    """The user's name. The default is the platform's choice, or else the distribution's, such as
+    debian, ec2-user or cloud-user."""
     usual_name: Name | None = None
-    """The image's name for it, from /etc/cloud. `name` and the platform's choice win over it."""
+    """Replaces the distribution's choice of name. It is read from /etc/cloud."""
     usual_groups: list[Name] | None = None
-    """The image's groups for it, from /etc/cloud. It joins these where it would join sudo."""
+    """Replaces the groups that `admin-group` joins. It is read from /etc/cloud."""
     admin_group: bool | None = None
-    """Join the image's group sudo, or else wheel. The default is to, unless `groups` is given or
-    `sudo` allows less than everything."""
+    """Join sudo or wheel, and the distribution's usual groups. It is on unless `groups` is given or
+    `sudo` is not true."""
 
 
 class Keys(Closed, frozen=True):
@@ -124,7 +127,7 @@ class Keys(Closed, frozen=True):
     users: dict[Name, User] = {}
     """Users, by name."""
     default_user: DefaultUser | None = None
-    """The account that gets the platform's SSH keys. It takes any key of `users.NAME`."""
+    """The account that gets the platform's SSH keys."""
 
 
 def check_new(provision: Provision) -> None:

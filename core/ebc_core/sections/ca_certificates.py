@@ -14,7 +14,8 @@ class CaCertificates(Closed, frozen=True):
     trusted: list[str] = []
     """Certificates to trust, as PEM text."""
     remove_defaults: bool = False
-    """Stop trusting the authorities that the distribution ships."""
+    """Stop trusting the distribution's authorities. On Red Hat, an update of their package restores
+    them."""
 
     def __post_init__(self) -> None:
         for text in self.trusted:

@@ -10,9 +10,9 @@ PHASE = None
 
 class CloudConfig(Closed, frozen=True):
     skip_keys: list[str] = []
-    """Unsupported keys of a cloud-config to go on without, such as snap. "*" is all of them."""
+    """Keys to go on without, such as snap. "*" is all of them."""
     unsupported: dict[str, str] = {}
-    """Each unsupported key that a cloud-config holds, with its place. The decoder sets this."""
+    """The unsupported keys that were found. Do not set this yourself."""
 
 
 class Keys(Closed, frozen=True):

@@ -65,8 +65,8 @@ def _check_command(key: str, command: list[str] | None) -> None:
 
 class Bootstrap(Closed, frozen=True):
     init: Literal["auto", "operator", "never"] = "auto"
-    """Who starts the cluster: with auto the servers elect one, with operator it waits to be
-    told."""
+    """Who starts the cluster. With auto the servers elect one, with operator it waits to be told,
+    and with never this server only joins."""
     listen: Listen | None = None
     """ADDRESS:PORT on which to wait for the operator. The default is [::]:9000."""
     config: Annotated[str, Meta(min_length=1, description="the text of a file")] | None = None
@@ -78,8 +78,8 @@ class Bootstrap(Closed, frozen=True):
     join_command: Command | None = None
     """The program and arguments that join this node to the cluster."""
     cleanup_command: Command | None = None
-    """Runs between the tries of a join, and before a wipe. With kubeadm, the default is its
-    reset."""
+    """Runs between the tries of a join, before a wipe, and in `leave`. With kubeadm, the default is
+    its reset."""
     join_token_ttl: Seconds | None = None
     """Seconds that {join-token} works for. Each server renews it just before it joins."""
     on_failure: Literal["wipe-and-reboot", "stay"] | None = None
@@ -140,15 +140,15 @@ class Snapshots(Closed, frozen=True):
 
 class Cluster(Closed, frozen=True):
     role: Literal["server", "worker"] = "server"
-    """A worker has no token, datastore or CA."""
+    """The kind of node. A worker has no token, datastore or CA."""
     token: str | Resource | None = None
-    """The secret that the servers share, of 16 characters or more, or its source. See
-    `ebc-cluster token`."""
+    """The secret that the servers share, of 16 characters or more. `ebc-cluster token` makes
+    one."""
     token_file: AbsolutePath | None = None
     """A file that holds the token, in place of `token`."""
     datastore: Datastore | Resource | None = None
-    """The URL of the SQLite, PostgreSQL, MySQL or etcd store, or a source that holds it. The
-    default is SQLite on this node."""
+    """The URL of the SQLite, PostgreSQL, MySQL or etcd store. The default is SQLite on this
+    node."""
     datastore_cafile: AbsolutePath | None = None
     """A PEM file with the CA of the datastore's server."""
     datastore_certfile: AbsolutePath | None = None

@@ -33,19 +33,19 @@ class Command(Closed, frozen=True):
     """A program, a script, or packages. Commands run as root, in the order of their names."""
 
     run: list[Argument] | None = None
-    """A program and its arguments; no shell."""
+    """A program and its arguments. No shell reads them."""
     script: str | Resource | None = None
-    """A script, as text or at a URL. Without a #! line, /bin/sh runs it."""
+    """A script. Without a `#!` line, /bin/sh runs it."""
     arguments: list[Argument] = []
     """Arguments for the script."""
     install: list[Package] | None = None
-    """Packages to install at this point. Of NAME|OTHER, the first that can be installed counts."""
+    """Packages to install at this point. Of `NAME|OTHER`, the first that is available counts."""
     unless: Argument = ""
     """Do nothing if this program, by name or path, is installed."""
     when: Literal["early", "commands"] = "commands"
-    """early: before disks and files. commands: after packages, with the network online."""
+    """The phase in which it runs."""
     before: Literal["repositories", "packages", "deferred-files", "script-folders"] | None = None
-    """Run it ahead of this step of the commands phase, and not after all of them."""
+    """Run it ahead of this step of the commands phase."""
     every_boot: bool = False
     """Run it at every boot, not only once."""
     on_failure: OnFailure = "stop"
@@ -74,7 +74,8 @@ class Power(Closed, frozen=True):
     message: Argument = ""
     """What users who are logged in are told."""
     condition: bool | Argument | list[Argument] = True
-    """false, or a shell line or a program with arguments that must exit with 0."""
+    """A shell line, or a program with arguments, that must succeed. Otherwise the action is called
+    off for good."""
 
     def __post_init__(self) -> None:
         if self.condition == []:
@@ -83,11 +84,12 @@ class Power(Closed, frozen=True):
 
 class Keys(Closed, frozen=True):
     commands: dict[CommandName, Command] = {}
-    """Programs and scripts, run in the order of their names."""
+    """Commands, run in the order of their names. Each has one of `run`, `script` and `install`."""
     power: Power | None = None
-    """A reboot or a shutdown after the last command."""
+    """A reboot or a shutdown, once, after the last command."""
     script_folders: bool = False
-    """Run the scripts in /var/lib/cloud/scripts/per-once, per-boot and per-instance."""
+    """Run the executables in /var/lib/cloud/scripts/per-once, per-boot and per-instance, unless
+    cloud-init is enabled."""
 
 
 def sources(provision: Provision) -> Iterator[tuple[KeyPath, str | Resource | None]]:

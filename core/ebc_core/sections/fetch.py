@@ -23,7 +23,8 @@ class Resource(Closed, frozen=True):
     """Content at an http, https, s3, gs or data URL, or in a store of secrets."""
 
     source: str
-    """The URL of the content. It may hold facts, such as {platform.instance-id}."""
+    """An http, https, s3, gs or data URL, or a secret in a store. It may hold facts, such as
+    {platform.instance-id}."""
     hash: str | None = None
     """sha256-HEX or sha512-HEX, of the decompressed bytes."""
     compression: Literal["gzip", ""] = ""
@@ -42,13 +43,15 @@ class Fetch(Closed, frozen=True):
     """How downloads are made. A timeout of 0 is none."""
 
     http_proxy: str = ""
-    """The URL of the proxy for http downloads."""
+    """The proxy's URL. Without either proxy, the variables `http_proxy`, `https_proxy` and
+    `no_proxy` apply."""
     https_proxy: str = ""
-    """The URL of the proxy for https downloads."""
+    """Another proxy, for https downloads."""
     no_proxy: list[str] = []
-    """Hosts, domains and address ranges to reach without a proxy."""
+    """Addresses, CIDRs and domains to reach without a proxy. A leading dot means only
+    subdomains."""
     ca_certificates: list[str | Resource] = []
-    """More CAs to trust for downloads, as PEM text or a source."""
+    """More CAs, in PEM, to trust for downloads alone."""
     response_timeout: Seconds = 10
     """Seconds to wait for a reply's headers. 0 is no limit."""
     total_timeout: Seconds = 0

@@ -37,16 +37,18 @@ _DECIMAL = {*range(512, 778), 1777, 2755, 2770, 2775}
 
 class Owned(Closed, frozen=True):
     user: Name | Id | None = None
-    """The owner, by name or id. The default is root."""
+    """The owner, by name or id. For something new, the default is root."""
     group: Name | Id | None = None
-    """The group, by name or id. The default is root."""
+    """The group, in the same way."""
     overwrite: bool | None = None
-    """True erases even a directory that is at the path. False refuses to replace what differs."""
+    """True erases even a directory that is at the path, with its contents. False refuses to replace
+    what differs."""
 
 
 class WithMode(Owned, frozen=True):
     mode: Mode | None = None
-    """The permissions in octal, such as 0o644 or "0644"."""
+    """The permissions, such as 0o640 or "0640". The default is 0644 for a new file and 0755 for a
+    new directory."""
 
     def __post_init__(self) -> None:
         if self.mode in _DECIMAL:
@@ -60,24 +62,28 @@ class Download(Resource, frozen=True):
     """A source, which may also be file:///PATH, and what to write if it cannot be read."""
 
     fallback: str | Resource | None = None
-    """The text, or a source with a data URL, to use if the download fails."""
+    """The text, or a data URL's source, to write if the download fails or stalls for 30 s."""
 
 
 class File(WithMode, frozen=True):
     """Without contents, a file that exists is kept."""
 
     contents: str | Download | None = None
-    """The text, or `{ source = "URL" }`. Without it, a file that exists is kept."""
+    """The file's content. Without it, a file that exists is kept. Here a source may also be
+    `file:///PATH`."""
     append: list[str | Download] = []
-    """Texts or sources to add at the end. A later run replaces what it added before."""
+    """Content to add at the end. A later run replaces what it added before."""
     defer: bool | Literal["for-owner"] = False
-    """Write it after the packages. With for-owner, only if the image lacks its user or group."""
+    """Write it after the packages. With for-owner, only if its user or group is missing until
+    then."""
     owns_parents: bool = False
-    """The directories that have to be made for the file get its user and group."""
+    """New parent directories get the file's user and group."""
     follows_link: bool | Literal["auto"] = False
-    """A symbolic link at the path stands for its target. With auto, not one in /run or /usr."""
+    """Write through a symbolic link at the path. With auto, not if it leads into a system folder
+    such as /run or /usr."""
     template: bool = False
-    """Replace each {platform.NAME} in the text of `contents` and `append` with that fact."""
+    """Replace each {platform.NAME} in the text with that fact, unescaped. A missing fact is an
+    error."""
     should_exist: bool = True
     """With false, the file, link or empty directory at this path is removed."""
     restarts: list[UnitName] = []
@@ -88,7 +94,7 @@ class Directory(WithMode, frozen=True):
     """With `parents`, the parents that have to be made get the same mode and owner."""
 
     parents: bool = False
-    """The directories that have to be made above it get the same mode and owner."""
+    """New parent directories get the same mode and owner."""
 
 
 class Link(Owned, frozen=True, kw_only=True):

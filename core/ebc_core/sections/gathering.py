@@ -8,9 +8,9 @@ SETS = ("required-providers",)
 
 class Keys(Closed, frozen=True):
     safe_mode: bool = False
-    """After a failed first boot, still give a way in. Only the image's own layers can set this."""
+    """After a failed first boot, still give a way in. Only the image can set this."""
     follow_instance: bool = False
-    """Ask at each boot whether this is a new instance. Only the image's own layers can set this."""
+    """Ask at each boot whether this is a new instance. Only the image can set this."""
     skip_application_data: bool = False
     """Pass over user data that is meant for an application. Only a drop-in can set this."""
     expect_source: bool = False

@@ -9,7 +9,8 @@ PHASE = "disks"
 
 class Keys(Closed, frozen=True):
     grow_root: bool | Literal["partition", "filesystem"] = False
-    """Grow the root's partition and file system, or only one of them, into the free space."""
+    """Grow the root's partition and file system, or only one of them. The file
+    /etc/growroot-disabled turns this off."""
     scratch_mount: AbsolutePath | bool = False
     """Where the platform's scratch disk is mounted, if nothing else uses it. True is /mnt."""
     platform_swap: bool = False

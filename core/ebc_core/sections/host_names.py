@@ -25,7 +25,7 @@ class Hosts(Closed, frozen=True):
     entries: dict[str, list[Host]] = {}
     """The names of each IP address."""
     own_name: bool = False
-    """Add a line that resolves the host's own names to a loopback address."""
+    """Resolve the host's own names to 127.0.1.1."""
     replace: bool = False
     """Drop the image's lines, and start from the usual ones for localhost."""
 
@@ -41,7 +41,7 @@ class Hosts(Closed, frozen=True):
 
 class Keys(Closed, frozen=True):
     platform_hostname: bool = False
-    """Take the host name from the platform, when no layer sets one."""
+    """Take the host name from the platform, when no layer sets one or writes /etc/hostname."""
     hostname: HostNames | None = None
     """The short and the full host name. `settings.network.hostname` wins over them."""
     hosts: Hosts | None = None

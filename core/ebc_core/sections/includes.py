@@ -7,4 +7,4 @@ PHASE = None
 
 class Keys(Closed, frozen=True):
     awaited_includes: dict[AbsolutePath, bool] = {}
-    """Included files that a boothook is to write, before a second gather. The decoder sets this."""
+    """Included files that a boothook has yet to write. Do not set this yourself."""

@@ -396,7 +396,7 @@ class NetworkConfig(Closed, frozen=True):
     bridges: dict[InterfaceName, Bridge] = {}
     """Bridges, by name."""
     wifis: dict[DeviceId, Raw] = {}
-    """Wi-Fi links. They need NetworkManager or netplan."""
+    """Wi-Fi links, each with `access-points`. They need NetworkManager or netplan."""
     modems: dict[DeviceId, Raw] = {}
     """Mobile broadband. Needs netplan."""
     tunnels: dict[InterfaceName, Raw] = {}

@@ -31,4 +31,4 @@ class Ntp(Closed, frozen=True):
 
 class Keys(Closed, frozen=True):
     ntp: Ntp | None = None
-    """Where the clock gets its time."""
+    """Where the clock gets its time. A missing client is installed."""

@@ -42,9 +42,9 @@ class Signed(Closed, frozen=True, kw_only=True):
     """The key that signs a repository of apt."""
 
     key: str | Resource | None = None
-    """The signing key, as text or at a URL."""
+    """The signing key, as armoured text."""
     key_id: KeyId | None = None
-    """The fingerprint of a key to get from the keyserver, if no key."""
+    """In place of `key`, the fingerprint of a key to get from the keyserver."""
     keyserver: Line = "keyserver.ubuntu.com"
     """A host name, an hkp, hkps, http or https URL, or the URL of the key itself."""
 
@@ -74,9 +74,10 @@ class AptSource(Signed, frozen=True):
     """A file in /etc/apt/sources.list.d, a signing key, or both."""
 
     source: str | None = None
-    """Lines of sources.list, deb822 or ppa:OWNER/NAME. $RELEASE, $MIRROR, $KEY_FILE."""
+    """Lines of sources.list, a deb822 stanza, or `ppa:OWNER/NAME`. `$RELEASE`, `$MIRROR` (or
+    `$PRIMARY`), `$SECURITY` and `$KEY_FILE` are filled in."""
     filename: RepositoryName | None = None
-    """The file's name, if not the entry's. Entries may share one."""
+    """The file in /etc/apt/sources.list.d, if not the entry's name. Entries may share one."""
     append: bool = False
     """Keep what the file holds already, and add the source after it."""
 
@@ -101,19 +102,20 @@ class Apt(Closed, frozen=True):
     sources: dict[RepositoryName, AptSource] = {}
     """Repositories, by name."""
     conf: str = ""
-    """Text for a file in /etc/apt/apt.conf.d."""
+    """Text for /etc/apt/apt.conf.d/94early-boot-config."""
     http_proxy: Url | None = None
     """The proxy for http repositories."""
     https_proxy: Url | None = None
     """The proxy for https repositories."""
     mirror: Url | list[Mirror] | None = None
-    """Replaces the distribution's archive. Of a list, the first that suits the machine does."""
+    """A URL that replaces the distribution's archive. Of a list, the first that suits the
+    architecture does."""
     security_mirror: Url | list[Mirror] | None = None
     """Replaces its security archive, in the same way."""
     sources_list: str = ""
     """Takes the place of the image's own sources. It is written like a source."""
     disable_suites: list[Line] = []
-    """Suites to turn off in the image's own sources, such as $RELEASE-backports."""
+    """Suites to turn off in the image's own sources, such as `$RELEASE-backports`."""
 
     def signed(self) -> Iterator[tuple[KeyPath, Signed]]:
         """Yield each entry that may have a key, with its path under `provision`."""
@@ -128,7 +130,7 @@ class Dnf(Closed, frozen=True):
     """What applies only where dnf or yum is the package manager."""
 
     repos: dict[RepositoryName, dict[OptionName, Line | int | bool | list[Line]]] = {}
-    """Repositories by id, each with dnf's own options, for /etc/yum.repos.d/ID.repo."""
+    """dnf's own options by repository, for /etc/yum.repos.d/ID.repo."""
 
 
 class Packages(Closed, frozen=True):

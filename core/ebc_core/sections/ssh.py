@@ -30,10 +30,10 @@ class Ssh(Closed, frozen=True):
     """Whether sshd accepts passwords. With if-asked it does not, unless a file in the settings or
     the image's AuthenticationMethods asks for them. The default is the image's choice."""
     root_keys: Literal["allow", "refuse"] | None = None
-    """Give root the keys of the platform and of `default-user`. With refuse, they only print
-    which user to log in as."""
+    """Give root the keys of the platform and of `default-user`. With refuse, they only print which
+    user to log in as."""
     host_keys: dict[KeyType, HostKey] = {}
-    """The server's own keys, by type."""
+    """The server's own keys, by type: ed25519, ecdsa or rsa."""
     host_key_types: list[KeyType] | None = None
     """The types to generate when missing. The default is all three, or none with `host-keys`."""
     delete_host_keys: bool = False

@@ -40,9 +40,9 @@ class Keys(Closed, frozen=True):
     disks: dict[AbsolutePath, Disk] = {}
     """Partition tables, by device."""
     raid: dict[VolumeName, Raid] = {}
-    """Software RAID arrays, by name."""
+    """Software RAID arrays, at /dev/md/NAME."""
     luks: dict[VolumeName, Luks] = {}
-    """Encrypted volumes, by name."""
+    """LUKS2 volumes, opened as /dev/mapper/NAME."""
     filesystems: dict[AbsolutePath, Filesystem] = {}
     """File systems and swap areas, by device. DISK-partN names a partition of any disk."""
     mounts: dict[AbsolutePath, Mount] = {}

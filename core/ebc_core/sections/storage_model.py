@@ -47,9 +47,10 @@ class Partition(Closed, frozen=True):
     label: Line | None = None
     """The GPT label, if that is not the entry's name. With "" it gets none."""
     size: Extent | None = None
-    """A size of "0" takes all the free space. Without one, a partition keeps its own size."""
+    """Its size, such as "10G", "25%" or "2048s". Without one, a new partition takes the largest
+    free area."""
     start: Extent | None = None
-    """Where it begins. The default is the start of the largest free area."""
+    """Where it begins, in the same units. The default is the start of the largest free area."""
     type_guid: Guid | None = None
     """The GPT type. The default is Linux data."""
     mbr_type: Annotated[str, matching("[0-9A-Fa-f]{1,2}", 'hex, such as "82"')] | None = None
@@ -70,7 +71,7 @@ class Disk(Closed, frozen=True):
     table: Literal["gpt", "mbr"] = "gpt"
     """The kind of table."""
     partitions: dict[Line, Partition] = {}
-    """The partitions, by name."""
+    """The partitions, by label or number. Others are left alone, and none is ever shrunk."""
     wipe_table: bool | Literal["if-different"] = False
     """Erase the table first, once. "if-different" spares one that matches, and otherwise also
     erases what the new partitions hold."""
@@ -121,11 +122,11 @@ class Luks(Closed, frozen=True, kw_only=True):
     device: AbsolutePath
     """The device to encrypt."""
     key_file: AbsolutePath | Resource | None = None
-    """The key: a file on the node, or { source = "URL" }. The default is a random key."""
+    """The key, as a path on the node or a source. The default is a random key."""
     tpm2: bool = False
     """Unlock with the TPM, and store no key in /etc/luks."""
     tpm2_pcrs: list[Annotated[int, Meta(ge=0, le=23, description="a PCR from 0 to 23")]] = []
-    """The PCRs that must be unchanged for the TPM to unlock it. The default is none."""
+    """The PCRs that must be unchanged for the TPM to unlock it."""
     label: Line | None = None
     """The volume's label."""
     uuid: Guid | None = None
@@ -150,7 +151,7 @@ class Filesystem(Closed, frozen=True, kw_only=True):
     """A file system or swap area. One that matches is kept, with its files."""
 
     format: Format
-    """With "none", the device must be blank, or is made so by wipe-filesystem."""
+    """The type to make. With "none", the device must be blank."""
     mount: AbsolutePath | bool | None = None
     """Where it is mounted, now and at every boot. Swap is turned on unless this is false."""
     mount_options: list[MountOption] = []
@@ -171,8 +172,7 @@ class Filesystem(Closed, frozen=True, kw_only=True):
     optional: bool = False
     """If the machine lacks this device, warn and go on."""
     scratch: bool = False
-    """The platform may hand this disk back blank, and a later boot then makes it again. The
-    scratch disks of Azure and GCE, and EC2's NVMe ones, are known without this."""
+    """The platform may hand this disk back blank, and a later boot then makes it again."""
 
     def __post_init__(self) -> None:
         longest = _LONGEST_LABEL.get(self.format, 16)
@@ -207,7 +207,7 @@ class Swap(Closed, frozen=True):
     """A swap file, or a device that holds swap already."""
 
     size: Size | None = None
-    """The size of the file to make, if there is none."""
+    """The size of the file to make, such as "2G"."""
     size_of_memory: bool = False
     """Make the file as large as the memory, but no larger than `size` (8G if that is not given)
     or a quarter of the free space."""

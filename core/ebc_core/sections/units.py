@@ -23,7 +23,8 @@ DropinName = Annotated[str, matching(r"[^/\x00-\x1f]{1,200}\.conf", "a file name
 
 class Unit(Closed, frozen=True):
     enabled: bool | None = None
-    """True enables the unit, and false disables it. Disabling does not stop it."""
+    """True enables and starts the unit. False disables it, and stops it unless another unit wants
+    it."""
     mask: bool | None = None
     """True keeps the unit from starting at all, and false undoes that."""
     contents: str | None = None
