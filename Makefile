@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-SOURCE := $(wildcard */ebc_*) $(wildcard providers/bin/* orchestrator/bin/* packaging/*.py)
+SOURCE := $(wildcard */ebc_*) $(wildcard providers/bin/* orchestrator/bin/mount-discs packaging/*.py)
 RPM_DIR ?= build/rpm
 DEB_DIR ?= build/deb
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal --durations 15

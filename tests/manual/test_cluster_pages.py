@@ -1,0 +1,21 @@
+"""The cluster's examples work as written."""
+
+import pytest
+
+from support.manual import blocks
+
+
+@pytest.mark.parametrize(
+    "page, printed",
+    [
+        ("certificates.md", "green"),
+        ("bootstrap.md", "wiped"),
+    ],
+)
+@pytest.mark.slow
+def test_the_walk_throughs(node, tmp_path, page, printed):
+    """Only blocks that name a root. The others need a cloud, or a machine to spare."""
+    (script,) = [text for text in blocks(f"docs/{page}", "sh") if "--root" in text]
+    (tmp_path / "user-data.toml").write_text(blocks(f"docs/{page}", "toml")[0])
+    done = node.run("sh", "-ec", script, cwd=tmp_path)
+    assert printed in done.stdout + done.stderr
