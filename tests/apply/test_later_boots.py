@@ -42,7 +42,7 @@ def test_an_ordinary_reboot_reads_no_user_data_and_writes_nothing(node):
     machine.run()
     machine.seed("one", "bob", BROKEN, {1: 8})
     before = files_of(node)
-    assert machine.run().stdout == ""
+    assert machine.run().stdout == "early-boot-config: verdict: ok\n"
     assert files_of(node) == before
 
 

@@ -217,7 +217,7 @@ def test_an_applications_data_is_passed_over_under_cloud(node, capfd, data):
         b"users: [ops]\nruncmd: [ls]",
         b"# cloud-config\nrole: x",
         b"# set up\n#!/bin/sh\nls",
-        b"variant: fcos\nversion: 1.5.0",
+        b"variant: fcos\nversion: 9.9.0",
         b"<!DOCTYPE html><title>502</title>",
         "[settings]\nmotd = 'x'".encode("utf-16"),
         base64.b64encode(b"#cloud-config\nhostname: a"),

@@ -30,7 +30,8 @@ def tree(session: Session, top: str) -> Table:
         for name in (each for each in names if each.strip("/") not in ("", _CREDENTIALS)):
             number, is_key, key_name = name.partition("=")
             if name.endswith("/"):
-                table[name.rstrip("/")] = inner = {}
+                inner: Table = {}
+                table[name.rstrip("/")] = inner
                 pending.append((folder + name, inner, depth + 1))
             elif is_key and number.isdigit():
                 table[key_name] = _value(_text(session, f"{folder}{number}/openssh-key"))
