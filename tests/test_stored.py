@@ -49,7 +49,8 @@ def test_the_cluster_records(old):
     after = old.report("status")
     assert (after["ca_hash"], after["cluster"]) == (CA_HASH, "3798d1263600e0a68e9bb17ce4b7419d")
     assert old.do("token", "--join").stdout.strip() == "vaow6n.almy3cznnt7xzwmm"
-    assert "the next new server inits" in old.do("forget").stderr
+    assert "still has the servers cp" in old.do("forget", code=1).stderr
+    assert "a new server inits" in old.do("forget", "--force").stderr
 
 
 def test_the_state_mark_alone(old):

@@ -190,6 +190,9 @@ def test_a_cluster_that_we_did_not_start_keeps_its_cas_until_pull(new_server):
     before = server.everything()
     assert "another cluster's CAs" in server.reconcile(code=1)
     assert server.everything() == before
-    assert "/etc/kubernetes/kubelet.conf" in server.report("status")["note"]
+    status = server.report("status", code=1)
+    assert "/etc/kubernetes/kubelet.conf" in status["note"]
+    assert "another cluster's CAs" in status["problems"][0]
     server.reconcile("--pull")
     assert server.shared() == stranger.shared()
+    assert server.report("status")["problems"] == []
