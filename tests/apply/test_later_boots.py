@@ -35,7 +35,7 @@ def files_of(node):
     return {path: path.stat().st_mtime_ns for path in paths if "/run/" not in str(path)}
 
 
-def test_an_ordinary_reboot_reads_no_user_data_and_writes_nothing(node):
+def test_an_ordinary_reboot_reads_no_user_data_and_writes_only_how_it_went(node):
     machine = Machine(node)
     machine.seed("one", "alice", addresses={1: 7})
     node.write(f"{SEED}/user-data", f"#cloud-config\nssh_authorized_keys: [{key('alice')}]\n")
@@ -43,7 +43,8 @@ def test_an_ordinary_reboot_reads_no_user_data_and_writes_nothing(node):
     machine.seed("one", "bob", BROKEN, {1: 8})
     before = files_of(node)
     assert machine.run().stdout == "early-boot-config: verdict: ok\n"
-    assert files_of(node) == before
+    written = {path.name for path, _ in files_of(node).items() ^ before.items()}
+    assert written == {"status.json", "result.json", "boot-finished", "last-apply-disks.json"}
 
 
 @pytest.mark.parametrize("hardware", [{}, {"uuid": 2}, {"uuid": 2, "links": [2]}])
