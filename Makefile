@@ -50,6 +50,7 @@ lint: $(VENV)/.dev
 format: $(VENV)/.dev
 	$(BIN)/python packaging/section_index.py
 	$(BIN)/python packaging/stored_files_page.py
+	$(BIN)/python packaging/settings_page.py
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 

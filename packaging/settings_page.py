@@ -4,7 +4,9 @@ A key's sentence is the docstring under its field.
 """
 
 import json
+import re
 import sys
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,10 +21,9 @@ _INTRODUCTION = """# Settings
 
 {contents}
 
-All keys are under `settings`. Each has its type, and its default if it has one. A boolean is false
-by default, unless it is marked unset. A set is a list that [later layers](user-data.md) can add to.
-An unknown key under `provision` or `cluster` is an error.
-`early-boot-config schema` prints the JSON Schema.
+All keys are under `settings`. A key takes text, unless another type is named. A boolean is false by
+default, unless it is marked unset. A set is a list that [later layers](user-data.md) can add to. An
+unknown key under `provision` or `cluster` is an error.
 """
 
 # The sections that each part of the page describes. The keys outside `provision` go to the first.
@@ -44,10 +45,15 @@ _ENTRY_NAMES = {
 _TYPES = {"string": "text", "object": "table"}
 _SOURCE, _LINKS = "Resource", ("Ethernet", "Bond", "Vlan", "Bridge")
 _NEEDS_NETPLAN = " Needs netplan."
+_INTERNAL = " Do not set this yourself."
+# A table's sentence that says no more than its heading, such as "Groups, by name."
+_LIKE_THE_HEADING = re.compile(r"[\w ]{1,24}, by (?:name|absolute path|device)\.")
+_WIDTH = 120
 _ABOUT_LINKS = """### A link's keys
 
-These mean what [netplan's reference](https://netplan.readthedocs.io/en/stable/netplan-yaml/) says,
-and `early-boot-config schema` describes each. Those in italics need netplan in the image.
+[netplan's reference](https://netplan.readthedocs.io/en/stable/netplan-yaml/) and
+`early-boot-config schema` describe these, and the keys inside them. Those in italics need netplan
+in the image.
 """
 
 
@@ -87,22 +93,30 @@ def _forms(declared: Table) -> list[str]:
             has_sources = "[source](#sources)" in _forms(option.get("items", {}))
             forms.append("set" if is_set else "list of texts or sources" if has_sources else "list")
         else:
-            kind = option.get("type", "object")
+            kind: str = option.get("type", "object")
             forms.append(_TYPES.get(kind, kind))
     return list(dict.fromkeys(forms))
 
 
 def _type_and_default(declared: Table, is_required: bool) -> str:
+    """Return the brackets after a key's name. Plain text with no default needs none."""
     *others, last = forms = _forms(declared)
-    words = f"{', '.join(others)} or {last}" if others else last
+    notes = [f"{', '.join(others)} or {last}"] if others else [last] * (last != "text")
     default = declared.get("default")
     if is_required:
-        return f"{words}; required"
-    if default is None:
-        return f"{words}; unset" if "boolean" in forms else words
-    if default is False or default in ("", []) or isinstance(default, dict):
-        return words
-    return f"{words}; default `{default if isinstance(default, str) else json.dumps(default)}`"
+        notes.append("required")
+    elif default is None:
+        notes += ["unset"] * ("boolean" in forms)
+    elif default is not False and default not in ("", []) and not isinstance(default, dict):
+        notes.append(f"default `{default if isinstance(default, str) else json.dumps(default)}`")
+    return f" ({'; '.join(notes)})" if notes else ""
+
+
+def _wrapped(line: str) -> str:
+    indent = "  " * line.startswith("- ")
+    return textwrap.fill(
+        line, _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def _names(keys: list[str]) -> str:
@@ -121,9 +135,9 @@ class _Writer:
         lines, inside = [], ""
         shared: dict[str, list[str]] = {}
         for key, declared in self.structs[struct]["properties"].items():
-            if only is not None and key not in only:
-                continue
             name, sentence = f"{path}.{key}".lstrip("."), declared["description"]
+            if (only is not None and key not in only) or sentence.endswith(_INTERNAL):
+                continue
             place = "a source" if struct == _SOURCE else f"`{path}`"
             first = self.described_in.setdefault(json.dumps([key, declared]), place)
             if first != place:
@@ -135,7 +149,7 @@ class _Writer:
                 inside += self.table(*tables[0], sentence)
                 continue
             kind = _type_and_default(declared, is_required)
-            lines.append(f"- `{key if only is None else name}` ({kind}): {sentence}\n")
+            lines.append(f"- `{key if only is None else name}`{kind}: {sentence}\n")
             inside += "".join(self.table(*each) for each in tables)
         for first, keys in shared.items():
             names = "The other keys" if len(keys) > 6 else _names(keys)
@@ -145,10 +159,10 @@ class _Writer:
     def table(self, path: str, struct: str, sentence: str = "") -> str:
         """Return a table's heading and keys, and the tables inside it."""
         if (first := self.described_in.setdefault(struct, path)) != path:
-            return f"\n### `{path}`\n\n{sentence} Its keys are those of `{first}`.\n" * bool(
-                sentence
-            )
+            pointer = f"\n### `{path}`\n\n{sentence} Its keys are those of `{first}`.\n"
+            return pointer if sentence else ""
         own, inside = self.keys(path, struct)
+        sentence = "" if _LIKE_THE_HEADING.fullmatch(sentence) else sentence
         paragraphs = "".join(f"\n{each}\n" for each in (sentence, own.rstrip()) if each)
         return f"\n### `{path}`\n{paragraphs}{inside}"
 
@@ -159,14 +173,6 @@ class _Writer:
         rows = {"Every link": common}
         for kind, keys in kinds.items():
             rows[kind] = {key: declared for key, declared in keys.items() if key not in common}
-        listed = set()
-        for title, keys in list(rows.items()):
-            for key, declared in keys.items():
-                for _, struct in _inner_structs(key, declared):
-                    if struct not in listed:
-                        owner = f" of {title}" if key == "parameters" else ""
-                        rows[f"`{key}`{owner}"] = self.structs[struct]["properties"]
-                        listed.add(struct)
         lines = []
         for title, keys in rows.items():
             names = (
@@ -179,7 +185,8 @@ class _Writer:
 
 def text() -> str:
     structs = json_schema()["$defs"]
-    writer, parts = _Writer(structs), {}
+    writer = _Writer(structs)
+    parts: dict[str, str] = {}
     if unplaced := set(index.PHASE_OF) - set(" ".join(_TOPICS.values()).split()):
         sys.exit(f"add {', '.join(sorted(unplaced))} to _TOPICS in {__file__}")
     sources, _ = writer.keys("", _SOURCE)
@@ -194,9 +201,10 @@ def text() -> str:
     parts["Network"] += writer.links()
     parts["Sources"] = f'\nA source is a table, such as `{{ source = "URL" }}`.\n\n{sources}'
     parts["The cluster"] = writer.table("cluster", "Cluster", top["cluster"]["description"])
-    contents = ", ".join(f"[{title}](#{title.lower().replace(' ', '-')})" for title in parts)
+    contents = ",\n".join(f"[{title}](#{title.lower().replace(' ', '-')})" for title in parts)
     body = "".join(f"\n## {title}\n{part}" for title, part in parts.items())
-    return _INTRODUCTION.format(contents=contents) + body
+    page = _INTRODUCTION.format(contents=contents) + body
+    return "".join(f"{_wrapped(line)}\n" for line in page.splitlines())
 
 
 if __name__ == "__main__":

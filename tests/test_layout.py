@@ -13,7 +13,6 @@ from support.credentials import KEY
 from support.node import OK, REPOSITORY, USER_DATA
 
 METAL = ("--variant", "metal")
-PAGE = REPOSITORY / "docs/stored-files.md"
 
 
 def modules_that_match(pattern):
@@ -33,9 +32,10 @@ def test_the_index_is_current():
     assert generator["INDEX"].read_text() == generator["text"](), "run `make format`"
 
 
-def test_the_page_of_stored_files_is_current():
-    generator = runpy.run_path(str(REPOSITORY / "packaging/stored_files_page.py"))
-    assert PAGE.read_text() == generator["text"](), "run `make format`"
+@pytest.mark.parametrize("script", ["stored_files_page.py", "settings_page.py"])
+def test_a_generated_page_is_current(script):
+    generator = runpy.run_path(str(REPOSITORY / "packaging" / script))
+    assert generator["PAGE"].read_text() == generator["text"](), "run `make format`"
 
 
 def test_every_stored_file_is_in_the_table_and_lives_as_long_as_it_says(node):

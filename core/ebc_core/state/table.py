@@ -1,4 +1,4 @@
-"""The table of stored files. `reset`, `seal` and docs/stored-files.md follow from it."""
+"""The table of stored files. `reset`, `seal` and docs/reference/stored-files.md follow from it."""
 
 DIRECTORY = "/var/lib/early-boot-config"
 _RUN = "/run/early-boot-config"
