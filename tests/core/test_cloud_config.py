@@ -250,5 +250,6 @@ def test_phone_home_posts_the_facts(node, serve):
 
 
 def test_the_manual_names_every_key():
-    words = set(re.findall(r"`([\w-]+)`", (REPOSITORY / "docs/cloud-init.md").read_text()))
+    page = (REPOSITORY / "docs/reference/cloud-init.md").read_text()
+    words = set(re.findall(r"`([\w-]+)`", page))
     assert not keys.KNOWN - words

@@ -64,7 +64,7 @@ def test_strict_fails_on_a_warning_even_if_it_is_not_shown(node):
 
 
 def test_the_manual_shows_what_convert_prints(node):
-    page = (REPOSITORY / "docs/cloud-init.md").read_text()
+    page = (REPOSITORY / "docs/reference/cloud-init.md").read_text()
     given, printed = (re.search(f"(?s)```{kind}\n(.*?)```", page)[1] for kind in ("yaml", "toml"))
     done = node.ebc("convert", "-", stdin=given)
     assert (done.stdout, done.stderr) == (printed, "")

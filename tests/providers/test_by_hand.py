@@ -27,7 +27,7 @@ def test_the_listed_path_runs_and_traces_each_request(node, serve):
 
 
 def test_the_manuals_two_providers_give_a_template_its_facts(node):
-    page = (REPOSITORY / "docs/providers.md").read_text()
+    page = (REPOSITORY / "docs/reference/providers.md").read_text()
     for script in re.findall(r"(?ms)^```sh\n(.*?)^```", page)[1:3]:
         node.write(script.splitlines()[1].removeprefix("# "), script, 0o755)
     node.write("/run/site/user-data", TEMPLATE)
