@@ -66,7 +66,8 @@ def _faults(path: KeyPath, value: Any, settings: Table) -> Iterator[str]:
             yield from _of_cluster_secret(value, settings)
     if isinstance(value, str) and not is_template:
         is_source = source_facts.is_source(str(path[-1]), value) or is_secret(value)
-        yield from _of_placeholders(value, has_facts=is_source)
+        is_report_url = path == ("provision", "report", "url")
+        yield from _of_placeholders(value, has_facts=is_source or is_report_url)
 
 
 def _of_cluster_secret(source: str, settings: Table) -> Iterator[str]:

@@ -63,5 +63,12 @@ def test_what_only_looks_like_one_passes_and_no_script_is_run(node):
     assert not (node / "ran").exists()
 
 
+def test_a_reports_url_takes_facts_and_its_headers_do_not(node):
+    report = {"url": "https://example.com/{platform.instance-id}"}
+    node.ebc("check", "--strict", "-", stdin=provision(report=report))
+    text = provision(report=report | {"headers": {"X-Zone": "{platform.zone}"}})
+    assert "keeps {platform.zone}" in node.ebc("check", "-", stdin=text).stderr
+
+
 def test_plan_warns_too(node):
     assert "[Servce]" in node.ebc("--variant=metal", "plan", "-", stdin=unit("[Servce]")).stderr
