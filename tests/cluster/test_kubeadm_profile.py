@@ -81,6 +81,17 @@ def test_a_command_runs_under_the_lock_and_its_failure_stops_the_roll(new_server
     b.do("restart")
 
 
+def test_a_mistyped_command_is_not_run_and_does_not_stop_the_roll(new_server, tmp_path):
+    a, b = (new_server(node_name=name, restart_command=["true"]) for name in "ab")
+    for server in (a, b):
+        server.reconcile()
+    for words in (("touch", tmp_path / "ran"), ("touch", "--", tmp_path / "ran")):
+        assert "goes after --" in a.do("restart", *words, code=2).stderr
+    assert "is not installed" in a.do("restart", "--", "no-such-program", code=1).stderr
+    assert not (tmp_path / "ran").exists()
+    b.do("health")
+
+
 def test_a_failed_join_is_cleaned_up_with_kubeadm_reset(worker):
     (worker / ETCD).unlink()
     left = worker / "/etc/kubernetes/kubelet.conf"

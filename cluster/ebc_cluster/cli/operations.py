@@ -53,7 +53,18 @@ def rotate_token(new_token_file: str, token_file: str | None, dry_run: bool) -> 
     rotate_token.run(new_token_file, token_file, dry_run)
 
 
-@click.command()
+class _RunsACommand(click.Command):
+    """Takes a command only after `--`, or `restart etcd` would run the program etcd."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        after_dashes = tuple(args[args.index("--") + 1 :] if "--" in args else ())
+        rest = super().parse_args(ctx, args)
+        if not ctx.resilient_parsing and ctx.params["command"] != after_dashes:
+            raise BadUsage("restart takes no service's name; a command to run goes after --")
+        return rest
+
+
+@click.command(cls=_RunsACommand)
 @click.option("--now", is_flag=True, help="Do not wait for the other servers, or the datastore.")
 @click.option("--done", is_flag=True, help="Only note that you have restarted the services.")
 @flags.force("Restart, though the roll has stopped or the quorum would be lost.")
@@ -71,7 +82,8 @@ def restart(
 ) -> None:
     """Restart the services, when the other servers can do without this one.
 
-    A COMMAND, such as `kubeadm upgrade node`, is run in place of the restart.
+    A COMMAND, such as `kubeadm upgrade node`, is run in place of the restart, with its output in
+    /var/lib/early-boot-config/cluster/logs/restart.log.
     """
     from ebc_cluster.operations import restart
 

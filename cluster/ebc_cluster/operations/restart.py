@@ -1,6 +1,7 @@
 """`restart`: take the lock, run restart-command, wait until the node is ready, release the lock."""
 
 import os
+import shutil
 import signal
 import threading
 import time
@@ -55,6 +56,8 @@ def run(options: Options) -> None:
             "cluster.restart-command is not set; restart the services yourself, and then run "
             "`ebc-cluster restart --done`"
         )
+    if options.command and shutil.which(options.command[0]) is None:  # It would stop the roll.
+        raise Failure(f"{options.command[0]} is not installed, or not executable")
     if phases.is_at_work(member):
         raise Failure("an init or a join is running; restart once it has ended")
     options = options._replace(now=options.now or options.is_done)
