@@ -124,6 +124,7 @@ def test_leave_and_remove_keep_the_quorum(world):
     world.succeeds(a, "remove cp-2")
     world.succeeds(b, "leave")
     assert len(world.voters(world.established)) == 1 and world.has_quorum()
+    assert "this server has left the cluster" in world.refuses(b, "forget")
     assert "the last server" in world.refuses(a, "leave") and (a / DATA).exists()
     world.established = None
     world.succeeds(a, "leave --force")

@@ -102,6 +102,16 @@ def test_a_restore_that_cannot_work_changes_nothing(new_server, manifest, tool, 
     assert server.everything() == before
 
 
+def test_a_server_that_has_left_takes_no_snapshot_and_reports_no_failure(new_server):
+    server = new_server(profile="kubeadm", snapshots={"path": "/snapshots"})
+    server.reconcile()
+    server.do("etcd", "snapshot", code=1)
+    assert "snapshot has failed" in server.do("status", code=1).stdout
+    server.do("leave", "--force")
+    assert "has left its cluster" in server.do("etcd", "snapshot", code=1).stderr
+    server.do("status")
+
+
 @pytest.mark.parametrize(
     "settings, message",
     [

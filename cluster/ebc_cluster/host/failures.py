@@ -31,6 +31,11 @@ def clear(step: Step) -> None:
         state.report_an_outcome()
 
 
+def clear_all() -> None:
+    for step in get_args(Step):
+        clear(step)
+
+
 @contextmanager
 def noting(step: Step) -> Iterator[None]:
     """Note a failure of the block, or clear the note if it succeeds."""

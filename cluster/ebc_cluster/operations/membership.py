@@ -177,8 +177,7 @@ def leave(force: bool, dry_run: bool) -> None:
         _erase_keys(member)
     if not dry_run:
         phases.reset(member)
-        failures.clear("reconcile")
-        failures.clear("bootstrap")
+        failures.clear_all()
         log.info(
             "this server has left. It still has the token, which opens the CAs in the datastore"
         )

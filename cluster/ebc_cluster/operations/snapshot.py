@@ -4,7 +4,7 @@ import os
 import sys
 
 from ebc_cluster.host import failures, snapshot_folder
-from ebc_cluster.host.member import Member
+from ebc_cluster.host.member import Member, refuse_if_left
 from ebc_cluster.kubernetes import etcd
 from ebc_cluster.kubernetes.etcd import Etcd
 from ebc_cluster.operations import plan
@@ -22,6 +22,7 @@ from ebc_core.runtime.errors import BadUsage, Failure
 
 def run(path: str | None) -> None:
     member = plan.load(dry_run=True)
+    refuse_if_left()
     with files.lock(node.path(f"{state.CLUSTER_RUNNING}/snapshot")):
         if path is None:
             _take_and_prune(member)

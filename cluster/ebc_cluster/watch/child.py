@@ -11,6 +11,7 @@ import msgspec
 
 from ebc_cluster.host import existing, snapshot_folder
 from ebc_cluster.host.member import Member
+from ebc_core import state
 from ebc_core.runtime import files, log, node
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.sections.cluster import Snapshots
@@ -75,7 +76,7 @@ def _keep_taking(member: Member, settings: Snapshots) -> None:
         time.sleep(min(wait or _SNAPSHOT_RETRY, settings.interval, _SNAPSHOT_PAUSE))
         wait = 0.0
         try:
-            is_up = existing.is_in_cluster(member)
+            is_up = existing.is_in_cluster(member) and not state.exists(state.CLUSTER_LEFT)
             if is_up and not snapshot_folder.seconds_until_due(member, settings):
                 subprocess.run(_command("etcd", "snapshot"), stdin=subprocess.DEVNULL)
             wait = snapshot_folder.seconds_until_due(member, settings)
