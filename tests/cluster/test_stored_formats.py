@@ -14,6 +14,7 @@ from support.in_process import InProcessServer
 from support.node import REPOSITORY
 
 SAMPLES = REPOSITORY / "tests/stored/0.2.0/cluster"
+NEW_SAMPLES = REPOSITORY / "tests/stored/0.3.0/cluster"
 OLD_TOKEN, NEW_TOKEN = "the-old-sample-token", "the-new-sample-token"
 OLD_KEY = "sha256:337eba2b50f23e837f8120197a52496e1b1511b500d065d40d8f27cafb3db6c6"
 NEW_KEY = "sha256:9d9e754fe594183620466ae2c0a60329c70e46e6cf416462f6aff229b8b23c60"
@@ -83,7 +84,7 @@ def test_a_server_of_the_last_release_gets_an_id_and_keeps_its_peers(changing):
 
 @pytest.mark.parametrize("kept", ["sync.json", "datastore.db"])
 def test_the_memory_of_a_retired_token_and_a_removed_server(tmp_path, kept):
-    server = Sample(tmp_path / "server", "retired", REPOSITORY / "tests/stored/0.3.0/cluster")
+    server = Sample(tmp_path / "server", "retired", NEW_SAMPLES)
     assert "reconcile has failed: gave up" in server.do("status", code=1).stdout
     if kept == "sync.json":
         server.database.unlink()
@@ -94,6 +95,13 @@ def test_the_memory_of_a_retired_token_and_a_removed_server(tmp_path, kept):
     memory = json.loads((server / f"{OURS}/sync.json").read_text())
     assert (memory["retired_tokens"], [*memory["removed"].values()]) == ([OLD_TOKEN], ["gone"])
     assert [row["name"] for row in server.report("servers")] == ["cp", "peer"]
+
+
+def test_the_record_of_a_restore_on_another_server(tmp_path):
+    server = Sample(tmp_path / "server", "superseded", NEW_SAMPLES)
+    server.write("/var/lib/etcd/member/snap/db", "old data")
+    assert "restored on another server" in server.reconcile()
+    assert b"old data" in server.backups() and not (server / "/var/lib/etcd/member").exists()
 
 
 def test_the_record_of_an_external_ca(tmp_path):
