@@ -1,4 +1,9 @@
-"""A value in the datastore, encrypted under the token."""
+"""A value in the datastore, encrypted under the token.
+
+It is stored as JSON with `version`, `checksum` and, in base64, `salt`, `nonce` and `ciphertext`.
+The cipher is AES-256-GCM, and its key is `tokens.derive` of the token and the salt. An export and a
+snapshot's header are envelopes too.
+"""
 
 import hashlib
 import os

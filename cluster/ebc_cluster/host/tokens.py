@@ -27,7 +27,7 @@ def warn_if_example(token: str) -> None:
         log.warn(
             "THIS CLUSTER IS NOT SECURE: its token is the example's, so anyone can work out its "
             "join token and decrypt its CAs in the datastore. Replace it with `ebc-cluster "
-            "rotate-token`; see docs/operations.md"
+            "rotate-token`; see docs/cluster/operations.md"
         )
 
 
