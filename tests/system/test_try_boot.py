@@ -71,7 +71,7 @@ def test_a_test_runs_after_a_first_boot(node, new_guest, base_system, folder):
     machine = ("--kernel", base_system / "vmlinuz", "--append=rootwait loglevel=4", "--disk-size=3")
     done = attempt(node, image, *seed, *machine, "--run", script, code=7, input="from stdin\n")
     assert done.stdout.splitlines() == ["from a command", "from stdin", "web-1", "192.0.2.7", "1"]
-    assert re.search(r"(?m)^ *[\d.]+ s  running runcmd", done.stderr)
+    assert re.search(r"(?m)^ *[\d.]+ s  running command 50-runcmd", done.stderr)
     assert re.search(r"deploy \(1 SSH key\)\n(  .*\n)*verdict: ok, after \d+ s\n\Z", done.stderr)
     assert image.stat().st_mtime_ns == before
 
