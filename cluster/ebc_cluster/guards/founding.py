@@ -7,7 +7,7 @@ from typing import Literal
 from cryptography import x509
 
 from ebc_cluster.host import endpoint, existing, phases
-from ebc_cluster.host.member import Member, host_port
+from ebc_cluster.host.member import API_PORT, Member, host_port
 from ebc_cluster.kubernetes import control_plane
 from ebc_cluster.pki import disk, pem
 from ebc_cluster.sync.decide import Force
@@ -42,7 +42,7 @@ def ask_endpoint(member: Member, record: Record | None = None) -> Answer:
 
 def _place(member: Member) -> tuple[str, int]:
     """Return the endpoint. The default is this node, and no address need be waited for."""
-    return member.endpoint if member.settings.endpoint else ("127.0.0.1", 6443)
+    return member.endpoint if member.settings.endpoint else ("127.0.0.1", API_PORT)
 
 
 def _name(member: Member) -> str:

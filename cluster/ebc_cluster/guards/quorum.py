@@ -4,13 +4,11 @@ import time
 from collections.abc import Iterator
 
 from ebc_cluster.host import endpoint, existing
-from ebc_cluster.host.member import Member
+from ebc_cluster.host.member import API_PORT, Member
 from ebc_cluster.host.phases import History, Mark
 from ebc_cluster.kubernetes import etcd
 from ebc_cluster.kubernetes.survey import Seat, Survey
 from ebc_core.runtime import report
-
-_API_PORT = 6443
 
 
 def _majority(voters: int) -> int:
@@ -80,7 +78,7 @@ def against_removing(found: Survey, name: str) -> Iterator[str]:
 def _is_api_up(seat: Seat) -> bool:
     if seat.api:
         return endpoint.answers(*seat.api)
-    return endpoint.may_guess_port(seat.address) and endpoint.answers(seat.address, _API_PORT)
+    return endpoint.may_guess_port(seat.address) and endpoint.answers(seat.address, API_PORT)
 
 
 def against_erasing(member: Member, mark: Mark) -> Iterator[str]:

@@ -16,7 +16,7 @@ from ebc_core.sections.profile import Profile
 from ebc_core.settings.tree import lookup
 from ebc_core.state import instance
 
-_API_PORT = 6443
+API_PORT = 6443
 _PROFILES = os.path.join(os.path.dirname(os.path.dirname(__file__)), "profiles")
 
 
@@ -71,7 +71,7 @@ def host_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def split_host_port(text: str, default_port: int = _API_PORT) -> tuple[str, int]:
+def split_host_port(text: str, default_port: int = API_PORT) -> tuple[str, int]:
     text = text.removeprefix("https://").removesuffix("/")
     host, colon, port = text.rpartition(":")
     if not colon or text.endswith("]"):
@@ -172,7 +172,7 @@ class Member:
     @property
     def endpoint(self) -> tuple[str, int]:
         given = self.settings.endpoint
-        return split_host_port(given) if given else (self.node_ip, _API_PORT)
+        return split_host_port(given) if given else (self.node_ip, API_PORT)
 
     def value(self, placeholder: str) -> str:
         """A placeholder's value. It is worked out on demand, since an address may take a wait."""
@@ -181,7 +181,7 @@ class Member:
             "node-ip": lambda: self.node_ip,
             "endpoint": lambda: host_port(*self.endpoint),
             "endpoint-host": lambda: self.endpoint[0],
-            "local-endpoint": lambda: host_port(self.node_ip, _API_PORT),
+            "local-endpoint": lambda: host_port(self.node_ip, API_PORT),
             "service-ip": lambda: service_ip(self.settings.service_cidr),
             "cluster-domain": lambda: self.settings.cluster_domain,
             "join-token": lambda: tokens.join_token(self.token),

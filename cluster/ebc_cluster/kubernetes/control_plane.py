@@ -2,6 +2,7 @@
 
 import re
 
+from ebc_cluster.host import kubeadm
 from ebc_cluster.host.member import Member, host_port, split_host_port
 from ebc_cluster.kubernetes import cluster_info, join_tokens
 from ebc_cluster.kubernetes.api import Api
@@ -14,8 +15,7 @@ from ebc_cluster.sync.records import Records
 from ebc_core import state
 from ebc_core.runtime import log
 
-_MANIFESTS = "/etc/kubernetes/manifests"
-_API_MANIFEST = f"{_MANIFESTS}/kube-apiserver.yaml"
+_API_MANIFEST = kubeadm.manifest_path("kube-apiserver")
 _ADVERTISED = rb"""kube-apiserver\.advertise-address\.endpoint: ["']?([][\w:.]+:[0-9]{1,5})\b"""
 _SIGNING_CERTIFICATE = "ca-signing.crt"
 _KUBELET_SECONDS = 365 * DAY
@@ -60,7 +60,7 @@ def signing_files(member: Member, bundle: bytes) -> dict[str, bytes]:
     if len(certificates) == 1 and not has_signing_file(member):
         return {}
     files = {path: pem.dump_certificate(certificates[0])}
-    manifest_path = f"{_MANIFESTS}/kube-controller-manager.yaml"
+    manifest_path = kubeadm.manifest_path("kube-controller-manager")
     if manifest := disk.content(manifest_path):
         flag = rb"(--cluster-signing[a-z-]*-cert-file=)%s(?![\w.-])"
         pattern = flag % re.escape(member.path("ca.crt").encode())

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from ebc_cluster.host import kubeadm
 from ebc_cluster.host.member import Member
 from ebc_cluster.kubernetes.client import Client, Endpoint
 from ebc_cluster.pki import clients, disk, issue
@@ -19,7 +20,7 @@ from ebc_core import state
 from ebc_core.runtime import node
 from ebc_core.runtime.errors import Failure
 
-MANIFEST = "/etc/kubernetes/manifests/etcd.yaml"
+MANIFEST = kubeadm.manifest_path("etcd")
 CLIENT_PORT = 2379
 _DATA_FOLDERS = ("/var/lib/etcd", "/var/lib/rancher/k3s/server/db/etcd")
 _LOGIN_SECONDS = 600
