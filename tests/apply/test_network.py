@@ -114,6 +114,18 @@ def test_the_manager_is_the_enabled_one_or_is_enabled(node, configure, managers,
     assert path.stat().st_mode & 0o777 == (0o644 if name == "lan.network" else 0o600)
 
 
+@pytest.mark.parametrize("has_file", [False, True])
+def test_networkd_is_enabled_if_netplan_will_not_start_it_again(node, configure, has_file):
+    """netplan's generator starts it only while it has a file, and cloud-init's may be gone."""
+    add_manager(node, NETWORKD, enabled=False)
+    (wants := node / "/run/systemd/generator/multi-user.target.wants").mkdir(parents=True)
+    (wants / NETWORKD).symlink_to(f"/usr/lib/systemd/system/{NETWORKD}")
+    if has_file:
+        node.write("/etc/netplan/60-image.yaml", "network: {ethernets: {eth7: {dhcp4: true}}}")
+    configure(LAN)
+    assert bool(list(node.root.glob(f"etc/systemd/system/*.wants/{NETWORKD}"))) != has_file
+
+
 def test_without_a_manager_user_data_fails_and_the_platform_warns(node, deliver):
     network = {"ethernets": {"eth0": {"dhcp4": True}}}
     assert "warn: the network is not configured" in deliver(network)

@@ -1,7 +1,9 @@
 """Which network manager the node has, and enabling it."""
 
 import re
+from collections.abc import Iterable
 
+from ebc_apply.network import foreign_files
 from ebc_apply.network.foreign_files import File
 from ebc_apply.tree.journal import Journal
 from ebc_apply.tree.view import Tree
@@ -19,7 +21,8 @@ BY_RENDERER = {"NetworkManager": NETWORK_MANAGER, "networkd": NETWORKD}
 _NETPLAN = ("/usr/sbin/netplan", "/usr/bin/netplan")
 _TARGETS = ("multi-user.target", "network.target", "sysinit.target")
 # netplan enables systemd-networkd from a generator.
-_FOLDERS = (*unit_install.SEARCHED, "/run/systemd/generator", "/run/systemd/generator.late")
+_GENERATED = ("/run/systemd/generator", "/run/systemd/generator.late")
+_FOLDERS = (*unit_install.SEARCHED, *_GENERATED)
 
 
 def _is_installed(unit: str, tree: Tree) -> bool:
@@ -30,8 +33,19 @@ def _is_installed(unit: str, tree: Tree) -> bool:
 def is_enabled(unit: str, tree: Tree) -> bool:
     """A link is enough, since an image under --root may be only its /etc."""
     found = unit_install.find(unit, tree)
-    links = (f"{folder}/{target}.wants/{unit}" for folder in _FOLDERS for target in _TARGETS)
-    return not (found and found.is_masked) and any(tree.get(tree.resolve(each)) for each in links)
+    return not (found and found.is_masked) and _is_wanted(unit, _FOLDERS, tree)
+
+
+def _is_wanted(unit: str, folders: Iterable[str], tree: Tree) -> bool:
+    links = (f"{folder}/{target}.wants/{unit}" for folder in folders for target in _TARGETS)
+    return any(tree.get(tree.resolve(each)) for each in links)
+
+
+def _starts_at_later_boots(unit: str, tree: Tree) -> bool:
+    """Tell whether the unit stays enabled. netplan enables it only while netplan has a file."""
+    if _is_wanted(unit, (each for each in _FOLDERS if each not in _GENERATED), tree):
+        return True
+    return any(file.kind == "netplan" for file in foreign_files.found(tree))
 
 
 def is_usable(unit: str, tree: Tree) -> bool:
@@ -92,7 +106,7 @@ def _netplan_accepts() -> bool:
 
 
 def choose(renderer: str | None, tree: Tree) -> str:
-    """The unit of the manager to render for. If none is enabled, `tree` gets the links for it."""
+    """The unit of the manager to render for. If it is not enabled, `tree` gets its links."""
     asked = BY_RENDERER.get(renderer or "")
     enabled = [unit for unit in BY_RENDERER.values() if is_enabled(unit, tree)]
     usable = enabled or [unit for unit in BY_RENDERER.values() if _is_installed(unit, tree)]
@@ -104,6 +118,6 @@ def choose(renderer: str | None, tree: Tree) -> str:
     chosen = asked if asked and asked in usable else usable[0]
     if asked not in (None, chosen):
         log.warn(f"settings.provision.network.renderer is not followed: this node uses {chosen}")
-    if not enabled:
+    if not (enabled and _starts_at_later_boots(chosen, tree)):
         Enabler(Provision(units={chosen: Unit(enabled=True)}), Journal()).plan(tree)
     return chosen
