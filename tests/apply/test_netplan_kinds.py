@@ -62,6 +62,28 @@ def test_a_machine_with_only_wifi_gets_its_profiles_under_plain_network_manager(
     assert not rendered(node) and not country.exists()
 
 
+@pytest.mark.parametrize(
+    ("point", "security"),
+    [
+        (f'password: "{"ab" * 32}"', f"[wifi-security]\nkey-mgmt=wpa-psk\npsk={'ab' * 32}\n"),
+        ("auth: {key-management: none}", ""),
+    ],
+)
+def test_raspberry_pi_imagers_network_suits_a_model_without_ethernet(node, point, security):
+    add_manager(node, NETWORK_MANAGER)
+    add_link(node, "wlan0", MAC, carrier=False, driver="brcmfmac")
+    node.write("/sys/class/net/wlan0/uevent", "DEVTYPE=wlan\n")
+    network, warnings = from_platform(
+        "ethernets: {eth0: {dhcp4: true, dhcp6: true, optional: true}}\n"
+        "wifis: {wlan0: {dhcp4: true, optional: true, regulatory-domain: 'NO',\n"
+        f"  access-points: {{Home: {{hidden: true, {point}}}}}}}}}"
+    )
+    assert warnings + apply_network(network | {"fallback": True}) == []
+    assert list(rendered(node)) == ["eth0.nmconnection", "wlan0.nmconnection"]
+    sections = rendered(node)["wlan0.nmconnection"].replace("\n\n", "\n")
+    assert f"ssid=Home\nmode=infrastructure\nhidden=true\n{security}[ipv4]\n" in sections
+
+
 def test_the_boot_does_not_wait_for_a_cable_beside_wifi(node):
     add_manager(node, NETWORKD)
     add_netplan(node)

@@ -122,6 +122,51 @@ KEYS_2 = {
     "vlans/v": f"id: 8, link: idle, macaddress: '{MAC}'",
 }
 
+WIFI = """
+wifis:
+  idle: {access-points: {a: {}}}
+  w:
+    dhcp4: true
+    access-points:
+      home: {password: '01234567'}
+      work: {auth: {key-management: eap, method: tls}}
+      wpa3: {auth: {key-management: sae, password: '01234567'}}
+      open: {auth: {key-management: none}}
+  hot: {addresses: [192.0.2.7/24], access-points: {mine: {mode: ap}}}
+"""
+LOGIN = """method: peap, identity: a, anonymous-identity: b, ca-certificate: /c, phase2-auth: pap,
+    client-certificate: /d, client-key: /e, client-key-password: f, password: '76543210', new: 1"""
+KEYS_WIFI = {
+    "wifis/idle": f"""{COMMON_2}, match: {{name: wlan7}}, set-name: x, regulatory-domain: GB,
+        wakeonlan: true, wakeonwlan: [any], emit-lldp: true, auth: {{key-management: sae}}""",
+    "wifis/w": "auth: {key-management: sae}",
+    "wifis/w/access-points/home": f"""password: '76543210', mode: adhoc, bssid: '{MAC}', band: 5GHz,
+        channel: 6, hidden: true, networkmanager: {{name: x}}, new: 1""",
+    "wifis/w/access-points/work": "password: '76543210'",
+    "wifis/w/access-points/work/auth": f"{LOGIN}, key-management: 802.1x",
+    "wifis/w/access-points/wpa3": "password: '76543210'",
+    "wifis/w/access-points/wpa3/auth": f"{LOGIN}, key-management: psk",
+    "wifis/w/access-points/open": "password: '76543210'",
+    "wifis/w/access-points/open/auth": LOGIN,
+    "wifis/hot": """addresses: [192.0.2.7/24, 192.0.2.8/24], dhcp4: true, gateway4: 192.0.2.1,
+        routes: [to: 10.1.0.0/16], routing-policy: [to: 10.1.0.0/16],
+        nameservers: {addresses: [192.0.2.53]}""",
+}
+FOR_NETPLAN = """
+ethernets: {e: {}}
+modems: {m: {}}
+tunnels: {t: {mode: vxlan}}
+"""
+KEYS_FOR_NETPLAN = {
+    "modems/m": """apn: a, auto-config: true, device-id: a, network-id: a, number: a, password: a,
+        pin: '0123', sim-id: a, sim-operator-id: a, username: a""",
+    "tunnels/t": """local: 192.0.2.7, remote: 192.0.2.1, ttl: 9, key: 9, keys: {input: 9}, mark: 9,
+        port: 9, peers: [keepalive: 9], link: e, ageing: 9, aging: 9, id: 9, limit: 9,
+        type-of-service: 9, flow-label: 9, do-not-fragment: false, short-circuit: false,
+        arp-proxy: false, mac-learning: false, notifications: [l2-miss], checksums: [udp],
+        extensions: [group-policy], port-range: [9, 10]""",
+}
+
 OPENSTACK = f"""
 links:
 - {{id: a, type: phy, ethernet_mac_address: '{MAC}'}}
@@ -154,7 +199,9 @@ HOLD_ALREADY = {
 }
 # Options for DHCP, on a link that does not use it.
 WITHOUT_DHCP = [
-    ("ethernets/idle", f"dhcp{x}") for x in ("4-overrides", "6-overrides", "-identifier")
+    (f"{kind}/idle", f"dhcp{x}")
+    for kind in ("ethernets", "wifis")
+    for x in ("4-overrides", "6-overrides", "-identifier")
 ]
 
 
@@ -172,6 +219,28 @@ def test_each_key_changes_a_file_or_gets_a_warning(node, manager, has_netplan, t
     add_manager(node, "systemd-resolved.service")
     if has_netplan:
         add_netplan(node)
+    assert dropped_keys(node, manager, text, keys) == ""
+
+
+@pytest.mark.parametrize(
+    ("manager", "text", "keys"),
+    [
+        (NETWORK_MANAGER, WIFI, KEYS_WIFI),
+        (NETWORKD, WIFI, KEYS_WIFI),
+        (NETWORK_MANAGER, FOR_NETPLAN, KEYS_FOR_NETPLAN),
+    ],
+    ids=["Wi-Fi in keyfiles", "Wi-Fi for netplan", "modems and tunnels"],
+)
+def test_so_does_each_key_of_the_other_kinds(node, manager, text, keys):
+    add_manager(node, manager)
+    add_manager(node, "systemd-resolved.service")
+    if manager == NETWORKD or text is FOR_NETPLAN:
+        add_netplan(node)
+    assert dropped_keys(node, manager, text, keys) == ""
+
+
+def dropped_keys(node, manager, text, keys):
+    """Set each key in turn, and name those that make no difference."""
 
     def outcome(document):
         network, warnings = from_platform(document, is_openstack=text is OPENSTACK)
@@ -190,4 +259,4 @@ def test_each_key_changes_a_file_or_gets_a_warning(node, manager, has_netplan, t
             table[key] = value
             if key not in HOLD_ALREADY[manager] and (where, key) not in WITHOUT_DHCP:
                 dropped += [f"{where}/{key}"] * (outcome(document) == plain)
-    assert " ".join(dropped) == ""
+    return " ".join(dropped)

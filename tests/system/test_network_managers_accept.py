@@ -37,7 +37,7 @@ def test_networkd_takes_every_line(node, tmp_path):
         cp -r "$1" /etc/systemd; chmod -R a+rX /etc/systemd
         SYSTEMD_LOG_TARGET=console timeout 3 /lib/systemd/systemd-networkd 2>&1 || true"""
     log = run("unshare", "--mount", "--net", "sh", "-ec", script, "-", folder)
-    # A given MTU is meant to beat DHCP's. Debian 12's networkd does not know [IPoIB] yet.
+    # A given MTU is meant to beat DHCP's. networkd 252 and 257 skip [IPoIB], against their manual.
     log = re.sub(r".*(Disabling UseMTU|section 'IPoIB').*", "", log)
     assert set(re.findall(r"([\w-]+)\.net(?:work|dev):", log)) == {"zz-control"}, log
 

@@ -85,11 +85,11 @@ def without_effect(network: NetworkConfig) -> list[tuple[str | int, ...]]:
     return [
         (kind, key, *path)
         for kind, key, device in network.devices()
-        for path in _lost(device, key in masters)
+        for path in _lost(kind, device, key in masters)
     ]
 
 
-def _lost(device: Device, is_member: bool) -> Iterator[tuple[str | int, ...]]:
+def _lost(kind: str, device: Device, is_member: bool) -> Iterator[tuple[str | int, ...]]:
     addressing = ("dhcp4", "dhcp6", "addresses", "gateway4", "gateway6") * is_member
     for name in ("ignore_carrier", *addressing):
         yield from [(name.replace("_", "-"),)] * bool(getattr(device, name))
@@ -107,6 +107,9 @@ def _lost(device: Device, is_member: bool) -> Iterator[tuple[str | int, ...]]:
         if isinstance(address, dict) and any(address.values()):
             yield "addresses", number, next(iter(address))
     idle = [n for n in (4, 6) if is_member or _method(device, n) not in _WITH_ADDRESSES]
+    if kind == "wifis":
+        yield from _helper("wifi").unused(device)
+        idle += [4] * (4 not in idle and _helper("wifi").is_hotspot(device))
     for number, route in enumerate(device.routes):
         if route.type not in _ROUTE_TYPES or _version(route.destination) in idle:
             yield "routes", number
