@@ -178,6 +178,8 @@ def redeliver(delivery: "Delivery") -> None:
 
 def _write(layers: Sequence[Layer], settings: Table, sent_to_api: bool) -> None:
     stored = [layer._asdict() for layer in layers]
+    for each in stored:
+        del each["is_repeated"]
     metadata = [each.pop("for_cloud_init") for each in stored]
     if lookup(settings, "provision", "cloud-init-interface") or state.exists(state.INSTANCE_DATA):
         from ebc_core.state import cloud_init_view  # Only an image with -cloud pays for it.

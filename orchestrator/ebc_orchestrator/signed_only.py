@@ -77,13 +77,14 @@ def check(settings: Table) -> None:
 def allows_a_new_instance(known: Instance, ask: Callable[[], Sequence["Run"]]) -> bool:
     """Tell whether there is more behind a new id than the platform's word.
 
-    A new instance loses the owner's logins. So it takes other hardware, or signed user data.
+    A new instance loses the owner's logins. So it takes other hardware, or signed user data
+    that has been verified now.
     """
     is_set_up = any(map(state.exists, (state.SETTINGS, state.ACCESS)))
     if known.is_on_other_hardware() or not (known.machine if known.by_cloud_init else is_set_up):
         return True
     runs = [run for run in ask() if not run.provider.role]
-    layers = [run.layer.settings for run in runs if run.layer]
+    layers = [run.layer.settings for run in runs if run.layer and not run.layer.is_repeated]
     # EC2's identity document gives the region, as a layer of its own.
     if any(set(each) - {"aws"} for each in layers) and not any(run.error for run in runs):
         return True

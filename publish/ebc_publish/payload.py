@@ -22,11 +22,10 @@ from ebc_core.userdata.envelopes.gzip import GZIP_MAGIC, gunzip
 from ebc_core.userdata.formats.ignition.config import is_empty
 from ebc_core.userdata.named_files import load_files
 from ebc_core.userdata.origin import Origin
+from ebc_core.userdata.pieces import SEPARATOR
 from ebc_publish import stub
 from ebc_publish.wrapping import Wrapping
 
-# Neighbouring Ignition parts would combine by Ignition's rules. With this between, they layer.
-_SEPARATOR = b"[settings]\n"
 _TOGETHER = "the files together"
 
 
@@ -81,7 +80,7 @@ def envelope(documents: Sequence[bytes]) -> bytes:
     """MIME parts that layer in order."""
     boundary = hashlib.sha256(b"".join(documents)).hexdigest()[:32].encode()
     lines = [b"MIME-Version: 1.0", b'Content-Type: multipart/mixed; boundary="%s"' % boundary, b""]
-    for part in [each for data in documents for each in (_SEPARATOR, unpacked(data))][1:]:
+    for part in [each for data in documents for each in (SEPARATOR, unpacked(data))][1:]:
         # Text stays legible, and compresses, unless MIME would take its end for a line break.
         encoding, body = (b"base64", base64.encodebytes(part)) if b"\r" in part else (b"8bit", part)
         lines += [b"--" + boundary, b"Content-Transfer-Encoding: " + encoding, b"", body]

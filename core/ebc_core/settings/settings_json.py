@@ -30,6 +30,7 @@ class Layer(NamedTuple):
     salvaged: Mapping[str, Any] = {}
     # For `cloud-init query` alone: `ds` or, under TEXT_VARIABLE, `userdata` and `vendordata`.
     for_cloud_init: Mapping[str, Any] = {}
+    is_repeated: bool = False  # The source has erased its data, so this is what it gave earlier.
 
 
 def dumps(
@@ -40,9 +41,12 @@ def dumps(
     salvaged: Table | None = None,
     for_cloud_init: Mapping[str, Any] | None = None,
     is_decoded: bool = False,
+    is_repeated: bool = False,
 ) -> str:
     """The parts only explain. They go to our own orchestrator alone, and only within its limit."""
     document: Table = {"json": settings, "desc": desc} | (_proof() if is_decoded else {})
+    if is_repeated:
+        document["repeated"] = True
     if salvaged:
         document["salvaged"] = salvaged
     if for_cloud_init:
@@ -82,7 +86,8 @@ def loads(name: str, output: bytes) -> Layer | None:
         raise Failure('its "salvaged" is not an object; correct it, or leave it out')
     if not isinstance(extra := to_json_value(document.get("cloud-init", {})), dict):
         raise Failure('its "cloud-init" is not an object; correct it, or leave it out')
-    return Layer(name, to_json_value(desc, ("desc",)), settings, parts, vendor, salvaged, extra)
+    desc, is_repeated = to_json_value(desc, ("desc",)), document.get("repeated") is True
+    return Layer(name, desc, settings, parts, vendor, salvaged, extra, is_repeated)
 
 
 def dumps_salvaged(settings: Table) -> str:

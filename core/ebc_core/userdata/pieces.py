@@ -13,6 +13,8 @@ from ebc_core.settings.tree import Table
 from ebc_core.userdata.origin import Origin
 from ebc_core.userdata.parts import Part
 
+# Neighbouring MIME parts of one format combine by its rules. With this part between, they layer.
+SEPARATOR = b"[settings]\n"
 _TYPES_OF_CLOUD_INIT = ("text/cloud-", "text/x-shellscript", "text/x-include", "text/jinja")
 
 
@@ -84,6 +86,7 @@ class Context:
         self.has_includes = False  # Then there is data, even if it has not been fetched.
         self.script_parts: dict[str, str] = {}  # The name of the piece that gave each.
         self.script_files: dict[str, str] = {}  # By each shortened file name, the whole one.
+        self.has_signed_piece = False  # Whether a signature has been verified.
         self.passwords = 0  # How many have been hashed.
         self._parts = 0
 

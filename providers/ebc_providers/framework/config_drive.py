@@ -68,7 +68,11 @@ def _injected_files(tree: Tree) -> bytes | None:
     from ebc_providers.framework import injected_files  # Nova has deprecated them.
 
     document = facts.json_object(data, f"{tree.prefix}meta_data.json")
-    return injected_files.as_settings(document, tree.content)
+    settings = injected_files.as_settings(document, tree.content)
+    if settings and node.takes_only_signed():
+        log.warn("the injected files cannot be signed, so are left out; put them in the user data")
+        return None
+    return settings
 
 
 def vendor_data(tree: Tree) -> dict[str, bytes]:

@@ -28,6 +28,7 @@ class Found(NamedTuple):
     vendor: Sequence[tuple[Sequence[str], Any]] = ()
     for_cloud_init: Mapping[str, Any] = {}
     is_decoded: bool = False  # Without this, an image with allowed signers takes only facts.
+    is_repeated: bool = False  # As in a layer.
 
     def __str__(self) -> str:
         meant = hand_over.as_meant()
@@ -39,6 +40,7 @@ class Found(NamedTuple):
             meant,
             self.for_cloud_init,
             self.is_decoded,
+            self.is_repeated,
         )
 
 

@@ -131,7 +131,8 @@ def _applied_user_data() -> Found | None:
         if layer["name"].endswith("-vmware-guestinfo"):
             log.info("guestinfo has been erased, so the settings that it gave are kept")
             kept = Found(*(layer.get(field, {}) for field in Found._fields))
-            return kept._replace(is_decoded=True)  # It was, and its settings are in force.
+            # It was decoded then, and its settings are in force.
+            return kept._replace(is_decoded=True, is_repeated=True)
     return None
 
 

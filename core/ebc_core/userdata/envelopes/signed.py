@@ -2,6 +2,9 @@
 
 What is signed is the block's lines, each trimmed and ended by LF, without the blank ones. So an
 editor or a heredoc cannot spoil the signature, and nothing is read that it does not cover.
+
+The block is a BEGIN line, `Version: 1`, perhaps `Expires: 2030-01-31T12:00:00Z`, the base64 and an
+END line. After it comes what `ssh-keygen -Y sign -n early-boot-config -f KEY <block` prints.
 """
 
 import base64
@@ -56,6 +59,7 @@ def read(piece: Piece, context: Context) -> list[Piece]:
             raise Failure(f"{expired}, and this clock says {_shown(now)}; sign it again")
         log.advise(f"{expired}; an image with allowed signers refuses it")
     if signer:
+        context.has_signed_piece = True
         until = "" if expires is None else f", until {_shown(expires)}"
         log.info(f"{piece.name} is signed by {signer}{until}")
     elif context.origin.on_node:
@@ -118,6 +122,8 @@ def _verify(document: _Document, path: str) -> str:
 def _signers(path: str) -> list[bytes]:
     """Return the file's lines. A public key that was pasted without a name gets one."""
     content = (limits.read_file(path) or b"").removeprefix(codecs.BOM_UTF8)
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise Failure(f"{path} is UTF-16; save it as UTF-8")
     lines = [b"" if x.startswith(b"#") else x for x in map(bytes.strip, content.splitlines())]
     if not any(lines):
         raise Failure(f"{path} names no signer; add a line with a name and a public key")
