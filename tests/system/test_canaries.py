@@ -12,6 +12,7 @@ from support import canaries, gce, publishing, servers, vmware
 from support.cluster import OURS, SMALL, TOKEN
 from support.credentials import KEY, hash_with
 from support.ignition import config, digest, file, refers
+from support.instances import SEED, Machine
 from support.keys import IDENTITIES, SIGNERS, Identity, Signer, mime
 from support.node import SETTINGS, USER_DATA
 from support.secret_stores import SCHEMES, file_from, store_for
@@ -367,6 +368,34 @@ fetch.https-proxy = "http://user:{value["proxy"]}@127.0.0.1:1"
     give(*parts, "settings.oops = ")
     search(["rerun"], ["status"])
     search(["reset"], in_state=0)
+
+
+@pytest.mark.parametrize("how", ["rerun", "boot"])
+def test_no_copy_outlives_a_change(node, how):
+    """Until it is over, in-force/ has the earlier settings, and undo.json the earlier file."""
+    machine, path = Machine(node), "/etc/ssh/sshd_config.d/secret.conf"
+    old, new, failed = (canaries.new(name) for name in ("old", "new", "failed"))
+
+    def change(secret, more="", code=0):
+        text = f'files."{path}" = {{ contents = "# {secret}", mode = 0o600 }}\n{more}'
+        node.write(f"{SEED}/meta-data", f"instance-id: {secret[-8:]}")
+        node.write(f"{SEED}/user-data", provision(text) if secret != "none" else "settings.a = 1")
+        machine.run(how, code)
+        assert not list((node / state.IN_FORCE).glob("*"))
+
+    def places(secret):
+        found = canaries.places(secret, node.root)
+        return {name: count for name, count in found.items() if not name.startswith(SEED)}
+
+    change(old)
+    change(new)
+    assert (places(old), places(new)) == ({}, {path: 1, SETTINGS: 1})
+    node.tool("useradd", "exit 1")
+    for fault in ("users.a = {}", 'files."/etc/passwd/a".contents = ""', "oops = ["):
+        change(failed, fault, code=1)
+        assert (places(failed), places(new)) == ({}, {path: 1, SETTINGS: 1}), fault
+    change("none")
+    assert places(new) == {}
 
 
 @pytest.mark.parametrize("is_one_part", [False, True])
