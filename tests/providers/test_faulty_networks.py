@@ -53,6 +53,13 @@ def test_one_fault_is_one_warning_and_the_address_stays(text):
     assert (network["ethernets"], len(warnings)) == ({"eth0": ADDRESS}, 1)
 
 
+def test_a_gateway_that_a_template_left_empty_gets_a_warning():
+    routes = "[{to: 10.0.0.0/8}, {to: default, via: }]"
+    network, (warning,) = from_platform(f"ethernets: {{eth0: {{dhcp4: true, routes: {routes}}}}}")
+    assert network["ethernets"]["eth0"]["routes"] == [{"to": "10.0.0.0/8"}, {"to": "default"}]
+    assert "ethernets.eth0.routes[1].via is empty" in warning
+
+
 def test_any_number_of_routes_get_on_link_and_any_number_of_faults_are_left_out():
     good = [{"to": f"10.0.{n}.0/24", "via": "192.0.2.1"} for n in range(120)]
     bad = [{"to": "x"}, {"to": "default", "via": ["x"]}] * 60

@@ -1,7 +1,9 @@
 """A network in cloud-init's version 1 or in netplan's version 2, as `provision.network`."""
 
 from ebc_core.runtime.errors import Failure
-from ebc_core.settings.tree import Table, dotted
+from ebc_core.settings.network_layers import KINDS
+from ebc_core.settings.setting_files import entries
+from ebc_core.settings.tree import Table, dotted, lookup
 from ebc_core.userdata.formats.network import version1, version2
 from ebc_core.userdata.formats.network.fields import Report, Warn, as_text
 
@@ -25,4 +27,18 @@ def translate(document: object, warn: Warn, is_strict: bool = False) -> Table:
     version = "1" if "config" in given else "2"
     if given.get("version") not in (None, version) and list(given) != ["version"]:
         report.fault("network.version must be 1 beside `config`, and 2 otherwise")
-    return version2.translate(version1.translate(given, report) if version == "1" else given)
+    if version == "1":
+        return version2.translate(version1.translate(given, report))
+    _warn_of_empty_gateways(given, warn)
+    return version2.translate(given)
+
+
+def _warn_of_empty_gateways(network: Table, warn: Warn) -> None:
+    """Warn of each `via:` with no value, as a template leaves it. Its route is valid without."""
+    for kind in KINDS:
+        for name, link in entries(network, kind):
+            routes = lookup(link, "routes")
+            for number, route in enumerate(routes if isinstance(routes, list) else ()):
+                if isinstance(route, dict) and route.get("via", "") is None:
+                    path = dotted((kind, name, "routes", number, "via"))
+                    warn(f"{path} is empty, so the route has no gateway; fill it in or remove it")
