@@ -3,7 +3,9 @@
 import json
 import socket
 import subprocess
+import sys
 
+from support.node import wait_for
 from system.rig import seed_makers
 from system.rig.commands import run
 from system.rig.guest import iso
@@ -31,6 +33,18 @@ After=early-boot-config.target
 ExecStart=sleep infinity
 [Install]
 WantedBy=multi-user.target
+"""
+REPORT = 'settings.provision.report.url = "http://192.0.2.1:8000/{platform.instance-id}"'
+RECEIVER = """
+import http.server, json
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        status = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        with open("reports", "a") as reports:
+            print(self.path, status["verdict"], file=reports)
+        self.send_response(204)
+        self.end_headers()
+http.server.HTTPServer(("192.0.2.1", 8000), Handler).serve_forever()
 """
 IN_SAFE_MODE = """
 section workload; systemctl is-active workload || true
@@ -92,29 +106,37 @@ class Owner:
 def replace_disc(monitor, disc):
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(str(monitor))
-        connection.sendall(f"eject -f d1\nchange d1 {disc} raw\ninfo version\n".encode())
+        connection.sendall(f"eject -f drive1\nchange drive1 {disc} raw\ninfo version\n".encode())
         replies = b""
         while replies.count(b"(qemu)") < 4:
             replies += connection.recv(4096)
+    assert b"Error" not in replies, replies
 
 
 def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, private, tmp_path):
     guest = new_guest("generic", "cloud", files={"/etc/systemd/system/workload.service": WORKLOAD})
+    guest.write("/etc/early-boot-config/user-data.d/report.toml", REPORT)
     guest.systemctl("enable", "ssh.service", "workload.service")
     for key in guest.root.glob("etc/ssh/ssh_host_*"):
         key.unlink()
     private.add_tap("192.0.2.1/24")
+    (reports := tmp_path / "reports").touch()
+    private.start(tmp_path, sys.executable, "-c", RECEIVER)
     builder, monitor = Owner(tmp_path / "builder", private), tmp_path / "monitor"
     rerun = "sudo early-boot-config rerun && sudo early-boot-config status --wait"
     mended = MENDED.format(key=builder.key)
     workload = "systemctl is-active -q workload && systemctl show -P MainPID workload"
     identity, identities = "cat /etc/machine-id /etc/ssh/ssh_host_*.pub", []
 
+    def await_report(line):
+        wait_for(lambda: reports.read_text().endswith(f"{line}\n"), 120)
+
     def mend_and_seal():
         assert "SAFE MODE" in builder.ssh("builder", "-tt", stdin="exit\n")
         assert "40-nocloud" in builder.ssh("builder", "sudo early-boot-config status", code=1)
         public = builder.ssh("builder", "early-boot-config status --wait", code=1)
         assert "safe mode" in public.splitlines()[0] and "YAML" not in public
+        await_report("/builder safe mode")
         identities.append(builder.ssh("builder", identity))
         replace_disc(monitor, builder.seed("mended", mended))
         assert "safe mode has ended" in builder.ssh("builder", rerun)
@@ -123,6 +145,7 @@ def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, 
             builder.ssh("debian", "systemctl list-units --failed --no-legend 'ebc-*' 'early-*'")
             == ""
         )
+        await_report("/builder ok")
         first_process = builder.ssh("debian", workload)
 
         replace_disc(monitor, builder.seed("failing", FAILS_LATE, address="192.0.2.9"))
@@ -166,6 +189,7 @@ def test_a_failed_first_boot_is_mended_and_the_sealed_disk_is_cloned(new_guest, 
         assert answer == ["web-1", "root", "from user data", "from vendor data"]
         for user in ("debian", "builder"):
             assert "Permission denied" in builder.ssh(user, "id", code=255)
+        await_report("/two ok")
 
     options = {"machine": 2, "network": private, "while_up": log_in, "timeout": 900}
     clone = guest.boot(OF_A_CLONE, cdroms=[owner.openstack()], **options)

@@ -45,7 +45,7 @@ class Qemu:
 
     def drive(self, device: str, **values: object) -> None:
         """Add a device such as `nvme,serial=1`, and the drive that `values` describe in it."""
-        name = f"drive{len(self.words)}"
+        name = f"drive{self.words.count('-drive')}"
         self.add("drive", "if=none", id=name, **values)
         self.add("device", device, drive=name)
 
