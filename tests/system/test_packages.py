@@ -84,7 +84,7 @@ def test_the_base_package_has_no_providers(repository, node):
 
 def test_the_publish_package_is_for_a_workstation(node, repository):
     repository.dnf(node.root, "install", "--setopt=tsflags=noscripts", f"{NAME}-publish")
-    libraries = {"python3-pyvmomi", "python3-toml"}
+    libraries = {"python3-cryptography", "python3-pyvmomi", "python3-toml"}
     assert installed(node.root) == {NAME, f"{NAME}-publish", "distribution", *libraries}
     assert (node / "usr/bin/ebc-publish").is_file()
 
