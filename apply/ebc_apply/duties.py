@@ -8,7 +8,7 @@ from ebc_apply.disks import duties as disks
 from ebc_core import state
 from ebc_core.runtime import log, udev
 from ebc_core.runtime.errors import Failure, describe_error
-from ebc_core.state import instance
+from ebc_core.state import in_force, instance
 
 if TYPE_CHECKING:
     from ebc_apply.job import Action
@@ -37,6 +37,7 @@ def after_asking(is_later: bool) -> None:
             state.remove(state.LINKS_DUE)
     if is_later and state.exists(state.APPLIED):
         with _going_on() as show:
+            in_force.forget()  # A power cut may have left the earlier settings, with their secrets.
             show(disks.perform())
 
 

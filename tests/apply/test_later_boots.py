@@ -391,3 +391,9 @@ def test_reset_asks_for_a_first_boot_all_the_same(in_service):
     in_service.run("reset")
     assert "runcmd" in in_service.run().stdout
     assert in_service.state()[1:3] == ("alice", "kept")
+
+
+def test_a_reboot_removes_the_earlier_settings_that_a_power_cut_has_left(machine):
+    left = machine.node.write(f"{state.IN_FORCE}/settings.json", "{}")
+    machine.run()
+    assert not left.exists()

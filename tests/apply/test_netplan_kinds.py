@@ -147,3 +147,18 @@ def test_passwords_and_keys_are_hidden(node, tmp_path, manager):
     assert KEY not in everything and "01234567" not in everything
     holders = [p for p in node.root.rglob("*") if p.is_file() and KEY.encode() in p.read_bytes()]
     assert [p.name for p in holders if p.stat().st_mode & 0o044] == ["network-config"]
+
+
+def test_network_online_waits_for_our_links_beside_netplans(node):
+    add_manager(node, NETWORKD)
+    add_netplan(node)
+    folder = node / "/etc/systemd/system/systemd-networkd-wait-online.service.d"
+    tunnel = {"tunnels": {"vx0": {"mode": "vxlan", "id": 7}}}
+    ours = {"ethernets": {"eth0": {"dhcp4": True}}}
+    apply_network(ours | tunnel)
+    (drop_in,) = folder.iterdir()
+    assert drop_in.name > "10-netplan.conf"
+    assert drop_in.read_text().endswith("=/usr/lib/systemd/systemd-networkd-wait-online\n")
+    for alone in (tunnel, ours):
+        apply_network(alone)
+        assert not drop_in.exists()

@@ -25,6 +25,15 @@ _DHCP_METRIC = 100
 _ACTIVATION = {"manual": "manual", "off": "always-down"}
 # A .link file takes the place of systemd's default one, which names links by this policy.
 _NAME_POLICY = "keep kernel database onboard slot path"
+# From 1.1 on, netplan's 10-netplan.conf has the wait cover only its own links, or skips it.
+WAIT_FOR_ALL_LINKS = {
+    f"{network_files.WAIT_PREFIX}links.conf": f"""{network_files.HEADER}[Unit]
+ConditionPathIsSymbolicLink=
+
+[Service]
+ExecStart=/usr/lib/systemd/systemd-networkd-wait-online
+"""
+}
 
 
 def render(network: NetworkConfig, found: Mapping[str, Link]) -> dict[str, str]:

@@ -232,7 +232,10 @@ def _own_part(fitted: Fitted) -> NetworkConfig:
 
 def _render(fitted: Fitted, manager: str | None) -> dict[str, str]:
     found = {key: each[0] for key, each in fitted.found.items() if len(each) == 1}
-    files: dict[str, str] = _renderer(manager).render(_own_part(fitted), found)
+    renderer, own = _renderer(manager), _own_part(fitted)
+    files: dict[str, str] = renderer.render(own, found)
+    if manager == managers.NETWORKD and fitted.for_netplan and any(own.devices()):
+        files |= renderer.WAIT_FOR_ALL_LINKS
     return files | dict(fitted.netplan_files)
 
 

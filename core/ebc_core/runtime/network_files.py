@@ -11,9 +11,10 @@ LATE_NETWORKD_PREFIX = "/etc/systemd/network/99-early-boot-config-"
 NETWORK_MANAGER_PREFIX = "/etc/NetworkManager/system-connections/early-boot-config-"
 NETPLAN_PREFIX = "/etc/netplan/90-early-boot-config-"
 COUNTRY_PREFIX = "/etc/modprobe.d/wifi-early-boot-config-"
+WAIT_PREFIX = "/etc/systemd/system/systemd-networkd-wait-online.service.d/11-early-boot-config-"
 PREFIXES = (
     *(NETWORKD_PREFIX, LATE_NETWORKD_PREFIX, NETWORK_MANAGER_PREFIX),
-    *(NETPLAN_PREFIX, COUNTRY_PREFIX),
+    *(NETPLAN_PREFIX, COUNTRY_PREFIX, WAIT_PREFIX),
 )
 # cloud-init's own. At a new instance it would replace them, and so do we.
 OF_CLOUD_INIT = (
