@@ -38,7 +38,7 @@ def test_every_command_line_is_understood():
 
 @pytest.mark.slow
 def test_two_folders_get_the_same_ca(node, tmp_path):
-    node.run("sh", "-ec", block("certificates.md", "--root"), cwd=tmp_path)
+    node.run("bash", "-ec", block("certificates.md", "--root"), cwd=tmp_path)
     assert (tmp_path / "b/etc/kubernetes/admin.conf").exists()
 
 
