@@ -36,9 +36,8 @@ def chosen(given: str | list[Mirror] | None) -> Mirror | None:
 
 
 def release() -> str:
-    for name in filter(state.exists, ("/etc/os-release", "/usr/lib/os-release")):
-        if found := re.search(r"(?m)^VERSION_CODENAME=[\"']?([\w.-]+)", read(name)):
-            return found[1]
+    if codename := node.os_release().get("VERSION_CODENAME"):
+        return codename
     raise Failure("/etc/os-release has no VERSION_CODENAME; write the release's name instead")
 
 

@@ -1,9 +1,9 @@
 """Which distribution a tree holds, going by its os-release file."""
 
-import re
 from typing import NamedTuple
 
 from ebc_apply.tree.view import Tree
+from ebc_core.runtime import node
 
 
 class Distribution(NamedTuple):
@@ -13,9 +13,8 @@ class Distribution(NamedTuple):
 
 
 def identify(tree: Tree) -> Distribution:
-    text = tree.read("/etc/os-release") or tree.read("/usr/lib/os-release") or ""
-    fields = dict(re.findall(r"""(?m)^(ID|ID_LIKE)=["']?([\w. -]*)""", text))
-    name = fields.get("ID", "").strip()
+    fields = node.parse_os_release(next(filter(None, map(tree.read, node.OS_RELEASE)), ""))
+    name = fields.get("ID", "")
     family = {name, *fields.get("ID_LIKE", "").split()}
     return Distribution(
         name, bool(family & {"debian", "ubuntu"}), bool(family & {"fedora", "rhel", "centos"})

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from ebc_apply.tree.view import Tree
-from ebc_core.runtime import log
+from ebc_core.runtime import log, node
 
 UNITS = "/etc/systemd/system"
 SEARCHED = (
@@ -126,9 +126,8 @@ class UnitFile:
         An unknown one stays as it is, which makes the name invalid.
         """
         if specifier in _OS_RELEASE_FIELDS:
-            text = self._tree.read("/etc/os-release") or self._tree.read("/usr/lib/os-release")
-            fields = dict(line.partition("=")[::2] for line in (text or "").splitlines())
-            return fields.get(_OS_RELEASE_FIELDS[specifier], "").strip("\"' ")
+            text = next(filter(None, map(self._tree.read, node.OS_RELEASE)), "")
+            return node.parse_os_release(text).get(_OS_RELEASE_FIELDS[specifier], "")
         if specifier in _ID_FILES:
             text = self._tree.read(_ID_FILES[specifier])
             return (text or "").strip().replace("-", "") or specifier

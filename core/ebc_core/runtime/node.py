@@ -11,6 +11,7 @@ ROOT_VARIABLE = "EARLY_BOOT_CONFIG_ROOT"
 TIMEOUT_VARIABLE = "EARLY_BOOT_CONFIG_TIMEOUT"
 IDENTITY_VARIABLE = "EARLY_BOOT_CONFIG_IDENTITY"
 ALLOWED_SIGNERS = "/etc/early-boot-config/allowed-signers"
+OS_RELEASE = ("/etc/os-release", "/usr/lib/os-release")
 _LONGEST_TIMEOUT = 1_000_000
 # Linux's limit on the links in one path, and its error number for passing that limit.
 _MOST_LINKS = 40
@@ -103,6 +104,22 @@ def sysfs(name: str) -> str:
 
 def dmi(field: str) -> str:
     return sysfs(f"class/dmi/id/{field}")
+
+
+def os_release() -> dict[str, str]:
+    """Return the fields of the node's os-release, or none if it has no such file."""
+    for name in OS_RELEASE:
+        try:
+            with open(path(name), encoding="utf-8", errors="replace") as file:
+                return parse_os_release(file.read())
+        except FileNotFoundError:
+            continue
+    return {}
+
+
+def parse_os_release(text: str) -> dict[str, str]:
+    lines = (line.partition("=") for line in text.splitlines())
+    return {name: value.strip().strip("\"'") for name, _, value in lines}
 
 
 def kernel_arguments() -> list[str]:

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 
-from ebc_core.runtime import limits, node
+from ebc_core.runtime import node
 from ebc_core.settings.tree import Table, lookup
 
 # cloud-init's names for the cloud and for its data source, where they are not the variant's.
@@ -74,9 +74,7 @@ def _has(region: object, start: str) -> bool:
 
 def of_node() -> Table:
     """Return the part of `v1` that the image and its kernel give."""
-    data = limits.read_node_file("/etc/os-release") or limits.read_node_file("/usr/lib/os-release")
-    lines = (line.partition("=") for line in (data or b"").decode("latin-1").splitlines())
-    release = {name: value.strip().strip("\"'") for name, _, value in lines}
+    release = node.os_release()
     id, machine = release.get("ID", ""), os.uname().machine
     kernel = os.uname().release if node.is_live() else ""
     own_name = os.uname().nodename if node.is_live() else "localhost"

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterable
 from typing import Any
 
-from ebc_core.runtime import limits
+from ebc_core.runtime import node
 from ebc_core.settings.tree import Table, clean_path, lookup
 from ebc_core.userdata.formats.cloud_config import order
 from ebc_core.userdata.formats.cloud_config.translation import Translation
@@ -130,9 +130,8 @@ def rendered(template: Value, variables: Table, out: Translation) -> str:
 
 def is_for(value: Value, out: Translation, *families: str) -> bool:
     """Tell whether a key is for this distribution, and warn if not. Off the node, any is."""
-    names = ("/etc/os-release", "/usr/lib/os-release") if out.context.origin.on_node else ()
-    release = next(filter(None, map(limits.read_node_file, names)), b"").decode("latin-1")
-    own = " ".join(re.findall(r"""(?m)^ID(?:_LIKE)?=["']?([\w. -]*)""", release)).split()
+    release = node.os_release() if out.context.origin.on_node else {}
+    own = [*release.get("ID", "").split(), *release.get("ID_LIKE", "").split()]
     if is_other := bool(own) and set(own).isdisjoint(families):
         value.ignore(f"it is only for {' and '.join(families)}, and this is {own[0]}")
     return not is_other
