@@ -52,9 +52,11 @@ def run(options: Options) -> None:
         return None
     member.read_only = options.dry_run
     if not (kubeadm.can_restart(member) or options.is_done or options.command):
+        cause = "cluster.restart-command is not set"
+        if member.settings.profile == "kubeadm":
+            cause = f"kubeadm has not set this node up, and {cause}"
         raise Failure(
-            "cluster.restart-command is not set; restart the services yourself, and then run "
-            "`ebc-cluster restart --done`"
+            f"{cause}; restart any services yourself, and then run `ebc-cluster restart --done`"
         )
     if options.command and shutil.which(options.command[0]) is None:  # It would stop the roll.
         raise Failure(f"{options.command[0]} is not installed, or not executable")
