@@ -27,7 +27,11 @@ class Applied:
                 self._applied, self._written = state.read_settings(), given.read().paths
 
     def has_step(self, phase: Phase, step: Action) -> bool:
-        """Tell whether a step is a disk's under --root, or a command of every boot, as before."""
+        """Tell whether a planned step is no drift.
+
+        That holds for a command of every boot, and for a disk that --root cannot probe, as long as
+        their settings have not changed.
+        """
         if phase == DISKS:
             return step.action == LISTED and all(map(self._is_as_before, keys_of(DISKS.name)))
         key = ("commands", step.what.removeprefix("command "))
@@ -35,7 +39,11 @@ class Applied:
         return bool(step.action == "run" and is_routine and self._is_as_before(*key))
 
     def has_change(self, change: Change) -> bool:
-        """Tell whether a file with a source that was not read is still as we have written it."""
+        """Tell whether a planned change of a file is no drift.
+
+        That holds if the plan could not read the file's source, and the file is still as we wrote
+        it.
+        """
         old, new, written = change.old, change.new, self._written.get(change.path)
         paths = [key[2] for key in change.keys if key[:2] == ("provision", "files")]
         if not (old and new and written and any(map(self._is_unread, paths))):

@@ -43,7 +43,10 @@ def after_asking(is_later: bool) -> None:
 
 @contextmanager
 def _going_on() -> Iterator[Callable[[list["Action"]], None]]:
-    """Give a function that shows changes. A failure must not keep logins from opening."""
+    """Turn a failure of the block into a warning, so that logins still open.
+
+    Yields a function that shows changes.
+    """
 
     def show(actions: list["Action"]) -> None:
         if actions:

@@ -21,7 +21,10 @@ _USERS_OF_THE_ID = ("systemd-journald", "systemd-networkd", "NetworkManager")
 
 
 def renew() -> list[Action]:
-    """Do that before anything is applied. The marker goes last, so a kill only repeats it."""
+    """Remove the original's logins, and make new host keys and a new machine id.
+
+    Call this before anything is applied. The marker goes last, so a kill only repeats the work.
+    """
     actions = [*_take_back_access(), *_renew_host_keys(), *_renew_machine_id()]
     state.remove(state.RENEWAL_DUE)
     return actions
@@ -52,7 +55,7 @@ def _renew_host_keys() -> list[Action]:
 
 
 def _renew_machine_id() -> list[Action]:
-    """Under --root the id is only emptied, and systemd makes the new one."""
+    """Write a new machine id. Under --root it is only emptied, and systemd makes the new one."""
     # A mount there has the id that systemd made at this boot.
     if not state.exists(_MACHINE_ID) or node.path(_MACHINE_ID) in mounts.points():
         return []

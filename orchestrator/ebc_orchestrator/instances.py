@@ -106,7 +106,10 @@ def is_confirmed(known: Instance, runs: Sequence[Run]) -> bool:
 
 
 def as_seen(known: Instance, runs: Sequence[Run]) -> Instance:
-    """Return the same instance with what the runs add. Hardware counts once a source vouches."""
+    """Return the known instance with the runs' ids, and with the present hardware.
+
+    If no source gave an id and the hardware is in doubt, the record stays as it is.
+    """
     ids, known_ids = ids_in(runs), _comparable_ids(known, runs)
     is_in_doubt = known.is_on_other_hardware() if known_ids else instance.has_moved(known.machine)
     is_unseen = known.by_cloud_init and not known.machine and bool(known_ids)

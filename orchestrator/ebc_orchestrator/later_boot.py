@@ -20,7 +20,10 @@ _SECONDS_ON_OTHER_HARDWARE, _SECONDS_FOR_A_NEW_LINK = 120.0, 30.0
 
 
 def gather_at_a_boot(choice: Choice, channel: partner.Channel | None = None) -> None:
-    """Be early-boot-config.service or, with a `channel`, its stand-in without systemd."""
+    """Gather at a first boot, or at a later one that finds a new instance.
+
+    This is early-boot-config.service. The command `boot` calls it with a `channel`.
+    """
     is_in_unit = channel is None
     is_later = state.exists(state.GATHERED) and instance.is_followed()
     if not is_later:

@@ -71,7 +71,7 @@ def replaced(mirrors: Mapping[str, Replacement]) -> dict[str, str]:
 
 
 def in_place_of_the_images(text: str, mirrors: Mapping[str, Replacement]) -> dict[str, str]:
-    """Return the new text of each of the image's files, if `text` is to be all that they say."""
+    """Return the new text of the image's source files, so that `text` is the only source left."""
     keys = {mirror.url: mirror.key_file for mirror in reversed([*mirrors.values()])}
     text = re.sub(r"(?mi)^Signed-By:[ \t]*(\n(?![ \t])|\Z)", "", text)
     text = apt_sources.edited(

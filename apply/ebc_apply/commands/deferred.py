@@ -43,7 +43,10 @@ def steps(job: Job) -> Iterator[Step]:
 
 
 def _occasion(late: Provision) -> list[int]:
-    """Return what makes this a new step after each gather, if it has a secret to read anew."""
+    """Return the time of the gather if a deferred file has a secret, and otherwise nothing.
+
+    As part of the step's identity, it has each gather read the secret anew.
+    """
     has_secret = any(isinstance(x, Resource) and x.is_secret() for _, x in file_parts(late))
     is_gathered = has_secret and state.exists(state.SETTINGS)
     return [os.stat(node.path(state.SETTINGS)).st_mtime_ns] if is_gathered else []

@@ -31,7 +31,7 @@ def perform() -> "list[Action]":
 
 
 def is_as_noted() -> bool:
-    """Tell whether the disks have the sizes and the mounts with which they were last in order."""
+    """Tell whether the disks' sizes and mounts are those that `note` last recorded."""
     with suppress(Failure, OSError):
         return state.read_record(state.DISKS_SEEN) == _seen()
     return False

@@ -18,7 +18,7 @@ from ebc_core.sections.storage_model import MIB
 
 
 class Volumes(NamedTuple):
-    """What is to fill its device. The sizes are those after the plan's changes of partitions."""
+    """The volumes to grow. Their sizes are those after the plan's changes of partitions."""
 
     encrypted: list[tuple[str, Device, str]]  # Each with its name, its device and its key's path.
     plain: list[Device]
@@ -44,7 +44,7 @@ def find(storage: Provision, draft: Draft) -> Volumes:
 
 
 def grow(volumes: Volumes, dry_run: bool) -> list[Action]:
-    """Grow those that are in use. The root is left to `grow-root`."""
+    """Grow the volumes that are open or mounted. The root is left to `grow-root`."""
     actions = []
     for name, device, key in volumes.encrypted:
         actions += growth.attempt(

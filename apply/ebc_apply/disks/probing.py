@@ -120,7 +120,10 @@ def read(path: str, size: int) -> Device:
 
 
 def _end_of_gpt(path: str) -> int:
-    """Read the header itself, since sfdisk shows the table as it would mend it."""
+    """Return where the GPT's usable area ends, in bytes.
+
+    This reads the header itself, since sfdisk shows the table as it would mend it.
+    """
     with open(path, "rb") as disk:
         start = disk.read(8192)
     sector = next((size for size in (512, 4096) if start.startswith(b"EFI PART", size)), 0)

@@ -82,7 +82,7 @@ def apply(storage: Provision, dry_run: bool, grow_root: Callable[[], list[Action
 
 
 def catch_up(storage: Provision, scratch_disks: Sequence[str] = ()) -> list[Action]:
-    """Do a later boot's share: make the scratch disks again, and grow the rest into its room."""
+    """At a later boot, make blank scratch disks again, and grow what is on an enlarged disk."""
     memory, machine = state.read_struct(state.DISKS, Memory) or Memory(), probing.machine({})
     planner.spend_cloud_inits_wipes(machine, memory)
     if memory.wiped:

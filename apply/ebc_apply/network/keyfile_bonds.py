@@ -31,7 +31,7 @@ def refused(device: Device) -> list[str]:
 
 
 def _in_units(time: int | str | None, unit_ms: int = 1) -> int | None:
-    """A keyfile takes a plain number, in the unit that a plain number has in the settings too."""
+    """Return a time as a whole number of units, rounded up. One without a suffix is kept."""
     if time is None or str(time).isdigit():
         return None if time is None else int(time)
     milliseconds = int(str(time).rstrip("ms")) * (1 if str(time).endswith("ms") else 1000)
@@ -56,7 +56,7 @@ def _refused_in_a_bond(options: BondParameters) -> list[str]:
 
 
 def bond(options: BondParameters, primary: str | None) -> Section:
-    """`primary` is the name of the link that the option of that name is for."""
+    """Return the section [bond]. `primary` is the name of the bond's primary link."""
     left_out = _refused_in_a_bond(options)
 
     def unless_refused(key: str, value: object) -> object:

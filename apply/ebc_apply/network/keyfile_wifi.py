@@ -23,7 +23,7 @@ _LAST_LOW_CHANNEL = 14
 
 
 def profiles(device: Wifi, hardware: Pairs) -> list[tuple[bool, list[Section]]]:
-    """Return, for each access point, whether this machine is it, and its sections."""
+    """Return a pair for each access point: whether this machine serves it, and its sections."""
     return [
         (point.mode == "ap", [_radio(ssid, point, hardware), *_security(point, device.auth)])
         for ssid, point in device.access_points.items()

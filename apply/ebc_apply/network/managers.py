@@ -106,7 +106,7 @@ def _netplan_accepts() -> bool:
 
 
 def choose(renderer: str | None, tree: Tree) -> str:
-    """The unit of the manager to render for. If it is not enabled, `tree` gets its links."""
+    """Return the unit of the manager to render for, and enable it in `tree` if need be."""
     asked = BY_RENDERER.get(renderer or "")
     enabled = [unit for unit in BY_RENDERER.values() if is_enabled(unit, tree)]
     usable = enabled or [unit for unit in BY_RENDERER.values() if _is_installed(unit, tree)]

@@ -115,7 +115,10 @@ def _path(key: str) -> str:
 
 
 def _document(network: NetworkConfig, keys: Collection[str], manager: str) -> Table:
-    """Name the renderer for each kind, since one for the whole file would reach other files."""
+    """Return netplan's document for the entries with these keys.
+
+    Each kind names its renderer, since one for the whole file would apply to other files too.
+    """
     document: Table = {_SWITCH: network.openvswitch} if _SWITCH in keys else {}
     devices = [each for each in network.devices() if each[1] in keys]
     has_switch = bool(document) or any(each.openvswitch is not None for _, _, each in devices)

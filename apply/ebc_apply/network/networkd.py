@@ -210,7 +210,7 @@ def _dhcp(device: Device) -> list[Section]:
 
 
 def _routers(device: Device) -> Pairs:
-    """IPv6 routes and the MTU come from router advertisements, and never from DHCP."""
+    """Return the options for router advertisements, which give IPv6 its routes and its MTU."""
     six, token = device.dhcp6_overrides, device.ipv6_address_token
     is_private = device.ipv6_address_generation == "stable-privacy"
     return [

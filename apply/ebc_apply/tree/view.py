@@ -32,7 +32,7 @@ class Item(NamedTuple):
     names: int = 1
 
     def substance(self) -> Content:
-        """Return what its digest covers: a file's content, or a link's target."""
+        """Return a file's content, or a link's target. That is what a digest covers."""
         return self.content or (self.target.encode(errors="surrogateescape"),)
 
 

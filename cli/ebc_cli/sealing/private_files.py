@@ -24,7 +24,7 @@ _LARGEST_TEXT = 1 << 20
 
 
 def sort(sources: Sources) -> tuple[list[Removal], list[str]]:
-    """Return those to remove, and the paths of those that hold more than what it gave."""
+    """Return the private files to remove, and the paths of those with other content too."""
     removals, others = list(_of_mounts()), []
     for path, is_whole in _written(sources).items():
         real = node.path(path, follow=False)

@@ -31,7 +31,7 @@ def with_content(table: Table) -> dict[str, bool]:
 
 
 class Sources:
-    """Read this before anything is removed."""
+    """What the image and the user data each gave. Create it before anything is removed."""
 
     def __init__(self) -> None:
         self.record = Given()

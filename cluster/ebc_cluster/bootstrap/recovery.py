@@ -38,14 +38,14 @@ def obstacle_to_wiping(member: Member, mark: Mark) -> str | None:
 
 
 def may_resume(member: Member, mark: Mark) -> bool:
-    """Tell whether only its member of etcd has kept a failed join from being wiped."""
+    """Tell whether a failed join may go on: it was spared a wipe only for its etcd member."""
     has_failed = mark.phase in ("join", phases.FAILED)
     is_kept = has_failed and any(quorum.against_erasing(member, mark))
     return is_kept and not lasting_obstacle(member, mark)
 
 
 def lasting_obstacle(member: Member, mark: Mark) -> str | None:
-    """Return the reason against a wipe that no waiting ends."""
+    """Return why this node must not be wiped, however long it waits, or None."""
     history = History.load()
     if not member.settings.wipes:
         return 'on-failure is "stay"'

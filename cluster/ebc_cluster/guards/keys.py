@@ -96,7 +96,10 @@ def against_overwriting(found: Record, imported: Record, datastore: str) -> Iter
 
 
 def _has_later_keys(found: Record, imported: Record) -> bool:
-    """While a cluster moves, its two datastores count their generations apart."""
+    """Tell whether the datastore's record may have newer keys than the imported one.
+
+    Generations alone cannot tell: while a cluster moves, each datastore counts its own.
+    """
     if (_contents(found), found.rekeys) == (_contents(imported), imported.rekeys):
         return False
     return found.generation >= imported.generation or any(
@@ -106,7 +109,7 @@ def _has_later_keys(found: Record, imported: Record) -> bool:
 
 
 def _contents(record: Record) -> dict[str, bytes]:
-    """A datastore that a server has refilled holds the same files with another history."""
+    """Return each file's content by its path, without the history that a refill changes."""
     entries = record.entries.values()
     return {path: file.content for entry in entries for path, file in entry.files.items()}
 
@@ -144,7 +147,10 @@ def against_erasing(member: Member, record: Record) -> Iterator[str]:
 
 
 def _is_only_copy(own: shared.Copy, record: Record, group: shared.Group) -> bool:
-    """A sound key counts even if its certificate is damaged."""
+    """Tell whether this server has a key or a shared file that the datastore lacks.
+
+    A sound key counts even if its certificate is damaged.
+    """
     stored, entry = stored_copy(record, group), record.entries.get(group.name)
     if group.spec is None:
         return not own.problem and not (entry and own.digest in (stored.digest, *entry.retired))

@@ -110,7 +110,7 @@ class Member:
 
     @cached_property
     def token_as_given(self) -> str:
-        """`cluster.token`, from its source if it has one."""
+        """Return `cluster.token`, read from its source if it has one."""
         text = self._text("token")
         if source_of(self.settings.token) and (
             len(text) < SHORTEST_TOKEN or not text.isprintable()

@@ -17,7 +17,7 @@ _Answer = TypeVar("_Answer")
 
 
 class Seat(NamedTuple):
-    """A server that the list has, or that etcd has, or both."""
+    """One server, as the datastore's list and etcd know it. Either may lack it."""
 
     name: str
     address: str
@@ -54,7 +54,7 @@ class Survey(NamedTuple):
 
 
 class _View(NamedTuple):
-    """What one member says."""
+    """The members and the quorum, as one member of etcd reports them."""
 
     client: Etcd
     members: list[EtcdMember]

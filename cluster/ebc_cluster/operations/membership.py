@@ -103,7 +103,10 @@ def _unregister(member: Member, records: Records, listed: Servers, names: list[s
 
 
 def remove(name: str, force: bool, dry_run: bool) -> None:
-    """Kubernetes comes first, so that a run that fails or is killed can be repeated."""
+    """Take another server out of Kubernetes, and then out of the datastore.
+
+    In that order, a run that fails or is killed can be repeated.
+    """
     member, name = plan.load(dry_run), name.lower()
     refuse_if_left()
     if name == member.name:

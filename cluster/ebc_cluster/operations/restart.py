@@ -84,7 +84,7 @@ def _has_peers(member: Member) -> bool:
 
 
 def _open_records(member: Member, seconds: float) -> tuple[Records, Servers]:
-    """Return the records and the servers, if the lock there is ours to take under our name."""
+    """Return the records and the servers. Fail if another machine has this server's name."""
     records = Records(member, seconds)
     listed = servers.known(records, records.require_pki())
     servers.refuse_taken_name(member, listed, SyncState.load())

@@ -33,7 +33,10 @@ def run(path: str | None) -> None:
 
 
 def _take_and_prune(member: Member) -> None:
-    """Without a quorum the data may be stale, and must not push the good snapshots out."""
+    """Take a snapshot into the folder of `cluster.snapshots`, and remove the oldest ones.
+
+    This needs a quorum, so that stale data cannot push the good snapshots out.
+    """
     if (settings := member.settings.snapshots) is None:
         raise BadUsage("name a file, or set cluster.snapshots.path")
     with failures.noting("snapshot"):

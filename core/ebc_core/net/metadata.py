@@ -37,7 +37,7 @@ def optional(seconds: float, reason: str) -> Iterator[None]:
 
 
 class _Silent(Exception):
-    """It is no Failure, so that nothing on the way to `optional` takes it for one."""
+    """An optional service gave no answer. It is no Failure, so only `optional` catches it."""
 
 
 class Token(NamedTuple):

@@ -40,7 +40,7 @@ def _is_our_stand_in(unit: str) -> bool:
 
 
 def _target_starts() -> bool:
-    """The target has no [Install] section: cloud-init's generator adds it to each boot."""
+    """Tell whether a boot starts cloud-init's target, which its generator usually adds."""
     if unit_files.is_masked(unit_files.find(_TARGET, unit_files.UNIT_FOLDERS)):
         return False
     generator = unit_files.find("cloud-init-generator", _GENERATOR_FOLDERS)

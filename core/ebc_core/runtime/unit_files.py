@@ -35,14 +35,14 @@ def find(name: str, folders: tuple[str, ...]) -> str | None:
 
 
 def is_masked(path: str | None) -> bool:
-    """systemd takes a link to /dev/null, or an empty file, as a mask."""
+    """Tell whether a unit's file is a mask: a link to /dev/null, or an empty file."""
     if path is None:
         return False
     return path == node.path(os.devnull) or (os.path.isfile(path) and not os.path.getsize(path))
 
 
 def wanted_by(units: list[str]) -> set[str]:
-    """The units whose .wants or .requires folder names one of these."""
+    """Return the units whose .wants or .requires folder names one of these."""
     return {
         name.rpartition(".")[0]
         for folder in UNIT_FOLDERS

@@ -171,7 +171,7 @@ def check(provision: Provision) -> None:
 
 
 def check_new(provision: Provision) -> None:
-    """Refuse an id that anyone could make another key for, unless https guards its source too."""
+    """Refuse a key id that is short enough to forge, unless its source uses only https."""
     for path, entry in provision.packages.apt.signed():
         source = entry.source if isinstance(entry, AptSource) else None
         ways = set(

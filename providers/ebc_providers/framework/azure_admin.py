@@ -46,7 +46,7 @@ def login(found: Table, document: Table, disc: Disc | None) -> Table:
 
 
 def lockout() -> str | None:
-    """Say so if the VM was made with a password that did not arrive, and has no other login."""
+    """Return a warning if the admin's password did not arrive, and there is no other login."""
     settings = state.read_settings() or {}
     facts = platform.read(settings.get("platform"))
     accounts = [user for _, user in entries(settings, "provision", "users")]

@@ -18,7 +18,7 @@ def as_version1(variables: dict[str, str]) -> Table:
 
 
 def _aliases(variables: dict[str, str], link: str) -> list[Table]:
-    """An external alias is an address that the host translates, and the guest must not have."""
+    """Return a link's further addresses, but for external ones, which the host translates."""
     return [
         {key: subnet[key] for key in ("type", "address", "netmask")}
         for alias in (x[:-4] for x in variables if re.fullmatch(rf"{link}_ALIAS[0-9]+_MAC", x))
@@ -30,7 +30,7 @@ def _aliases(variables: dict[str, str], link: str) -> list[Table]:
 
 
 def _routes(text: str) -> list[Table]:
-    """The text is like `10.0.0.0/8 via 192.0.2.1, 172.16.0.0/12 via 192.0.2.2`."""
+    """Return the routes in a text like `10.0.0.0/8 via 192.0.2.1, 10.1.0.0/16 via 192.0.2.2`."""
     entries = (re.split(r"\s+via\s+", each.strip(), maxsplit=1) for each in text.split(","))
     return [{"destination": to, "gateway": "".join(via)} for to, *via in entries if to]
 

@@ -8,7 +8,7 @@ _PRIVATE_METRIC = 2048  # A public address answers only if the default route lea
 
 
 def as_version1(document: Table) -> Table:
-    """DHCP gives one IPv4 address, and all the others are static."""
+    """Return the network, in which DHCP gives one IPv4 address and the others are static."""
     if not (mac := document.get("mac_address")):
         return {}
     given = pick(document, "public_ips.*") or []

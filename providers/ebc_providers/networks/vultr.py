@@ -35,7 +35,7 @@ def as_version1(document: Table) -> object:
 
 
 def _named(item: object, number: int) -> object:
-    """A card keeps the name that the machine has for it. Other items may refer to Vultr's."""
+    """Make Vultr's name for a card its id, so that the card is not renamed."""
     if not isinstance(item, dict) or item.get("type") != "physical":
         return item
     return item | {"id": item.get("name") or f"nic{number}", "name": None}

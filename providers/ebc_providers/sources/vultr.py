@@ -15,7 +15,7 @@ def _address(network: str, family: str) -> cloud.Place:
 
 
 def _document(session: Session) -> Table:
-    """Vultr writes the vendor data for the distribution that this header names."""
+    """Return the metadata. The header tells Vultr which distribution its vendor data is for."""
     agent = f"Cloud-Init/25.1 - OS: Linux Variant: {quote(instance_data.of_node()['variant'])}"
     return cloud.json_at(session, "/v1.json", {"User-Agent": agent})
 

@@ -45,7 +45,7 @@ class Ask(Protocol):
 
 
 def denied(code: str, remedy: str) -> Transient:
-    """Return the error for a refusal. It is worth waiting: a new grant takes minutes to spread."""
+    """Return the error for a refusal. It is retried, since a new grant takes minutes to work."""
     return Transient(f"access is denied ({code}); {remedy}")
 
 

@@ -41,7 +41,7 @@ def variables(origin: Origin, stand_ins: set[str]) -> dict[str, Any]:
 
 
 class _Withheld(jinja2.StrictUndefined):
-    """A fact that would fail the template if it were used. It is there, so it counts as true."""
+    """A fact that a signed template may not use. It counts as true, and any other use fails."""
 
     def __bool__(self) -> bool:  # type: ignore[override]
         return True

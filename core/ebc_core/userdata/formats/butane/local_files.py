@@ -12,7 +12,7 @@ _COST_OF_AN_ENTRY = 100  # About what its path and its keys take in an Ignition 
 
 
 class LocalFiles:
-    """Each failure is a predicate, to follow the key that names the file."""
+    """Reads files from the folder. A failure's text is worded to follow the name of a key."""
 
     def __init__(self, folder: str | None, budget: Budget) -> None:
         self._folder, self._budget = folder, budget

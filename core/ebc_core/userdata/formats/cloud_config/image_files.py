@@ -55,7 +55,7 @@ def _parsed(path: str, context: Context) -> Value:
 
 
 def _merge(earlier: Value, later: Value, joins_lists: bool) -> Value:
-    """Mappings merge at any depth, and all else is replaced."""
+    """Return `later` merged over `earlier`. Mappings merge at any depth, and lists if asked."""
     if joins_lists and earlier.is_list and later.is_list:
         return later.holding([*earlier.items(), *later.items()])
     if not (earlier.is_mapping and later.is_mapping):

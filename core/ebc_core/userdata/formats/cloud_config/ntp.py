@@ -46,7 +46,7 @@ def ntp(config: Fields, out: Translation) -> None:
 
 
 def _time_servers(value: Value) -> list[str]:
-    """cloud-init copies each item into a `server` line, so options may follow the name."""
+    """Return the servers' names, without the options that cloud-init lets follow them."""
     names = []
     for item in value.one_or_more():
         for name, *options in map(str.split, item.names()):
