@@ -22,7 +22,7 @@ from ebc_core.state.phases import PHASES
 @click.option(
     "--safe-mode",
     is_flag=True,
-    help="Only give the image's own way in, if the first boot has failed.",
+    help="Only start safe mode, if the first boot has failed.",
 )
 @click.option(
     "--summary",

@@ -74,7 +74,7 @@ def seed(command: _Command) -> _Command:
         "ssh_keys",
         multiple=True,
         metavar="FILE",
-        help="Public keys, or one key's own text, as a platform gives them. May be repeated.",
+        help="A file of public keys, or one key itself, for the default user. May be repeated.",
     )(command)
     command = click.option("--hostname", metavar="NAME", help="The seed's host name.")(command)
     return click.option(

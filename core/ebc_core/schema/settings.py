@@ -20,8 +20,7 @@ class Shared(Open, frozen=True):
     kernel: Kernel = Kernel()
     """Sysctls and kernel modules."""
     platform: Any = None
-    """The platform's facts, which its provider sets: name, instance-id, hostname, region, zone,
-    instance-type, private-ipv4, public-ipv4, ipv6, tags, ssh-keys and users."""
+    """The platform's facts, such as instance-id, region and ssh-keys. Its provider sets them."""
 
 
 class Settings(Shared, frozen=True):

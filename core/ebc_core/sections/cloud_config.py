@@ -10,7 +10,7 @@ PHASE = None
 
 class CloudConfig(Closed, frozen=True):
     skip_keys: list[str] = []
-    """Keys to go on without, such as snap. "*" is all of them."""
+    """Keys to go on without, such as zypper. "*" is all of them."""
     unsupported: dict[str, str] = {}
     """The unsupported keys that were found. Do not set this yourself."""
 

@@ -380,7 +380,7 @@ class NetworkConfig(Closed, frozen=True):
     """The node's links, in netplan's version 2."""
 
     fallback: bool = False
-    """Give one link DHCP if nothing else configures any."""
+    """Give a free link DHCP if nothing else gives DHCP or a default route."""
     version: Literal[2] = 2
     """The version of netplan's format."""
     renderer: Renderer | None = None

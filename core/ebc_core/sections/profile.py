@@ -76,7 +76,7 @@ class Leaf(Identity, frozen=True):
     """NAME.crt and NAME.key, one server's own."""
 
     usages: Annotated[list[Literal["server", "client"]], Meta(min_length=1)] = []
-    """What the certificate may be used as. The default is both."""
+    """Whether the certificate is for a `server`, a `client` or, by default, both."""
     sans: list[Template] = []
     """The names and addresses that it is valid for, with placeholders such as {node-ip}."""
 
