@@ -82,7 +82,7 @@ orchestrator; install a variant's package to get providers.
 
 # generated: packages
 %package apply
-Summary:        Makes the files, units and users that the settings ask for
+Summary:        Makes the network, disks, files and users that the settings ask for
 Requires:       %{name} = %{version}-%{release}
 Requires:       shadow-utils
 Requires(post): findutils
@@ -93,8 +93,9 @@ Suggests:       mdadm
 %{?systemd_ordering}
 
 %description apply
-Once, before logins, turns the delivered settings into files, systemd units,
-users and host settings. This is what makes an Ignition config take effect.
+Once, before logins, turns the delivered settings into a network, disks, files,
+systemd units, users and host settings. Then it installs packages and runs
+commands. This is what makes a cloud-config or an Ignition config take effect.
 
 %package cloud
 Summary:        The defaults of a cloud image, in place of cloud-init
