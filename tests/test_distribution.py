@@ -1,6 +1,8 @@
 import json
+import shutil
 import site
 import sys
+import tarfile
 import venv
 
 import pytest
@@ -25,6 +27,19 @@ def test_a_wheel_built_from_the_sdist_runs_outside_the_checkout(node, tmp_path):
     outside = {"cwd": tmp_path, "env": {"PATH": "/nonexistent"}}
     assert str(environment) in node.run(*command, "providers", **outside).stdout
     assert json.loads(node.run(*command, "show", **outside).stdout) == HI
+
+
+def test_the_sdist_leaves_out_a_key_that_lies_in_the_clone(node, tmp_path):
+    """The tutorial makes one there, and copies the built packages into an image."""
+    clone = tmp_path / "clone"
+    (clone / "core/ebc_core").mkdir(parents=True)
+    for name in ("pyproject.toml", "README.md", "LICENSE", "core/ebc_core/__init__.py"):
+        shutil.copy(REPOSITORY / name, clone / name)
+    (clone / "fleet.key").write_text("private")
+    node.run(sys.executable, "-m", "hatchling", "build", "--target", "sdist", cwd=clone)
+    with tarfile.open(next(clone.glob("dist/*.tar.gz"))) as archive:
+        names = {name.partition("/")[2] for name in archive.getnames()}
+    assert "core/ebc_core/__init__.py" in names and "fleet.key" not in names
 
 
 ABSENT_IN_A_BUILD = ("cryptography", "jinja2", "msgspec", "pyVmomi", "requests", "toml", "yaml")
