@@ -1,9 +1,12 @@
 """The further links and addresses of EC2 and Azure."""
 
+import re
+
 import pytest
 
 from ebc_providers.sources import azure, ec2
 from support import clouds
+from support.network import NETWORKD, add_link, add_manager, rendered
 from support.platforms import AZURE_INSTANCE, PLATFORMS, URL
 
 FIRST, SECOND = "0a:00:00:00:00:02", "0a:00:00:00:00:01"
@@ -76,6 +79,51 @@ def test_a_malformed_link_costs_no_fact(links_of, capfd):
 def test_the_images_own_program_keeps_the_job(node, links_of, unit):
     clouds.enable(node, unit)
     assert links_of("aws", TWO) == {}
+
+
+@pytest.mark.parametrize(
+    ("variant", "flag", "addresses"),
+    [
+        ("aws", "Ec2: {apply_full_imds_network_config: false}", []),
+        ("aws", "Ec2: {apply_full_imds_network_config: true}", [None, ["10.0.16.8/20"]]),
+        ("aws", "AliYun: {apply_full_imds_network_config: false}", [None, ["10.0.16.8/20"]]),
+        ("azure", "Azure: {apply_network_config: False}", []),
+        ("azure", "Azure: {apply_network_config_for_secondary_ips: false}", [None, None]),
+    ],
+)
+def test_the_images_flags_for_cloud_init_count(node, links_of, variant, flag, addresses):
+    clouds.make_image(node)
+    node.write("/etc/cloud/cloud.cfg.d/90-site.cfg", f"datasource:\n  {flag}\n")
+    assert [link.get("addresses") for link in links_of(variant, TWO).values()] == addresses
+
+
+@pytest.mark.slow
+@pytest.mark.as_root
+@pytest.mark.parametrize("command", ["boot", "rerun"])
+@pytest.mark.parametrize(
+    ("variant", "plug_in", "own", "taken"),
+    [
+        ("aws", "aws-cni", "10.0.0.7", []),
+        ("aws", "cilium-cni", "10.0.0.7\n10.0.0.8", ["10.0.0.8"]),
+        ("azure", "azure-vnet", "10.0.0.7", []),
+        ("aws", "bridge", "10.0.0.7", ["10.0.16.8"]),
+    ],
+)
+def test_the_host_takes_no_address_of_a_pod(node, serve, command, variant, plug_in, own, taken):
+    clouds.make_image(node)
+    add_manager(node, NETWORKD)
+    add_link(node, "ens5", FIRST)
+    first = {FIRST: ONE[FIRST] | {"local-ipv4s": own}}
+    clouds.put_on(node, serve, variant, None, pages_of(variant, first))
+    node.ebc("--variant", variant, "boot")
+    node.write("/etc/cni/net.d/10-pods.conflist", f'{{"plugins": [{{"type": "{plug_in}"}}]}}')
+    add_link(node, "ens6", SECOND)
+    clouds.put_on(node, serve, variant, None, pages_of(variant, TWO | first))
+    node.ebc("--variant", variant, command)
+    text = "".join(rendered(node).values())
+    assert re.findall(r"(?m)^Address=([\d.]+)", text) == taken
+    assert FIRST in text
+    assert (SECOND in text) == (plug_in == "bridge")
 
 
 @pytest.mark.slow

@@ -126,6 +126,28 @@ def test_oracles_further_vnics_if_the_image_asks(node, links):
     assert links("oracle", {"/opc/v2/vnics/": VNICS}) == {"nic1": expected}
 
 
+OPENSTACK_LINK = {"id": "a", "type": "phy", "ethernet_mac_address": ONE}
+OPENSTACK = {"links": [OPENSTACK_LINK], "networks": [{"type": "ipv4_dhcp", "link": "a"}]}
+
+
+@pytest.mark.parametrize(
+    ("variant", "pages", "flag"),
+    [
+        ("alibaba", {MACS: f"{TWO}/\n{ONE}/"}, "AliYun: {apply_full_imds_network_config: false}"),
+        (
+            "openstack",
+            {"/openstack/latest/network_data.json": OPENSTACK},
+            "OpenStack: {apply_network_config: false}",
+        ),
+    ],
+)
+def test_the_image_can_refuse_the_services_network(node, links, variant, pages, flag):
+    node.write(*INTERFACE)
+    assert links(variant, pages)
+    node.write("/etc/cloud/cloud.cfg", f"datasource: {{{flag}}}")
+    assert links(variant, pages) is None
+
+
 def test_opennebulas_routes_and_aliases(node, capfd):
     variables = {"MAC": ONE, "IP": "192.0.2.7", "GATEWAY": "192.0.2.1", "METRIC": "5"}
     variables |= {"ROUTES": "10.0.0.0/8 via 192.0.2.2, nonsense,172.16.0.0/12  via 192.0.2.3"}

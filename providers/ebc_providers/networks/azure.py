@@ -11,7 +11,7 @@ from ebc_providers.framework.facts import pick, text
 _SYNTHETIC = "hv_netvsc"
 
 
-def as_version2(document: Table) -> Table:
+def as_version2(document: Table, with_further_addresses: bool) -> Table:
     """Give each link DHCP and its further addresses. The first link is the primary one."""
     entries = {}
     for number, link in enumerate(pick(document, "network.interface.*") or ()):
@@ -23,7 +23,8 @@ def as_version2(document: Table) -> Table:
         options |= {"use-dns": False} if number else {}
         entry: Table = {"match": _match(mac), "dhcp4": True, "dhcp4-overrides": options}
         entry |= {"dhcp6": True, "dhcp6-overrides": options} if ipv6s else {}
-        entry |= {"addresses": further} if (further := ipv4s[1:] + ipv6s[1:]) else {}
+        if with_further_addresses and (further := ipv4s[1:] + ipv6s[1:]):
+            entry["addresses"] = further
         entries[f"nic{number}"] = entry | ({"optional": True} if number else {})
     return {"version": 2, "ethernets": entries}
 

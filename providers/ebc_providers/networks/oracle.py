@@ -1,18 +1,17 @@
 """The VNICs of Oracle Cloud's metadata. Only the first has DHCP, and the fallback is for that."""
 
-from ebc_core.runtime import etc_cloud
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
+from ebc_providers.framework import further_links
 from ebc_providers.framework.facts import pick
 
-_SWITCH = ("datasource", "Oracle", "configure_secondary_nics")
 _MTU = 9000
 
 
 def as_version1(document: Table) -> Table:
     """Give the further VNICs their addresses, if the image asks. A pod network's must have none."""
     vnics = pick(document, "vnics.*") or []
-    if len(vnics) < 2 or not _is_asked_for():
+    if len(vnics) < 2 or not further_links.switch("Oracle", "configure_secondary_nics"):
         return {}
     if pick(vnics, "0.nicIndex") is not None:
         raise Failure("on bare metal, further VNICs are VLANs; describe them in provision.network")
@@ -23,14 +22,6 @@ def as_version1(document: Table) -> Table:
         if (mac := pick(vnic, "macAddr"))
     ]
     return {"config": items}
-
-
-def _is_asked_for() -> bool:
-    if not etc_cloud.mentions(_SWITCH[-1]):
-        return False
-    from ebc_core.userdata.formats.cloud_config import image_files  # It loads YAML.
-
-    return (given := image_files.at(*_SWITCH)) is not None and bool(given.as_flag())
 
 
 def _subnets(vnic: Table) -> list[Table]:

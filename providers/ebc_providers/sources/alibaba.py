@@ -1,7 +1,8 @@
 """Alibaba Cloud's Elastic Compute Service."""
 
 from ebc_core.net.metadata import Service, Token
-from ebc_providers.framework import cloud
+from ebc_providers.framework import cloud, further_links
+from ebc_providers.framework.results import Found
 from ebc_providers.networks.alibaba import as_version2
 
 _FOLDER = "/latest/meta-data"
@@ -33,4 +34,15 @@ _CLOUD = cloud.Cloud(
     network=lambda _, session: as_version2(lambda name: cloud.item(session, f"{_FOLDER}/{name}")),
     ds=lambda session, _: {"meta-data": cloud.whole_tree(session, _FOLDER)},
 )
-facts, user_data = _CLOUD.facts, _CLOUD.user_data
+user_data = _CLOUD.user_data
+
+
+def facts() -> Found | None:
+    """Set settings.platform from Alibaba Cloud's metadata service.
+
+    EARLY_BOOT_CONFIG_METADATA_URL names another base URL for the service.
+    """
+    if not (found := _CLOUD.facts()):
+        return None
+    found = further_links.unless_for_pods(found)
+    return further_links.unless_turned_off(found, "AliYun", "apply_full_imds_network_config")

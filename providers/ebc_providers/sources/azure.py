@@ -13,6 +13,7 @@ from ebc_providers.framework import (
     disk_names,
     earlier,
     first_boot,
+    further_links,
     platform_network,
     wireserver,
 )
@@ -114,13 +115,15 @@ def facts() -> Found | None:
     platform |= azure_admin.login(platform, document, disc)
     if disk_names.has_further_disk() and not agents.azure_has_resource_disk():
         platform["disks"] = disk_names.AZURE
-    links = network.as_version2(document)
+    takes_addresses = further_links.switch("Azure", "apply_network_config_for_secondary_ips")
+    links = network.as_version2(document, with_further_addresses=takes_addresses is not False)
     entries = links["ethernets"].values()
     # One link with one address needs only the image's DHCP, or the fallback.
     has_more = len(entries) > 1 or any("addresses" in entry for entry in entries)
     if has_more or (entries and earlier.had_network("azure")):
-        return platform_network.added(found, found.desc, lambda: links)
-    return found
+        found = platform_network.added(found, found.desc, lambda: links)
+    found = further_links.unless_for_pods(found)
+    return further_links.unless_turned_off(found, "Azure", "apply_network_config")
 
 
 def user_data() -> Found | None:

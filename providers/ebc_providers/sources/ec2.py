@@ -10,7 +10,7 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.settings import plain_facts, tree
 from ebc_core.settings.tree import Table
 from ebc_core.userdata.formats import json_reader
-from ebc_providers.framework import cloud, disk_names, earlier, platform_network
+from ebc_providers.framework import cloud, disk_names, earlier, further_links, platform_network
 from ebc_providers.framework.results import Found
 
 _LOCAL_DOCUMENT = "/etc/early-boot-config/identity-document"
@@ -85,7 +85,8 @@ def facts_of(row: cloud.Cloud, items: Tree) -> Found:
             return None
         return as_version2(macs, item)
 
-    return platform_network.added(found, found.desc, network)
+    found = further_links.unless_for_pods(platform_network.added(found, found.desc, network))
+    return further_links.unless_turned_off(found, "Ec2", "apply_full_imds_network_config")
 
 
 def _ds(session: Session, _: Table) -> Table:

@@ -2,7 +2,7 @@
 
 from ebc_core.net.metadata import LINK_LOCAL, LINK_LOCAL_IPV6, Service
 from ebc_core.runtime import log
-from ebc_providers.framework import cloud, config_drive, siblings
+from ebc_providers.framework import cloud, config_drive, further_links, siblings
 from ebc_providers.framework.config_drive import Tree
 from ebc_providers.framework.results import Found
 
@@ -20,8 +20,12 @@ def user_data() -> Found | None:
 
 def facts() -> Found | None:
     """Set settings.platform from OpenStack's config drive, or else its service."""
-    tree = _tree("facts")
-    return config_drive.platform(tree, "openstack") if tree else None
+    if not (tree := _tree("facts")):
+        return None
+    found = config_drive.platform(tree, "openstack")
+    if tree.prefix.startswith(config_drive.DRIVE):  # As in cloud-init, the flag is the service's.
+        return found
+    return further_links.unless_turned_off(found, "OpenStack", "apply_network_config")
 
 
 def _tree(kind: str) -> Tree | None:
