@@ -48,13 +48,18 @@ def test_rerun_revokes_a_leavers_key_and_hands_over_to_a_new_agent(node, serve):
 
 
 @pytest.mark.parametrize(
-    ("is_cloud_image", "config", "are_ours"),
-    [(True, "", True), (False, "", False), (True, "[InstanceSetup]\nset_host_keys = true", False)],
+    ("is_cloud_image", "true_in", "are_ours"),
+    [
+        (True, "/unread", True),
+        (True, CONFIG, True),  # As the agent's package installs it.
+        (False, CONFIG, False),
+        (True, f"{CONFIG}.template", False),
+    ],
 )
-def test_whoever_makes_the_host_keys_publishes_them(node, serve, is_cloud_image, config, are_ours):
+def test_whoever_makes_the_host_keys_publishes_them(node, serve, is_cloud_image, true_in, are_ours):
     clouds.make_image(node, is_cloud_image)
     clouds.enable(node, AGENT)
-    node.write(CONFIG, config)
+    node.write(true_in, "[InstanceSetup]\nset_host_keys = true\n")
     node.write("/etc/ssh/ssh_host_ed25519_key.pub", f"{KEY}\n")
     path = f"{INSTANCE}/guest-attributes/hostkeys/ssh-ed25519"
     server = clouds.put_on(node, serve, "gcp", None, {path: ""})

@@ -41,7 +41,9 @@ def take_host_keys_from_google() -> None:
     """Keep the agent from replacing the host keys that we have made, or that the settings give."""
     ssh = lookup(_settings(), "provision", "ssh")
     is_ours = lookup(ssh, "delete-host-keys") is not None or lookup(ssh, "host-keys")
-    if is_ours and _google_switch("set_host_keys") is None:
+    # The agent's package writes the first file with its defaults, so `true` there is no choice.
+    is_chosen = _google_switch("set_host_keys", _GOOGLE_CONFIGS[1:]) is not None
+    if is_ours and not is_chosen and _google_switch("set_host_keys") is not False:
         present = limits.read_node_file(path := _GOOGLE_CONFIGS[-1])
         text = (present + b"\n" if present else b"") + _NO_HOST_KEYS.encode()
         files.write(node.path(path), text, 0o644)
@@ -96,7 +98,7 @@ def _has_google() -> bool:
     return any(map(unit_files.is_enabled, _GOOGLE_UNITS))
 
 
-def _google_switch(key: str) -> bool | None:
-    text = b"\n".join(limits.read_node_file(path) or b"" for path in _GOOGLE_CONFIGS)
+def _google_switch(key: str, paths: list[str] = _GOOGLE_CONFIGS) -> bool | None:
+    text = b"\n".join(limits.read_node_file(path) or b"" for path in paths)
     said = re.findall(rf"(?im)^[ \t]*{key}[ \t]*[=:][ \t\"]*(\w+)", text.decode(errors="replace"))
     return said[-1].lower() not in ("false", "f", "no", "n", "off", "0") if said else None
