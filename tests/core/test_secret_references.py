@@ -9,6 +9,7 @@ import pytest
 from ebc_core import state
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.parsing import parse
+from ebc_core.userdata.envelopes import age
 from support.cluster import TOKEN
 from support.ignition import config, file, refers
 from support.node import REPOSITORY, SETTINGS, USER_DATA, wait_for
@@ -347,3 +348,18 @@ def test_a_boot_without_secrets_loads_none_of_this(machine, serve):
         log = boot.communicate()[1]
     assert "ebc_core.net.client" in log and not re.search(r"\.secret_|source_facts|botocore", log)
     assert (machine / PATH).read_text() == "b" and not (machine / state.DIGEST_KEY).exists()
+
+
+def test_every_variants_gather_loads_the_credentials_that_open_user_data():
+    unit = (REPOSITORY / "packaging/systemd/early-boot-config.service").read_text()
+    loaded = set(re.findall(r"(?m)^LoadCredential=(.+)", unit))
+    assert loaded >= {age.CREDENTIAL, "vault.token", "vault.role-id", "vault.secret-id"}
+
+
+@slow
+def test_an_include_reads_a_credential_that_the_unit_has_loaded(machine, tmp_path):
+    machine.write(USER_DATA, "#include credential:more\n")
+    assert "has LoadCredential=more" in machine.ebc("boot", code=1).stderr
+    (tmp_path / "more").write_text('settings.motd = "hi"')
+    machine.ebc("boot", env={"CREDENTIALS_DIRECTORY": str(tmp_path)})
+    assert machine.settings()["motd"] == "hi"

@@ -21,8 +21,9 @@ _SECONDS_FOR_THE_TPM = 30
 def read(reference: Reference, _: Ask) -> bytes:
     if (value := find(reference.name)) is None:
         raise Failure(
-            "there is no such credential; pass it to the system, load it with LoadCredential=, or "
-            "put it in /etc/credstore or /etc/credstore.encrypted"
+            "there is no such credential; put it in /etc/credstore or /etc/credstore.encrypted, or "
+            "pass it to the system. An include sees the system's only if early-boot-config.service "
+            f"has LoadCredential={reference.name}"
         )
     return value
 
