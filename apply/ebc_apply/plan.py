@@ -31,7 +31,10 @@ _SSH_SERVERS = ("/usr/sbin/sshd", "/usr/bin/sshd", "/usr/sbin/dropbear")
 
 
 def describe(table: Table, fetch: bool, choice: Choice | None) -> plan_report.Report:
-    """`choice` has the settings with and without vendor data, where there is any."""
+    """Return what each phase would do with these settings.
+
+    `choice` has the settings with and without vendor data, where there is any.
+    """
 
     def planned(each: Table) -> Settings:
         return parse(each) if fetch else _without_downloads(parse(each))

@@ -40,7 +40,7 @@ def open_log(name: str) -> int:
 
 
 def wait_for_abandoned() -> None:
-    """After a bootstrap is killed, its command's guardian needs a moment to end the command."""
+    """Wait until the commands of a killed bootstrap have been ended by their guardians."""
     for name in ("init", "after-init", "join", "cleanup"):
         if files.is_locked(folder := node.path(f"{state.CLUSTER_RUNNING}/{name}")):
             with files.lock(folder):

@@ -28,7 +28,7 @@ def end_session(session: int) -> None:
 
 
 def _live_groups(session: int) -> set[int]:
-    """A session may have several process groups: `timeout`, for one, makes its own."""
+    """Return a session's process groups. It may have several: `timeout` makes its own."""
     groups = set()
     for process in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError), open(f"/proc/{process}/stat", "rb") as file:

@@ -35,7 +35,7 @@ class Provider:
 
     @cached_property
     def role(self) -> str | None:
-        """It is "image" for the image's own layers, and "facts" for a platform's facts."""
+        """Return "image" for the image's own layers, "facts" for a platform's facts, or None."""
         with suppress(Failure, OSError):  # The gather reports a provider that cannot be read.
             if role := self.header.role:
                 return str(role)

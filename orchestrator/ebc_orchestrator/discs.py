@@ -114,7 +114,10 @@ def choose(volumes: Iterable[Volume], labels: set[str]) -> list[Disc]:
 
 
 def _folder_name(volume: Volume) -> str:
-    """A label is anyone's text, and must stay one component of a path, which `*` matches."""
+    """Return the name of the folder at which a volume is mounted.
+
+    A label is anyone's text, and must stay one component of a path, which `*` matches.
+    """
     label = volume.label.lower() or os.path.basename(volume.device)
     name = "".join(c if c.isprintable() and c not in "/%" else f"%{ord(c):02x}" for c in label)
     return re.sub(r"^\.", "%2e", name)

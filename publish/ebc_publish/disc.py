@@ -56,7 +56,7 @@ def _image(label: str, contents: dict[str, bytes]) -> bytes:
 
 @contextmanager
 def _stopped_clock() -> Iterator[None]:
-    """pycdlib stamps each record with the local time, and has no option for another."""
+    """Stop the clock, since pycdlib stamps each record with the time and has no option for it."""
     with (
         mock.patch("time.time", return_value=_DATE),
         mock.patch("time.localtime", return_value=time.gmtime(_DATE)),

@@ -62,7 +62,7 @@ def load(
 
 
 def packed(data: bytes) -> str:
-    """As gzip+base64. Other readers undo one gzip only."""
+    """Return the data as gzip+base64. It is unpacked first, since other readers undo one gzip."""
     return base64.b64encode(gzip.compress(unpacked(data), mtime=0)).decode()
 
 

@@ -203,7 +203,10 @@ class S3:
 
 
 def _send_body_at_once(request: Any, **_: Any) -> None:
-    """botocore reads the reply to `Expect: 100-continue` by itself, and with no deadline."""
+    """Remove the header `Expect` from a request.
+
+    botocore reads the reply to `Expect: 100-continue` by itself, and with no deadline.
+    """
     del request.headers["Expect"]
 
 

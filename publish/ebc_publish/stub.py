@@ -44,7 +44,7 @@ def network(proxy: str | None, no_proxy: Sequence[str], ca_files: Sequence[str])
 
 
 def _certificates(name: str) -> list[bytes]:
-    """Only the certificates, so that a private key in the same file stays here."""
+    """Return only a file's certificates, so that a private key beside them stays here."""
     data = limits.read_file(name)
     if data is None:
         raise Failure(f"{name}: there is no such file")

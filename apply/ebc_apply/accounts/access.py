@@ -138,7 +138,10 @@ def _usable_keys(text: str) -> set[str]:
 
 
 def _why_sshd_ignores(tree: Tree, path: str, account: _Account, is_strict: bool) -> str | None:
-    """sshd reads the file as the user. A group's right to write is let pass, as on Debian."""
+    """Return why sshd would not read this file of keys, or None.
+
+    sshd reads the file as the user. A group's right to write is let pass, as on Debian.
+    """
     path, home = tree.resolve(path, follow=True), tree.resolve(account.home, follow=True)
     for each in (path, *ancestors(path)):
         if item := tree.get(each):

@@ -36,7 +36,7 @@ def check_databases(changes_users: bool) -> None:
 
 
 def check_idle(uid: int) -> None:
-    """usermod and userdel refuse a user who has a process under the same root."""
+    """Fail if this user has a process under the same root, as usermod and userdel would."""
     for process in glob.glob(f"{glob.escape(node.path('/proc'))}/[0-9]*"):
         with suppress(OSError), open(f"{process}/status", "rb") as status:
             uids = [int(n) for line in status if line[:4] == b"Uid:" for n in line.split()[1:4]]
@@ -75,7 +75,10 @@ def _pid(lock: str) -> str:
 
 
 def _is_held(lock: str) -> bool:
-    """After a reboot another process may have the lock's pid, but it is younger than the lock."""
+    """Tell whether the process that made this lock still runs.
+
+    After a reboot another process may have the lock's pid, but it is younger than the lock.
+    """
     if not (pid := _pid(lock)).isdecimal():
         return False
     with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:

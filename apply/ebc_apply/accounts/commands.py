@@ -23,7 +23,7 @@ _LONGEST_FIELD = 8000  # The tools' line buffers hold little more.
 
 
 def plan(accounts: Accounts) -> list[Command]:
-    """Only for what differs."""
+    """Return the commands that make the accounts match the settings."""
     if not (accounts.users or accounts.groups):
         return []
     model = _Commands(accounts)
@@ -77,7 +77,7 @@ class _Commands:
         )
 
     def all(self) -> Iterator[Command]:
-        """A group is removed last, once its users have gone."""
+        """Yield all commands in order. A group is removed last, once its users have gone."""
         yield from self._accounts.repairs
         groups = self._accounts.groups.items()
         for name, group in groups:

@@ -24,7 +24,7 @@ class Database(passwd.Database):
         return self.elsewhere(name)
 
     def elsewhere(self, who: str | int) -> list[str] | None:
-        """An image may keep its own accounts outside /etc, as Flatcar does under /usr."""
+        """Return the row of an account that is kept outside /etc, as Flatcar's are, or None."""
         if not node.is_live():
             return None
         try:
@@ -65,7 +65,7 @@ class Defaults:
             return default
 
     def id_range(self, kind: str, system: bool) -> range:
-        """`kind` is UID or GID. System ids are handed out from the top down."""
+        """Return the ids to hand out, in order. `kind` is UID or GID, and system ids count down."""
         least = self.number(f"{kind}_MIN", 1000)
         if system:
             top = self.number(f"SYS_{kind}_MAX", least - 1)

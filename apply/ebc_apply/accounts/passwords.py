@@ -39,7 +39,7 @@ def digest(field: str) -> str:
 
 
 def commands(name: str, user: User, row: list[str] | None, accounts: Accounts) -> Iterator[Command]:
-    """`row` is the user's line in /etc/shadow, if there is one yet."""
+    """Yield the commands that set a password. `row` is the user's line in /etc/shadow, if any."""
     present = row[1] if row else NO_PASSWORD
     last = _last_given(name, user, present, accounts) if row else Password()
     now = _said_by(user, last)

@@ -100,7 +100,7 @@ def _moved(source: str, target: str) -> Tree:
 
 
 def _with_new_ids(home: str, old: tuple[int, int], new: tuple[int, int]) -> Tree:
-    """usermod hands over what has the old ids, in a home that is the user's own."""
+    """Return the home as usermod will leave it, with the new ids in place of the old ones."""
     tree = Tree()
     top = tree.get(home := tree.resolve(home, follow=True))
     for inner, item in Tree().walk(home) if top and top.uid in (old[0], new[0]) else ():

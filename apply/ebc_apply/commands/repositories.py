@@ -140,7 +140,7 @@ def write_dnf(dnf: Dnf) -> None:
 
 
 def _stem(name: str) -> str:
-    """apt passes over a file with any other character in its name."""
+    """Return a file's name without its suffix, and with only the characters that apt accepts."""
     return re.sub(r"[^\w.-]", "_", re.sub(r"\.(list|sources)$", "", name))
 
 

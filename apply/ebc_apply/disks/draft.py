@@ -239,7 +239,7 @@ def shown(name: str, device: Device) -> str:
 
 
 def mismatch(name: str, finding: str, setting: str, is_set: bool) -> Failure:
-    """`setting` is the key that allows a wipe."""
+    """Return the error for a device that differs. `setting` is the key that allows a wipe."""
     fix = f"set {setting} to erase it"
     if is_set:
         fix = "it has been wiped once already, and only `wipefs --all` by hand erases it again"

@@ -105,7 +105,7 @@ def _mount(mount: steps.MountAt) -> None:
 
 
 def _make_swap_file(wanted: steps.MakeSwapFile) -> None:
-    """It gets its name last, so a file of that name is never half made."""
+    """Make a swap file. It gets its name last, so a file of that name is never half made."""
     if missing := [point for point in wanted.under if point not in mounts.points()]:
         raise Failure(f"{missing[0]} is not mounted")
     if (found := probing.file_format(wanted.path)) is not None:

@@ -44,7 +44,7 @@ def without_what_is_disabled(provision: _Provision) -> _Provision:
 
 
 def grow_root(what: bool | str, dry_run: bool) -> list[Action]:
-    """`what` is true, "partition" or "filesystem"."""
+    """Grow the root's partition and file system, or only the one that `what` names."""
     if reason := _obstacle():
         log.info(f"the root is not grown: {reason}")
         return []
@@ -55,12 +55,12 @@ def grow_root(what: bool | str, dry_run: bool) -> list[Action]:
 
 
 def grow_partition(name: str, dry_run: bool) -> list[Action]:
-    """`name` is a device or a mount point."""
+    """Grow a partition, which is named by its device or its mount point."""
     return attempt(f"the partition of {name}", lambda: _grow_partition(name, dry_run))
 
 
 def attempt(what: str, grow: Callable[[], str | None]) -> list[Action]:
-    """`grow` gives the reason why there was nothing to do, if so."""
+    """Call `grow`, and only warn if it fails. It returns None, or why nothing was grown."""
     try:
         if (reason := grow()) is None:
             return [Action("grow", what)]

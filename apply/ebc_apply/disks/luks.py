@@ -16,7 +16,10 @@ _FOR_RANDOM_KEYS = ("--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000")
 
 
 def key_path(name: str, volume: Luks) -> str:
-    """With a TPM, a random key is stored only until the TPM has taken over from it."""
+    """Return the path at which a volume's key is stored.
+
+    With a TPM, a random key is stored only until the TPM has taken over from it.
+    """
     return f"{state.LUKS_KEYS}/{name}" if volume.tpm2 else f"/etc/luks/{name}"
 
 
@@ -81,7 +84,7 @@ def _create(draft: Draft, name: str, volume: Luks, device: Device, uuid: str, wi
 
 
 def _finish(draft: Draft, name: str, volume: Luks, device: Device, opened: Device | None) -> None:
-    """The volume has its key. Whatever it may hold by now is kept."""
+    """Plan what is left for a volume that has its key. Whatever it may hold by now is kept."""
     key, path, setting = draft.machine.keys[name], f"/dev/mapper/{name}", f"luks {name}"
     if opened is None:
         draft.reveal("open", path, _open(name, volume, device, key), [device])
@@ -139,7 +142,7 @@ def _open(name: str, volume: Luks, device: Device, key: Key) -> list[Command]:
 
 
 def _enroll(volume: Luks, device: Device, key: Key) -> list[Run]:
-    """systemd-cryptenroll does nothing if the TPM is enrolled with these PCRs already."""
+    """Return the command that enrols the TPM, if one is wanted. Repeating it changes nothing."""
     pcrs = f"--tpm2-pcrs={'+'.join(map(str, volume.tpm2_pcrs))}"
     unlock = f"--unlock-key-file={key.path}"
     return [

@@ -99,7 +99,7 @@ def plan_swap(
     points: Sequence[str],
     is_scratch: bool,
 ) -> None:
-    """`points` are all the mount points of the settings."""
+    """Plan a swap file or device. `points` are all the mount points of the settings."""
     draft.fstab.append(
         tab_files.fstab_line(source, "none", "swap", swap.options, False, is_scratch)
     )

@@ -44,7 +44,7 @@ def machine(keys: Mapping[str, Key], with_devices: bool = True) -> Machine:
 
 
 def settle() -> None:
-    """udev reads a changed device, remakes its links, and may start an array on it."""
+    """Wait until udev has read the changed devices, made their links and started any array."""
     if os.path.exists("/run/udev/control"):
         with suppress(Failure):  # A slow device elsewhere is no reason to stop.
             tools.run("udevadm", "settle", "--timeout=30")
@@ -182,7 +182,7 @@ def _in_place(
 
 
 def _is_busy(path: str) -> bool:
-    """This also sees mounts in other namespaces."""
+    """Tell whether a device is in use, even by a mount in another namespace."""
     try:
         os.close(os.open(path, os.O_RDONLY | os.O_EXCL))
     except OSError as error:

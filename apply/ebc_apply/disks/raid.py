@@ -44,7 +44,10 @@ def _key(name: str, member: str) -> str:
 
 
 def _is_member(device: Device, name: str, shape: str) -> bool:
-    """The label is HOST:NAME. The shape is unknown in a partition that is still to be made."""
+    """Tell whether a device belongs to this array.
+
+    The label is HOST:NAME. The shape is unknown in a partition that is still to be made.
+    """
     content = device.content or Content()
     has_name = content.label.rpartition(":")[2] == name[:32] or len(content.label) == 32
     return content.format == _MEMBER and has_name and device.raid in ("", shape)

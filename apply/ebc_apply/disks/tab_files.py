@@ -35,10 +35,11 @@ def fstab_line(
     is_scratch: bool = False,
     earlier: Sequence[Line] = (),
 ) -> Line:
-    """With nofail a boot goes on without the mount, and would not even wait for it.
+    """Return a mount's line for /etc/fstab, with nofail.
 
-    `is_awaited` has services start after it nevertheless, until systemd gives up on its device.
-    `earlier` has the mounts that this one may lie in or, as a bind mount, show.
+    With nofail a boot goes on without the mount, and would not even wait for it. `is_awaited` has
+    services start after it nevertheless, until systemd gives up on its device. `earlier` has the
+    mounts that this one may lie in or, as a bind mount, show.
     """
     words = [word for option in options for word in option.split(",") if word]
     added = ["nofail", *[_SHORT_WAIT] * (is_scratch and is_device(source))]

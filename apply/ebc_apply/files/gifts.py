@@ -186,7 +186,10 @@ def _with_remedy(gift: Gift, dropped: list[Gift]) -> Gift:
 
 
 def _given_by(provision: Provision, joined: set[str] | None) -> Iterator[Gift]:
-    """`joined` has the memberships that were added by us, as USER:GROUP, if that is known."""
+    """Yield what these settings give that can be taken back.
+
+    `joined` has the memberships that were added by us, as USER:GROUP, if that is known.
+    """
     for gift in _accounts(provision) if provision.users or provision.groups else ():
         if gift.kind != "membership" or joined is None or _memberships([gift]) <= joined:
             yield gift

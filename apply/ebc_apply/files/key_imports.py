@@ -36,7 +36,7 @@ def with_imported_keys(users: dict[str, User], fetch: Fetch) -> dict[str, User]:
 
 
 def url(source: str) -> str:
-    """A bare name is a Launchpad account, as it is for ssh-import-id."""
+    """Return the URL of an import's keys. As for ssh-import-id, a bare name is Launchpad's."""
     if "://" in source:
         return source
     service, _, account = source.rpartition(":")

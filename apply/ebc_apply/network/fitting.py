@@ -57,7 +57,10 @@ class Fitted(NamedTuple):
 
 
 def fit(network: NetworkConfig, present: list[Link] | None, strict: Collection[str]) -> Fitted:
-    """`strict` has the keys of the entries from user data. A fault in another is only a warning."""
+    """Fit the network's entries to the links that the machine has.
+
+    `strict` has the keys of the entries from user data. A fault in another is only a warning.
+    """
     found = {
         key: links.matching(key, each, present or []) for key, each in network.ethernets.items()
     }
@@ -126,7 +129,7 @@ def may_need_netplan(network: NetworkConfig) -> bool:
 
 
 def without_names(network: NetworkConfig, names: Collection[str]) -> NetworkConfig:
-    """For links that could not be renamed, which must still be configured."""
+    """Return the network without these `set-name`s, for links that could not be renamed."""
     ethernets = {
         key: replace(device, set_name=None) if device.set_name in names else device
         for key, device in network.ethernets.items()

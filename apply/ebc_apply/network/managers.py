@@ -31,7 +31,7 @@ def _is_installed(unit: str, tree: Tree) -> bool:
 
 
 def is_enabled(unit: str, tree: Tree) -> bool:
-    """A link is enough, since an image under --root may be only its /etc."""
+    """Tell whether a link enables this unit. An image under --root may lack the unit's file."""
     found = unit_install.find(unit, tree)
     return not (found and found.is_masked) and _is_wanted(unit, _FOLDERS, tree)
 

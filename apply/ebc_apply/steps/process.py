@@ -46,7 +46,10 @@ class Result(NamedTuple):
 def run(
     title: str, arguments: Sequence[str], variables: Mapping[str, str], limit: float | None = None
 ) -> Result:
-    """Only `title` is logged. What the program leaves in the background is not waited for."""
+    """Run a program, with its output in the commands' log.
+
+    Only `title` is logged. What the program leaves in the background is not waited for.
+    """
     files.make_directory(os.path.dirname(state.COMMANDS_LOG), 0o700)
     with (
         open(state.COMMANDS_LOG, "ab", 0, opener=_for_root_only) as log_file,

@@ -167,7 +167,10 @@ class _Runner:
 
 
 def _as_given(value: object) -> object:
-    """Without defaults or the order of keys, so that a key added by an upgrade repeats no step."""
+    """Return a value as plain data, with sorted keys and without defaults.
+
+    That way, a key that an upgrade adds does not make a step run again.
+    """
     if isinstance(value, msgspec.Struct):
         pairs = ((field, getattr(value, field.name)) for field in msgspec.structs.fields(value))
         value = {field.name: item for field, item in pairs if item not in (field.default, [], {})}

@@ -51,7 +51,7 @@ def from_settings(
 
 
 def from_script_folders(job: Job) -> Iterator[Step]:
-    """cloud-init's folders, in its order. While it is enabled, it runs them itself."""
+    """Yield the scripts in cloud-init's folders, unless cloud-init is enabled and runs them."""
     if not job.settings.provision.script_folders or cloud_init.is_enabled():
         return
     for kind in ("per-once", "per-boot", "per-instance"):

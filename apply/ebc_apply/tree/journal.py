@@ -81,7 +81,7 @@ class Journal:
         self.marks = {}
 
     def move(self, old: str, new: str | None) -> None:
-        """A directory has moved with all that is in it, or has been removed."""
+        """Note that a directory has moved with all that is in it, or has been removed."""
         inside = [path for path in self._stored.paths if f"{path}/".startswith(f"{old}/")]
         moved = {new + path[len(old) :]: self.earlier(path) for path in inside if new}
         self._save({path: [] for path in inside} | moved)

@@ -36,9 +36,10 @@ class _Place(NamedTuple):
 
 
 def check(changes: Sequence[Change], record_size: int = 0, dry_run: bool = False) -> None:
-    """A dry run may be anyone's, so it leaves out what depends on the user or on free space.
+    """Fail if one of these changes cannot be made.
 
-    A plan leaves out all of it: the image is not on the filesystems that it will boot from.
+    A dry run may be anyone's, so it leaves out what depends on the user or on free space. A plan
+    leaves out all of it: the image is not on the filesystems that it will boot from.
     """
     if not changes or planning.is_on():
         return

@@ -12,7 +12,10 @@ _ALWAYS = (0, 253402300799)  # From 1970 to 9999, so that no clock matters.
 
 
 def context(token: str, role: str) -> ssl.SSLContext:
-    """Both ends derive one CA, and sign with it a fresh key for their role: server or client."""
+    """Return a TLS context that trusts only those who have the token.
+
+    Both ends derive one CA, and sign with it a fresh key for their role: server or client.
+    """
     ca_key = Ed25519PrivateKey.from_private_bytes(tokens.derive(token, b"early-boot-config init 1"))
     ca = issue.authority(issue.subject("early-boot-config init"), ca_key, _ALWAYS)
     key = Ed25519PrivateKey.generate()

@@ -73,7 +73,7 @@ def _obstacle_to_rebooting(history: History) -> str | None:
 
 
 def _file_system_of(name: str) -> str | None:
-    """Under --root, only the mounts inside the root are the node's."""
+    """Return the type of the file system that holds a path. Only mounts inside the root count."""
     inside, place = node.root().rstrip("/") + "/", f"{node.path(name)}/"
     holders = {
         mount.point: mount.file_system  # Of several mounts on one point, the last counts.

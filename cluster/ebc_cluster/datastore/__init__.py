@@ -32,7 +32,10 @@ class Backend(Protocol):
 
 
 def backend(settings: Cluster, from_source: str = "") -> Backend:
-    """Only the driver in use is imported: some are optional, and all are slow to load."""
+    """Return the backend for the datastore's URL.
+
+    Only the driver in use is imported: some are optional, and all are slow to load.
+    """
     url = from_source or str(settings.datastore or "").strip()
     if url.startswith(("http://", "https://")):
         from ebc_cluster.datastore.etcd import Etcd

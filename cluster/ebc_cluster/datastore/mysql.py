@@ -63,7 +63,7 @@ class Mysql(Sql):
 
 
 def _tls(query: dict[str, str], settings: Cluster) -> ssl.SSLContext | None:
-    """`tls` is the Go driver's option. Its other options mean nothing here."""
+    """Return the TLS context that the Go driver's option `tls` asks for, or None for no TLS."""
     mode = query.get("tls", "true" if settings.datastore_cafile else "false")
     if mode not in ("true", "false", "skip-verify") or any("ssl" in key.lower() for key in query):
         raise Failure("for TLS, a MySQL URL takes ?tls=true or ?tls=skip-verify, and nothing else")

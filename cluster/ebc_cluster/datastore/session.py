@@ -21,14 +21,20 @@ _LARGEST_REPLY = 32 << 20
 
 class _StrictConnection(HTTPConnection):
     def getresponse(self) -> Any:
-        """`requests` alone restarts its timeout at each byte, and takes cut headers as whole."""
+        """Read the reply strictly, and under one deadline.
+
+        `requests` alone restarts its timeout at each byte, and takes cut headers as whole.
+        """
         make_strict(self, Deadline(_TIMEOUT).remaining)
         return super().getresponse()
 
 
 class _StrictTlsConnection(_StrictConnection, HTTPSConnection):
     def connect(self) -> None:
-        """urllib3 1.26 keeps an IP address from our context, which then cannot check the name."""
+        """Connect with TLS, and check the server's name or address.
+
+        urllib3 1.26 keeps an IP address from our context, which then cannot check the name.
+        """
         assert self.ssl_context
         plain = connect(self.host, self.port, Deadline(_TIMEOUT).remaining)
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -73,7 +79,7 @@ class Session:
 
 
 def _reason(error: Exception) -> str:
-    """`requests` and urllib3 wrap the real error in several of their own."""
+    """Describe the innermost error, which `requests` and urllib3 wrap in several of their own."""
     while isinstance(cause := error.__cause__ or error.__context__, Exception):
         if isinstance(error, http.client.IncompleteRead):
             break

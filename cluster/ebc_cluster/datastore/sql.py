@@ -87,7 +87,7 @@ class Sql(ABC):
                 raise
 
     def k3s_rows(self) -> dict[str, bytes]:
-        """kine's table is a log, in which a name's last row counts."""
+        """Return k3s's live values. kine's table is a log, in which a name's last row counts."""
         query = (
             "SELECT name, value FROM kine WHERE deleted = 0 "
             "AND id IN (SELECT MAX(id) FROM kine WHERE name LIKE ? GROUP BY name)"

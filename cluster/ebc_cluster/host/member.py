@@ -34,7 +34,7 @@ def load() -> "Member | None":
 
 
 def load_or_idle() -> "Member | None":
-    """For the steps of a boot, which do nothing on a node without a cluster."""
+    """Return the member, or log that a node without a cluster has nothing to do."""
     if (member := load()) is None:
         log.info(f"nothing to do: no settings.cluster in {node.path(state.SETTINGS)}")
     return member

@@ -36,7 +36,7 @@ def generate() -> str:
 
 
 def normalised(text: str) -> str:
-    """k3s's long form, K10HASH::USER:PASSWORD, is the same token as its password."""
+    """Return a token without the prefix of k3s's long form, K10HASH::USER:PASSWORD."""
     return re.sub(r"\AK10(?:[0-9a-fA-F]{64})?::[^:]*:(?=.)", "", text.strip())
 
 
@@ -61,7 +61,10 @@ def read(path: str) -> str:
 
 @lru_cache(maxsize=8)
 def derive(token: str, salt: bytes, size: int = 32) -> bytes:
-    """These parameters are part of the record's format, and of the join token."""
+    """Derive a key from the token with scrypt.
+
+    These parameters are part of the record's format, and of the join token.
+    """
     secret = token.encode()
     try:
         return hashlib.scrypt(secret, salt=salt, n=2**15, r=8, p=1, maxmem=2**26, dklen=size)

@@ -55,7 +55,10 @@ def has_signing_file(member: Member) -> bool:
 
 
 def signing_files(member: Member, bundle: bytes) -> dict[str, bytes]:
-    """controller-manager refuses a bundle as its signing certificate, so it gets its own file."""
+    """Return the files that give controller-manager the CA's certificate alone.
+
+    It refuses a bundle as its signing certificate.
+    """
     certificates, path = pem.certificates(bundle), member.path(_SIGNING_CERTIFICATE)
     if len(certificates) == 1 and not has_signing_file(member):
         return {}
@@ -69,7 +72,7 @@ def signing_files(member: Member, bundle: bytes) -> dict[str, bytes]:
 
 
 def kubelet_files(issuer: leaves.Issuer) -> dict[str, bytes]:
-    """A server has the CA's key, so it signs kubelet's new certificate itself."""
+    """Return kubelet's files for this CA. A server has the CA's key, so it signs them itself."""
     kubelet = Kubelet()
     subject = kubelet.subject_to_renew(issuer.certificate)
     login = clients.make(issuer, subject, _KUBELET_SECONDS) if subject and issuer.key else None

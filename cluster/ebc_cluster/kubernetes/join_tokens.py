@@ -49,9 +49,10 @@ def create(api: Api, member: Member, model: dict[str, str] | None = None) -> Non
 
 
 def replace(api: Api, member: Member, old_ids: Iterable[str]) -> bool:
-    """The new token is made before an old one goes, so that a kill loses neither.
+    """Replace the old join tokens, and return whether Kubernetes has the new one.
 
-    Returns whether Kubernetes has the new one. A cluster that uses no join token is given none.
+    The new one is made first, so that a kill loses neither. A cluster that uses no join token is
+    given none.
     """
     for old_id in set(old_ids) - {token_id(member.token)}:
         path = f"{_SECRETS}/bootstrap-token-{old_id}"

@@ -118,7 +118,7 @@ def _check_target(member: Member, records: Records, imported: Record, force: boo
 
 
 def _keep_a_copy(records: Records) -> None:
-    """As they are stored, since we may not have their token."""
+    """Back the records up as they are stored, since we may not have their token."""
     writer, store = disk.Writer(dry_run=False, marker=None), records.store
     found = datastore.call(store, lambda: {key: store.get(key) for key in OTHER_KEYS})
     for key, stored in ({KEY: records.pki.raw} | found).items():

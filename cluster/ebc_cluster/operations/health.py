@@ -87,7 +87,7 @@ def _problems_with_services(member: Member) -> Iterator[str]:
 
 
 def _problems_with_keys(member: Member, unreadable: set[str]) -> Iterator[str]:
-    """`unreadable` names the certificates that have been reported as missing or damaged."""
+    """Yield what is wrong with the keys. The names in `unreadable` have been reported already."""
     for group in shared.groups(member.profile):
         is_checked = group.spec and group.name not in unreadable
         if is_checked and (problem := shared.on_disk(member, group).problem):
@@ -151,7 +151,7 @@ def as_text(found: dict[str, Any]) -> str:
 
 
 def as_metrics(found: dict[str, Any]) -> str:
-    """In Prometheus's text format. A profile's names hold nothing that a label must escape."""
+    """Return the health in Prometheus's text format. A profile's names need no escaping."""
     now = int(time.time())
     ends = {
         f'{{name="{row["name"]}"}}': calendar.timegm(

@@ -160,7 +160,10 @@ def _step_out(member: Member, force: bool) -> None:
 
 
 def leave(force: bool, dry_run: bool) -> None:
-    """The marker is written before anything is erased, and a second run finishes the job."""
+    """Take this server out of the cluster, and erase its keys.
+
+    The marker is written before anything is erased, and a second run finishes the job.
+    """
     member = plan.load(dry_run)
     mounts.require(member.settings.state)
     if phases.is_at_work(member):

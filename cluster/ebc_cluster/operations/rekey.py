@@ -81,9 +81,10 @@ def _due(record: Record, groups: Sequence[Group], stage: Stage) -> list[Group]:
 
 
 def _last_step(member: Member, records: Records, record: Record) -> int:
-    """After a return to older keys, nodes may still report steps that the record has lost.
+    """Return the highest step of a rekey that the record or any node has reached.
 
-    If such a number were used again, they would seem to have taken up the new stage already.
+    After a return to older keys, nodes may still report steps that the record has lost. If such a
+    number were used again, they would seem to have taken up the new stage already.
     """
     steps = [record.step, *(each.step_written for each in servers.read(records).values())]
     if control_plane.is_kubeadm(member) and control_plane.has_api_server():

@@ -197,7 +197,7 @@ def run_ready_command(member: Member, seconds_left: float) -> None:
 
 
 def _wait_for(member: Member, what: str, check: Callable[[float], None]) -> None:
-    """`check` is given the seconds that are left, and raises while the node is not ready."""
+    """Call `check` with the seconds that are left, until it no longer raises or time is up."""
     log.info(f"waiting for {what}")
     deadline = Deadline(member.settings.ready_timeout)
     while True:

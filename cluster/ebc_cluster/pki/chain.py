@@ -36,7 +36,7 @@ def end(chain: Sequence[x509.Certificate]) -> int:
 
 
 def check_signatures(bundle: Sequence[x509.Certificate]) -> None:
-    """Only a certificate whose issuer is not in the bundle is taken on trust."""
+    """Fail on a bad signature. A certificate whose issuer is not in the bundle is trusted."""
     by_subject: dict[x509.Name, list[x509.Certificate]] = {}
     for each in bundle:
         by_subject.setdefault(each.subject, []).append(each)

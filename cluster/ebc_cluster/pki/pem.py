@@ -117,7 +117,7 @@ def dump_certificate(made: x509.Certificate) -> bytes:
 
 
 def dump_private(key: PrivateKey) -> bytes:
-    """As kubeadm and k3s write them."""
+    """Return a private key as PEM, in the form that kubeadm and k3s write."""
     form = serialization.PrivateFormat.TraditionalOpenSSL
     return key.private_bytes(_PEM, form, serialization.NoEncryption())
 

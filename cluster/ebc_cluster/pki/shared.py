@@ -77,7 +77,7 @@ def examine(group: Group, files: Mapping[str, bytes], timestamp: int, thoroughly
 
 
 def on_disk(member: Member, group: Group) -> Copy:
-    """Without its timestamp."""
+    """Return this server's copy of a group of shared files, without its timestamp."""
     found = {path: disk.content(member.path(path)) for path in group.paths}
     present = {path: data for path, data in found.items() if data is not None}
     return examine(group, present, 0, thoroughly=False)
@@ -114,7 +114,7 @@ def create(group: Group, key_file: bytes | None, now: float) -> dict[str, bytes]
 
 
 def renew(group: Group, files: Mapping[str, bytes], now: float) -> dict[str, bytes]:
-    """Any other certificates in the CA's file stay."""
+    """Return a CA's files with its certificate renewed. Other certificates in the file stay."""
     assert isinstance(group.spec, Authority)
     key_path, path = group.paths
     key, old = pem.private_key(files[key_path]), pem.certificate(files[path])

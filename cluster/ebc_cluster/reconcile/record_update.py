@@ -44,7 +44,10 @@ class RecordUpdate:
         self.is_k3s_owned = False  # Known once `run` has reached the datastore.
 
     def run(self, before: Mapping[str, Files]) -> Merged | None:
-        """`before` has the files on disk. None if they suffice and the datastore is unreachable."""
+        """Bring the record up to date with `before`, the files on disk.
+
+        Returns None if the datastore is unreachable and those files suffice.
+        """
         self._check_rotation(before)
         merged = self._write_record(before)
         if merged or not source_of(self._member.settings.token):  # Its store may be down.

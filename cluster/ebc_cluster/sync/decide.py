@@ -50,7 +50,7 @@ def is_adopting(
 
 
 def for_absent(group: Group, disk: Copy, agreed: Agreed | None, force: Force) -> Verdict:
-    """The datastore does not have this group."""
+    """Decide what to do with a group of files that the datastore does not have."""
     if disk.problem is None:
         if agreed and disk.key != agreed.key and force != "push":
             raise _changed_key(group, disk)

@@ -90,7 +90,7 @@ class Election:
         return claim.founder == self._attempt
 
     def release(self) -> None:
-        """If this fails, the claim lapses by itself."""
+        """Give up the claim. If that fails, the claim lapses by itself."""
         try:
             self._change(lambda c: Claim(c.founder) if c.holder == self._attempt else None)
         except (Failure, OSError) as error:

@@ -71,7 +71,10 @@ def parse(value: bytes, token: str) -> Files:
 
 
 def _file(field: bytes | _Stamped | None) -> File:
-    """The old format has no times, for which k3s takes the year 1. The earliest mtime is 1970."""
+    """Return a field of k3s's record as a file.
+
+    The old format has no times, for which k3s takes the year 1. The earliest mtime is 1970.
+    """
     if not isinstance(field, _Stamped):
         return File(field or b"", 0)
     fraction = re.search(r"\.(\d{1,9})|$", field.timestamp)

@@ -56,7 +56,10 @@ def merge(
     policy: Policy | None,
     is_protected: bool,
 ) -> Merged:
-    """With no policy (k3s owns the files) nothing is made or renewed. Unknown entries stay."""
+    """Merge the files on disk with the datastore's record.
+
+    With no policy (k3s owns the files) nothing is made or renewed. Unknown entries stay.
+    """
     if old is None and force == "pull":
         raise Failure(f"the datastore {datastore} is empty, so there is nothing to pull")
     old = old or Record(memory.cluster or os.urandom(16).hex(), 0, {})

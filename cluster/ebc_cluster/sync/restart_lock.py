@@ -69,7 +69,10 @@ class RestartLock:
         return lease.renewing("the restart lock", timeout, renew)
 
     def release(self, failure: str | None = None) -> None:
-        """With a failure, the roll stops until this server has restarted well, or is removed."""
+        """Release the lock.
+
+        With a failure, the roll stops until this server has restarted well, or is removed.
+        """
 
         def change(roll: Roll) -> Roll | None:
             failed = {name: text for name, text in roll.failed.items() if name != self._name}

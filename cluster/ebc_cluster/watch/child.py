@@ -59,7 +59,7 @@ class Child:
 
 
 def start_restart(variables: Mapping[str, str]) -> subprocess.Popen[bytes]:
-    """`ebc-cluster restart`. It stops when its stdin closes, as that does if the watcher dies."""
+    """Start `ebc-cluster restart`. It stops when its stdin closes, as when the watcher dies."""
     command, environment = _command("restart", "--until-stdin-closes"), os.environ | dict(variables)
     return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment)
 

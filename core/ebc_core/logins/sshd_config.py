@@ -38,7 +38,7 @@ class SshdConfig:
         return self._values.get(keyword.lower(), [])
 
     def first(self, keyword: str, default: str) -> str:
-        """For most keywords, sshd takes the first value that it reads."""
+        """Return a keyword's first value. For most keywords, that is the one that sshd takes."""
         return next(iter(self.all(keyword)), default).lower()
 
     def key_files(self, name: str, uid: str, home: str, for_anyone: bool = False) -> list[str]:
@@ -73,7 +73,7 @@ class SshdConfig:
         return by_pam == ("yes", "yes") or self.first("PasswordAuthentication", "yes") == "yes"
 
     def refuses_keys_when_locked(self) -> bool:
-        """Without PAM, sshd refuses every login to an account whose hash starts with `!`."""
+        """Tell whether sshd refuses all logins to a locked account, as it does without PAM."""
         return self.exists and self.first("UsePAM", "no") != "yes"
 
     def list_that_refuses(self, user: str, groups: set[str]) -> str | None:

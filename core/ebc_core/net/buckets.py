@@ -34,7 +34,7 @@ class Buckets:
         self._regions: dict[str, str] = {}
 
     def request(self, source: str) -> Request:
-        """Without credentials the request is anonymous, which serves for a public object."""
+        """Return the request for an object. Without credentials, it is anonymous."""
         scheme, bucket, path, query, _ = split_bucket_url(source)
         key = quote(unquote(path)) + (f"?{query}" if query else "")
         self._refresh(scheme)

@@ -24,7 +24,7 @@ def parse(proxy: str) -> SplitResult:
 
 
 def choose(options: FetchOptions, url: SplitResult) -> SplitResult | None:
-    """If the options name no proxy, the usual variables do."""
+    """Return the proxy for a URL, or None. If the options name none, the usual variables do."""
     exceptions = list(options.no_proxy)
     if options.http_proxy or options.https_proxy:
         # As in Ignition, the http proxy also serves https unless that has its own.

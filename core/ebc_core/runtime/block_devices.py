@@ -54,7 +54,7 @@ def probe(path: str, offset: int = 0, size: int | None = None) -> Content:
 
 
 def unescape(text: str) -> bytes:
-    """blkid and findmnt write an awkward byte as \\xNN."""
+    """Decode the escapes with which blkid and findmnt write awkward bytes."""
     return re.sub(rb"\\x([0-9a-f]{2})", lambda code: bytes([int(code[1], 16)]), os.fsencode(text))
 
 

@@ -118,7 +118,7 @@ def _matches(text: str, pattern: str) -> bool:
 
 
 def _any_file(pattern: str) -> bool:
-    """Not `glob`, which would follow links out of the root and hide errors."""
+    """Tell whether any path matches. `glob` would follow links out of the root and hide errors."""
     paths = [""]
     for part in filter(None, pattern.split("/")):
         if re.search(r"[*?[]", part):

@@ -44,7 +44,10 @@ def _make_one_directory(path: str, mode: int) -> None:
 
 
 def temporary_name(name: str) -> str:
-    """The name is fixed, so that a run, holding `lock`, can remove what a killed run left."""
+    """Return the name under which a file is written before its rename.
+
+    The name is fixed, so that a run, holding `lock`, can remove what a killed run left.
+    """
     return f".{name[:60]}.ebc-new"
 
 

@@ -31,7 +31,7 @@ def level() -> str:
 
 
 def printable(text: str) -> str:
-    """With control characters as escapes, except for tabs and line feeds."""
+    """Return the text with its control characters escaped, except for tabs and line feeds."""
     return _escape(text, short_below=256)
 
 

@@ -135,7 +135,10 @@ def _overlay(base: Table, layer: Table) -> None:
 
 
 def _displace(base: Table, layer: Table) -> None:
-    """A path is one kind of thing, and a new source inherits no hash, compression or headers."""
+    """Remove from `base` what `layer` replaces whole.
+
+    A path is one kind of thing, and a new source inherits no hash, compression or headers.
+    """
     for kind in PATH_TABLES:
         for path, entry in entries(layer, "provision", kind):
             for other in PATH_TABLES:

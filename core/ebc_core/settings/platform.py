@@ -105,7 +105,7 @@ def check_template(text: str) -> None:
 
 
 def render(template: str, facts: Facts) -> str:
-    """A fact's own text is never searched for more names."""
+    """Fill the facts into a template. A fact's own text is never searched for more names."""
 
     def value(found: re.Match[str]) -> str:
         if found[1] not in facts.values:

@@ -81,7 +81,10 @@ def _value(value: Any) -> str:
 
 
 def _string(text: str) -> str:
-    """In the form that needs the fewest escapes. TOML drops a line break after opening quotes."""
+    """Return a TOML string, in the form that needs the fewest escapes.
+
+    TOML drops a line break after the opening quotes.
+    """
     is_plain = log.printable(text) == text
     if "\n" not in text:
         is_literal = is_plain and "'" not in text and ('"' in text or "\\" in text)

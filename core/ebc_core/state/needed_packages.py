@@ -18,7 +18,7 @@ def for_locale(locale: str | None) -> str | None:
 
 
 def for_ntp(client: str | None) -> str | None:
-    """`client` is that of `ntp`, or None if the time service is to be left alone."""
+    """Return the package that `ntp.client` needs, or None if none has to be installed."""
     if not client or not (_has_apt() or _has_dnf()):
         return None
     programs = {"chrony": [_CHRONY], "systemd-timesyncd": [*_TIMESYNCD]}

@@ -33,7 +33,10 @@ class Phase(NamedTuple):
 
     @property
     def due_marker(self) -> str:
-        """While this file exists, a boot runs the phase. The files phase has `state.APPLIED`."""
+        """Return the path of this phase's marker.
+
+        While this file exists, a boot runs the phase. The files phase has `state.APPLIED`.
+        """
         return f"{state.DUE}/{self.name}"
 
     def is_due(self) -> bool:

@@ -206,7 +206,10 @@ class Progress:
 
     @cached_property
     def _live_problems(self) -> list[str]:
-        """They are looked for once, so that the verdict and the sentences agree."""
+        """Return the live problems.
+
+        They are looked for once, so that verdict and sentences agree.
+        """
         return self.checks.problems()
 
     def stored_problems(self) -> list[str]:

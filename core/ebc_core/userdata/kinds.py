@@ -108,7 +108,10 @@ def _is_butane(data: bytes) -> bool:
 
 
 def _kind_of_cloud_init(piece: Piece) -> _Kind | None:
-    """The first line counts for more than the declared type, which is often wrong."""
+    """Return which of cloud-init's formats a piece has, or None.
+
+    The first line counts for more than the declared type, which is often wrong.
+    """
     if re.match(_LEAD + rb"(?:#(?![ \t#\r\n])|(?i:## *template)|---)", piece.data):
         for kind in _OF_CLOUD_INIT:
             if re.match(_LEAD + b"(?i:%s)" % kind.start, piece.data):

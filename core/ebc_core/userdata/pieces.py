@@ -101,7 +101,7 @@ class Context:
             self.origin.errors.append(failure)
 
     def part(self, piece: Piece, settings: Table) -> Part:
-        """For TOML or JSON that holds settings as they are. Only `check` asks for lines."""
+        """Return the part for TOML or JSON that holds settings. Only `check` gets its lines."""
         if not self.origin.finds_all_errors:
             return Part(piece.name, settings)
         from ebc_core.userdata.key_lines import KeyLines
@@ -109,7 +109,10 @@ class Context:
         return Part(piece.name, settings, KeyLines(piece.text()).line)
 
     def count_part(self) -> None:
-        """For an entry of an archive or an include, which may take only a few bytes."""
+        """Count an entry of an archive or an include towards the limit.
+
+        It may take only a few bytes.
+        """
         self._parts += 1
         if self._parts > limits.MIME_PARTS:
             raise Failure(f"over the limit of {limits.MIME_PARTS} archive parts and includes")

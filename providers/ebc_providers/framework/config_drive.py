@@ -156,7 +156,7 @@ def _disks(tree: Tree) -> dict[str, str]:
 
 
 def _ec2_items(tree: Tree) -> Table:
-    """A cloud may turn this tree off, which must not cost the machine its keys."""
+    """Return the items in EC2's format. A cloud may turn them off, which is no failure."""
     try:
         return {name: tree.ec2_item(name) for name in _EC2_ITEMS}
     except Failure as failure:

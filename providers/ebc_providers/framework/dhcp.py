@@ -49,7 +49,7 @@ def _option(names: str, value: str) -> str | None:
 
 
 def _leases(folder: str) -> list[str]:
-    """In /run, a file is named after its link's number, and the first link comes first."""
+    """Return the paths of the leases in a folder. In /run, the first link's comes first."""
     names = os.listdir(node.path(folder)) if os.path.isdir(node.path(folder)) else []
     leases = [name for name in names if name.isdigit() or name.endswith((".lease", ".leases"))]
     return [f"{folder}/{name}" for name in sorted(leases, key=lambda name: (len(name), name))]

@@ -249,5 +249,5 @@ def _key_lines(keys: object) -> Iterator[str]:
 
 
 def _is_key(line: str) -> bool:
-    """Only its shape: sshd passes over a key whose data is wrong."""
+    """Tell whether a line has the shape of a key. sshd passes over one whose data is wrong."""
     return bool(_line(line) and re.search(_KEY, line))

@@ -33,7 +33,10 @@ _OUTPUT = "Prints SettingsJson, or nothing when there is no data. "
 
 
 def main(source: str, hint: str = "") -> None:
-    """`source` is MODULE.FUNCTION. `hint` follows the reason when no condition holds."""
+    """Run a source as a provider.
+
+    `source` is MODULE.FUNCTION. `hint` follows the reason when no condition holds.
+    """
     entry.run(lambda: (_with_flags if entry.needs_click() else _provide)(source, hint))
 
 
@@ -88,7 +91,7 @@ def _patience(source: str) -> AbstractContextManager[None]:
 
 
 def _load(source: str) -> Callable[[], object]:
-    """A source is imported only once it has work to do, so it may import what it likes."""
+    """Import a source. This happens only once it has work to do, so it may import what it likes."""
     module, _, name = source.partition(".")
     function: Callable[[], object] = getattr(import_module(f"ebc_providers.sources.{module}"), name)
     return function

@@ -78,7 +78,10 @@ class _Server:
         return shown if name in shown else f"{name} from {shown}"
 
     def read(self, name: str) -> bytes | None:
-        """A seed without user-data is a wrong address, far more often than a wish for none."""
+        """Download one of the seed's files, or return None if an optional one is absent.
+
+        A seed without user-data is a wrong address, far more often than a wish for none.
+        """
         try:
             return download.read(_place(self._base, name), self._deadline)
         except Refused as refused:

@@ -22,7 +22,10 @@ class Document(NamedTuple):
 
 
 def read(xml: bytes, source: str, *paths: str) -> Document:
-    """Only the elements at `paths`, such as `Section/Item`, are kept. No error holds any text."""
+    """Read an XML document.
+
+    Only the elements at `paths`, such as `Section/Item`, are kept. No error holds any text.
+    """
     wanted = {tuple(path.split("/")): path for path in paths}
     found: dict[str, list[Element]] = {}
     roots: list[str] = []

@@ -16,7 +16,7 @@ def to_reach_the_service() -> Table:
 
 
 def as_version1(document: Table) -> Table:
-    """Only the public link's own addresses have a gateway that is a default one."""
+    """Return the network. Only the public link's own addresses get a default gateway."""
     items: list[Table] = []
     for name, kind in (("eth0", "public"), ("eth1", "private")):
         link = pick(document, f"interfaces.{kind}.0")

@@ -7,7 +7,7 @@ _RESOLVERS = ["108.61.10.10", "2001:19f0:300:1704::6"]
 
 
 def as_version1(document: Table) -> object:
-    """The first link is the public one, and is configured by DHCP and its router."""
+    """Return the network. The first link is the public one, and uses DHCP and its router."""
     if ready_made := pick(document, "cloud_interfaces.config.*"):
         return {"config": [_named(item, number) for number, item in enumerate(ready_made)]}
     items = []

@@ -64,7 +64,10 @@ def _ds(session: Session) -> Table:
 
 
 def _session() -> Session | None:
-    """In a VM the socket appears only once the agent runs. Other signs say that it will."""
+    """Return a session with LXD's socket, or None if there is not going to be one.
+
+    In a VM the socket appears only once the agent runs. Other signs say that it will.
+    """
     if any(os.path.lexists(node.path(each, follow=False)) for each in _SOCKETS):
         return _SERVICE.session()
     if not (_is_vm() or conditions.is_named_platform("lxd")):

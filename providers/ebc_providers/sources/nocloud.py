@@ -77,7 +77,7 @@ def _find() -> tuple[Table | None, list[Seed], list[Seed]]:
 
 
 def _meta_data(pointer: Table | None, places: list[Seed]) -> Table:
-    """For each key the pointer wins, and then the first seed that has it."""
+    """Merge the meta-data. For each key the pointer wins, and then the first seed that has it."""
     merged: Table = {}
     for seed in reversed(places):
         merged |= yaml_object(seed.read("meta-data"), seed.describe("meta-data"))

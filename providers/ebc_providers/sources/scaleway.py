@@ -15,7 +15,7 @@ _KEY_TAG = "AUTHORIZED_KEY="
 
 
 def _document(session: Session) -> Table:
-    """A tag may hold a key, with underscores for its spaces."""
+    """Return the metadata. A tag may hold an SSH key, with underscores for its spaces."""
     document = cloud.json_at(session, "/conf?format=json")
     tags, keys = [], pick(document, "ssh_public_keys.*.key") or []
     for tag in pick(document, "tags.*") or ():

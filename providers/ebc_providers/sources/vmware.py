@@ -176,7 +176,10 @@ def _wait_for_addresses(are_enough: Callable[[Iterable[str]], bool]) -> None:
 
 
 def _network(document: Table) -> object:
-    """The metadata has a mapping or encoded text. The vApp property is always in base64."""
+    """Return the network in the metadata or the vApp's properties.
+
+    The metadata has a mapping or encoded text. The vApp property is always in base64.
+    """
     if isinstance(given := document.get("network"), str):
         return _unwrapped(
             given.encode(errors="replace"), str(document.get("network.encoding") or ""), "network"

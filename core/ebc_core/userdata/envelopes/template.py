@@ -150,7 +150,7 @@ def _limit_this_process() -> None:
 
 
 def _explain(error: Exception) -> str:
-    """Jinja's own messages may quote the template, and with it a secret."""
+    """Describe an error. Jinja's own messages may quote the template, and with it a secret."""
     if isinstance(error, Failure):
         return str(error)
     if isinstance(error, MemoryError):

@@ -55,7 +55,10 @@ def is_toml_or_json_of_ours(piece: Piece) -> bool:
 
 
 def _is_json_of_ours(text: str) -> bool:
-    """Only the outermost keys count, since a cloud-config may have `settings` further in."""
+    """Tell whether this JSON is an Ignition config or our settings.
+
+    Only the outermost keys count, since a cloud-config may have `settings` further in.
+    """
     if not re.search(r'"(ignition|settings)"\s*:', text):
         return bool(re.fullmatch(r"\s*\{\s*\}\s*", text))
     try:

@@ -127,7 +127,7 @@ def _redirection(value: Value) -> str:
 
 
 def final_modules(config: Fields, out: Translation) -> None:
-    """`[scripts-user, always]` is the well-known way to run user data at every boot."""
+    """Have the scripts run at every boot, if the list has `[scripts-user, always]`."""
     has_others = False
     for item in config["cloud_final_modules"].items():
         words = [] if item.is_mapping else [word.replace("_", "-") for word in item.texts()]

@@ -65,7 +65,10 @@ def disk_setup(config: Fields, out: Translation) -> None:
 
 
 def _partitions(layout: Value, table: str) -> Table:
-    """As in cloud-init, the last partition takes the rest of the disk, whatever its share."""
+    """Translate a `layout` into partitions.
+
+    As in cloud-init, the last partition takes the rest of the disk, whatever its share.
+    """
     if layout.as_flag():
         return {"1": {}}
     found: Table = {}

@@ -44,7 +44,10 @@ chmod 755 /usr/local/bin/cloud-init-per
 
 
 def provision_for(texts: Iterable[str], origin: Origin) -> Table:
-    """`texts` are scripts or cloud-configs. The image may have filled a script folder too."""
+    """Return the settings for what these scripts or cloud-configs expect of cloud-init.
+
+    The image may have filled a script folder too.
+    """
     provision: Table = {}
     origin.has_cloud_init_format = True
     for text in texts:

@@ -50,7 +50,10 @@ def _mergers(value: Value) -> list[tuple[str, list[str]]]:
 
 
 def join(earlier: Value, later: Value, given: Rules | None) -> Value:
-    """`earlier` is used up. Without rules, each key of the later part replaces the earlier one."""
+    """Join two cloud-configs by the merge rules in `given`.
+
+    `earlier` is used up. Without rules, each key of the later part replaces the earlier one.
+    """
     if given is None:
         for key, value in later.entries().items():
             old = _own_entries(earlier).get(key)

@@ -48,7 +48,7 @@ def _plain(value: Value) -> Any:
 
 
 def _note_lines(value: Value, path: KeyPath, out: Translation) -> None:
-    """In version 2 a key has the same path in the settings, so a fault can name its own line."""
+    """Note each key's line for faults. In version 2, a key has the same path in the settings."""
     out.sources[path] = value
     for key, inner in value.entries().items() if value.is_mapping else ():
         _note_lines(inner, (*path, key), out)

@@ -39,6 +39,6 @@ def of_module(module: str, verb: str) -> tuple[str, Table]:
 
 
 def command(script: str, when: str = "", every_boot: bool = False) -> Table:
-    """As in cloud-init, a failure does not stop what follows."""
+    """Return a command for a script. As in cloud-init, its failure does not stop what follows."""
     fields = {"when": when, "every-boot": every_boot, "on-failure": "continue", "script": script}
     return {key: value for key, value in fields.items() if value}

@@ -230,7 +230,7 @@ def yum_repos(config: Fields, out: Translation) -> None:
 
 
 def _dnf_option(value: Value) -> bool | str | list[str]:
-    """dnf reads several lines, such as the URLs of `gpgkey`, as a list."""
+    """Return an option's value. dnf reads several lines, such as `gpgkey`'s URLs, as a list."""
     if isinstance(value.raw, bool):
         return value.raw
     lines = [line.strip() for text in value.texts() for line in text.split("\n") if line.strip()]

@@ -35,7 +35,10 @@ class Translation:
             self.sources[path] = source
 
     def refuse(self, source: Value, name: str) -> None:
-        """For what cloud-init would do and we cannot. `name` is what `skip-keys` takes."""
+        """Note a key that cloud-init would act on and we cannot.
+
+        `name` is what `skip-keys` takes.
+        """
         if source.raw not in (None, False, "", [], {}):
             self._unsupported.append(
                 unsupported.as_settings(name, source.place, self.context.origin)

@@ -116,7 +116,7 @@ class Value:
             self.warn(predicate)
 
     def note(self, predicate: str) -> None:
-        """For what is no mistake, and so must not fail `check --strict`."""
+        """Log a remark about this value. Unlike a warning, it does not fail `check --strict`."""
         log.info(self._sentence(predicate))
 
     def ignore(self, reason: str) -> None:
@@ -253,7 +253,7 @@ class Value:
         self.warn(f"is unknown, and is ignored; {hint}")
 
     def as_field(self, name: str) -> "Fields":
-        """For a value that is short for a mapping with this one field."""
+        """Return a mapping in which this value is the only field, for a key's short form."""
         fields = Fields(self)
         fields[name] = self
         return fields

@@ -73,7 +73,10 @@ def _without(table: Table, *keys: str) -> Table:
 
 
 def _on_its_filesystem(entry: Entry, version: str, mounts: storage.Mounts) -> Entry:
-    """In spec 2, a path starts from the top of the file system that the entry names."""
+    """Return the entry with its path from the machine's root.
+
+    In spec 2, a path starts from the top of the file system that the entry names.
+    """
     name = entry.fields.pop("filesystem", "")
     if version >= "3" and name == "root":
         log.warn(f"{entry.place}: spec 3 has no `filesystem` key, so it is ignored")
@@ -108,7 +111,10 @@ def _respell_node(entry: Entry, version: str) -> None:
 
 
 def _respell_account(fields: Table) -> None:
-    """Ignition joins groups with commas for useradd, and keys with line breaks for the file."""
+    """Give an account's groups and keys one item each.
+
+    Ignition joins groups with commas for useradd, and keys with line breaks for the file.
+    """
     if "primary-group" in fields:
         fields["primary-group"] = _name_or_id(fields["primary-group"])
     if "groups" in fields:
@@ -131,7 +137,7 @@ def _one_key_each(text: str) -> list[str]:
 
 
 def _networkd(unit: Table, source: str) -> Iterator[Entry]:
-    """These are plain files. ebc-apply tells networkd of any change in its folder."""
+    """Yield a networkd unit and its drop-ins as files. ebc-apply tells networkd of any change."""
     for each in (unit, *unit.get("dropins", ())):
         if "/" in each["name"]:
             raise Failure(f"{source}: the name of a networkd unit or drop-in holds a slash")

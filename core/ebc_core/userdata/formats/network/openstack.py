@@ -15,7 +15,10 @@ _LONGEST_NAME = 15
 
 
 def as_version1(document: object, warn: Warn = log.warn) -> Table:
-    """A link's id is the host's name for it, so ours are nic0, nic1, bond0, bond0.7 and so on."""
+    """Translate network_data.json into version 1.
+
+    A link's id is the host's name for it, so ours are nic0, nic1, bond0, bond0.7 and so on.
+    """
     if not isinstance(document, dict):
         raise Failure("network_data must be a mapping")
     data = Fields(as_text(document), ("network_data",), Report(warn))

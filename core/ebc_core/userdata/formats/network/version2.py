@@ -19,7 +19,10 @@ _OTHER_SPELLINGS = {
 
 
 def translate(given: Table) -> Table:
-    """`given` has text for values. What fits no type is kept, for the validation to name."""
+    """Translate version 2 into our settings.
+
+    `given` has text for values. What fits no type is kept, for the validation to name.
+    """
     network = {key: value for key, value in given.items() if key != "version"}
     for kind in KINDS:
         if isinstance(entries := network.get(kind), dict):
