@@ -299,7 +299,7 @@ def collect(target: str, commands_log: bool) -> None:
 @_provider_options
 @options.common
 def boot() -> None:
-    """Do what the units do at one boot, first or later, without systemd.
+    """Do a whole boot, first or later, without systemd.
 
     That is: gather, apply, give safe mode if that fails, show who can log in, and run the packages
     and commands. Exits as status would.

@@ -50,7 +50,7 @@ _TIMEOUT = "900"
 @options.identity
 @options.common
 def try_image(timeout: str | None, **flags: Any) -> None:
-    """Boot a throw-away copy of IMAGE in QEMU, with FILES as its user data.
+    """Boot a copy of IMAGE in QEMU, with FILES as its user data.
 
     IMAGE is a qcow2 or raw disk with our packages, and is never changed. This shows each step, and
     ends with who can log in, the verdict and the time. It needs no root, and exits as status does

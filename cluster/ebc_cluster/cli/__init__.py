@@ -83,7 +83,7 @@ def reconcile(
 @cli.group()
 @flags.common
 def certs() -> None:
-    """List or renew this server's certificates, or give a CA a new key."""
+    """List or renew certificates, or give a CA a new key."""
 
 
 @certs.command("list")
@@ -129,7 +129,7 @@ def rotate(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
 @cli.command()
 @flags.common
 def watch() -> None:
-    """Renew and restart when the address or the clock changes, or expiry nears."""
+    """Renew and restart on a new address, clock jump or expiry."""
     from ebc_cluster.host.member import load_active
     from ebc_cluster.watch import watcher
 

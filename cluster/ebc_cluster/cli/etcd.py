@@ -8,14 +8,14 @@ from ebc_cluster.cli import flags
 @click.group()
 @flags.common
 def etcd() -> None:
-    """Back up Kubernetes's etcd with the cluster's keys, or restore it."""
+    """Back up or restore Kubernetes's etcd, with the keys."""
 
 
 @etcd.command()
 @click.argument("file", required=False, type=click.Path(dir_okay=False, allow_dash=True))
 @flags.common
 def snapshot(file: str | None) -> None:
-    """Write etcd's data and the keys to FILE, or stdout for -, encrypted with the token.
+    """Write etcd's data and the keys to FILE, or stdout for -. The token encrypts them.
 
     Without FILE, it goes to the folder of cluster.snapshots, and old ones there are removed.
     """

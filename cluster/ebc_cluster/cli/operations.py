@@ -47,7 +47,7 @@ def rekey(names: tuple[str, ...], stage: "Stage", force: bool, dry_run: bool) ->
 @flags.dry_run
 @flags.common
 def rotate_token(new_token_file: str, token_file: str | None, dry_run: bool) -> None:
-    """Encrypt the records under a new token, and replace the join token."""
+    """Encrypt the records under a new token. The join token changes too."""
     from ebc_cluster.operations import rotate_token
 
     rotate_token.run(new_token_file, token_file, dry_run)
@@ -80,7 +80,7 @@ def restart(
     until_stdin_closes: bool,
     dry_run: bool,
 ) -> None:
-    """Restart the services, when the other servers can do without this one.
+    """Restart the services, once the others can spare this server.
 
     A COMMAND, such as `kubeadm upgrade node`, is run in place of the restart, with its output in
     /var/lib/early-boot-config/cluster/logs/restart.log.
@@ -99,7 +99,7 @@ def restart(
 @flags.dry_run
 @flags.common
 def adopt(force: bool, dry_run: bool) -> None:
-    """Take this server's existing cluster under management, changing none of its files."""
+    """Take over this server's existing cluster. None of its files is changed."""
     from ebc_cluster.operations import membership
 
     membership.adopt(force, dry_run)
@@ -143,7 +143,7 @@ def forget(force: bool, dry_run: bool) -> None:
 @options.report_format
 @flags.common
 def servers(as_json: bool) -> None:
-    """List each server's release, last contact, etcd member and readiness."""
+    """List the servers. Each has its release, last contact, etcd member and readiness."""
     from ebc_cluster.operations import server_list
 
     rows = server_list.collect()
@@ -154,7 +154,7 @@ def servers(as_json: bool) -> None:
 @click.argument("file", type=_FILE)
 @flags.common
 def export(file: str) -> None:
-    """Write the records to FILE, or stdout for -, encrypted with the token."""
+    """Back up the records to FILE, or stdout for -. They are encrypted with the token."""
     from ebc_cluster.operations import backup
 
     backup.export(file)
