@@ -193,7 +193,7 @@ def test_a_cloud_configs_network_keeps_its_spelling_and_its_lines(capfd):
     assert network == {
         "ethernets": {"a": {"match": {"macaddress": "52:54:00:12:34:56"}, "mtu": 1400}}
     }
-    assert "this is applied, though cloud-init ignores it" in capfd.readouterr().err
+    assert "network is applied, though cloud-init ignores it" in capfd.readouterr().err
     with pytest.raises(Failure, match=r"line 8: network.ethernets.a.addresses\[1\] is not valid"):
         checked(f"{start}      addresses:\n      - 192.0.2.7/24\n      - 192.0.2.8")
     with pytest.raises(Failure, match=r"wifis\.wlan0.*access-points"):

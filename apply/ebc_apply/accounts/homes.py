@@ -106,7 +106,7 @@ class Homes:
         return source, target
 
     def check_new_owner(self, name: str) -> None:
-        """Fail unless the home and each mount in it are writable, since usermod changes their ids.."""
+        """Fail unless the home and its mounts are writable, since usermod changes their ids."""
         home = self._of.get(name, "/")
         if home != "/" and (item := self._disk.get(home)) and item.uid == self._uids[name]:
             for point in mounts.at_or_below(node.path(home)):

@@ -268,7 +268,7 @@ class Tree:
         )
 
     def expect_hard_link(self, path: str, target: str) -> None:
-        """Note that these two names of one file were asked for, if an earlier run has linked them.."""
+        """Note that both names were asked for, if an earlier run has made this link."""
         found, other = self.on_disk(path), self.on_disk(target)
         if found and other and found.inode == other.inode:
             self._asked.setdefault(found.inode, set()).update((path, target))

@@ -178,7 +178,7 @@ def bootstrap(retry: bool, force: bool, dry_run: bool) -> None:
 @flags.token_file
 @flags.common
 def init(server: str, token_file: str | None) -> None:
-    """Tell a server that waits for its operator to init the cluster."""
+    """Tell a waiting server to init the cluster."""
     from ebc_cluster.bootstrap import caller
 
     output(log.printable(caller.call(server, _token(token_file))))

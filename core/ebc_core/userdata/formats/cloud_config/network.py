@@ -34,9 +34,7 @@ def network(config: Fields, out: Translation) -> None:
     if table:
         if not out.context.origin.is_etc_cloud:
             with log.only_advice():
-                warn(
-                    "this is applied, though cloud-init ignores it in user data; remove it if stale"
-                )
+                warn("network is applied, though cloud-init ignores it here; remove it if stale")
         out.put(source, "network", to=table)
         _note_lines(source, ("network",), out)
 
