@@ -9,7 +9,7 @@ from ebc_core.runtime.errors import Failure
 from ebc_core.schema import faults, validation
 from ebc_core.schema.parsing import parse
 from ebc_core.schema.passed_on import acted_on, near_misses, passed_on
-from ebc_core.settings.tree import Table
+from ebc_core.settings.tree import InvalidSetting, Table
 from ebc_core.userdata import unverified
 from ebc_core.userdata.formats import foreign
 from ebc_core.userdata.named_files import read_layers
@@ -78,8 +78,8 @@ def _usable(merged: Table, fetch: bool, origin: Origin) -> Table:
     parsed = parse(settings)
     try:
         validation.check_parsed(parsed)
-    except Failure as failure:
-        origin.errors.append(failure)
+    except InvalidSetting as fault:
+        found.append(fault)
     for warning in near_misses(settings):
         log.warn(warning)
     places = findings.Places(origin.parts)

@@ -35,6 +35,8 @@ class Places:
             for name in reversed(layers_that_set(path, self._layers)):
                 line = self._parts[name].line_of(path)
                 places.setdefault(name, f"{name}, line {line}" if line else name)
+        if str(fault).startswith(tuple(f"{name}, " for name in places)):  # It has its place.
+            return str(fault)
         return ": ".join(filter(None, [" and ".join(places.values()), str(fault)]))
 
 

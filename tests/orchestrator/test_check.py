@@ -242,3 +242,18 @@ def test_every_key_of_the_schema_has_a_description():
     }
     assert len(keys) > 200
     assert [key for key, text in keys.items() if not text.endswith(".")] == []
+
+
+@pytest.mark.parametrize(
+    "text, start",
+    [
+        ('[settings.provision]\nusers.a.password-hash = "x"\n', "settings.provision.users.a"),
+        ("#cloud-config\nzypper: {a: 1}\n", "zypper is not supported"),
+    ],
+)
+def test_a_rule_for_new_settings_names_the_line_once(tmp_path, monkeypatch, text, start):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a").write_text(text)
+    with pytest.raises(Failure) as refusal:
+        check_files(["a"], fetch=False, strict=False, as_json=False)
+    assert str(refusal.value).startswith(f"a, line 2: {start}")
