@@ -131,7 +131,7 @@ files."/etc/version".contents = "{self.version}"
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 24))]
+    "seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 24))]
 )
 def test_the_owner_keeps_a_way_in_and_status_is_true(node, seed):
     with Server(lambda request: (404, "")) as server:

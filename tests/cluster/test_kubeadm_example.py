@@ -14,6 +14,7 @@ from support.node import REPOSITORY
 EXAMPLE = REPOSITORY / "examples/kubeadm"
 
 
+@pytest.mark.slow
 def test_the_examples_kubeadm_configuration_is_filled_in(rig):
     example = tomllib.loads((EXAMPLE / "server.toml").read_text())["settings"]["cluster"]
     settings = {

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from support.node import BIN, REPOSITORY
 from support.servers import imds, site
 
@@ -38,6 +40,7 @@ def test_the_manuals_two_providers_give_a_template_its_facts(node):
     assert "no provider of facts gives it" in log and "did you mean" not in log
 
 
+@pytest.mark.slow
 def test_without_vmwares_tools_a_disc_is_still_read(node):
     node.dmi(sys_vendor="VMware, Inc.", product_uuid="4210")
     node.link_providers("30-vmware-cd-rom", "35-vmware-facts", "40-vmware-guestinfo")
