@@ -126,8 +126,8 @@ class UnitFile:
         An unknown one stays as it is, which makes the name invalid.
         """
         if specifier in _OS_RELEASE_FIELDS:
-            text = next(filter(None, map(self._tree.read, node.OS_RELEASE)), "")
-            return node.parse_os_release(text).get(_OS_RELEASE_FIELDS[specifier], "")
+            release = next(filter(None, map(self._tree.read, node.OS_RELEASE)), "")
+            return node.parse_os_release(release).get(_OS_RELEASE_FIELDS[specifier], "")
         if specifier in _ID_FILES:
             text = self._tree.read(_ID_FILES[specifier])
             return (text or "").strip().replace("-", "") or specifier
