@@ -136,7 +136,6 @@ initializes or joins the cluster, with a wipe and a reboot if that fails.
 Summary:        Gets user data to a machine through a bucket, vSphere or a CD image
 Requires:       %{name} = %{version}-%{release}
 Requires:       python3dist(pyvmomi) >= 8
-Requires:       python3dist(toml) >= 0.10.2
 Recommends:     python3dist(boto3) >= 1.26
 Recommends:     python3dist(google-cloud-storage) >= 2.7
 Recommends:     python3dist(pycdlib) >= 1.12

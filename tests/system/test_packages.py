@@ -89,6 +89,12 @@ def test_the_publish_package_is_for_a_workstation(node, repository):
     assert (node / "usr/bin/ebc-publish").is_file()
 
 
+def test_the_publish_package_installs_where_toml_is_retired(node, repository):
+    options = ("--setopt=tsflags=noscripts", "--exclude=python3-toml")
+    repository.dnf(node.root, "install", *options, f"{NAME}-publish")
+    assert (node / "usr/bin/ebc-publish").is_file()
+
+
 def test_an_image_without_weak_dependencies_says_what_it_lacks(repository, node):
     repository.dnf(node.root, "install", EMPTY, "--setopt=install_weak_deps=False", f"{NAME}-metal")
     assert "python3-toml" not in installed(node.root)
