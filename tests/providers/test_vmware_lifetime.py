@@ -63,6 +63,14 @@ def test_what_is_erased_stays_in_force(node, redact, erased):
     assert node.settings() == first and clouds.keys(node) == {"debian": [KEY]}
 
 
+def test_a_clone_keeps_its_logins_and_says_why_it_has_no_user_data(node):
+    give(node, userdata=USER_DATA)
+    boot(node)
+    node.dmi(product_uuid="4210-CD")
+    assert "guestinfo.userdata was erased" in boot(node, code=1)
+    assert clouds.keys(node) == {"debian": [KEY]}
+
+
 def test_only_what_has_been_applied_is_erased(node):
     give(node, userdata=(broken := f"{USER_DATA}users: ["))
     boot(node, code=1)

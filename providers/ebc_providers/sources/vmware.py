@@ -66,8 +66,11 @@ def user_data() -> Found | None:
     if not documents and (seed := _seed(_properties(get, "seedfrom"))):
         documents[seed.describe("user-data")] = seed.read("user-data")
     is_erased = not seed and (documents or _is_erased(_optional(get, _VENDOR_DATA)))
-    if is_erased and not any(documents.values()) and (applied := _applied_user_data()):
-        return applied
+    if is_erased and not any(documents.values()):
+        if applied := _applied_user_data():
+            return applied
+        for name in documents:
+            log.advise(f"{name} was erased after an earlier first boot; set it again to apply it")
 
     def vendor_data() -> dict[str, bytes | None]:
         if (value := get(_VENDOR_DATA)) and not _is_erased(value):
