@@ -19,7 +19,7 @@ from ebc_core.state.instance import Instance
 if TYPE_CHECKING:
     from ebc_orchestrator.gather import Run
 
-_OTHER_FACTS = ("tags", "disks", "to-erase", "accounts-left-to")
+_OTHER_FACTS = ("tags", "disks", "to-erase", "accounts-left-to", "no-keys")
 
 
 class Gate:

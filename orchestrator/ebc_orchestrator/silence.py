@@ -21,6 +21,10 @@ _LOST = (
     "it gave this machine's {} before, and gives none now; try again when its disc or service is "
     "back, or run `early-boot-config reset` to go on without it"
 )
+_LAST_KEYS = (
+    "it has no SSH key for this machine any more, and nobody else could log in; add a key there or "
+    "in the user data, and the earlier ones are removed"
+)
 
 
 def refuse(runs: Sequence[Run]) -> None:
@@ -35,8 +39,16 @@ def refuse(runs: Sequence[Run]) -> None:
         else:  # User data that is there says what its owner wants, and so does a deleted file.
             is_silent = not (run.layer and run.layer.settings) and "-local-" not in name
             lost = had if is_silent and role is None else []
-        if lost:
+        # A source may vouch that the owner has taken the keys away, and that none went missing.
+        if lost == ["SSH keys"] and run.layer and lookup(run.layer.settings, "platform", "no-keys"):
+            if not any(_gives_logins(each) for each in runs):
+                run.layer, run.error = None, _LAST_KEYS
+        elif lost:
             run.layer, run.error = None, _LOST.format(lost[0])
+
+
+def _gives_logins(run: Run) -> bool:
+    return run.layer is not None and "logins" in _essentials(run.layer.settings)
 
 
 def _layers_in_force() -> dict[str, Table]:

@@ -6,18 +6,19 @@ import pytest
 
 from support import clouds
 from support.credentials import KEY
+from support.node import USER_DATA
 
 pytestmark = [pytest.mark.slow, pytest.mark.as_root]
 AGENT, CONFIG = "google-guest-agent.service", "/etc/default/instance_configs.cfg"
 INSTANCE = "/computeMetadata/v1/instance"
 
 
-def run(node, serve, command, *users):
+def run(node, serve, command, *users, code=0):
     pages = {f"{INSTANCE}/attributes/ssh-keys": "".join(f"{name}:{KEY}\n" for name in users)}
     clouds.put_on(
         node, serve, "gcp", None, pages | {"/computeMetadata/v1/project/attributes/ssh-keys": None}
     )
-    node.ebc("--variant", "gcp", command)
+    node.ebc("--variant", "gcp", command, code=code)
     rules = sorted(path.name.rpartition("-")[2] for path in (node / "/etc/sudoers.d").iterdir())
     return sorted(clouds.keys(node)), rules
 
@@ -45,6 +46,15 @@ def test_rerun_revokes_a_leavers_key_and_hands_over_to_a_new_agent(node, serve):
     clouds.enable(node, AGENT)
     node.write("/home/debian/.ssh/authorized_keys", f"# Added by Google\n{KEY}\n")
     assert run(node, serve, "rerun", "ann") == (["debian"], ["debian"])
+
+
+def test_the_last_key_is_revoked_once_there_is_another_way_in(node, serve):
+    clouds.make_image(node)
+    run(node, serve, "boot", "ann")
+    assert run(node, serve, "rerun", code=1) == (["ann"], ["ann", "debian"])
+    assert "nobody else could log in" in node.ebc("status", code=None).stdout
+    node.write(USER_DATA, f"#cloud-config\nssh_authorized_keys: [{KEY}]\n")
+    assert run(node, serve, "rerun") == (["debian"], ["debian"])
 
 
 @pytest.mark.parametrize(

@@ -110,9 +110,14 @@ def facts() -> Found | None:
 
     GCE_METADATA_HOST names another HOST:PORT, and skips the test for GCE.
     """
-    if (found := _CLOUD.facts()) and agents.google_has_accounts():
+    if not (found := _CLOUD.facts()):
+        return None
+    platform = found.settings["platform"]
+    if agents.google_has_accounts():
         log.info(f"the accounts in ssh-keys are left to {agents.GOOGLE}, which also removes them")
-        found.settings["platform"]["accounts-left-to"] = "google-guest-agent"
+        platform["accounts-left-to"] = "google-guest-agent"
+    elif not (platform.get("ssh-keys") or any(platform.get("users", {}).values())):
+        platform["no-keys"] = True  # So `rerun` can revoke the last one.
     return found
 
 
