@@ -99,6 +99,20 @@ def test_the_images_flags_for_cloud_init_count(node, links_of, variant, flag, ad
 
 @pytest.mark.slow
 @pytest.mark.as_root
+def test_a_flag_that_is_set_later_leaves_the_network_in_force(node, serve):
+    clouds.make_image(node)
+    add_manager(node, NETWORKD)
+    add_link(node, "ens5", FIRST)
+    clouds.put_on(node, serve, "aws", None, pages_of("aws", TWO))
+    node.ebc("--variant", "aws", "boot")
+    before = rendered(node)
+    node.write("/etc/cloud/cloud.cfg", "datasource: {Ec2: {apply_full_imds_network_config: no}}")
+    node.ebc("--variant", "aws", "rerun")
+    assert rendered(node) == before != {}
+
+
+@pytest.mark.slow
+@pytest.mark.as_root
 @pytest.mark.parametrize("command", ["boot", "rerun"])
 @pytest.mark.parametrize(
     ("variant", "plug_in", "own", "taken"),

@@ -25,11 +25,11 @@ def switch(datasource: str, key: str) -> bool | None:
 
 
 def unless_turned_off(found: Found, datasource: str, key: str) -> Found:
-    """Return the facts, without their network if the image's flag is false."""
+    """Return the facts, with no new network if the image's flag is false."""
     if "provision" not in found.settings or switch(datasource, key) is not False:
         return found
-    log.info(f"the platform's network is left out, as {key} in /etc/cloud asks")
-    return _with_network(found, None)
+    log.info(f"no network is taken from the platform, as {key} in /etc/cloud asks")
+    return _with_earlier_network(found)
 
 
 def unless_for_pods(found: Found) -> Found:
@@ -40,11 +40,12 @@ def unless_for_pods(found: Found) -> Found:
     if "provision" not in found.settings or not (plug_in := _plug_in()):
         return found
     log.info(f"new links and addresses are left to {plug_in}, which may give them to pods")
-    before = earlier.facts(found.settings["platform"]["name"])
-    return _with_network(found, lookup(before, "provision", "network"))
+    return _with_earlier_network(found)
 
 
-def _with_network(found: Found, network: object) -> Found:
+def _with_earlier_network(found: Found) -> Found:
+    """Return the facts with the network that is in force, which a gather must not lose."""
+    network = lookup(earlier.facts(found.settings["platform"]["name"]), "provision", "network")
     provision = {"provision": {"network": network}} if network else {}
     return found._replace(settings={"platform": found.settings["platform"], **provision})
 
