@@ -1,29 +1,38 @@
 """Recording what cloud-init did as done by us, so that none of it happens a second time."""
 
+from contextlib import suppress
+
+from ebc_apply.accounts import passwords
 from ebc_apply.commands import phase as commands
 from ebc_apply.files import expansion, gifts
 from ebc_apply.job import Job
+from ebc_apply.planning.appends import Appended
 from ebc_apply.sections import ssh_keys
 from ebc_apply.steps import runner, user_commands
+from ebc_apply.tree import content
 from ebc_apply.tree.journal import Journal
+from ebc_apply.tree.once import Once
 from ebc_apply.tree.view import Tree
 from ebc_core import state
 from ebc_core.logins import keys
 from ebc_core.logins.passwd import Database
+from ebc_core.net import resource
 from ebc_core.runtime import log, plain_files
+from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
 from ebc_core.state import command_records
 from ebc_core.state.phases import COMMANDS, EARLY, FILES, PHASES
 
 
 def adopt(job: Job, settings: Table, is_boot: bool) -> None:
-    """Record the commands as run and the keys as ours. A boot also applies nothing else."""
+    """Record the commands as run, and the logins and appends as ours. A boot applies no more."""
     log.info("cloud-init has set this instance up, so its commands do not run again")
     listing = job._replace(dry_run=True)
     with log.errors_only():
         runner.record_as_taken(job, EARLY, user_commands.from_settings(listing, EARLY))
         runner.record_as_taken(job, COMMANDS, commands.all_steps(listing))
-        _adopt_keys(job)
+        _adopt_logins(job)
+        _adopt_appends(job)
     if is_boot:
         gifts.note(job)
         for phase in (each for each in PHASES if each.must_run(settings)):
@@ -35,16 +44,33 @@ def adopt(job: Job, settings: Table, is_boot: bool) -> None:
     state.remove(state.TAKE_OVER_DUE)
 
 
-def _adopt_keys(job: Job) -> None:
-    """Note the keys that these settings have put there, so that other settings take them back."""
-    tree, journal, passwd = Tree(), Journal(), Database("passwd", plain_files)
+def _adopt_logins(job: Job) -> None:
+    """Note the keys, so that other settings take them back, and that the passwords were set."""
+    tree, journal, once, passwd = Tree(), Journal(), Once(), Database("passwd", plain_files)
     for name, user in expansion.expand_logins(job.settings, import_keys=False).users.items():
         if row := passwd.rows.get(name):
+            passwords.record_as_given(name, user, once)
             path, wanted = ssh_keys.path_in(row[5]), set(map(_data, user.ssh_authorized_keys))
             lines = (tree.read(path) or "").split("\n")
             journal.record(
                 tree.resolve(path), "line", (x for x in lines if _data(x) in wanted - {""})
             )
+    once.save()
+    journal.end()
+
+
+def _adopt_appends(job: Job) -> None:
+    """Note where each appended text is, so that it is not appended again."""
+    tree, journal, provision = Tree(), Journal(), job.settings.provision
+    for given, file in provision.files.items():
+        is_at_hand = all(isinstance(x, str) or resource.is_inline(x.source) for x in file.append)
+        if file.append and file.contents is None and is_at_hand:
+            with suppress(Failure, OSError):  # The files phase reports what is wrong with it.
+                text = b"".join(user_commands.read(x, provision.fetch) for x in file.append)
+                item = tree.get(path := tree.resolve(given, follow=True))
+                if text and item and (start := content.whole(item.content).rfind(text)) >= 0:
+                    mark = Appended(start, len(text), content.digest_to_store((text,)))
+                    journal.record(path, "append", [str(mark)])
     journal.end()
 
 

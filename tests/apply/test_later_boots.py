@@ -397,3 +397,29 @@ def test_a_reboot_removes_the_earlier_settings_that_a_power_cut_has_left(machine
     left = machine.node.write(f"{state.IN_FORCE}/settings.json", "{}")
     machine.run()
     assert not left.exists()
+
+
+@pytest.mark.as_root
+@pytest.mark.parametrize("boots_first", [True, False])
+def test_a_rerun_after_the_swap_repeats_no_password_and_no_append(in_service, boots_first):
+    in_service.seed("one", "alice")
+    in_service.node.write(
+        f"{SEED}/user-data",
+        "#cloud-config\npassword: first\nwrite_files:\n"
+        '- {path: /etc/app, append: true, content: "added\\n"}\n'
+        "- {path: /etc/binary, append: true, encoding: b64, content: /wA=}\n",
+    )
+    kept = {
+        "/etc/shadow": f"core:{hash_with('changed')}:20000::::::\n".encode(),
+        "/etc/app": b"before\nadded\nafter\n",
+        "/etc/binary": b"before\xff\0",
+    }
+    for path, data in kept.items():
+        in_service.node.write(path, data)
+    if boots_first:
+        in_service.run()
+    in_service.run("rerun")
+    assert {path: (in_service.node / path).read_bytes() for path in kept} == kept
+    in_service.seed("one", "alice", "password: second\n")
+    in_service.run("rerun")
+    assert (in_service.node / "/etc/shadow").read_bytes() != kept["/etc/shadow"]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ebc_apply.accounts.lookup import Accounts, Command
 from ebc_apply.tree import content
-from ebc_apply.tree.once import Password, Undo
+from ebc_apply.tree.once import Once, Password, Undo
 from ebc_apply.tree.view import Tree
 from ebc_core.logins.hashes import is_usable
 from ebc_core.logins.sshd_config import SshdConfig
@@ -83,6 +83,14 @@ def undoing(accounts: Accounts) -> Iterator[Command]:
                 yield _setting(name, undo.field)
                 arguments = [f"--lastday={undo.last_change or -1}", name]
                 yield Command("set", f"age of the password of user {name}", "chage", arguments)
+
+
+def record_as_given(name: str, user: User, once: Once) -> None:
+    """Count this user's password, with its lock and its expiry, as applied already."""
+    if (said := _said_by(user, Password())) != Password():
+        once.passwords[name] = said
+    if user.expire_password:
+        once.is_due(_expiry_step(name, user))
 
 
 def _expiry_step(name: str, user: User) -> str:
