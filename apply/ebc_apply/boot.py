@@ -121,6 +121,11 @@ class Boot:
             return None
         from ebc_apply import delivered, job
 
+        if state.exists(state.RENEWAL_DUE):
+            from ebc_apply import identity  # Only a clone needs it.
+
+            if identity.remove_fetched_user_data():
+                self._gather_again("without the user data of this disk's earlier instance")
         self.has_worked, self.is_first = True, FILES.is_due()
         report_in = FILES if self.is_first else COMMANDS
         self._delivered = given = delivered.load(report_in, is_boot=is_boot)
@@ -146,13 +151,16 @@ class Boot:
         awaited = set(given.job.settings.provision.awaited_includes)
         if awaited <= self._included or given.have_changed or not all(map(state.exists, awaited)):
             return False
+        self._included |= awaited
+        self._gather_again(f"with {', '.join(sorted(awaited))}")
+        return True
+
+    def _gather_again(self, how: str) -> None:
         from ebc_orchestrator import again  # Few boots need it.
 
-        self._included |= awaited
-        log.info(f"gathering again, with {', '.join(sorted(awaited))}")
+        log.info(f"gathering again, {how}")
         state.remove(state.GATHERED)
         again.gather(self._choice)
-        return True
 
     def give_safe_mode(self) -> None:
         if not state.exists(state.APPLIED):

@@ -9,7 +9,7 @@ from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.schema.parsing import parse
 from ebc_core.state import command_records, in_force
-from ebc_core.state.phases import COMMANDS, DISKS, FILES, Phase
+from ebc_core.state.phases import COMMANDS, DISKS, EARLY, FILES, Phase
 from ebc_core.state.progress import progress
 from ebc_orchestrator.discover import Choice
 
@@ -37,6 +37,8 @@ class Delivered:
                     f"the {phase.name} phase is not run, since the {step.title} has not "
                     "succeeded; see `early-boot-config status`, mend the cause and run `ebc-apply`"
                 )
+            if phase == EARLY:
+                self._note_includes()
             if phase in (DISKS, FILES):
                 self._refuse_without_includes(phase)
             if phase not in (FILES, COMMANDS) and in_force.is_being_replaced():
@@ -52,6 +54,14 @@ class Delivered:
                     )
                 phase.mark_done(self.settings)
                 return actions
+
+    def _note_includes(self) -> None:
+        """Record which files the boothooks are to write, so that no clone reads them."""
+        if (awaited := self.job.settings.provision.awaited_includes) and not self.job.dry_run:
+            from ebc_core.state import given  # A later boot has no use for it.
+
+            with given.changing() as record:
+                record.includes = sorted({*record.includes, *awaited})
 
     def _refuse_without_includes(self, phase: Phase) -> None:
         """Fail if a part of the user data is still missing, although the boothooks have run."""

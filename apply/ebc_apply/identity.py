@@ -25,9 +25,23 @@ def renew() -> list[Action]:
 
     Call this before anything is applied. The marker goes last, so a kill only repeats the work.
     """
+    remove_fetched_user_data()
     actions = [*_take_back_access(), *_renew_host_keys(), *_renew_machine_id()]
     state.remove(state.RENEWAL_DUE)
     return actions
+
+
+def remove_fetched_user_data() -> bool:
+    """Remove the user data that the original's boothooks wrote, and tell whether there was any.
+
+    The clone's gather may have read it, so that has to be repeated.
+    """
+    with given.changing() as record:
+        for path in (paths := record.fetched_user_data()):
+            state.remove(state.GATHERED)
+            state.remove(path)
+        record.includes = []
+    return bool(paths)
 
 
 def _take_back_access() -> list[Action]:

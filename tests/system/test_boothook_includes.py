@@ -2,12 +2,14 @@
 
 import gzip
 
+import pytest
+
 from support.credentials import KEY
 from support.node import SETTINGS
 
 # No disc is looked for in a container.
 BOOT = "install -D /dev/null /run/systemd/container; early-boot-config --variant nocloud boot"
-SEED = "/var/lib/cloud/seed/nocloud"
+SEED, FETCHED = "/var/lib/cloud/seed/nocloud", "/etc/secret-userdata.txt"
 # Like Cluster API's, it can have the secret only once.
 BOOTHOOK = """#cloud-boothook
 #!/bin/bash
@@ -30,12 +32,13 @@ runcmd: [echo joined >>/trace]
 """
 
 
-def seed(machine, secret=SECRET):
+def seed(machine, secret=SECRET, id="i-1", path=FETCHED):
     parts = (("cloud-boothook", BOOTHOOK), ("x-include-url", "file:///etc/secret-userdata.txt\n"))
     body = "".join(f"--b\r\ncontent-type: text/{kind}\r\n\r\n{text}\r\n" for kind, text in parts)
+    body = body.replace(FETCHED, path)
     header = 'MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary="b"\n\n'
     machine.write(f"{SEED}/user-data", f"{header}{body}--b--\r\n")
-    machine.write(f"{SEED}/meta-data", "instance-id: i-1\nlocal-hostname: node1\n")
+    machine.write(f"{SEED}/meta-data", f"instance-id: {id}\nlocal-hostname: node1\n")
     machine.write("/stand-ins/systemctl", '#!/bin/sh\necho "systemctl $*" >>/trace\n', 0o755)
     if secret:
         machine.write("/store.gz", gzip.compress(secret.encode()))
@@ -65,3 +68,23 @@ def test_a_fault_in_the_file_fails_the_boot(machine):
     said = machine.sh(BOOT, code=1)
     assert "/etc/secret-userdata.txt" in said and "CANARY" not in said
     assert machine.trace() == ["boothook"]
+
+
+@pytest.mark.parametrize("path", [FETCHED, "/etc/fetched"])
+def test_seal_removes_what_the_boothook_has_fetched(machine, path):
+    seed(machine, path=path)
+    machine.sh(f"{BOOT} && early-boot-config reset; early-boot-config seal; true")
+    assert machine.trace() == ["boothook", "joined"] and not (machine / path).exists()
+
+
+@pytest.mark.parametrize("before", ["true", "early-boot-config reset"])
+def test_a_clone_fetches_its_own_user_data(machine, before):
+    follow = "settings.provision.follow-instance = true"
+    machine.write("/etc/early-boot-config/user-data.d/follow.toml", follow)
+    seed(machine, path="/etc/fetched")
+    machine.sh(f"{BOOT} && {before}")
+    machine.trace()
+    seed(machine, "#cloud-config\nruncmd: [echo own >>/trace]", "i-2", "/etc/fetched")
+    machine.sh(f"rm -r /run/early-boot-config*; {BOOT}")
+    assert machine.trace() == ["boothook", "own"]
+    assert KEY not in (machine / "/home/capi/.ssh/authorized_keys").read_text()

@@ -92,6 +92,54 @@ def test_a_secret_that_cannot_be_removed_fails_each_run(node):
     assert unmeant(node, *(f"--keep={path}" for path in left)) == []
 
 
+def test_a_secret_that_the_image_only_refers_to_goes(node):
+    node.write("/etc/credstore/db", "CANARY")
+    given = 'files."/srv/db".contents.source = "credential:db"'
+    node.write("/etc/early-boot-config/user-data.d/fleet.toml", IMAGE + given)
+    build(node)
+    assert unmeant(node) == [] and holders(node) == {"/etc/credstore/db"}
+    build(node)
+    assert "/srv/db" in holders(node)
+
+
+def test_sudo_a_network_and_an_authority_go_although_they_came_as_files(node):
+    node.write("/etc/sudoers", own := "root ALL=(ALL) ALL\n@includedir /etc/sudoers.d\n")
+    node.write("/etc/ssh/sshd_config", "Match all\nTrustedUserCAKeys /etc/ssh/ca.pub\n")
+    build(
+        node,
+        f"""{BUILDER}"/etc/sudoers".append = ["builder ALL=(ALL) ALL # CANARY\\n"]
+        "/etc/sudoers.d/builder".contents = "builder ALL=(ALL) /bin/CANARY\\n"
+        "/etc/systemd/network/05.network".contents = "[Match]\\nName=CANARY\\n"
+        "/etc/ssh/ca.pub".contents = "{BUILD}"
+        """,
+    )
+    planned = node.ebc("seal", "--dry-run", "--keep-user=builder").stdout
+    assert "sudo" not in planned.replace(str(node.root), "")
+    assert unmeant(node) == [] and not holders(node)
+    assert (node / "/etc/sudoers").read_text() == own
+    node.write("/etc/ssh/sshd_config", "TrustedUserCAKeys /etc/ssh/by-hand.pub\n")
+    node.write("/etc/ssh/by-hand.pub", BUILD)
+    assert unmeant(node) == ["/etc/ssh/by-hand.pub"]
+
+
+def test_a_login_to_a_repository_or_a_service_fails_it(node):
+    build(node)
+    logins = {
+        "/etc/apt/apt.conf.d/94early-boot-config": 'Acquire::http::Proxy "http://a:b@proxy";',
+        "/etc/apt/sources.list.d/own.list": "deb https://a:b@example.com/ stable main",
+        "/etc/landscape/client.conf": "[client]\nregistration_key = b",
+        "/etc/yum.repos.d/own.repo": "[own]\npassword=b",
+        "/var/lib/puppet/ssl/private_keys/node.pem": PRIVATE,
+        "/var/lib/ubuntu-advantage/private/machine-token.json": '{"machineToken": "b"}',
+    }
+    for path, text in logins.items():
+        node.write(path, text, 0o600)
+    assert sorted(unmeant(node)) == list(logins)
+    for path in logins:
+        node.write(path, "deb https://example.com/ stable main" * ("/var/" not in path), 0o600)
+    assert unmeant(node) == []
+
+
 def test_it_is_refused_beside_the_commands(node):
     build(node)
     before = holders(node)

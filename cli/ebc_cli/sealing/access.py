@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from functools import partial
 
 from ebc_cli.sealing import logins
-from ebc_cli.sealing.removal import Removal, of_paths, remove_lines
+from ebc_cli.sealing.removal import Removal, of_lines, of_paths, remove_lines
 from ebc_cli.sealing.sources import Sources
 from ebc_core import state
 from ebc_core.logins import keys as ssh_keys
@@ -14,6 +14,8 @@ from ebc_core.logins.passwd import Database
 from ebc_core.runtime import plain_files
 from ebc_core.runtime.plain_files import lines, paths_in
 from ebc_core.sections.accounts import User
+from ebc_core.settings.setting_files import entries
+from ebc_core.settings.tree import Table, lookup
 from ebc_core.state import given, outline
 
 _OUR_SUDO = f"{sudoers.FOLDER}/90-early-boot-config-"
@@ -38,6 +40,22 @@ def keys(sources: Sources, kept_users: Collection[str]) -> Iterator[Removal]:
 
 def _is_a_file_entry(written: given.Written) -> bool:
     return written.is_new and any(key[:2] == ["provision", "files"] for key in written.keys)
+
+
+def appended_sudo(sources: Sources, kept_users: Collection[str]) -> Iterator[Removal]:
+    """Remove the rules for single users that were appended to a file of the image."""
+    names = {each.name for each in logins.accounts()} - {"root", *kept_users}
+    given = {each for table in sources.tables for each in _appended_lines(table)}
+    given -= set(_appended_lines(sources.image))
+    for path in ("/etc/sudoers", *paths_in(sudoers.FOLDER)):
+        rules = [x for x in lines(path) if (path, x) in given and names & {*x.split()[:1]}]
+        yield from of_lines("sudo", path, rules)
+
+
+def _appended_lines(table: Table) -> Iterator[tuple[str, str]]:
+    for path, file in entries(table, "provision", "files"):
+        texts = (each for each in lookup(file, "append") or () if isinstance(each, str))
+        yield from ((path, line) for text in texts for line in text.split("\n"))
 
 
 def of_accounts(sources: Sources, spared: Collection[str]) -> Iterator[Removal]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from ebc_cli.sealing import access, cloud_init, identity, logins, private_files, secrets
+from ebc_cli.sealing import access, agents, cloud_init, identity, logins, private_files, secrets
 from ebc_cli.sealing.removal import Removal, is_within, of_paths, resolved
 from ebc_cli.sealing.secrets import Secret
 from ebc_cli.sealing.sources import Sources
@@ -29,17 +29,20 @@ def seal(
             _refuse_beside_a_run()
         journal_record.read()  # Damage is named before anything goes.
         sources = Sources()
-        private, others = private_files.sort(sources)
+        private, others = private_files.sort(sources, kept_users)
         named = dict.fromkeys(others, "private file")
         named |= {
             path: kind for path, kind in sources.record.unsealed.items() if state.exists(path)
         }
         named |= dict.fromkeys(secrets.of_the_cluster(sources), "cluster secret")
+        named |= dict.fromkeys(agents.logins(sources), agents.KIND)
         found = [
             *(
                 *access.keys(sources, kept_users),
                 *access.of_accounts(sources, [*kept_users, *users]),
             ),
+            *access.appended_sudo(sources, kept_users),
+            *of_paths("user data", *sources.record.fetched_user_data()),
             *(*private, *identity.removals(), *cloud_init.removals(kept_users)),
         ]
         # A run that is cut short needs the records again, so they go after the rest.
@@ -91,7 +94,11 @@ def _records() -> list[Removal]:
 
 def _carry_out(removals: list[Removal], named: dict[str, str], kept: list[str]) -> None:
     with given.changing() as record:  # Only the settings tell of some, and those are about to go.
-        record.unsealed = {path: kind for path, kind in named.items() if not is_within(path, kept)}
+        record.unsealed = {
+            path: kind
+            for path, kind in named.items()
+            if kind != agents.KIND and not is_within(path, kept)
+        }
     is_last = ("user", "backup")  # Without its account, a user's files could not be found again.
     for removal in (each for each in removals if each.kind not in is_last):
         removal.carry_out()
@@ -99,7 +106,7 @@ def _carry_out(removals: list[Removal], named: dict[str, str], kept: list[str]) 
     logins.forget_what_is_gone()
     with given.changing() as record:
         record.forget_settings()
-        record.by_safe_mode, record.platform_keys = [], []
+        record.by_safe_mode, record.platform_keys, record.includes = [], [], []
         record.paths = {
             path: each
             for path, each in record.paths.items()

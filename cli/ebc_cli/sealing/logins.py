@@ -36,6 +36,8 @@ def key_files() -> dict[str, str]:
     for name, uid, home in accounts():
         for path in sshd.key_files(name, uid, home, for_anyone=True):
             found.setdefault(os.path.realpath(node.path(path)), (path, name))
+    for path in sshd.authority_files():
+        found.setdefault(os.path.realpath(node.path(path)), (path, "certificate authority"))
     return dict(found.values())
 
 

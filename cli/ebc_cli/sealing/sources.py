@@ -76,11 +76,15 @@ class Sources:
 
     @cached_property
     def image_files(self) -> set[str]:
-        """The files that those layers give, unless the user data has given other content."""
+        """The files that those layers give, unless the user data has given other content.
+
+        A secret that they only refer to is this machine's. Each clone reads its own.
+        """
         given = dict(entries(self.tables[0], "provision", "files"))
         own = entries(self.image, "provision", "files")
         files = {path: file for path, file in own if given.get(path, file) == file}
-        return set(with_content({"provision": {"files": files}}))
+        fetched = {path for path, each in self.record.paths.items() if each.is_secret}
+        return set(with_content({"provision": {"files": files}})) - fetched
 
     @cached_property
     def image_users(self) -> dict[str, User]:

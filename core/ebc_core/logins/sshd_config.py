@@ -52,6 +52,10 @@ class SshdConfig:
         filled = (x.replace("%h", home).replace("%u", name).replace("%U", uid) for x in patterns)
         return [posixpath.join(home or "/", path) for path in filled]
 
+    def authority_files(self) -> list[str]:
+        """Return the files with the keys whose certificates may open any account."""
+        return [x for x in self._anywhere.get("trustedusercakeys", ()) if x.startswith("/")]
+
     def own_key_file(self, name: str, uid: str, home: str) -> str:
         """Return the file for a user's keys: the usual one if sshd reads it, or else the first.
 

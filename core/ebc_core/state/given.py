@@ -26,6 +26,7 @@ Kind = Literal[
     "enabled unit", "masked unit", "file", "appended text", "link", "directory",
 ]  # fmt: skip
 ACCESS = ("SSH key", "password", "sudo", "membership")
+_OF_CLUSTER_API = "/etc/secret-userdata.txt"  # Its boothook may have run under cloud-init.
 
 
 class Gift(Struct, frozen=True, omit_defaults=True):
@@ -87,6 +88,12 @@ class Given(Struct):
     replaced_before_the_upgrade: list[dict[str, Any]] = []  # Their gifts are only listed.
     by_files: dict[str, list[Gift]] = {}  # The access that `ebc-apply FILE` gave, by origin.
     unsealed: dict[str, str] = {}  # The secrets that made `seal` fail: each path, with its kind.
+    includes: list[str] = []  # The files of user data that a boothook was to write.
+
+    def fetched_user_data(self) -> list[str]:
+        """Return the files of user data that boothooks have left on this disk."""
+        paths = dict.fromkeys([*self.includes, _OF_CLUSTER_API, f"{_OF_CLUSTER_API}.gz"])
+        return list(filter(state.exists, paths))
 
     def forget_settings(self) -> None:
         self.by_settings, self.dropped, self.by_files = None, [], {}
