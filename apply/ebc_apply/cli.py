@@ -71,11 +71,13 @@ def cli(
             "take no FILE, --phase, --dry-run, --retry or --format"
         )
     if installed:
+        from ebc_apply.disks import spent_wipes
         from ebc_core.state import host_key_owner, instance
 
         if host_key_owner.is_booted():
             host_key_owner.claim()
             instance.note_the_installation()
+            spent_wipes.record()
         state.publish()
     if reset_password:
         from ebc_apply.accounts.password_reset import give_to_the_default_user

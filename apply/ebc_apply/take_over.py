@@ -1,12 +1,15 @@
 """Recording what cloud-init did as done by us, so that none of it happens a second time."""
 
 from contextlib import suppress
+from functools import partial
 
 from ebc_apply.accounts import passwords
 from ebc_apply.commands import phase as commands
-from ebc_apply.files import expansion, gifts
-from ebc_apply.job import Job
+from ebc_apply.disks import spent_wipes
+from ebc_apply.files import expansion, gifts, taking_back
+from ebc_apply.job import Action, Job, show_changes
 from ebc_apply.planning.appends import Appended
+from ebc_apply.safe_mode import switch
 from ebc_apply.sections import ssh_keys
 from ebc_apply.steps import runner, user_commands
 from ebc_apply.tree import content
@@ -16,23 +19,28 @@ from ebc_apply.tree.view import Tree
 from ebc_core import state
 from ebc_core.logins import keys
 from ebc_core.logins.passwd import Database
+from ebc_core.logins.sshd_config import SshdConfig
 from ebc_core.net import resource
 from ebc_core.runtime import log, plain_files
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.tree import Table
 from ebc_core.state import command_records
+from ebc_core.state.given import Gift
 from ebc_core.state.phases import COMMANDS, EARLY, FILES, PHASES
 
 
 def adopt(job: Job, settings: Table, is_boot: bool) -> None:
     """Record the commands as run, and the logins and appends as ours. A boot applies no more."""
     log.info("cloud-init has set this instance up, so its commands do not run again")
+    if is_boot and state.exists(state.SAFE_MODE):
+        show_changes(switch.leave_through(partial(_take_back_other_keys, job), job))
     listing = job._replace(dry_run=True)
     with log.errors_only():
         runner.record_as_taken(job, EARLY, user_commands.from_settings(listing, EARLY))
         runner.record_as_taken(job, COMMANDS, commands.all_steps(listing))
         _adopt_logins(job)
         _adopt_appends(job)
+    spent_wipes.record()
     if is_boot:
         gifts.note(job)
         for phase in (each for each in PHASES if each.must_run(settings)):
@@ -42,6 +50,19 @@ def adopt(job: Job, settings: Table, is_boot: bool) -> None:
         state.remove(state.SUMMARY_DUE)
         FILES.mark_done(settings)
     state.remove(state.TAKE_OVER_DUE)
+
+
+def _take_back_other_keys(job: Job) -> list[Action]:
+    """Remove the keys that safe mode has added, and that these settings do not give."""
+    tree, journal, passwd = Tree(), Journal(), Database("passwd", plain_files)
+    provision, due = expansion.expand_logins(job.settings, import_keys=False), list[Gift]()
+    for name, user in provision.users.items():
+        if row := passwd.rows.get(name):
+            path = SshdConfig(tree).own_key_file(name, row[2], row[5])
+            wanted = set(map(_data, user.ssh_authorized_keys))
+            added = ssh_keys.written_in(path, tree, journal)
+            due += [Gift("SSH key", name, path, x) for x in added if _data(x) not in wanted]
+    return taking_back.from_files(due, provision, job)
 
 
 def _adopt_logins(job: Job) -> None:

@@ -423,3 +423,11 @@ def test_a_rerun_after_the_swap_repeats_no_password_and_no_append(in_service, bo
     in_service.seed("one", "alice", "password: second\n")
     in_service.run("rerun")
     assert (in_service.node / "/etc/shadow").read_bytes() != kept["/etc/shadow"]
+
+
+def test_undoing_an_edit_that_failed_at_the_swap_ends_safe_mode(in_service):
+    in_service.seed("two", "bob", BROKEN)
+    assert "SAFE MODE" in in_service.run(code=1).stderr
+    in_service.seed("one", "alice")
+    assert "runcmd" not in in_service.run().stdout
+    assert in_service.state()[:3] == AS_CLOUD_INIT_LEFT_IT[:3]

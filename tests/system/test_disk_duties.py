@@ -54,3 +54,21 @@ def test_a_scratch_disk_with_data_stays_without_any_record(machine):
 def test_nothing_is_written_in_the_place_of_a_missing_mount(machine):
     assert "Operation not permitted" in machine.sh("touch /run/data/file", code=1)
     machine.sh("/usr/bin/mount -t tmpfs none /run/data && touch /run/data/file")
+
+
+@pytest.mark.parametrize("is_installed_live", [True, False])
+def test_a_disk_of_cloud_inits_keeps_its_data_after_a_purge(machine, is_installed_live):
+    machine.sh("rm -r /var/lib/early-boot-config* /var/lib/bottlerocket/*.ran")
+    machine.write("/etc/fstab", "")
+    machine.write("/var/lib/cloud/instances/i-7/sem/config_disk_setup", "")
+    machine.write("/var/lib/cloud/data/instance-id", "i-7")
+    machine.write("/var/lib/cloud/seed/nocloud/meta-data", "instance-id: i-7")
+    machine.write("/var/lib/cloud/seed/nocloud/user-data", "")
+    follow = "settings.provision.follow-instance = true"
+    machine.write("/etc/early-boot-config/user-data.d/follow.toml", follow)
+    before, ebc = machine.sh("blkid --probe /dev/sdc"), "early-boot-config --variant nocloud"
+    install = "mkdir -p /run/systemd/system; ebc-apply --installed; rmdir /run/systemd/system"
+    machine.write("/run/systemd/container", "")  # No disc is looked for in a container.
+    machine.sh(install if is_installed_live else f"{ebc} boot")
+    machine.sh(f"rm -r /var/lib/cloud/instances; {ebc} rerun")
+    assert machine.sh("blkid --probe /dev/sdc") == before

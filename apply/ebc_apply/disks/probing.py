@@ -39,8 +39,12 @@ def machine(keys: Mapping[str, Key], with_devices: bool = True) -> Machine:
         keys,
         bool(glob.glob("/dev/tpmrm*")),
         list(uses.configured()),
-        bool(glob.glob(_CLOUD_INITS_MARK)),
+        has_cloud_init_set_up_disks(),
     )
+
+
+def has_cloud_init_set_up_disks() -> bool:
+    return bool(glob.glob(_CLOUD_INITS_MARK))
 
 
 def settle() -> None:
