@@ -1,6 +1,7 @@
 """`seal` leaves nothing or fails, with the real shadow tools."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -138,6 +139,16 @@ def test_a_login_to_a_repository_or_a_service_fails_it(node):
     for path in logins:
         node.write(path, "deb https://example.com/ stable main" * ("/var/" not in path), 0o600)
     assert unmeant(node) == []
+
+
+def test_a_password_in_etc_cloud_is_listed(node):
+    switch = "settings.provision.cloud-init-interface = true"
+    node.write("/etc/early-boot-config/user-data.d/x.toml", switch)
+    node.write("/etc/cloud/cloud.cfg", "system_info: {default_user: {lock_passwd: true}}")
+    node.write("/etc/cloud/cloud.cfg.d/99.cfg", "datasource: {None: {userdata_raw: 'passwd: x'}}")
+    assert re.findall(r"/etc/cloud/\S+", node.ebc("seal").stdout) == [
+        "/etc/cloud/cloud.cfg.d/99.cfg"
+    ]
 
 
 def test_it_is_refused_beside_the_commands(node):

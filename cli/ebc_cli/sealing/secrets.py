@@ -13,14 +13,14 @@ from ebc_core import state
 from ebc_core.logins import keys as ssh_keys
 from ebc_core.logins.hashes import is_usable, secret_in
 from ebc_core.logins.passwd import Database
-from ebc_core.runtime import drop_ins, log, node, plain_files
+from ebc_core.runtime import drop_ins, etc_cloud, log, node, plain_files
 from ebc_core.runtime.plain_files import lines, paths_in
 from ebc_core.userdata.envelopes import age
 
 _IMAGE_LAYERS = ("/local/user-data-defaults.toml", "/local/user-data-overrides.toml")
 _IN_SETTINGS = {
     "SSH key": ssh_keys.START,
-    "password": r"(?i)\b(password[-_]?hash|\w*passwd|password)[\"']?\s*[=:]",
+    "password": r"(?i)\b(password[-_]?hash|(?!lock_)\w*passwd|password)[\"']?\s*[=:]",
     "private key": "PRIVATE KEY-----",
     "cluster secret": r"\b(token|datastore)[\"']?\s*[=:]",
 }
@@ -136,7 +136,7 @@ def _identities() -> Iterator[Secret]:
 def _in_the_images_layers() -> Iterator[Secret]:
     """Find the secrets in the image's own layers, which each clone applies again."""
     with log.errors_only():
-        paths = [*drop_ins.user_data_files(), *_IMAGE_LAYERS]
+        paths = [*etc_cloud.files(), *drop_ins.user_data_files(), *_IMAGE_LAYERS]
     for path in paths:
         text = "\n".join(line for line in lines(path) if not line.lstrip().startswith("#"))
         for kind, pattern in _IN_SETTINGS.items():
