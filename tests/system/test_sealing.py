@@ -141,6 +141,14 @@ def test_a_login_to_a_repository_or_a_service_fails_it(node):
     assert unmeant(node) == []
 
 
+def test_a_clone_can_write_a_file_of_keys_that_must_not_be_overwritten(node):
+    user_data = BUILDER.replace(f'"{BUILD}", mode', f'"{BUILD}", overwrite = false, mode')
+    build(node, user_data)
+    assert unmeant(node) == [] and not holders(node)
+    build(node, user_data)
+    assert "/root/.ssh/authorized_keys" in holders(node)
+
+
 def test_a_password_in_etc_cloud_is_listed(node):
     switch = "settings.provision.cloud-init-interface = true"
     node.write("/etc/early-boot-config/user-data.d/x.toml", switch)

@@ -28,14 +28,19 @@ def keys(sources: Sources, kept_users: Collection[str]) -> Iterator[Removal]:
     for path, name in logins.key_files().items():
         written = sources.record.paths.get(path)
         is_given_whole = written and written.origin in _DELIVERED and _is_a_file_entry(written)
-        for line in dict.fromkeys(lines(path)):
-            if not (data := ssh_keys.data_of(line)):
-                continue
+        found = {line: data for line in lines(path) if (data := ssh_keys.data_of(line))}
+        kinds = {}
+        for line, data in found.items():
             is_given = name not in kept_users and (is_given_whole or sources.user_data_has(data))
             if data in platforms or (is_given and not sources.image_has(data)):
-                kind = "platform key" if data in platforms else "SSH key"
-                what = f"{name}: {ssh_keys.describe(line)}"
-                yield Removal(kind, what, path, partial(remove_lines, path, [line]), line)
+                kinds[line] = "platform key" if data in platforms else "SSH key"
+        # An Ignition config could not write its file again over one that we had emptied.
+        goes_whole = is_given_whole and kinds.keys() == found.keys()
+        for line, kind in kinds.items():
+            remove = (
+                partial(state.remove, path) if goes_whole else partial(remove_lines, path, [line])
+            )
+            yield Removal(kind, f"{name}: {ssh_keys.describe(line)}", path, remove, line)
 
 
 def _is_a_file_entry(written: given.Written) -> bool:
