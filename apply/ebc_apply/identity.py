@@ -53,9 +53,7 @@ def _take_back_access() -> list[Action]:
             return gift
         return replace(gift, item=passwords.digest(shadow[gift.name][1].lstrip("!*")))
 
-    with given.changing() as record:
-        record.by_settings = record.by_settings and list(map(as_it_is, record.by_settings))
-    return gifts.note(Job(Settings(), state.SETTINGS, dry_run=False))
+    return gifts.note(Job(Settings(), state.SETTINGS, dry_run=False), as_it_is)
 
 
 def _renew_host_keys() -> list[Action]:

@@ -150,8 +150,11 @@ def test_a_clone_keeps_the_host_keys_if_its_user_data_says_so(machine):
 
 
 @pytest.mark.as_root
-def test_a_clone_loses_a_password_that_its_original_has_changed(node):
+@pytest.mark.parametrize("is_of_the_last_release", [False, True])
+def test_a_clone_loses_a_password_that_its_original_has_changed(node, is_of_the_last_release):
     machine = booted(node, more="password: first\n")
+    if is_of_the_last_release:
+        (node / state.GIVEN).unlink()
     node.write("/etc/shadow", f"core:{hash_with('changed')}:1::::::\n")
     machine.move(uuid=2)
     machine.seed("two", "bob")

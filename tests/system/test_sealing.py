@@ -105,6 +105,7 @@ def test_a_secret_that_the_image_only_refers_to_goes(node):
 
 def test_sudo_a_network_and_an_authority_go_although_they_came_as_files(node):
     node.write("/etc/sudoers", own := "root ALL=(ALL) ALL\n@includedir /etc/sudoers.d\n")
+    node.write("/etc/sudoers.d/builder", "# The user data replaces this.\n")
     node.write("/etc/ssh/sshd_config", "Match all\nTrustedUserCAKeys /etc/ssh/ca.pub\n")
     build(
         node,

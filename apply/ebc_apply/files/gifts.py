@@ -1,6 +1,6 @@
 """Working out what the settings gave, and what earlier settings gave and these do not."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -41,10 +41,11 @@ _REMEDIES = {
 }
 
 
-def note(job: Job) -> list[Action]:
+def note(job: Job, updated: Callable[[Gift], Gift] = lambda gift: gift) -> list[Action]:
     """Record what the applied settings gave, and take back the access that they no longer give.
 
     The other gifts of earlier delivered settings are kept as leftovers, for `status`.
+    `updated` gives what an earlier gift counts as now.
     """
     if (origin := job.origin) is None:  # A stream has no earlier self.
         return []
@@ -59,6 +60,7 @@ def note(job: Job) -> list[Action]:
         joined = set(once.Once().stored.joined)
         if is_delivered:
             earlier, older = _earlier(record, joined)
+            earlier = list(map(updated, earlier))
         joined |= _memberships([*earlier, *older])
         if is_delivered and record.by_settings is None and state.exists(state.APPLIED):
             joined |= _memberships(list(_accounts(now)))  # Release 0.2.0 has applied these.

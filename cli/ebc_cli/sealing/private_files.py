@@ -53,7 +53,8 @@ def sort(sources: Sources, kept_users: Collection[str]) -> tuple[list[Removal], 
         if is_kept or path in sources.image_files:
             continue
         if written:  # The system may need a file that was there before.
-            is_given = not is_edited and bool(written.is_new or (is_whole and is_secret))
+            is_unneeded = written.is_new or (is_whole and (is_secret or kind == "sudo"))
+            is_given = not is_edited and bool(is_unneeded)
         else:  # cloud-init and our first release keep no record of what they have written.
             given = (lookup(x, "provision", "files", path, "contents") for x in sources.tables)
             is_given = is_whole and bool(is_secret or text in given)
