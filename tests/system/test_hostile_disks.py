@@ -158,7 +158,7 @@ def withstand(disk, case, hardship, *reasons):
 
 # Spare pages move the failure to a later write.
 FULL = {
-    gather: (0, 2, 3),
+    gather: (0, 1, 2),
     apply: (0, 2, 5),
     reconcile: (0, 4, 6),
     rotate: (0, 3),
