@@ -1,9 +1,12 @@
 """An image's SSH host keys go at a first boot, and a machine's own never do."""
 
+import json
 import os
 
 import pytest
 
+from ebc_apply.sections import host_keys
+from ebc_apply.tree.view import Tree
 from ebc_core import state
 from support.node import REPOSITORY, USER_DATA
 
@@ -104,3 +107,20 @@ def test_the_images_keys_go_after_a_failure_without_safe_mode_too(node, user_dat
     node.ebc("boot", code=1)
     assert len(list(node.root.glob("etc/ssh/ssh_host_*"))) == left
     assert not (node / state.SAFE_MODE).exists()
+
+
+@pytest.mark.parametrize(
+    ("ssh", "present", "made"),
+    [
+        ({}, ["ed25519"], ["ecdsa", "rsa"]),
+        ({"host-key-types": ["ed25519", "rsa"]}, ["ed25519"], ["rsa"]),
+        ({"host-keys": {"rsa": {}}}, ["rsa"], []),
+        ({"host-keys": {"rsa": {}}}, [], ["ed25519", "ecdsa", "rsa"]),
+    ],
+)
+def test_a_machine_that_was_taken_over_gets_no_type_that_it_did_without(node, ssh, present, made):
+    node.write(state.SETTINGS, json.dumps({"provision": {"ssh": ssh}}))
+    (node / KEY).unlink()
+    for kind in present:
+        node.write(host_keys.path_of(kind), "a key")
+    assert host_keys.missing(Tree()) == list(map(host_keys.path_of, made))

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ebc_apply.tree.view import Tree
+from ebc_core import state
 from ebc_core.logins import keys
 from ebc_core.logins.sshd_config import FOLDER, SshdConfig
 from ebc_core.runtime import files, log, node, selinux, tools
+from ebc_core.runtime.errors import Failure
+from ebc_core.settings.tree import lookup
 from ebc_core.state import host_key_owner
 
 _TYPES = ("ed25519", "ecdsa", "rsa")
@@ -56,12 +59,26 @@ def generate_missing() -> None:
         claim_those_to_come()
     made = []
     with files.lock(FOLDER), log.if_slow("making the SSH host keys"):
-        for path in _renewable(Tree()):
-            if not (os.path.exists(path) and os.path.getsize(path)):
-                named = (kind for kind in _TYPES if kind in os.path.basename(path))
-                _generate(next(named, _TYPES[0]), path)
-                made += [path, f"{path}.pub"]
+        for path in missing(Tree()):
+            named = (kind for kind in _TYPES if kind in os.path.basename(path))
+            _generate(next(named, _TYPES[0]), path)
+            made += [path, f"{path}.pub"]
     selinux.relabel(made)
+
+
+def missing(tree: Tree) -> list[str]:
+    """Return the host keys that sshd lacks, and that we are to make.
+
+    On a machine that cloud-init has set up, no HostKey lines say which types the settings want.
+    """
+    paths = _renewable(tree)
+    absent = [path for path in paths if not tree.read(path)]
+    if absent and absent != paths and not SshdConfig(tree).all("HostKey"):
+        with suppress(Failure):
+            ssh = lookup(state.read_settings(), "provision", "ssh")
+            if kinds := [*(lookup(ssh, "host-keys") or ()), *(lookup(ssh, "host-key-types") or ())]:
+                return [path for path in absent if path in map(path_of, kinds)]
+    return absent
 
 
 def _generate(kind: str, path: str) -> None:
