@@ -81,6 +81,6 @@ def _wipe(member: Member, declared: State, mark: Mark) -> None:
     with files.opened_directory(place) as directory:
         erase.empty(directory, ".", keep=_NOT_DATA)
     files.sync_directory(place)
-    phases.write(member, phases.NEW)
     failures.clear("bootstrap")
+    phases.write(member, phases.NEW)
     log.warn(f"wiped {declared.path} (wipe {len(history.wiped)} of {recovery.MOST_WIPES})")
