@@ -76,6 +76,15 @@ class Rivals:
             critical=link.carries_root,
         )
 
+    def leases_name_servers(self) -> bool:
+        """Tell whether a file of the settings has systemd-networkd take name servers from DHCP."""
+        return any(
+            re.search(r"(?im)^\s*DHCP\s*=\s*(yes|true|on|1|ipv[46])", file.text)
+            and not re.search(r"(?im)^\s*UseDNS\s*=\s*(no|false|off|0)", file.text)
+            for file in self.given
+            if file.kind == "networkd" and file.links(self._present or [])
+        )
+
     def other_links(self) -> list[Link]:
         """Return the links that the fallback could move to."""
         if not self.link or self.link.carries_root:

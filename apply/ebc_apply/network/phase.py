@@ -20,12 +20,12 @@ from ebc_apply.network.fitting import Fitted
 from ebc_apply.network.links import Link
 from ebc_apply.network.ownership import Record
 from ebc_apply.tree import commit, history
-from ebc_apply.tree.view import Item, Tree
+from ebc_apply.tree.view import Change, Item, Tree
 from ebc_core import state
 from ebc_core.runtime import log, network_files, node, systemd
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.schema.provision import place
-from ebc_core.sections.network_model import NetworkConfig
+from ebc_core.sections.network_model import Ethernet, NetworkConfig
 from ebc_core.settings import network_layers
 from ebc_core.state.delivered import read_delivery
 
@@ -33,10 +33,7 @@ _SECONDS_FOR_A_LEASE = 10
 
 
 def apply(job: Job) -> list[Action]:
-    network = job.settings.provision.network
-    strict = {key for kind, key, _ in network.devices() if not _may_be_skipped(kind, job)}
-    if job.origin == state.SETTINGS:
-        strict -= network_layers.keys_of_the_platform(read_delivery().tables())
+    network, strict = job.settings.provision.network, _strict_keys(job)
     with job.lock():
         try:
             return configure(network, strict, job)
@@ -46,6 +43,15 @@ def apply(job: Job) -> list[Action]:
             # Nobody can correct the platform's network, and the SSH keys are still to come.
             log.warn(f"the network is not configured: {describe_error(error)}")
             return []
+
+
+def _strict_keys(job: Job) -> set[str]:
+    """Return the keys of the entries whose faults are errors."""
+    devices = job.settings.provision.network.devices()
+    strict = {key for kind, key, _ in devices if not _may_be_skipped(kind, job)}
+    if job.origin == state.SETTINGS:
+        strict -= network_layers.keys_of_the_platform(read_delivery().tables())
+    return strict
 
 
 def _may_be_skipped(kind: str, job: Job) -> bool:
@@ -159,12 +165,19 @@ def _put_in_force(
             state.write_struct(state.NETWORK_RECORD, settled)
         else:
             state.remove(state.NETWORK_RECORD)
-    has_servers = any(device.nameservers.addresses for _, _, device in network.devices())
     is_alone = not kept and (own or not record.fallback_for or job.origin in record.fallback_for)
-    is_whole = has_entries and (job.origin == state.SETTINGS or is_alone)
-    if is_whole or has_servers or (entry and changes and not kept):
-        is_unserved = manager == managers.NETWORKD and not managers.has_resolved(tree)
-        changes += resolver.write(fitted.network if is_unserved else NetworkConfig(), job)
+    is_whole = job.origin == state.SETTINGS or is_alone
+    if kept and is_whole and not has_entries:
+        with log.errors_only():  # The network phase has warned.
+            network = fitting.fit(
+                job.settings.provision.network, links.present(), _strict_keys(job)
+            ).network
+    if entry or (rivals and rivals.leases_name_servers()):
+        leasing = {fallback.KEY: Ethernet(dhcp4=True, dhcp6=True)}
+        network = replace(network, ethernets=network.ethernets | leasing)
+    has_servers = any(device.nameservers.addresses for _, _, device in network.devices())
+    if has_entries if has_servers else is_whole or (changes and rivals and not kept):
+        changes += _write_name_servers(network, manager, job, tree)
     is_new = any(change.new and change.path in fallback.PATHS for change in changes)
     if acts_now and entry and rivals and is_new and not fallback_link:
         in_force = replace(record, in_force=True)
@@ -173,6 +186,15 @@ def _put_in_force(
         )
     renames = [Action("rename", f"{old} to {new}") for old, new in new_names.items()]
     return renames + [Action(change.action, change.path) for change in changes]
+
+
+def _write_name_servers(
+    network: NetworkConfig, manager: str | None, job: Job, tree: Tree
+) -> list[Change]:
+    if any(network.devices()):
+        manager = manager or managers.choose(network.renderer, Tree())
+    is_unserved = manager == managers.NETWORKD and not managers.has_resolved(tree)
+    return resolver.write(network if is_unserved else NetworkConfig(), job)
 
 
 def _try_other_links(rivals: fallback.Rivals, move: Callable[[Link], object]) -> None:
