@@ -109,11 +109,13 @@ def _is_our_way_in_file(gift: Gift, record: Given) -> bool:
         return False
     tree = Tree()
     item, written = tree.get(path := tree.resolve(gift.path)), record.paths.get(path)
+    if not (item and written and written.origin == state.SETTINGS):
+        return False
+    is_new = written.is_new
+    if is_new is None:  # In doubt, a sudo rule goes, and a clone keeps no way in of its original.
+        is_new = gift.path.startswith("/etc/sudoers.d/") or state.exists(state.RENEWAL_DUE)
     has_only_keys = "/.ssh/" in gift.path  # The image may count on any other file of its own.
-    is_ours = written and (written.is_new or has_only_keys) and written.origin == state.SETTINGS
-    return bool(
-        item and written and is_ours and content.has_digest(written.digest)(item.substance())
-    )
+    return (is_new or has_only_keys) and content.has_digest(written.digest)(item.substance())
 
 
 def _expanded(settings: Settings) -> Provision:

@@ -21,7 +21,7 @@ def note(job: Job, changes: Sequence[Change]) -> None:
         with given.changing() as record:
             for change in changes:
                 earlier = record.paths.get(change.path)
-                is_new = change.old is None or bool(earlier and earlier.is_new)
+                is_new = change.old is None or (earlier.is_new if earlier else False)
                 record.paths[change.path] = _as_written(change, job.origin, is_new, earlier)
 
 
@@ -32,7 +32,7 @@ def foresee(changes: Sequence[Change]) -> None:
 
 
 def _as_written(
-    change: Change, origin: str | None, is_new: bool, earlier: Written | None
+    change: Change, origin: str | None, is_new: bool | None, earlier: Written | None
 ) -> Written:
     item, keys = change.new, list(map(list, change.keys))
     if item is None:

@@ -44,7 +44,7 @@ def keys(sources: Sources, kept_users: Collection[str]) -> Iterator[Removal]:
 
 
 def _is_a_file_entry(written: given.Written) -> bool:
-    return written.is_new and any(key[:2] == ["provision", "files"] for key in written.keys)
+    return bool(written.is_new) and any(key[:2] == ["provision", "files"] for key in written.keys)
 
 
 def appended_sudo(sources: Sources, kept_users: Collection[str]) -> Iterator[Removal]:

@@ -63,7 +63,7 @@ class Written(Struct, frozen=True):
     # The keys under `settings` that have a say in this path. Not all of them need be set.
     keys: list[list[str]]
     origin: str | None  # The file that the settings came from, or None for a stream.
-    is_new: bool = False  # Nothing was at this path before we wrote it.
+    is_new: bool | None = None  # Nothing was here before we wrote it. Release 0.2.0 did not say.
     is_secret: bool = False  # It has held a referenced secret, so its digest is keyed.
 
     def has_digest(self, plain: str) -> bool:
