@@ -12,7 +12,8 @@ from ebc_core.runtime import log
 from ebc_core.runtime.errors import Failure, describe_error
 from ebc_core.schema.parsing import parse
 from ebc_core.schema.settings import Settings
-from ebc_core.state import given, in_force
+from ebc_core.settings.tree import Table
+from ebc_core.state import given, in_force, instance
 from ebc_core.state.delivered import Delivery
 from ebc_core.state.phases import BEFORE_LOGINS, FILES, NETWORK
 from ebc_core.state.progress import Step, progress
@@ -53,7 +54,10 @@ def _record_failure() -> None:
         outcomes[FILES.name] = "partly applied, and the logins undone"
     with suppress(OSError):  # On a full disk, the empty file still tells `status` of the failure.
         state.mark(state.ROLLED_BACK)
-    record = {"step": step.title, "reason": step.reason, "phases": outcomes}
+    record: Table = {"step": step.title, "reason": step.reason, "phases": outcomes}
+    with suppress(Failure):
+        earlier = state.read_record(in_force.name_of(state.INSTANCE)) or {}
+        record["is_of_an_edit"] = earlier.get("generation", 0) != instance.generation()
     state.write_record(state.ROLLED_BACK, record)
 
 

@@ -9,7 +9,7 @@ from ebc_core.runtime import log, node
 from ebc_core.runtime.errors import Failure
 from ebc_core.settings.merge import merge
 from ebc_core.settings.tree import lookup
-from ebc_core.state import instance
+from ebc_core.state import in_force, instance
 from ebc_core.state.instance import CLOUD_INIT, Instance
 from ebc_orchestrator.gather import Run
 
@@ -29,6 +29,8 @@ class Finding(NamedTuple):
 
 def look_at(runs: Sequence[Run]) -> Finding:
     """Compare a gather's answers with the known instance, and begin again if this is a clone."""
+    if ids_in(runs):
+        in_force.go_back_to_the_instance()
     known, is_followed = instance.known(), follows(runs)
     if known is None or (known.by_cloud_init and not is_followed):
         Instance({}).here(ids=ids_in(runs)).save()

@@ -20,7 +20,7 @@ _SECONDS_ON_OTHER_HARDWARE, _SECONDS_FOR_A_NEW_LINK = 120.0, 30.0
 
 
 def gather_at_a_boot(choice: Choice, channel: partner.Channel | None = None) -> None:
-    """Gather at a first boot, or at a later one that finds a new instance.
+    """Gather at a first boot, or at a later one that finds a new id or a failed edit undone.
 
     This is early-boot-config.service. The command `boot` calls it with a `channel`.
     """
@@ -31,7 +31,7 @@ def gather_at_a_boot(choice: Choice, channel: partner.Channel | None = None) -> 
     channel = channel or partner.find()
     start = channel.receive() if channel else None
     if is_later:
-        if not (start and _is_a_new_instance(choice)):
+        if not (start and _must_gather(choice)):
             return
         state.remove(state.GATHERED)
     import_module(_WHOLE_GATHER).gather_and_deliver(choice, None, channel, start, is_in_unit)
@@ -41,7 +41,7 @@ def is_in_the_unit() -> bool:
     return node.path(state.GATHER_RUNTIME) in os.environ.get("RUNTIME_DIRECTORY", "").split(":")
 
 
-def _is_a_new_instance(choice: Choice) -> bool:
+def _must_gather(choice: Choice) -> bool:
     """Ask the sources. Whatever goes wrong is silence, since the machine is in order as it is."""
     try:
         return _ask(instance.known() or Instance({}), choice)
@@ -90,11 +90,19 @@ def _ask(known: Instance, choice: Choice) -> bool:
         if change == instances.CLONED:  # Now, so that its own first network comes up.
             instances.begin_as_a_clone(instances.successor(known, runs))
         return True
+    if _has_an_edit_failed() and instances.is_confirmed(known, runs):
+        return True
     seen = instances.as_seen(known, runs)
     if has_changed and seen is not known:
         _take_the_network(runs)
     with suppress(OSError):  # On a full disk, the next boot finds the same again.
         seen.save()
+    return False
+
+
+def _has_an_edit_failed() -> bool:
+    with suppress(Failure):  # A full disk leaves the record empty.
+        return bool((state.read_record(state.ROLLED_BACK) or {}).get("is_of_an_edit"))
     return False
 
 

@@ -160,6 +160,8 @@ def _store(
     in_force.keep()
     phases.start_over(settings)
     if successor:
+        if (known := instance.known()) and known.by_cloud_init:
+            in_force.keep_the_instance()
         successor.save()
     if (facts := platform.read(settings.get("platform"))).values:
         path = node.path(state.PLATFORM_ENV, follow=False)

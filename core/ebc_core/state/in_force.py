@@ -49,6 +49,22 @@ def keep() -> None:
     state.remove(state.ROLLED_BACK)
 
 
+def keep_the_instance() -> None:
+    """Keep the record of cloud-init's instance, before an edit replaces it at the first boot."""
+    if not has_settings():
+        _link(state.INSTANCE, name_of(state.INSTANCE))
+
+
+def has_only_the_instance() -> bool:
+    """Tell whether such an edit has begun, and no settings have been applied since."""
+    return state.exists(name_of(state.INSTANCE)) and not has_settings()
+
+
+def go_back_to_the_instance() -> None:
+    if has_only_the_instance():
+        _link(name_of(state.INSTANCE), state.INSTANCE)
+
+
 def go_back() -> None:
     """Make the kept settings the delivered ones again."""
     for name in _KEPT:
