@@ -1,4 +1,4 @@
-"""Each later boot of a machine that follows its instance: reboots, edits, clones and new links."""
+"""Each later boot of a machine that follows its instance: reboots, edits and clones."""
 
 import json
 import shutil
@@ -7,32 +7,27 @@ import pytest
 
 from ebc_core import state
 from support.credentials import hash_with
-from support.instances import CLOUD, KEYS, SEED, Machine, key, mac
+from support.instances import (
+    ALICE,
+    BROKEN,
+    CLOUD,
+    OWN_NETWORK,
+    SEED,
+    Machine,
+    booted,
+    files_of,
+    key,
+    slow,
+)
 from support.kills import cut_short
 from support.node import REPOSITORY, USER_DATA, Node
 from support.platforms import PLATFORMS, URL
 from support.servers import free_port
 
-ALICE = ["alice"], "alice", "kept", {1: 7}
-BROKEN = "timezone: [\n"
-
-
-def booted(node, id="one", **seed):
-    machine = Machine(node)
-    machine.seed(id, "alice", **{"addresses": {1: 7}} | seed)
-    assert "command" in machine.run().stdout
-    machine.take_identity()
-    return machine
-
 
 @pytest.fixture
 def machine(node):
     return booted(node)
-
-
-def files_of(node):
-    paths = (path for path in node.root.rglob("*") if path.is_file())
-    return {path: path.stat().st_mtime_ns for path in paths if "/run/" not in str(path)}
 
 
 def test_an_ordinary_reboot_reads_no_user_data_and_writes_only_how_it_went(node):
@@ -47,8 +42,8 @@ def test_an_ordinary_reboot_reads_no_user_data_and_writes_only_how_it_went(node)
     assert written == {"status.json", "result.json", "boot-finished", "last-apply-disks.json"}
 
 
-@pytest.mark.parametrize("hardware", [{}, {"uuid": 2}, {"uuid": 2, "links": [2]}])
-@pytest.mark.parametrize("silence", ["ejected", "unreadable"])
+@pytest.mark.parametrize("hardware", [slow({}), slow({"uuid": 2}), {"uuid": 2, "links": [2]}])
+@pytest.mark.parametrize("silence", ["ejected", slow("unreadable")])
 def test_silence_never_makes_a_new_instance(machine, hardware, silence):
     machine.eject()
     if silence == "unreadable":
@@ -63,6 +58,7 @@ def test_silence_never_makes_a_new_instance(machine, hardware, silence):
     assert machine.state()[:3] == (["bob"], "bob", "renewed" if hardware else "kept")
 
 
+@pytest.mark.slow
 def test_the_same_id_on_other_hardware_is_the_same_instance(machine):
     machine.move(uuid=2, links=[2])
     machine.seed("one", "bob", addresses={2: 8})
@@ -73,14 +69,14 @@ def test_the_same_id_on_other_hardware_is_the_same_instance(machine):
     assert machine.state() == (["bob"], "bob", "kept", {2: 8})
 
 
-@pytest.mark.parametrize("command", ["boot", "rerun"])
+@pytest.mark.parametrize("command", ["boot", slow("rerun")])
 @pytest.mark.parametrize(
     ("hardware", "identity"),
     [
         ({}, "kept"),
-        ({"links": [1, 3]}, "kept"),
+        slow({"links": [1, 3]}, "kept"),
         ({"uuid": 2}, "renewed"),
-        ({"links": [2]}, "renewed"),
+        slow({"links": [2]}, "renewed"),
     ],
 )
 def test_a_new_id_renews_the_identity_only_on_other_hardware(machine, command, hardware, identity):
@@ -94,6 +90,7 @@ def test_a_new_id_renews_the_identity_only_on_other_hardware(machine, command, h
     assert machine.identity() == "kept"
 
 
+@pytest.mark.slow
 def test_hardware_without_a_uuid_is_unknown(node):
     machine = Machine(node)
     shutil.rmtree(node / "/sys/class/dmi")
@@ -105,6 +102,7 @@ def test_hardware_without_a_uuid_is_unknown(node):
 
 
 @pytest.mark.parametrize("source", ["a seed without an id", "a file"])
+@pytest.mark.slow
 def test_the_uuid_serves_where_there_is_no_id(node, source):
     machine = Machine(node)
 
@@ -125,16 +123,6 @@ def test_the_uuid_serves_where_there_is_no_id(node, source):
     assert machine.state() == (["bob"], "bob", "renewed", {2: "DHCP"})
 
 
-@pytest.mark.parametrize("flaw", [BROKEN, "mounts: 7\n", "ca_certs: {trusted: [x]}\n"])
-def test_an_edit_that_fails_costs_nothing_and_is_tried_again(machine, flaw):
-    machine.seed("two", "bob", flaw, {1: 8})
-    machine.run(code=1)
-    assert machine.state() == ALICE
-    machine.seed("two", "bob", addresses={1: 8})
-    machine.run()
-    assert machine.state() == (["bob"], "bob", "kept", {1: 8})
-
-
 def test_a_clone_whose_user_data_fails_opens_only_to_its_own_owner(machine):
     machine.move(uuid=2, links=[2])
     machine.seed("two", "bob", BROKEN, {2: 8})
@@ -142,6 +130,7 @@ def test_a_clone_whose_user_data_fails_opens_only_to_its_own_owner(machine):
     assert machine.state() == (["bob"], "alice", "renewed", {2: 8})
 
 
+@pytest.mark.slow
 def test_a_clone_keeps_the_host_keys_if_its_user_data_says_so(machine):
     machine.move(uuid=2)
     machine.seed("two", "bob", "ssh_deletekeys: false\n")
@@ -151,6 +140,7 @@ def test_a_clone_keeps_the_host_keys_if_its_user_data_says_so(machine):
 
 @pytest.mark.as_root
 @pytest.mark.parametrize("is_of_the_last_release", [False, True])
+@pytest.mark.slow
 def test_a_clone_loses_a_password_that_its_original_has_changed(node, is_of_the_last_release):
     machine = booted(node, more="password: first\n")
     if is_of_the_last_release:
@@ -163,6 +153,7 @@ def test_a_clone_loses_a_password_that_its_original_has_changed(node, is_of_the_
 
 
 @pytest.mark.parametrize("command", ["boot", "rerun"])
+@pytest.mark.slow
 def test_without_the_setting_only_a_gather_on_a_moved_disk_renews_anything(node, command):
     machine = Machine(node)
     node.write("/etc/early-boot-config/user-data.d/10-cloud.toml", machine.read(CLOUD))
@@ -182,24 +173,11 @@ def test_without_the_setting_only_a_gather_on_a_moved_disk_renews_anything(node,
     assert machine.state() == (["bob"], "bob", "renewed", {1: 7})
 
 
+@pytest.mark.slow
 def test_user_data_cannot_turn_it_on(node):
     node.write(USER_DATA, "settings.provision.follow-instance = true")
     assert "has no effect in user data" in node.ebc("--variant=metal", "boot").stderr
     assert not (node / state.FOLLOWING).exists()
-
-
-def test_a_link_that_is_attached_later_gets_the_platforms_settings(machine):
-    machine.move(links=[1, 2])
-    machine.seed("one", "bob", addresses={1: 7, 2: 8})
-    machine.run()
-    assert machine.state() == (*ALICE[:3], {1: 7, 2: 8})
-
-
-def test_a_new_mac_address_gets_the_fallback(node):
-    machine = booted(node, addresses={})
-    machine.move(links=[2])
-    machine.run()
-    assert machine.state() == (*ALICE[:3], {2: "DHCP"})
 
 
 def test_a_clone_with_a_clusters_keys_keeps_its_services_down(machine):
@@ -215,6 +193,7 @@ def test_a_clone_with_a_clusters_keys_keeps_its_services_down(machine):
     machine.run("status")
 
 
+@pytest.mark.slow
 def test_a_machine_of_the_last_release_stays_as_it_is_and_is_followed(machine):
     for name in (state.INSTANCE, state.FOLLOWING):
         (machine.node / name).unlink()
@@ -227,6 +206,7 @@ def test_a_machine_of_the_last_release_stays_as_it_is_and_is_followed(machine):
 
 
 @pytest.mark.parametrize("has_moved", [False, True])
+@pytest.mark.slow
 def test_an_upgrade_acts_on_no_change_that_came_before_it(machine, has_moved):
     for name in (state.INSTANCE, state.FOLLOWING):
         (machine.node / name).unlink()
@@ -242,6 +222,7 @@ def test_an_upgrade_acts_on_no_change_that_came_before_it(machine, has_moved):
     assert machine.state()[:3] == (["bob"], "bob", "renewed" if has_moved else "kept")
 
 
+@pytest.mark.slow
 def test_the_stored_record_opens(machine):
     shutil.copy(REPOSITORY / "tests/stored/0.3.0/instance.json", machine.node / state.INSTANCE)
     machine.seed("two", "bob")
@@ -250,8 +231,8 @@ def test_the_stored_record_opens(machine):
 
 
 def _marked(name):
-    marks = [pytest.mark.slow] * (name != "aws") + [pytest.mark.as_root] * (name == "scaleway")
-    return pytest.param(name, marks=marks)
+    pace = {"aws": [], "gce": [pytest.mark.slow]}.get(name, [pytest.mark.long])
+    return pytest.param(name, marks=pace + [pytest.mark.as_root] * (name == "scaleway"))
 
 
 @pytest.mark.parametrize("name", [_marked(name) for name in PLATFORMS if name != "lxd"])
@@ -289,13 +270,13 @@ def test_a_service_is_asked_only_on_other_hardware(node, serve, name):
     assert machine.state()[1:3] == ("bob", "renewed")
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("step", [slow(17), pytest.param(1, marks=pytest.mark.long)])
 @pytest.mark.parametrize(("hardware", "identity"), [({}, "kept"), ({"uuid": 2}, "renewed")])
-def test_the_next_boot_finishes_what_a_kill_has_cut_short(machine, tmp_path, hardware, identity):
+def test_the_next_boot_finishes_what_a_kill_cut_short(machine, tmp_path, hardware, identity, step):
     machine.move(**hardware)
     machine.seed("two", "bob", addresses={1: 8})
     original = machine.node.root
-    for count in range(1000):
+    for count in range(0, 1000, step):
         machine.node = Node(shutil.copytree(original, tmp_path / str(count), symlinks=True))
         done = cut_short(machine.node, count, "early-boot-config", "--variant=nocloud", "boot")
         machine.run()
@@ -306,131 +287,22 @@ def test_the_next_boot_finishes_what_a_kill_has_cut_short(machine, tmp_path, har
     assert count > 20
 
 
-CLOUD_INITS_NETWORK = "/etc/systemd/network/10-cloud-init-eth0.network"
+WAYS_IN = {"/etc/sudoers.d/ops": "core ALL=(ALL) ALL\n", OWN_NETWORK: "[Match]\nName=eth9\n"}
 
 
-@pytest.fixture
-def in_service(node):
-    """cloud-init has set this machine up, and the packages were then swapped on it."""
+@pytest.mark.parametrize(("hardware", "left"), [({"uuid": 2}, []), slow({}, [OWN_NETWORK])])
+def test_a_new_instance_loses_the_ways_in_that_the_last_release_wrote(node, hardware, left):
     machine = Machine(node)
-    machine.seed("one", "alice", "bootcmd: [uptime]\n", {1: 7})
-    machine.take_identity()
-    node.write("/var/lib/cloud/data/instance-id", "one\n")
-    node.write(KEYS, f"{key('alice')}\n{key('colleague')}\n")
-    node.write("/etc/owner", "edited since")
-    node.write(
-        CLOUD_INITS_NETWORK, f"[Match]\nMACAddress={mac(1)}\n[Network]\nAddress=192.0.2.7/24"
-    )
-    machine.install()
-    return machine
-
-
-AS_CLOUD_INIT_LEFT_IT = ["alice", "colleague"], "edited since", "kept", {}
-
-
-@pytest.mark.parametrize("seed", ["there", "ejected", "broken", "purged"])
-def test_taking_over_changes_nothing_and_runs_only_what_is_for_every_boot(in_service, seed):
-    node = in_service.node
-    if seed == "ejected":
-        in_service.eject()
-    elif seed == "broken":
-        in_service.seed("one", "alice", BROKEN)
-    elif seed == "purged":
-        shutil.rmtree(node / "/var/lib/cloud")
-    before = {path: at for path, at in files_of(node).items() if "/var/" not in str(path)}
-    for _ in range(2):
-        listed = in_service.run().stdout
-        assert ("bootcmd" in listed, "runcmd" in listed) == (seed in ("there", "purged"), False)
-        assert {p: at for p, at in files_of(node).items() if "/var/" not in str(p)} == before
-    assert in_service.run("status").stdout.startswith("degraded" if seed == "broken" else "ok")
-    in_service.seed("one", "alice", addresses={1: 7})
-    assert "runcmd" not in in_service.run("rerun").stdout
-    assert in_service.state() == (["alice", "colleague"], "alice", "kept", {1: 7})
-
-
-@pytest.mark.parametrize("boots_first", [True, False])
-@pytest.mark.parametrize(("hardware", "identity"), [({}, "kept"), ({"uuid": 2}, "renewed")])
-def test_a_new_instance_after_the_swap(in_service, boots_first, hardware, identity):
-    if boots_first:
-        in_service.run()
-        assert in_service.state() == AS_CLOUD_INIT_LEFT_IT
-    in_service.move(**hardware)
-    in_service.seed("two", "bob", addresses={1: 8})
-    assert "runcmd" in in_service.run().stdout
-    owners = ["colleague", "bob"] if boots_first else ["alice", "colleague", "bob"]
-    assert in_service.state() == (owners, "bob", identity, {1: 8})
-    assert not in_service.read(CLOUD_INITS_NETWORK)
-
-
-@pytest.mark.parametrize(
-    ("recorded", "id", "is_new"),
-    [
-        ("one", "one", False),
-        ("ONE", "one", False),
-        ("one", "two", True),
-        ("one", None, True),
-        ("nocloud", None, False),
-        ("nocloud", "two", True),
-    ],
-)
-def test_an_image_whose_packages_were_swapped_offline(in_service, recorded, id, is_new):
-    shutil.rmtree(in_service.node / state.DIRECTORY)
-    in_service.node.write("/var/lib/cloud/data/instance-id", recorded)
-    in_service.seed(id, "bob")
-    in_service.run()
-    assert in_service.state()[1:3] == (("bob", "renewed") if is_new else ("edited since", "kept"))
-
-
-def test_an_edit_that_cloud_init_was_told_to_ignore_is_not_applied(in_service):
-    shutil.rmtree(in_service.node / state.DIRECTORY)
-    in_service.node.write("/etc/cloud/cloud-init.disabled", "")
-    in_service.seed("two", "bob")
-    in_service.node.run("ebc-apply", "--installed")
-    assert "runcmd" not in in_service.run().stdout
-    assert in_service.state() == AS_CLOUD_INIT_LEFT_IT
-
-
-def test_reset_asks_for_a_first_boot_all_the_same(in_service):
-    in_service.run("reset")
-    assert "runcmd" in in_service.run().stdout
-    assert in_service.state()[1:3] == ("alice", "kept")
-
-
-def test_a_reboot_removes_the_earlier_settings_that_a_power_cut_has_left(machine):
-    left = machine.node.write(f"{state.IN_FORCE}/settings.json", "{}")
+    machine.seed("one", "alice")
+    entries = [{"path": path, "content": text} for path, text in WAYS_IN.items()]
+    node.write(f"{SEED}/user-data", f"#cloud-config\nwrite_files: {json.dumps(entries)}\n")
     machine.run()
-    assert not left.exists()
-
-
-@pytest.mark.as_root
-@pytest.mark.parametrize("boots_first", [True, False])
-def test_a_rerun_after_the_swap_repeats_no_password_and_no_append(in_service, boots_first):
-    in_service.seed("one", "alice")
-    in_service.node.write(
-        f"{SEED}/user-data",
-        "#cloud-config\npassword: first\nwrite_files:\n"
-        '- {path: /etc/app, append: true, content: "added\\n"}\n'
-        "- {path: /etc/binary, append: true, encoding: b64, content: /wA=}\n",
-    )
-    kept = {
-        "/etc/shadow": f"core:{hash_with('changed')}:20000::::::\n".encode(),
-        "/etc/app": b"before\nadded\nafter\n",
-        "/etc/binary": b"before\xff\0",
-    }
-    for path, data in kept.items():
-        in_service.node.write(path, data)
-    if boots_first:
-        in_service.run()
-    in_service.run("rerun")
-    assert {path: (in_service.node / path).read_bytes() for path in kept} == kept
-    in_service.seed("one", "alice", "password: second\n")
-    in_service.run("rerun")
-    assert (in_service.node / "/etc/shadow").read_bytes() != kept["/etc/shadow"]
-
-
-def test_undoing_an_edit_that_failed_at_the_swap_ends_safe_mode(in_service):
-    in_service.seed("two", "bob", BROKEN)
-    assert "SAFE MODE" in in_service.run(code=1).stderr
-    in_service.seed("one", "alice")
-    assert "runcmd" not in in_service.run().stdout
-    assert in_service.state()[:3] == AS_CLOUD_INIT_LEFT_IT[:3]
+    paths = json.loads(machine.read(state.GIVEN))["paths"]
+    for each in paths.values():
+        del each["is_new"], each["is_secret"]
+    node.write(f"{state.DIRECTORY}/written.json", json.dumps({"version": 1, "paths": paths}))
+    (node / state.GIVEN).unlink()
+    machine.move(**hardware)
+    machine.seed("two", "bob")
+    machine.run()
+    assert list(filter(machine.read, WAYS_IN)) == left

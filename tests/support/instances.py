@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 
+import pytest
+
 from support.network import NETWORKD, add_link, add_manager, rendered
 from support.node import REPOSITORY
 from support.seeds import MEDIA
@@ -16,6 +18,10 @@ KEYS, HOST_KEY, MACHINE_ID = (
 SEED = f"{MEDIA}/cidata"
 CLOUD = "/usr/lib/early-boot-config/user-data.d/10-cloud.toml"
 SITE = '[settings.provision]\ndefault-user = { name = "core", sudo = false }\ngrow-root = false\n'
+BROKEN = "timezone: [\n"  # The gather fails on this,
+UNWRITABLE = "- {path: /etc/passwd/x}\n"  # and the files phase on this.
+OWN_NETWORK = "/etc/systemd/network/05-own.network"
+ALICE = ["alice"], "alice", "kept", {1: 7}  # The state of a machine from `booted`.
 IDENTITY = {HOST_KEY: "the first machine's", MACHINE_ID: "1" * 32}
 
 
@@ -56,7 +62,7 @@ class Machine:
         self.node.write(
             f"{SEED}/user-data",
             f"#cloud-config\nssh_authorized_keys: [{key(owner)}]\nruncmd: [id]\n"
-            f"write_files: [{{path: /etc/owner, content: {owner}}}]\n{more}",
+            f"write_files:\n- {{path: /etc/owner, content: {owner}}}\n{more}",
         )
         entries = [
             f"lan{n}: {{match: {{macaddress: '{mac(n)}'}}, addresses: [192.0.2.{last}/24],"
@@ -106,3 +112,21 @@ class Machine:
 
     def state(self):
         return self.owners(), self.read("/etc/owner"), self.identity(), self.network()
+
+
+def booted(node, id="one", **seed):
+    machine = Machine(node)
+    machine.seed(id, "alice", **{"addresses": {1: 7}} | seed)
+    assert "command" in machine.run().stdout
+    machine.take_identity()
+    return machine
+
+
+def files_of(node):
+    paths = (path for path in node.root.rglob("*") if path.is_file())
+    return {path: path.stat().st_mtime_ns for path in paths if "/run/" not in str(path)}
+
+
+def slow(*values):
+    """A case that `make test` leaves out."""
+    return pytest.param(*values, marks=pytest.mark.slow)
