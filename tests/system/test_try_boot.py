@@ -21,7 +21,11 @@ TRY = (
     *(BIN / "early-boot-config", "try", "--offline", "--no-kvm"),
     *("--nvme", "--memory=768", "--timeout=400"),
 )
-AS_NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
+AS_NOBODY = (
+    *("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"),
+    # The tests' Python may be in root's home.
+    *("--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"),
+)
 # All of this would shut out a login over the network.
 USER_DATA = """#cloud-config
 users: [{name: deploy, ssh_authorized_keys: [%s]}]
