@@ -27,7 +27,7 @@ from ebc_core.schema.provision import Provision
 from ebc_core.settings.tree import Table
 from ebc_core.state import command_records, given, in_force
 from ebc_core.state.given import Gift
-from ebc_core.state.phases import COMMANDS, EARLY, FILES, PHASES
+from ebc_core.state.phases import COMMANDS, EARLY, FILES, NETWORK, PHASES
 
 
 def adopt(job: Job, settings: Table, is_boot: bool) -> None:
@@ -36,7 +36,7 @@ def adopt(job: Job, settings: Table, is_boot: bool) -> None:
     A boot applies no more, unless it has to make up for an edit that failed.
     """
     log.info("cloud-init has set this instance up, so its commands do not run again")
-    if state.exists(state.SAFE_MODE):
+    if was_in_safe_mode := state.exists(state.SAFE_MODE):
         show_changes(_restore_passwords(job))
         if is_boot:
             show_changes(switch.leave_through(partial(_take_back_ssh_access, job), job))
@@ -52,7 +52,8 @@ def adopt(job: Job, settings: Table, is_boot: bool) -> None:
     if is_boot and not has_an_edit_failed:
         gifts.note(job)
         for phase in (each for each in PHASES if each.must_run(settings)):
-            if not phase.has_commands_for_every_boot(settings):
+            is_safe_modes = was_in_safe_mode and phase == NETWORK and state.exists(phase.record)
+            if not (is_safe_modes or phase.has_commands_for_every_boot(settings)):
                 with state.recording(phase.report, boot=command_records.boot_id()):
                     state.remove(phase.due_marker)
         state.remove(state.SUMMARY_DUE)

@@ -133,12 +133,12 @@ def test_a_rerun_after_the_swap_repeats_no_password_and_no_append(in_service, bo
 def test_undoing_an_edit_that_failed_at_the_swap_ends_safe_mode(in_service):
     drop_in = "/etc/ssh/sshd_config.d/00-early-boot-config.conf"
     in_service.node.write("/etc/ssh/sshd_config", "Include /etc/ssh/sshd_config.d/*.conf\n")
-    in_service.seed("two", "bob", BROKEN)
+    in_service.seed("two", "bob", BROKEN, {1: 8})
     assert "SAFE MODE" in in_service.run(code=1).stderr
     assert in_service.read(drop_in)
-    in_service.seed("one", "alice")
+    in_service.seed("one", "alice", addresses={1: 7})
     assert "runcmd" not in in_service.run().stdout
-    assert in_service.state()[:3] == AS_CLOUD_INIT_LEFT_IT[:3]
+    assert in_service.state() == (*AS_CLOUD_INIT_LEFT_IT[:3], {1: 7})
     assert not in_service.read(drop_in)
 
 
