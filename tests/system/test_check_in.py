@@ -71,7 +71,10 @@ def test_each_platform_hears_how_the_boot_went(new_guest, tmp_path):
     ]:
         settings = json.loads(boot.section("settings"))
         assert settings.items() >= HI.items()
-        assert settings["platform"].items() >= {"name": name, **PLATFORMS[name].facts}.items()
+        facts = {"name": name, **PLATFORMS[name].facts}
+        if name == "azure":  # A VM of the first generation goes by its UUID.
+            facts["instance-id"] = "00000000-0000-4000-8000-000000000001"
+        assert settings["platform"].items() >= facts.items()
         assert len(boot.section("started").split()) == 1, "no other platform's check-in"
         assert boot.section("told") == f"{told} after apply"
         assert boot.section("failed") == ""
