@@ -69,6 +69,7 @@ def add_package(guest, base_system, name):
     unpack = 'dpkg-deb --fsys-tarfile "$1" | tar -x --keep-directory-symlink -C "$2"'
     for package in cache.cached(name, base_system.name, build).glob("*.deb"):
         run("sh", "-c", unpack, "sh", package, guest.root)
+    run("ldconfig", "-r", guest.root)
 
 
 def add_three_taps(namespace, folder):
