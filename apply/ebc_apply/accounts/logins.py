@@ -109,7 +109,7 @@ class _Logins:
             groups = list(filter(self._is_staying_group, ("sudo", "wheel")))[:1]
             if default.usual_groups is not None:
                 groups = default.usual_groups
-            elif is_usual and not user.extra_groups:
+            elif user.groups is None and not user.extra_groups:
                 found = distribution.identify(Tree())
                 usual = _USUAL_GROUPS.get(found.id, _RED_HAT_GROUPS * found.is_red_hat)
                 groups += filter(self._is_staying_group, usual.split())
