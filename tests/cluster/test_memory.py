@@ -41,6 +41,20 @@ def test_a_record_under_a_retired_token_is_replaced(named_servers, store, loss):
     assert a.shared() == b.shared() == keys
 
 
+def test_a_restored_datastore_under_a_token_that_no_server_remembers(named_servers, store):
+    a, b = named_servers("ab")
+    backup = all_stored(store)
+    rotate(a)  # And then it dies, before b has read the new record.
+    b.configure(token=NEW)
+    for key in ("pki", "servers"):
+        overwrite(store, backup[key], key)
+    assert "run `rotate-token` again with the old token as --token-file" in b.reconcile(code=1)
+    rotate(b, f"--token-file={b.write('/old', TOKEN)}")
+    b.reconcile()
+    b.do("health")
+    assert (opened_by(store, NEW), opened_by(store, TOKEN)) == ({"pki", "servers"}, set())
+
+
 def test_new_keys_are_not_written_under_the_retired_token(named_servers, store):
     (server,) = named_servers("a")
     backup = stored(store)

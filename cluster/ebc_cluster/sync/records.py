@@ -84,7 +84,11 @@ class Records:
                 raise
             else:
                 self.remember_refusal()
-                raise WrongToken(f"{wrong}. {self._advice()}", wrong.version) from None
+                raise WrongToken(
+                    f"{wrong}. {self._advice()}. If the datastore was restored from before that "
+                    "change, run `rotate-token` again with the old token as --token-file",
+                    wrong.version,
+                ) from None
         if refused := state.read_struct(state.CLUSTER_REFUSED, _RefusedToken):
             self._check_refused_token(record, refused)
         return record

@@ -61,13 +61,17 @@ class Story:
             for machine in sorted(self._present(), key=lambda each: not each.is_finished):
                 if not machine.is_on:
                     self._boot(machine)
+            locked_out = []
             for machine in self._present():
                 if not (machine.is_on and self._may_act(machine)):
                     continue
                 is_out = machine.is_finished and machine.data[1] not in world.voters(
                     machine.data[0]
                 )
-                if "was removed" in self._do(machine, "reconcile").stderr or is_out:
+                said = self._do(machine, "reconcile").stderr
+                if "run `rotate-token` again" in said:
+                    locked_out.append(machine)
+                if "was removed" in said or is_out:
                     self._do(machine, "leave")
                 elif not machine.is_finished:
                     self._do(machine, "bootstrap", "--retry")
@@ -75,7 +79,17 @@ class Story:
                     self._do(machine, "restart")
             if all(each.is_on and self._is_healthy(each) for each in self._present()):
                 return
+            if locked_out == self._present():  # A server that knows the old token needs no help.
+                self._rotate_again(locked_out[0])
         self._fail("the cluster cannot be mended")
+
+    def _rotate_again(self, machine):
+        """Bring a restored datastore under the present token, from whichever earlier one it has."""
+        (path := self._world.folder / "new-token").write_text(self._world.token)
+        arguments = "rotate-token", f"--new-token-file={path}", "--token-file=-"
+        for token in self._tokens[:-1]:
+            if self._do(machine, *arguments, stdin=token).returncode == 0:
+                return
 
     # The promises
 
