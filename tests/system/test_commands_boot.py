@@ -55,7 +55,7 @@ while [ ! -e /run/waiting ]; do sleep 1; done
 section units
 for n in $(seq 60); do systemctl -q is-active retried && break; sleep 1; done
 systemctl is-active waits retried || true
-section system; systemctl is-system-running || true
+section system; systemctl is-active multi-user.target cloud-final.service || true
 section timeout; early-boot-config status --wait --timeout 1 2>&1 || echo "exit $?"
 section journal; journalctl -b -o cat
 section login; chmod 600 /opt/key
@@ -97,7 +97,8 @@ def test_the_run_goes_on_through_kills_and_reboots_and_nothing_waits_for_it(new_
     guest.systemctl("enable", "ssh.service")
 
     first = guest.boot(FIRST_BOOT, reboots=True)
-    assert (first.section("system"), first.section("login")) == ("running", "core")
+    assert first.section("system").split() == ["active", "inactive"]
+    assert first.section("login") == "core"
     assert first.section("units").split() == ["active", "active"]
     assert "waits.service: Failed" not in first.section("journal")
     assert "before the end of the commands phase." in first.section("timeout")
