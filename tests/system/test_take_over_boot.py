@@ -13,7 +13,7 @@ MAC, DATA = "52:54:00:00:00:01", "/dev/disk/by-id/virtio-data"
 USER_DATA = f"""
 ssh_genkeytypes: [ed25519]
 bootcmd: ['echo boot >>/var/boots']
-runcmd: ['echo $INSTANCE_ID >>/srv/data/runs']
+runcmd: ['cat /var/lib/cloud/data/instance-id >>/srv/data/runs']
 write_files: [{{path: /etc/app.conf, content: "from user data\\n"}}]
 fs_setup: [{{device: {DATA}, filesystem: ext4, label: data, overwrite: true}}]
 mounts: [[LABEL=data, /srv/data]]
