@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -10,6 +11,12 @@ from support.cluster import SMALL, Server
 from support.forks import Forks
 from support.in_process import InProcessServer
 from support.node import Node, guarded_environment
+
+
+def pytest_configure():
+    """Undo what `&` and nohup ignore, since the commands that tests interrupt would inherit it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_addoption(parser):
