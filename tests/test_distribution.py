@@ -56,6 +56,7 @@ runpy.run_path("packaging/manuals.py", run_name="__main__")
     assert (tmp_path / "man/man8/ebc-cluster.8").exists()
 
 
+@pytest.mark.slow
 def test_each_launcher_gives_its_version_with_no_library_but_click(node):
     """A package build checks that."""
     script = f"""

@@ -43,6 +43,7 @@ def boot(node, user_data="#cloud-config\n", code=0):
         (f"#cloud-config\n{CANNOT_BE_APPLIED}", 1),
     ],
 )
+@pytest.mark.slow
 def test_the_images_keys_go_even_in_safe_mode_and_the_new_ones_stay(node, user_data, code):
     assert boot(node, user_data, code) == []
     node.write(KEY, "own")
@@ -75,6 +76,7 @@ def test_installing_keeps_the_keys_of_that_running_machine_only(node, root_of_in
 
 
 @pytest.mark.parametrize(("before", "after", "left"), [("a", "a", 1), ("a", "b", 0), ("", "", 0)])
+@pytest.mark.slow
 def test_after_a_reset_the_keys_stay_only_on_the_same_hardware(node, before, after, left):
     node.dmi(product_uuid=before)
     boot(node)

@@ -58,6 +58,7 @@ def way_in(node):
     return rendered(node), (node / KEYS).read_text(), (node / "/etc/app.conf").read_text()
 
 
+@pytest.mark.slow
 def test_a_download_is_tried_once_and_before_anything_changes(healthy):
     before, settings, pages = way_in(healthy), healthy.settings(), {}
     network_file = next((healthy / "/etc/systemd/network").iterdir())
@@ -112,6 +113,7 @@ def test_ebc_apply_by_hand_keeps_the_new_settings_for_another_try(healthy):
         {"platform": {"instance-id": "i-1", "ssh-keys": ["<html>Bad Gateway</html>"]}},
     ],
 )
+@pytest.mark.slow
 def test_a_platform_that_answers_with_nothing_or_nonsense_takes_no_key(healthy, now):
     before = way_in(healthy)
     answer(healthy, "35-acme-facts", now)
@@ -167,6 +169,7 @@ def is_on_dhcp_alone(node):
 
 
 @pytest.mark.parametrize("flaw", ["", "oops"])
+@pytest.mark.slow
 def test_network_and_sudo_files_that_are_no_longer_given_go_and_the_fallback_returns(node, flaw):
     prepare(node)
     add_link(node, "eth0", MAC)

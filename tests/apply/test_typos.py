@@ -115,6 +115,7 @@ def test_safe_mode_installs_keys_from_under_a_misspelt_name(lone, text, user):
         (CORE.replace(A, B[:50]), "true"),
     ],
 )
+@pytest.mark.slow
 def test_a_rerun_that_would_lock_the_machine_changes_nothing(lone, text, safe_mode):
     lone.write(IMAGE, f"[settings.provision]\nsafe-mode = {safe_mode}\n")
     lone.write(USER_DATA, CORE)

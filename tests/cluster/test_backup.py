@@ -36,6 +36,7 @@ def test_a_backup_moves_a_cluster_to_another_datastore(exported, new_store, rig)
 
 
 @pytest.mark.parametrize("token", [TOKEN, NEW])
+@pytest.mark.slow
 def test_another_clusters_records_are_overwritten_only_when_asked(
     exported, named_servers, new_server, new_store, token
 ):
@@ -67,6 +68,7 @@ def test_a_datastore_that_was_refilled_with_the_same_keys_is_not_later(exported,
     assert server.report("reconcile")["steps"] == []
 
 
+@pytest.mark.slow
 def test_a_backup_with_more_writes_does_not_undo_a_rekey_either(exported, new_store, store):
     (server, backup), other = exported, new_store()
     server.configure(datastore=other.url)

@@ -107,6 +107,7 @@ def test_a_good_init_waits_for_the_datastore_across_a_reboot(rig, tmp_path):
     assert rig.steps() == ["init", "join"] and is_dirty(server)
 
 
+@pytest.mark.slow
 def test_a_join_is_tried_three_times(rig):
     rig.server().do("bootstrap")
     pki = '"$EARLY_BOOT_CONFIG_ROOT/etc/kubernetes/pki"'
@@ -148,6 +149,7 @@ def test_after_three_wipes_it_stays_up(rig):
     assert phase(server) == "finished" and (server / MARKER).exists()
 
 
+@pytest.mark.slow
 def test_with_stay_nothing_is_wiped(rig):
     server = rig.server(
         init=f"{DIRTY}; sleep 60", on_failure="stay", cluster=STATE | {"command_timeout": 1}
@@ -168,6 +170,7 @@ def test_under_a_root_there_is_no_default_reboot(rig):
 
 
 @pytest.mark.parametrize("case", ["foreign", "unreadable", "another node's", "finished", "symlink"])
+@pytest.mark.slow
 def test_what_prepare_never_erases(rig, tmp_path, case):
     server = rig.server(init=DIRTY + ("" if case == "finished" else "; false"), cluster=STATE)
     server.do("bootstrap", code=None)

@@ -59,6 +59,7 @@ def test_a_clock_before_the_cas_renews_nothing(new_server):
     newcomer.verify()
 
 
+@pytest.mark.slow
 def test_only_what_names_the_address_is_reissued(new_server):
     server = new_server(
         profile="kubeadm", endpoint="API.example.test", extra_sans=["*.a.test", "::2"]

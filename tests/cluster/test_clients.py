@@ -37,6 +37,7 @@ def test_a_cut_reply_from_etcd_is_tried_again(serve, reply):
 
 
 @pytest.mark.parametrize("start", [OK + b"X: ", OK + b"Content-Length: 99999\r\n\r\n"])
+@pytest.mark.slow
 def test_an_etcd_that_trickles_gives_way_to_the_next(serve, monkeypatch, start):
     monkeypatch.setattr(session, "_TIMEOUT", 0.5)
     monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")

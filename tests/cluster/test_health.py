@@ -111,6 +111,7 @@ def test_an_external_ca_is_watched_and_never_used(named_servers, store):
         assert "external CA" in server.do(*command.split(), code=1).stderr
 
 
+@pytest.mark.slow
 def test_the_watcher_keeps_the_metrics_file(named_servers):
     (server,) = named_servers("a", metrics_file="/metrics/ebc.prom")
     path = server / "/metrics/ebc.prom"

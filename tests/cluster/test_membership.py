@@ -47,6 +47,7 @@ def test_adopt_needs_a_cluster_and_a_datastore_that_holds_no_other(
     assert all_stored(store) == records and server.report("status")["phase"] == "new"
 
 
+@pytest.mark.slow
 def test_a_server_that_has_left_does_not_get_its_keys_back(rig, named_servers, store):
     (other,) = named_servers("a")
     server = rig.server(cluster={"node_name": "b", "remove_command": hook(rig)})
@@ -73,6 +74,7 @@ def test_a_server_that_has_left_does_not_get_its_keys_back(rig, named_servers, s
 
 
 @pytest.mark.parametrize("obstacle", ["hook", "key", "bare key", "edited file", "datastore"])
+@pytest.mark.slow
 def test_leave_erases_nothing_after_a_failure_unless_forced(rig, named_servers, obstacle):
     (server,) = named_servers("a", remove_command=hook(rig, "false" * (obstacle == "hook")))
     if obstacle in ("key", "bare key"):

@@ -18,6 +18,7 @@ def names(server):
 
 
 @pytest.mark.parametrize("loss", ["emptied", "restored"])
+@pytest.mark.slow
 def test_a_record_under_a_retired_token_is_replaced(named_servers, store, loss):
     a, b = named_servers("ab")
     backup = all_stored(store)
@@ -91,6 +92,7 @@ def test_a_changed_datastore_is_not_filled_unasked(named_servers, new_store):
 
 
 @pytest.mark.parametrize("loss", ["none", "emptied", "restored"])
+@pytest.mark.slow
 def test_a_removed_server_stays_removed(named_servers, store, loss):
     a, b = named_servers("ab")
     backup = all_stored(store)

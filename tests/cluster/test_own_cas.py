@@ -56,6 +56,7 @@ def verifies_against_the_root(folder, leaf):
         ("1.2.3.4=critical,ASN1:NULL", "unknown critical extension 1.2.3.4"),
     ],
 )
+@pytest.mark.slow
 def test_we_object_exactly_where_openssl_does(tmp_path, holder, extension, objection):
     intermediate(tmp_path, **{holder: f"-addext {extension}"})
     found = chain.of(pem.certificates((tmp_path / "ca.crt").read_bytes()))

@@ -4,6 +4,7 @@ import pytest
 
 
 @pytest.mark.parametrize("command", ["token", "kubeconfig --user alice"])
+@pytest.mark.slow
 def test_a_new_file_is_closed_and_a_log_keeps_its_mode(new_server, command):
     server = new_server(profile="kubeadm")
     server.reconcile()

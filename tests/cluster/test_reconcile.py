@@ -66,6 +66,7 @@ def test_an_idle_run_and_a_dry_run_write_nothing(new_server, store, tmp_path):
         ("notes", lambda data: data[:4], "cut short"),
     ],
 )
+@pytest.mark.slow
 def test_damage_never_reaches_the_cluster(new_server, store, name, damage, reason):
     server = new_server()
     server.write("/etc/kubernetes/pki/notes", "one\ntwo\n")
@@ -102,6 +103,7 @@ def test_a_changed_key_needs_push(pair, store):
 
 
 @pytest.mark.parametrize("flag", ["--pull", "--push"])
+@pytest.mark.slow
 def test_another_clusters_cas_in_the_same_datastore(pair, new_server, store, flag):
     a, b = pair
     store.empty()

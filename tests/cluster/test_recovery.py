@@ -85,6 +85,7 @@ def test_bootstrap_follows_the_commands_and_a_wipe_makes_them_due_again(rig):
     assert (server / f"{state}/due/commands").exists()
 
 
+@pytest.mark.slow
 def test_a_state_that_forgets_its_mark_reboots_three_times(rig):
     server = rig.server(init="false", cluster=STATE)
     for _ in range(4):

@@ -36,6 +36,7 @@ def accepts(server, certificate):
     return any(pem.is_signed_by(certificate, each) for each in trusted(server))
 
 
+@pytest.mark.slow
 def test_at_every_moment_each_server_accepts_every_other(named_servers):
     servers = a, b, c = named_servers("abc", profile=PROFILE, extra_sans=["kept.test"])
     old, old_leaf = a.shared(), a.certificate("apiserver")
@@ -76,6 +77,7 @@ def test_a_stage_is_refused_until_all_have_restarted_with_the_one_before(named_s
 
 
 @pytest.mark.parametrize("datastore", ["as it was", "restored", "emptied"])
+@pytest.mark.slow
 def test_a_server_that_was_off_throughout_catches_up(named_servers, store, datastore):
     a, off = named_servers("ab")
     backup = stored(store)
@@ -92,6 +94,7 @@ def test_a_server_that_was_off_throughout_catches_up(named_servers, store, datas
     off.verify()
 
 
+@pytest.mark.slow
 def test_a_finished_server_that_lost_its_memory_too_catches_up(named_servers):
     a, off = named_servers("ab")
     off.do("adopt", "--force")
@@ -102,6 +105,7 @@ def test_a_finished_server_that_lost_its_memory_too_catches_up(named_servers):
     assert off.shared() == a.shared()
 
 
+@pytest.mark.slow
 def test_a_rekey_goes_on_after_the_datastore_is_lost_and_the_ca_renewed(named_servers, store):
     (server,) = named_servers("a")
     rekey(server, "trust")
@@ -122,6 +126,7 @@ def test_a_server_that_is_off_is_still_waited_for_after_the_datastore_is_lost(na
     assert "has not reached b (has yet to reconcile)" in rekey(a, "sign", code=1).stderr
 
 
+@pytest.mark.slow
 def test_a_stage_of_an_abandoned_rekey_does_not_count_for_the_next(named_servers, store):
     a, b = named_servers("ab")
     backup = stored(store)
@@ -137,6 +142,7 @@ def test_a_stage_of_an_abandoned_rekey_does_not_count_for_the_next(named_servers
     assert accepts(b, a.certificate("apiserver"))
 
 
+@pytest.mark.slow
 def test_other_cas_in_the_bundle_stay(named_servers, tmp_path):
     (server,) = named_servers("a")
     intermediate(tmp_path)

@@ -32,6 +32,7 @@ def test_the_lock_is_held_until_the_server_is_ready(rig, named_servers):
 @pytest.mark.parametrize(
     "how, reason", [(SIGKILL, "it went silent"), (SIGINT, "it was interrupted")]
 )
+@pytest.mark.slow
 def test_a_holder_that_dies_stops_the_roll(rig, named_servers, how, reason):
     a, b = named_servers("ab", bootstrap={"claim-timeout": 0.3})
     a.configure(restart_command=rig.script("a", rig.blocking))
@@ -63,6 +64,7 @@ def test_a_server_that_does_not_come_back_stops_the_roll(rig, named_servers, rem
     b.do("health")
 
 
+@pytest.mark.slow
 def test_without_a_ready_command_a_kubeadm_server_asks_its_own_api_server(named_servers):
     (server,) = named_servers("a", profile="kubeadm", restart_command=["true"], ready_timeout=0.1)
     note = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint: 127.0.0.1:1\n"
@@ -71,6 +73,7 @@ def test_without_a_ready_command_a_kubeadm_server_asks_its_own_api_server(named_
 
 
 @pytest.mark.parametrize("case", ["well", "moved", "expired", "told"])
+@pytest.mark.slow
 def test_only_a_server_that_is_down_restarts_without_its_datastore(rig, named_servers, case):
     (server,) = named_servers("a", restart_command=rig.script("restart"))
     server.configure(datastore=UNREACHABLE)

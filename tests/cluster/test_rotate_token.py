@@ -58,6 +58,7 @@ def test_only_the_new_token_opens_the_records(with_every_record, new_server, sto
     assert newcomer.shared() == a.shared()
 
 
+@pytest.mark.slow
 def test_a_server_with_the_old_token_changes_nothing(with_every_record, store):
     a, b = with_every_record("ab")
     rotate(a)
@@ -110,6 +111,7 @@ def test_what_changes_nothing(named_servers, store, token, flags, code, message)
     assert (all_stored(store), server.everything()) == before
 
 
+@pytest.mark.slow
 def test_a_join_token_that_could_not_be_replaced_is_not_forgotten(named_servers):
     (server,) = named_servers("a", profile="kubeadm", endpoint="127.0.0.1:1")
     server.write("/etc/kubernetes/manifests/kube-apiserver.yaml", "")

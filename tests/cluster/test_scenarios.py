@@ -64,6 +64,7 @@ def test_deleted_files_come_back(new_server):
 
 
 @pytest.mark.parametrize("kind", ["rsa", "ec", "intermediate"])
+@pytest.mark.slow
 def test_an_operators_own_cas_are_kept_and_shared(new_server, kind):
     a, b = new_server(), new_server()
     own_ca(a, "-newkey rsa:2048 -nodes" if kind == "rsa" else EC)
@@ -140,6 +141,7 @@ def test_an_expired_ca_is_renewed_and_survives_the_clock_going_back(pair):
 
 
 @pytest.mark.parametrize("form", ["old", "new"])
+@pytest.mark.slow
 def test_a_k3s_record_is_migrated(new_server, new_store, store, form):
     source = new_server(profile="k3s", datastore=new_store().url)
     source.reconcile()

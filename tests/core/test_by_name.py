@@ -42,6 +42,7 @@ def test_a_table_adds_and_a_list_replaces(texts, keys, warning, capfd):
     assert warning in logged if warning else not logged
 
 
+@pytest.mark.slow
 def test_names_stand_for_groups_and_packages_and_the_json_schema_agrees():
     text = """
     users.u.groups = { adm = true, 10 = true, video = false }

@@ -3,9 +3,12 @@
 import os
 import resource
 
+import pytest
+
 from ebc_core.runtime import erase, files, mounts
 
 
+@pytest.mark.slow
 def test_a_tree_deeper_than_every_limit_is_erased_and_no_link_is_followed(tmp_path):
     (tmp_path / "outside").mkdir()
     (tmp_path / "outside/file").touch()

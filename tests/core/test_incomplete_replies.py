@@ -61,6 +61,7 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("case", BROKEN)
+@pytest.mark.slow
 def test_a_download_fails_and_keeps_the_file(node, serve, case):
     node.write("/a", "old")
     settings = f'settings.provision.files."/a".contents.source = "{serve(BROKEN[case]).url}"'
@@ -69,6 +70,7 @@ def test_a_download_fails_and_keeps_the_file(node, serve, case):
     assert (node / "/a").read_text() == "old"
 
 
+@pytest.mark.slow
 def test_each_of_the_fetch_timeouts_bounds_its_whole_wait(node, serve):
     server = serve(BROKEN["endless header"])
     settings = f"""[settings.provision]

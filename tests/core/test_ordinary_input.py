@@ -133,12 +133,14 @@ def test_a_cloud_config_in_json_may_say_settings():
     ],
     ids=["template", "parts", "toml", "json"],
 )
+@pytest.mark.slow
 def test_too_many_values_are_refused(monkeypatch, text, limit):
     monkeypatch.setattr(limits, "YAML_VALUES", 100)
     with pytest.raises(Failure, match=limit):
         read(text)
 
 
+@pytest.mark.slow
 def test_many_templates_are_rendered_apart_from_each_other():
     text = "## template: jinja\n#!/bin/sh\necho {{ v1.x | default(1) }}{% do v1.update(x=2) %}"
     assert scripts(mime(*[("text/jinja2", text)] * 600)) == ["#!/bin/sh\necho 1"] * 600

@@ -45,6 +45,7 @@ def test_a_boot_reads_and_writes_nothing_outside_the_root(node, tmp_path):
     assert sorted(os.listdir(outside)) == ["data", "settings.json"]
 
 
+@pytest.mark.slow
 def test_a_directory_is_made_at_any_depth(node):
     deepest = f"{node.root}{'/d' * 1100}"
     files.make_directory(deepest, 0o700)

@@ -16,6 +16,7 @@ def test_the_shell_provider(node):
     assert json.loads(node.ebc("show").stdout) == {"motd": "Rack 12"}
 
 
+@pytest.mark.slow
 def test_the_provider_that_passes_on_any_user_data(node):
     script = blocks("docs/reference/providers.md", "sh")[1]
     node.write(script.splitlines()[1].removeprefix("# "), script, 0o755)

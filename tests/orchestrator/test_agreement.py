@@ -71,6 +71,7 @@ def test_generated_user_data(tmp_path, seed):
 
 
 @pytest.mark.as_root
+@pytest.mark.slow
 def test_only_a_file_whose_owner_is_missing_waits_for_the_packages(tmp_path):
     planned, (at_login, _) = assert_agreement(tmp_path, BY_A_PACKAGE, True)
     assert [entry["what"] for entry in planned["sections"]["deferred paths"]] == ["/etc/later"]

@@ -222,6 +222,7 @@ def test_sudoers_syntax(text, is_valid):
     assert sudoers.first_bad_line(f"# first\n{text}\n") == (None if is_valid else 2)
 
 
+@pytest.mark.slow
 def test_a_validator_of_an_older_draft_finds_a_mistake_in_a_toml_file():
     """As Taplo's does, it ignores all that stands beside a $ref."""
     validator = jsonschema.Draft7Validator(

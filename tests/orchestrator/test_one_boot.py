@@ -120,6 +120,7 @@ def test_a_local_source_is_read_once(image):
     assert (image / "/etc/app.conf").exists()
 
 
+@pytest.mark.slow
 def test_a_forked_provider_is_stopped_and_named(image):
     (image / USER_DATA).parent.mkdir(parents=True)
     os.mkfifo(image / USER_DATA)
@@ -139,6 +140,7 @@ def test_a_role_line_beats_the_name(image):
 
 
 @pytest.mark.parametrize("command", ["reset", "seal"])
+@pytest.mark.slow
 def test_no_command_comes_between_the_steps_of_a_rerun(image, command):
     image.write(USER_DATA, FILE)
     began, go = image / "began", image / "go"

@@ -66,6 +66,7 @@ def test_it_ends_at_the_first_failure(node, monkeypatch, outcomes, waits_for):
     assert waiting.wait(1e-9) == waits_for
 
 
+@pytest.mark.slow
 def test_an_unfinished_phase_is_waited_for_only_while_something_runs_it(node, monkeypatch, capfd):
     write_reports(node, monkeypatch, "ok unfinished")
     monkeypatch.setenv("EARLY_BOOT_CONFIG_PHASE", "early")

@@ -42,6 +42,7 @@ def gather(node, user, vendor):
         'users.svc.groups = ["no-such-group"]',
     ],
 )
+@pytest.mark.slow
 def test_an_entry_that_fails_costs_only_itself(node, serve, capfd, entry):
     node.write("/usr/share/zoneinfo/Europe/Oslo", "TZif")
     entry = entry.format(url=serve(servers.site({})).url)
@@ -82,6 +83,7 @@ def test_vendor_data_that_cannot_be_read_is_skipped(node):
     assert list(node.settings()["provision"]["files"]) == ["/etc/mine"]
 
 
+@pytest.mark.slow
 def test_vendor_data_that_never_comes_does_not_use_up_the_timeout(node, serve):
     node.env["EARLY_BOOT_CONFIG_TIMEOUT"] = "3"
     busy = serve(servers.raw(b"HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n"))
@@ -138,6 +140,7 @@ def programs(node, monkeypatch):
         'files."/etc/apt/sources.list.d/bad.list".contents = "deb http://bad.test/ x main"',
     ],
 )
+@pytest.mark.slow
 def test_the_owners_packages_and_commands_follow_the_vendors_failure(node, programs, entry):
     user = '[settings.provision]\npackages.install.nginx = true\ncommands.b.run = ["mine"]'
     gather(node, user, f"settings.provision.{entry}")

@@ -117,6 +117,7 @@ def test_a_late_service_is_waited_for(platform, source, serve, monkeypatch):
 
 
 @pytest.mark.parametrize("reply", [(503, ""), CUT_SHORT], ids=["busy", "cut-short"])
+@pytest.mark.slow
 def test_a_passing_fault_in_any_reply_changes_nothing(platform, source, use, monkeypatch, reply):
     monkeypatch.setattr("ebc_core.runtime.retry.POLL", 0.001)
     service, failed = platform.service(OK), set()
@@ -192,6 +193,7 @@ def test_on_another_platform_nothing_is_asked(node, serve):
     assert server.requests == []
 
 
+@pytest.mark.slow
 def test_a_forked_provider_gives_what_an_executed_one_does(node, serve, platform, tmp_path):
     (wrappers := tmp_path / "wrappers").mkdir()
     for link in (VARIANTS / platform.variant).iterdir():
