@@ -174,3 +174,9 @@ def test_an_option_that_we_lack_costs_no_address_or_route():
     repair.repair(network, warnings.append)
     assert network["ethernets"]["eth0"] == {"addresses": [{"192.0.2.7/24": {}}], "routes": [route]}
     assert len(warnings) == 2
+
+
+def test_it_does_not_yield_to_what_netplan_has_generated(node, apply):
+    generated = "[Match]\nName=eth0\n[Network]\nAddress=192.0.2.7/24\nGateway=192.0.2.1\n"
+    node.write("/run/systemd/network/10-netplan-lan.network", generated)
+    assert apply(FALLBACK) == "eth0"

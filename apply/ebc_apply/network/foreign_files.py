@@ -42,7 +42,9 @@ def found(tree: Tree) -> list[File]:
             paths = {name: f"{folder}/{name}" for folder in folders for name in tree.names(folder)}
             for name, path in sorted(paths.items()):
                 text = tree.read(path) if fnmatchcase(name, pattern) else None
-                if text and not text.startswith(network_files.HEADER):
+                # What netplan generates counts by its source, which may be a file of ours.
+                is_generated = path.startswith("/run/") and name.startswith(_FROM_NETPLAN)
+                if text and not is_generated and not text.startswith(network_files.HEADER):
                     files.append(_file(kind, path, text, tree))
     return files
 
@@ -200,6 +202,7 @@ class _Format(NamedTuple):
     has_route: Callable[[str], bool]
 
 
+_FROM_NETPLAN = ("10-netplan-", "netplan-")
 _NETPLAN_ROUTING = ("dhcp4", "dhcp6", "gateway4", "gateway6", "routes")
 _FORMATS = {
     "networkd": _Format(
